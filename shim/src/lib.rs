@@ -9,6 +9,7 @@ mod interpose;
 mod cuda;
 mod nvidia;
 mod opencl;
+mod streams;
 
 use std::ffi::c_int;
 

@@ -1,8 +1,8 @@
-//! What we keep for each context: its unit, its gate word and its events.
+//! What we keep for each context: its unit, its gates' words and its events.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use cudarc::driver::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CUevent_flags};
 use sched_core::Unit;
@@ -11,6 +11,7 @@ use sched_core::sync::lock;
 
 use super::driver::{Device, DevicePointer, Driver, Handle, output};
 use super::profile::Pool;
+use crate::streams::switch::{Switch, Switches};
 
 /// Keeps our questions to the driver apart from the moments at which they become wrong: when a capture
 /// begins, or a stream or context goes.
@@ -29,13 +30,6 @@ impl Questions {
     }
 }
 
-/// Registration covers whole pages, so the word has one to itself.
-#[repr(align(4096))]
-struct Page(AtomicU32);
-
-/// The value of the word at which gates let the device pass.
-pub const OPEN: u32 = 0;
-
 pub struct Context {
     pub driver: &'static Driver,
     pub handle: Handle,
@@ -44,9 +38,7 @@ pub struct Context {
     /// How many calls are under way that may destroy it.
     pub doubts: AtomicU32,
     is_gone: AtomicBool,
-    /// Never freed: the device may look at it until the context has gone, and we may not see that.
-    word: &'static Page,
-    word_on_device: OnceLock<Option<DevicePointer>>,
+    pub switches: Switches,
     /// Events that no marker uses. They go with the context.
     spare_events: Mutex<Vec<Handle>>,
     pub timing: Pool,
@@ -73,21 +65,9 @@ impl Context {
         let mut name = [0; 96];
         // SAFETY: the driver writes no more than it is told there is room for.
         unsafe { driver.cuDeviceGetName(&mut name, 96, device) };
-        let (unit, word) =
-            (crate::unit_for(identity, &name, gpu)?, Box::leak(Box::new(Page(AtomicU32::new(OPEN)))));
-        let (doubts, is_gone, word_on_device, spare_events, timing) = Default::default();
-        Some(Self {
-            driver,
-            handle,
-            device,
-            unit,
-            doubts,
-            is_gone,
-            word,
-            word_on_device,
-            spare_events,
-            timing,
-        })
+        let unit = crate::unit_for(identity, &name, gpu)?;
+        let (doubts, is_gone, switches, spare_events, timing) = Default::default();
+        Some(Self { driver, handle, device, unit, doubts, is_gone, switches, spare_events, timing })
     }
 
     /// Whether its work has ended, where the driver must not be asked.
@@ -101,23 +81,25 @@ impl Context {
         self.is_gone.store(true, SeqCst);
     }
 
-    pub fn set_gates(&self, open: bool) {
-        self.word.0.store(if open || self.is_gone.load(SeqCst) { OPEN } else { !OPEN }, SeqCst);
+    pub fn set_gates(&self, switch: &Switch, open: bool) {
+        switch.set(open || self.is_gone.load(SeqCst));
     }
 
     /// # Safety
     /// The context must be current.
-    pub unsafe fn gate_word(&self) -> Result<DevicePointer, Error> {
-        let (driver, address) = (self.driver, std::ptr::from_ref(self.word) as Handle);
+    pub unsafe fn gate_word(&self, switch: &Switch) -> Result<DevicePointer, Error> {
+        let driver = self.driver;
         // SAFETY: the page is ours and is never freed.
-        let register = || unsafe {
+        let register = |address, bytes| unsafe {
             driver
-                .cuMemHostRegister_v2(address, size_of::<Page>(), CU_MEMHOSTREGISTER_DEVICEMAP)
+                .cuMemHostRegister_v2(address, bytes, CU_MEMHOSTREGISTER_DEVICEMAP)
                 .check("cuMemHostRegister")
                 .ok()?;
             output(|pointer| driver.cuMemHostGetDevicePointer_v2(pointer, address, 0))
         };
-        self.word_on_device.get_or_init(|| driver.relaxed(register)).ok_or(Error::Unsupported)
+        switch
+            .on_device(|address, bytes| driver.relaxed(|| register(address, bytes)))
+            .ok_or(Error::Unsupported)
     }
 
     /// # Safety

@@ -7,14 +7,16 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::sys::CUstreamWaitValue_flags;
 use sched_core::backend::{Error, Gating, HwQueue, Marker, Traits};
 
-use super::context::{Context, OPEN};
+use super::context::Context;
 use super::driver::{Handle, PER_THREAD, Status, Stream};
 use super::registry::Registry;
+use crate::streams::switch::{OPEN, Switch};
 
 pub struct Queue {
     pub registry: &'static Registry,
     pub context: Arc<Context>,
     pub stream: Stream,
+    pub switch: Switch,
     pub is_destroyed: AtomicBool,
     /// Keeps one thread's launch from coming between the events that time another's.
     pub timed_launch: Mutex<()>,
@@ -85,14 +87,14 @@ impl HwQueue for Queue {
             self.outside_capture(|| {
                 self.context
                     .driver
-                    .cuStreamWaitValue32_v2(self.stream, self.context.gate_word()?, OPEN, equals)
+                    .cuStreamWaitValue32_v2(self.stream, self.context.gate_word(&self.switch)?, OPEN, equals)
                     .check("cuStreamWaitValue32")
             })
         }
     }
 
     fn set_gates(&self, open: bool) -> Result<(), Error> {
-        self.context.set_gates(open);
+        self.context.set_gates(&self.switch, open);
         Ok(())
     }
 }

@@ -170,6 +170,7 @@ impl Registry {
         }
         let native = Arc::new(Queue {
             registry: self,
+            switch: context.switches.take(),
             context,
             stream: key.stream,
             is_destroyed: AtomicBool::new(false),
