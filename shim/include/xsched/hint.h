@@ -1,0 +1,46 @@
+/* What the scheduler should know about this process and its queues.
+ *
+ * A queue without hints follows its process, whose values come from XSCHED_PRIORITY and the other settings. A hint
+ * that the policy in force has no use for is kept. A value out of range is no error, but draws a warning. */
+#ifndef XSCHED_HINT_H
+#define XSCHED_HINT_H
+
+#include "types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Chooses with whom this process's queues are scheduled, and by which policy. */
+XResult XHintSetScheduler(XSchedulerType scheduler, XPolicyType policy);
+
+/* Gives the queue a priority of its own. For HPF, HHPF and CFS. */
+XResult XHintPriority(XQueueHandle xq, Priority prio);
+
+/* Gives the queue a share of its device's time. For UP and PUP. */
+XResult XHintUtilization(XQueueHandle xq, Utilization util);
+
+/* Sets the length of turns, for all queues of the scheduler. */
+XResult XHintTimeslice(Timeslice ts_us);
+
+/* The queue has `lax_prio` until it has been ready for `lax_us`, and then `crit_prio`. For LAX. */
+XResult XHintLaxity(XQueueHandle xq, Laxity lax_us, Priority lax_prio, Priority crit_prio);
+
+/* The queue should be done `ddl_us` after it becomes ready. For KEDF. */
+XResult XHintDeadline(XQueueHandle xq, Deadline ddl_us);
+
+/* Lets the queues with the `k` earliest deadlines run together. For KEDF. */
+XResult XHintKDeadline(size_t k);
+
+/* Sets the priority of the process, in place of XSCHED_PRIORITY. It holds for every queue that has none of its
+ * own, now and later, on all devices. */
+XResult XSetProcessPriority(Priority prio);
+
+/* Gives the priority of the process. */
+XResult XGetProcessPriority(Priority *prio);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
