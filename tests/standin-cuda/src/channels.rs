@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{LazyLock, Mutex};
 use std::{mem, ptr};
 
-use crate::machine::{MACHINE, STOCK_SLICE_US, Slot, violation};
+use standin_device::identity::uuid;
+use standin_device::machine::{MACHINE, STOCK_SLICE_US, Slot, violation};
+
 use crate::settings::SETTINGS;
 
 const ALLOCATE: u32 = 0xc030_462b;
@@ -93,12 +95,6 @@ static DESCRIPTOR: LazyLock<c_int> = LazyLock::new(|| {
     }
     descriptor
 });
-
-pub fn uuid(gpu: usize) -> [u8; 16] {
-    let mut uuid = *b"stand-in GPU no.";
-    uuid[15] = gpu as u8;
-    uuid
-}
 
 /// Opens a GPU as `cuInit` does, and returns its device object.
 pub fn open_device(gpu: usize) -> u32 {

@@ -1,13 +1,11 @@
 //! The environment, read once.
 
 use std::env;
-use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use crate::machine::GPUS;
+use standin_device::identity;
 
 pub struct Settings {
-    pub directory: Option<PathBuf>,
     pub instant: bool,
     pub refuse_controls: bool,
     pub ignore_slice: bool,
@@ -22,15 +20,11 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let flaws = env::var("STANDIN_CUDA_FLAWS").unwrap_or_default();
     let flawed = |name| flaws.split(',').any(|flaw| flaw == name);
     Settings {
-        directory: env::var_os("STANDIN_CUDA_DIR").map(PathBuf::from),
         instant: env::var("STANDIN_CUDA_INSTANT").is_ok_and(|value| value == "1"),
         refuse_controls: flawed("refuse-controls"),
         ignore_slice: flawed("ignore-slice"),
         feign_slice: flawed("feign-slice"),
         no_wait_value: flawed("no-wait-value"),
-        visible: match env::var("CUDA_VISIBLE_DEVICES") {
-            Ok(list) => list.split(',').map_while(|gpu| gpu.parse().ok().filter(|&gpu| gpu < GPUS)).collect(),
-            Err(_) => (0..GPUS).collect(),
-        },
+        visible: identity::visible("CUDA_VISIBLE_DEVICES"),
     }
 });

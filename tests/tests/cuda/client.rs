@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use sched_core::{Observed, Slice};
-use standin_cuda::{ContextView, STOCK_SLICE_US};
+use standin_device::{ContextView, STOCK_SLICE_US};
 use xsched_tests::{Child, Report, TIMEOUT, on_gpu};
 
 use crate::rig::Rig;

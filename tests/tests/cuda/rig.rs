@@ -8,7 +8,7 @@ use std::sync::MutexGuard;
 use std::thread;
 
 use sched_core::policy::Policy;
-use standin_cuda::Machine;
+use standin_device::Machine;
 use xsched_tests::{Domain, Outcome, Program, Report, artifact, gpu_turn, library, on_gpu};
 
 use crate::client::{Client, patience};
@@ -67,7 +67,7 @@ impl Rig {
         program
             .preloads([library(), standin_kernel()])
             .env("LD_LIBRARY_PATH", self.domain.scratch())
-            .env("STANDIN_CUDA_DIR", self.domain.scratch())
+            .env("STANDIN_DIR", self.domain.scratch())
     }
 
     pub fn client(&self, priority: i32) -> Program {

@@ -5,16 +5,22 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock};
 
-use super::{Out, put};
-use crate::driver::{CURRENT, Context, INITIALIZED, driver, wait_for};
-use crate::handles::Handle;
-use crate::machine::{GPUS, MACHINE};
+use standin_device::driver::{
+    CURRENT, INITIALIZED, close_context, driver, initialize, open_context, wait_for,
+};
+use standin_device::handles::Handle;
+use standin_device::machine::GPUS;
+use standin_device::status::{Error, Result, require};
+use standin_device::{identity, streams};
+
+use super::{Out, put, put_text};
+use crate::channels;
 use crate::settings::SETTINGS;
-use crate::status::{Error, Result, require};
-use crate::{channels, engine};
 
 /// The kernel's object for each device number.
 static DEVICES: OnceLock<Vec<u32>> = OnceLock::new();
+/// The kernel's channel groups for each context.
+static GROUPS: Mutex<BTreeMap<Handle, [u32; 4]>> = Mutex::new(BTreeMap::new());
 /// How often each device's primary context is retained. Held while one is made or destroyed.
 static RETAINED: Mutex<[u32; GPUS]> = Mutex::new([0; GPUS]);
 
@@ -38,18 +44,10 @@ fn is_live(context: Handle) -> Result<bool> {
 }
 
 fn create(device: usize, handle: Option<Handle>) -> Result<Handle> {
-    let slot = MACHINE.claim(SETTINGS.visible[device]);
+    let handle = open_context(device, SETTINGS.visible[device], handle)?;
+    let slot = driver()?.contexts.get(handle)?.slot;
     let groups = channels::open_groups(DEVICES.wait()[device], slot);
-    let context = Context { device, slot, groups, legacy: 0, per_thread: BTreeMap::new() };
-    let mut driver = driver()?;
-    let handle = match handle {
-        Some(handle) => {
-            driver.contexts.live.insert(handle, context);
-            handle
-        }
-        None => driver.contexts.insert(context),
-    };
-    driver.contexts.get(handle)?.legacy = driver.queues.create(handle, slot, true);
+    GROUPS.lock().unwrap().insert(handle, groups);
     Ok(handle)
 }
 
@@ -60,11 +58,9 @@ fn create_current(out: Out<Handle>, device: i32) -> Result {
 }
 
 fn destroy(handle: Handle) -> Result {
-    let work = driver()?.work_of(handle);
-    wait_for(&work)?;
-    let context = driver()?.forget(handle).or(Err(Error::InvalidContext))?;
-    channels::close_groups(DEVICES.wait()[context.device], context.groups);
-    MACHINE.release(context.slot);
+    let groups = GROUPS.lock().unwrap().remove(&handle);
+    let context = close_context(handle)?;
+    channels::close_groups(DEVICES.wait()[context.device], groups.ok_or(Error::InvalidContext)?);
     Ok(())
 }
 
@@ -77,15 +73,6 @@ fn release(device: i32) -> Result {
 fn reset(device: i32) -> Result {
     let (handle, _retained) = (primary(checked(device)?), RETAINED.lock().unwrap());
     if is_live(handle)? { destroy(handle) } else { Ok(()) }
-}
-
-fn synchronize(context: Handle) -> Result {
-    let mut driver = driver()?;
-    let context = if context == 0 { driver.current()?.0 } else { context };
-    let (captures, work) = (driver.captures_in(context, false), driver.work_of(context));
-    driver.spoil(&captures, Error::CaptureUnsupported)?;
-    drop(driver);
-    wait_for(&work)
 }
 
 fn may_be_current(context: Handle) -> Result {
@@ -109,22 +96,13 @@ fn pop() -> Handle {
     popped
 }
 
-extern "C" fn forked() {
-    INITIALIZED.store(false, SeqCst);
-}
-
 entries! {
     2000 fn cuInit(flags: u32) {
         require(flags == 0, Error::InvalidValue)?;
         require(!SETTINGS.visible.is_empty(), Error::NoDevice)?;
-        DEVICES.get_or_init(|| {
-            engine::start();
-            // SAFETY: the handler only stores to an atomic.
-            unsafe { libc::pthread_atfork(None, None, Some(forked)) };
-            INITIALIZED.store(true, SeqCst);
-            SETTINGS.visible.iter().map(|&gpu| channels::open_device(gpu)).collect()
-        });
-        require(INITIALIZED.load(SeqCst), Error::NotInitialized)
+        initialize()?;
+        DEVICES.get_or_init(|| SETTINGS.visible.iter().map(|&gpu| channels::open_device(gpu)).collect());
+        Ok(())
     }
     2000 fn cuDeviceGetCount(count: Out<i32>) {
         checked(0)?;
@@ -133,16 +111,21 @@ entries! {
     2000 fn cuDeviceGet(device: Out<i32>, ordinal: i32) {
         put(device, checked(ordinal)? as i32)
     }
-    2000 fn cuDeviceGetName(name: Out<[u8; 13]>, length: i32, device: i32) {
+    2000 fn cuDeviceGetName(name: *mut u8, length: i32, device: i32) {
         checked(device)?;
-        require(length >= 13, Error::InvalidValue)?;
-        put(name, *b"Stand-in GPU\0")
+        // SAFETY: the program says how much room there is.
+        unsafe { put_text(name, length, identity::NAME) }
+    }
+    4010 fn cuDeviceGetPCIBusId(address: *mut u8, length: i32, device: i32) {
+        let text = identity::pci_address(SETTINGS.visible[checked(device)?]);
+        // SAFETY: the program says how much room there is.
+        unsafe { put_text(address, length, &text) }
     }
     9020 fn cuDeviceGetUuid(uuid: Out<[u8; 16]>, device: i32) {
-        put(uuid, channels::uuid(SETTINGS.visible[checked(device)?]))
+        put(uuid, identity::uuid(SETTINGS.visible[checked(device)?]))
     }
     11040 fn cuDeviceGetUuid_v2(uuid: Out<[u8; 16]>, device: i32) {
-        put(uuid, channels::uuid(SETTINGS.visible[checked(device)?]))
+        put(uuid, identity::uuid(SETTINGS.visible[checked(device)?]))
     }
     7000 fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) {
         let (device, mut retained) = (checked(device)?, RETAINED.lock().unwrap());
@@ -195,6 +178,6 @@ entries! {
     2000 fn cuCtxGetDevice(device: Out<i32>) {
         put(device, driver()?.current()?.1.device as i32)
     }
-    2000 fn cuCtxSynchronize() { synchronize(0) }
-    13000 fn cuCtxSynchronize_v2(context: Handle) { synchronize(context) }
+    2000 fn cuCtxSynchronize() { wait_for(&streams::work_in_context(0)?) }
+    13000 fn cuCtxSynchronize_v2(context: Handle) { wait_for(&streams::work_in_context(context)?) }
 }

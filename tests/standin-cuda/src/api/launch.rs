@@ -3,13 +3,15 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 
+use standin_device::command::{Command, HostFunction, KERNELS};
+use standin_device::driver::{driver, submit, with_room};
+use standin_device::handles::Handle;
+use standin_device::status::{Error, Result, require};
+use standin_device::streams;
+
 use super::timing::KERNEL;
 use super::{Out, put};
-use crate::command::{Command, HostFunction, KERNELS};
-use crate::driver::{driver, submit, with_room};
-use crate::handles::Handle;
 use crate::settings::SETTINGS;
-use crate::status::{Error, Result, require};
 
 type Params = *const *const c_void;
 
@@ -137,17 +139,10 @@ entries! {
         put(count, driver()?.graphs.get(graph)?.len())
     }
     11040 fn cuGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, _flags: u64) {
-        let mut driver = driver()?;
-        let nodes = driver.graphs.get(graph)?.clone();
-        put(executable, driver.graphs.insert(nodes))
+        put(executable, streams::instantiate(graph)?)
     }
     10000 fn cuGraphLaunch, cuGraphLaunch_ptsz as named(executable: Handle, stream: Handle) {
-        let (mut driver, queue) = with_room(named(stream))?;
-        driver.forbid_on_capturing(queue)?;
-        for node in driver.graphs.get(executable).or(Err(Error::InvalidValue))?.clone() {
-            driver.enqueue(queue, node, None);
-        }
-        Ok(())
+        streams::launch_graph(executable, named(stream))
     }
     10000 fn cuGraphDestroy(graph: Handle) {
         driver()?.graphs.remove(graph).map(drop)

@@ -3,9 +3,10 @@
 use std::ffi::{CStr, c_char};
 use std::ptr;
 
+use standin_device::status::{Error, Result, require};
+
 use super::{Out, context, launch, memory, put, stream, timing};
 use crate::settings::SETTINGS;
-use crate::status::{Error, Result, require};
 
 const VERSION: i32 = 13000;
 const PER_THREAD_FLAG: u64 = 2;

@@ -1,9 +1,7 @@
 //! The exported functions.
 #![allow(non_snake_case, reason = "the names are NVIDIA's")]
 
-use std::mem::MaybeUninit;
-
-use crate::status::{Error, Result};
+use standin_device::status::{Out, Result, put, put_text};
 
 /// Exports functions, and lists them in `ENTRIES` for `cuGetProcAddress`.
 ///
@@ -20,11 +18,11 @@ macro_rules! entries {
     };
     (@export $name:ident $twin:ident $default:ident $params:tt $body:block) => {
         entries!(@export $name $params {
-            let $default = |stream| if stream == 0 { crate::driver::LEGACY } else { stream };
+            let $default = |stream| if stream == 0 { standin_device::driver::LEGACY } else { stream };
             $body
         });
         entries!(@export $twin $params {
-            let $default = |stream| if stream == 0 { crate::driver::PER_THREAD } else { stream };
+            let $default = |stream| if stream == 0 { standin_device::driver::PER_THREAD } else { stream };
             $body
         });
     };
@@ -50,13 +48,6 @@ struct Entry {
     since: i32,
     /// The function, and then its per-thread twin if it has one.
     forms: &'static [*const ()],
-}
-
-type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
-
-fn put<T>(out: Out<T>, value: T) -> Result {
-    out.ok_or(Error::InvalidValue)?.write(value);
-    Ok(())
 }
 
 fn status_of(body: impl FnOnce() -> Result) -> u32 {

@@ -4,25 +4,17 @@
 
 use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
-use std::sync::atomic::Ordering::SeqCst;
+
+use standin_device::command::KERNELS;
+use standin_device::driver::driver;
+use standin_device::events;
+use standin_device::handles::Handle;
+use standin_device::status::{Error, Result, require};
 
 use super::launch::{function_of, load};
 use super::{Out, put};
-use crate::command::KERNELS;
-use crate::driver::{Driver, driver};
-use crate::handles::Handle;
-use crate::status::{Error, Result, require};
 
 pub const KERNEL: Handle = 1;
-
-impl Driver {
-    fn stamp_of(&mut self, event: Handle) -> Result<u64> {
-        let work = self.work_before_event(event)?;
-        let stamp = self.events.get(event)?.stamp.clone().filter(|_| !work.is_empty());
-        let stamp = stamp.ok_or(Error::InvalidHandle)?;
-        require(self.queues.are_past(&work), Error::NotReady).map(|()| stamp.load(SeqCst))
-    }
-}
 
 /// The name of `handle`, which must be of the `kind` that the call is for.
 fn name_of(handle: Handle, kind: Handle) -> Result<*const c_char> {
@@ -36,9 +28,7 @@ fn name_of(handle: Handle, kind: Handle) -> Result<*const c_char> {
 
 entries! {
     2000 fn cuEventElapsedTime(milliseconds: Out<f32>, start: Handle, end: Handle) {
-        let mut driver = driver()?;
-        let nanos = driver.stamp_of(end)? as f64 - driver.stamp_of(start)? as f64;
-        put(milliseconds, (nanos / 1e6) as f32)
+        put(milliseconds, events::milliseconds_between(start, end)?)
     }
     12030 fn cuFuncGetName(name: Out<*const c_char>, function: Handle) {
         put(name, name_of(function, 0)?)

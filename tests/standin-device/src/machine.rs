@@ -14,9 +14,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
-use std::{mem, process, ptr};
-
-use crate::settings::SETTINGS;
+use std::{env, mem, process, ptr};
 
 pub const GPUS: usize = 2;
 /// The time slice that the driver gives to a new context.
@@ -30,7 +28,7 @@ const HANDOVER_NS: u64 = 400_000_000;
 const WHOLE_SWITCH: u64 = 1000;
 
 pub static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
-    let machine = SETTINGS.directory.as_deref().map_or_else(Machine::private, Machine::open);
+    let machine = env::var_os("STANDIN_DIR").map_or_else(Machine::private, |dir| Machine::open(dir.as_ref()));
     machine.expect("cannot map the simulated GPUs")
 });
 
@@ -109,7 +107,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The GPUs of the processes whose `STANDIN_CUDA_DIR` is `directory`.
+    /// The GPUs of the processes whose `STANDIN_DIR` is `directory`.
     pub fn open(directory: &Path) -> io::Result<Self> {
         let path = directory.join("gpus");
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
@@ -179,7 +177,7 @@ impl Machine {
     }
 
     /// Brings `gpu` up to the present. Call it before any change to a slot, so that the past is not rewritten.
-    pub(crate) fn advance(&self, gpu: usize) {
+    pub fn advance(&self, gpu: usize) {
         let (state, now) = (&self.shared.gpus[gpu], monotonic_ns());
         let mut left_ns = now.saturating_sub(state.shared_out_until_ns.fetch_max(now, SeqCst));
         while left_ns > 0 {

@@ -92,6 +92,7 @@ impl Queue {
     }
 }
 
+#[derive(Default)]
 pub struct Queues {
     next: QueueId,
     pub all: BTreeMap<QueueId, Queue>,
@@ -207,7 +208,7 @@ impl Driver {
 }
 
 /// Starts the thread, with all signals blocked so that it takes none of the program's.
-pub fn start() {
+pub(crate) fn start() {
     // SAFETY: the sets are plain data, and filled before they are read.
     unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());

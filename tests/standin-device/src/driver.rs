@@ -4,19 +4,20 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once};
+use std::time::Duration;
 
 use crate::capture::{Capture, CaptureId, Member};
 use crate::command::{Address, Command};
-use crate::engine::{Point, QueueId, Queues};
+use crate::engine::{self, Point, QueueId, Queues};
 use crate::handles::{Handle, Handles};
-use crate::machine::Slot;
+use crate::machine::{MACHINE, Slot};
 use crate::status::{Error, Result, require};
 
 pub const LEGACY: Handle = 1;
 pub const PER_THREAD: Handle = 2;
 
-/// False before `cuInit`, and in a child forked after it.
+/// False before [`initialize`], and in a child forked after it.
 pub static INITIALIZED: AtomicBool = AtomicBool::new(false);
 pub static SUBMITTED: Condvar = Condvar::new();
 pub static RETIRED: Condvar = Condvar::new();
@@ -47,9 +48,9 @@ pub fn thread_id() -> u64 {
 }
 
 pub struct Context {
+    /// The number by which the program knows its device.
     pub device: usize,
     pub slot: &'static Slot,
-    pub groups: [u32; 4],
     pub legacy: QueueId,
     pub per_thread: BTreeMap<u64, QueueId>,
 }
@@ -91,6 +92,46 @@ pub struct Driver {
     pub memory: BTreeMap<Address, Region>,
 }
 
+/// Starts the driver, once. It fails in a forked child.
+pub fn initialize() -> Result {
+    extern "C" fn forked() {
+        INITIALIZED.store(false, SeqCst);
+    }
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        engine::start();
+        // SAFETY: the handler only stores to an atomic.
+        unsafe { libc::pthread_atfork(None, None, Some(forked)) };
+        INITIALIZED.store(true, SeqCst);
+    });
+    require(INITIALIZED.load(SeqCst), Error::NotInitialized)
+}
+
+/// A context on `gpu`, which the program calls `device`. It has the `handle` given, or else a new one.
+pub fn open_context(device: usize, gpu: usize, handle: Option<Handle>) -> Result<Handle> {
+    let mut driver = driver()?;
+    let slot = MACHINE.claim(gpu);
+    let context = Context { device, slot, legacy: 0, per_thread: BTreeMap::new() };
+    let handle = match handle {
+        Some(handle) => {
+            driver.contexts.live.insert(handle, context);
+            handle
+        }
+        None => driver.contexts.insert(context),
+    };
+    driver.contexts.get(handle)?.legacy = driver.queues.create(handle, slot, true);
+    Ok(handle)
+}
+
+/// Waits for a context's work, and destroys it with all that was made in it.
+pub fn close_context(handle: Handle) -> Result<Context> {
+    let work = driver()?.work_of(handle);
+    wait_for(&work)?;
+    let context = driver()?.forget(handle).or(Err(Error::InvalidContext))?;
+    MACHINE.release(context.slot);
+    Ok(context)
+}
+
 pub fn driver() -> Result<MutexGuard<'static, Driver>> {
     require(INITIALIZED.load(SeqCst), Error::NotInitialized)?;
     Ok(DRIVER.lock().unwrap())
@@ -99,6 +140,12 @@ pub fn driver() -> Result<MutexGuard<'static, Driver>> {
 pub fn wait_for(points: &[Point]) -> Result {
     drop(RETIRED.wait_while(driver()?, |driver| !driver.queues.are_past(points)));
     Ok(())
+}
+
+/// As [`wait_for`], but after `limit` it fails with [`Error::NotReady`].
+pub fn wait_within(points: &[Point], limit: Duration) -> Result {
+    let waited = RETIRED.wait_timeout_while(driver()?, limit, |driver| !driver.queues.are_past(points));
+    require(!waited.unwrap().1.timed_out(), Error::NotReady)
 }
 
 /// Locks the driver once `stream` has room for a command.
@@ -179,7 +226,7 @@ impl Driver {
     }
 
     /// Forgets a context, and all that was made in it.
-    pub fn forget(&mut self, context: Handle) -> Result<Context> {
+    fn forget(&mut self, context: Handle) -> Result<Context> {
         let queues = &mut self.queues.all;
         queues.retain(|_, queue| queue.context != context);
         self.streams.live.retain(|_, queue| queues.contains_key(queue));

@@ -18,7 +18,14 @@ pub const RELAXED: u32 = 2;
 pub static BEGUN: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    pub static THREAD_MODE: Cell<u32> = const { Cell::new(GLOBAL) };
+    static THREAD_MODE: Cell<u32> = const { Cell::new(GLOBAL) };
+}
+
+/// Swaps `mode` with the calling thread's.
+pub fn exchange_mode(mode: Option<&mut u32>) -> Result {
+    let mode = mode.filter(|mode| **mode <= RELAXED).ok_or(Error::InvalidValue)?;
+    *mode = THREAD_MODE.replace(*mode);
+    Ok(())
 }
 
 pub type CaptureId = u64;

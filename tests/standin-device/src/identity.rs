@@ -1,0 +1,30 @@
+//! How a device is known. Every stand-in reports the same.
+
+use std::env;
+
+use crate::machine::GPUS;
+
+pub const NAME: &str = "Stand-in GPU";
+
+pub fn uuid(gpu: usize) -> [u8; 16] {
+    let mut uuid = *b"stand-in GPU no.";
+    uuid[15] = gpu as u8;
+    uuid
+}
+
+/// The PCI domain, device and function are all zero.
+pub fn pci_bus(gpu: usize) -> u32 {
+    0x3b + gpu as u32
+}
+
+pub fn pci_address(gpu: usize) -> String {
+    format!("0000:{:02x}:00.0", pci_bus(gpu))
+}
+
+/// The device behind each device number, by a list of indices such as `CUDA_VISIBLE_DEVICES`.
+pub fn visible(variable: &str) -> Vec<usize> {
+    match env::var(variable) {
+        Ok(list) => list.split(',').map_while(|gpu| gpu.parse().ok().filter(|&gpu| gpu < GPUS)).collect(),
+        Err(_) => (0..GPUS).collect(),
+    }
+}
