@@ -32,7 +32,11 @@ pub unsafe fn lookup(handle: *mut c_void, name: &CStr) -> Option<usize> {
     static DLSYM: AtomicUsize = AtomicUsize::new(0);
     // SAFETY: both names are C strings. Only the C library defines `dlsym` with a version.
     let dlsym = remember(&DLSYM, || unsafe {
-        libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), FIRST_VERSION.as_ptr()) as usize
+        match libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), FIRST_VERSION.as_ptr()) as usize {
+            // A library that only other libraries need comes after the C library.
+            0 => libc::dlvsym(libc::RTLD_DEFAULT, c"dlsym".as_ptr(), FIRST_VERSION.as_ptr()) as usize,
+            next => next,
+        }
     });
     // SAFETY: that is `dlsym` or null, and the caller vouches for the handle.
     let found = unsafe { mem::transmute::<usize, Option<Dlsym>>(dlsym)?(handle, name.as_ptr()) };
@@ -62,7 +66,9 @@ impl Next {
 
     #[inline]
     pub fn address(&self) -> usize {
-        remember(&self.1, || after_us(self.0).unwrap_or(0))
+        // SAFETY: `RTLD_DEFAULT` is a valid handle.
+        let before_us = || unsafe { lookup(libc::RTLD_DEFAULT, self.0) };
+        remember(&self.1, || after_us(self.0).or_else(before_us).unwrap_or(0))
     }
 }
 
