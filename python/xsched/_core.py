@@ -1,0 +1,200 @@
+"""The functions of xsched/xqueue.h and xsched/hint.h."""
+
+from __future__ import annotations
+
+from ctypes import byref, c_int32, c_int64
+from typing import Callable
+
+from . import _callbacks
+from ._callbacks import QueueCallback
+from ._library import call, i32, i64, last_error, make, u64
+from ._types import (
+    Deadline,
+    HwCommandHandle,
+    HwQueueHandle,
+    Laxity,
+    Priority,
+    Timeslice,
+    Utilization,
+    XQueueHandle,
+    XQueueState,
+    XResult,
+)
+
+hinted_priorities: dict[XQueueHandle, Priority] = {}
+"""The C API cannot read a queue's priority back."""
+
+
+class XSched:
+    """The C API. A function returns its `XResult`, and after it what C gives through a pointer."""
+
+    @staticmethod
+    def XGetLastError() -> str:
+        """Why this thread's last call failed, or "" if it succeeded."""
+        return last_error()
+
+    @staticmethod
+    def XIsPreloaded() -> tuple[XResult, bool]:
+        """Whether the program's calls of a driver pass through xsched."""
+        preloaded = c_int32()
+        return call("XIsPreloaded", byref(preloaded)), bool(preloaded.value)
+
+    @staticmethod
+    def XQueueCreate(hwq: HwQueueHandle, level: int, flags: int) -> tuple[XResult, XQueueHandle]:
+        """Wraps `hwq`, or gives the XQueue that already does. `level` is an `XPreemptLevel`."""
+        return make("XQueueCreate", u64(hwq), i64(level), i64(flags))
+
+    @staticmethod
+    def XQueueDestroy(xq: XQueueHandle) -> XResult:
+        """Resumes the queue, waits for its commands and frees it. The HwQueue stays."""
+        result = call("XQueueDestroy", u64(xq))
+        if result == XResult.kXSchedSuccess:
+            hinted_priorities.pop(xq, None)
+            _callbacks.forget_xqueue(xq)
+        return result
+
+    @staticmethod
+    def XQueueGet(hwq: HwQueueHandle) -> tuple[XResult, XQueueHandle]:
+        """Finds the XQueue that wraps `hwq`."""
+        return make("XQueueGet", u64(hwq))
+
+    @staticmethod
+    def XQueueSetPreemptLevel(xq: XQueueHandle, level: int) -> XResult:
+        """Sets how far a suspension of this queue reaches."""
+        return call("XQueueSetPreemptLevel", u64(xq), i32(level))
+
+    @staticmethod
+    def XQueueSetLaunchConfig(xq: XQueueHandle, threshold: int, batch_size: int) -> XResult:
+        """Sets the most commands in flight, and how many share a check. 0 or less keeps the old value."""
+        return call("XQueueSetLaunchConfig", u64(xq), i64(threshold), i64(batch_size))
+
+    @staticmethod
+    def XQueueSubmit(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
+        """Appends a command, and returns at once. Its handle is then good only for `XQueueWait`."""
+        _callbacks.note_submission(xq, hw_cmd)
+        return call("XQueueSubmit", u64(xq), u64(hw_cmd))
+
+    @staticmethod
+    def XQueueWait(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
+        """Waits for one command. Returns the failure of a launch, if there was one since the last wait."""
+        return call("XQueueWait", u64(xq), u64(hw_cmd))
+
+    @staticmethod
+    def XQueueWaitAll(xq: XQueueHandle) -> XResult:
+        """Waits for all commands so far, through any suspension."""
+        return call("XQueueWaitAll", u64(xq))
+
+    @staticmethod
+    def XQueueQuery(xq: XQueueHandle) -> tuple[XResult, XQueueState]:
+        """Whether the queue has unfinished commands. Never waits."""
+        state = c_int32()
+        return call("XQueueQuery", u64(xq), byref(state)), XQueueState(state.value)
+
+    @staticmethod
+    def XQueueSuspend(xq: XQueueHandle, flags: int) -> XResult:
+        """Holds the queue's work back until `XQueueResume`. `flags` combines `XQueueSuspendFlag`s."""
+        return call("XQueueSuspend", u64(xq), i64(flags))
+
+    @staticmethod
+    def XQueueResume(xq: XQueueHandle, flags: int) -> XResult:
+        """Ends a suspension. `flags` is an `XQueueResumeFlag`."""
+        return call("XQueueResume", u64(xq), i64(flags))
+
+    @staticmethod
+    def XQueueProfileHwCommandCount(xq: XQueueHandle) -> tuple[XResult, int]:
+        """The number of commands that the queue has taken since it was made."""
+        count = c_int64()
+        return call("XQueueProfileHwCommandCount", u64(xq), byref(count)), count.value
+
+    @staticmethod
+    def HwQueueCreateCustom(
+        device: str, synchronize: QueueCallback | None = None
+    ) -> tuple[XResult, HwQueueHandle]:
+        """Makes a queue of a device that xsched has no back end for. Those with the same name compete.
+
+        `synchronize(hwq)` waits for all launched work. Without it, work ends when its callback returns.
+        """
+        return _callbacks.make_custom_queue(device, synchronize)
+
+    @staticmethod
+    def HwQueueDestroy(hwq: HwQueueHandle) -> XResult:
+        """Frees the handle, but not the native queue. Not allowed while an XQueue wraps it."""
+        result = call("HwQueueDestroy", u64(hwq))
+        if result == XResult.kXSchedSuccess:
+            _callbacks.forget_hw_queue(hwq)
+        return result
+
+    @staticmethod
+    def HwQueueLaunch(hwq: HwQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
+        """Launches a command on this thread, unscheduled, and frees it."""
+        return call("HwQueueLaunch", u64(hwq), u64(hw_cmd))
+
+    @staticmethod
+    def HwQueueSynchronize(hwq: HwQueueHandle) -> XResult:
+        """Waits for what has been launched on the native queue."""
+        return call("HwQueueSynchronize", u64(hwq))
+
+    @staticmethod
+    def HwCommandCreateCallback(
+        launch: QueueCallback, finalize: Callable[[], object] | None = None
+    ) -> tuple[XResult, HwCommandHandle]:
+        """Makes a command that calls `launch(hwq)` on a thread of the library when its turn comes.
+
+        An exception there is printed, and counts as `kXSchedErrorUnknown`. `finalize()` runs exactly once:
+        after the launch, or when the command is dropped or destroyed.
+        """
+        return _callbacks.make_command(launch, finalize)
+
+    @staticmethod
+    def HwCommandDestroy(hw_cmd: HwCommandHandle) -> XResult:
+        """Frees a command that has been neither submitted nor launched."""
+        return call("HwCommandDestroy", u64(hw_cmd))
+
+    @staticmethod
+    def XHintSetScheduler(scheduler: int, policy: int) -> XResult:
+        """Chooses an `XSchedulerType` and an `XPolicyType`."""
+        return call("XHintSetScheduler", i32(scheduler), i32(policy))
+
+    @staticmethod
+    def XHintPriority(xq: XQueueHandle, prio: Priority) -> XResult:
+        """Gives the queue a priority of its own."""
+        result = call("XHintPriority", u64(xq), i32(prio))
+        if result == XResult.kXSchedSuccess:
+            hinted_priorities[xq] = prio
+        return result
+
+    @staticmethod
+    def XHintUtilization(xq: XQueueHandle, util: Utilization) -> XResult:
+        """Gives the queue a share of its device's time."""
+        return call("XHintUtilization", u64(xq), i32(util))
+
+    @staticmethod
+    def XHintTimeslice(ts_us: Timeslice) -> XResult:
+        """Sets the length of turns, for all queues of the scheduler."""
+        return call("XHintTimeslice", i64(ts_us))
+
+    @staticmethod
+    def XHintLaxity(xq: XQueueHandle, lax_us: Laxity, lax_prio: Priority, crit_prio: Priority) -> XResult:
+        """Under LAX, the queue has `lax_prio` until it has been ready for `lax_us`, and then `crit_prio`."""
+        return call("XHintLaxity", u64(xq), i64(lax_us), i32(lax_prio), i32(crit_prio))
+
+    @staticmethod
+    def XHintDeadline(xq: XQueueHandle, ddl_us: Deadline) -> XResult:
+        """Under KEDF, the queue should be done `ddl_us` after it becomes ready."""
+        return call("XHintDeadline", u64(xq), i64(ddl_us))
+
+    @staticmethod
+    def XHintKDeadline(k: int) -> XResult:
+        """Under KEDF, lets the queues with the `k` earliest deadlines run together."""
+        return call("XHintKDeadline", u64(k))
+
+    @staticmethod
+    def XSetProcessPriority(prio: Priority) -> XResult:
+        """Sets the priority of every queue that has none of its own, now and later."""
+        return call("XSetProcessPriority", i32(prio))
+
+    @staticmethod
+    def XGetProcessPriority() -> tuple[XResult, Priority]:
+        """The priority of the process."""
+        prio = c_int32()
+        return call("XGetProcessPriority", byref(prio)), prio.value

@@ -1,0 +1,74 @@
+"""Finds libxsched.so, and calls its functions."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import os
+from pathlib import Path
+
+from ._types import XResult
+
+_NAME = "libxsched.so"
+
+
+def _load() -> ctypes.CDLL:
+    """A copy that is in the process comes first: a second one would know nothing of its queues."""
+    package = Path(__file__).resolve().parent
+    in_wheel, in_tarball = package / _NAME, package.parent.parent / _NAME
+    candidates = [(None, 0), (_NAME, os.RTLD_NOLOAD), (str(in_wheel), 0), (str(in_tarball), 0), (_NAME, 0)]
+    faults = []
+    for name, mode in candidates:
+        try:
+            found = ctypes.CDLL(name, mode)
+        except OSError as why:
+            if not mode:
+                faults.append(str(why))
+            continue
+        if hasattr(found, "XGetLastError"):
+            return found
+        if name:
+            raise RuntimeError(f"{name} is older than this package, and has no C API; upgrade it")
+    raise RuntimeError(f"cannot load {_NAME}; put its folder in LD_LIBRARY_PATH: {'; '.join(faults)}")
+
+
+_library = _load()
+_library.XGetLastError.restype = ctypes.c_char_p
+
+
+def _clamp(value: int, least: int, most: int) -> int:
+    """ctypes drops the upper bits, which would turn a value that is out of range into a valid one."""
+    return max(least, min(operator.index(value), most))
+
+
+def i32(value: int) -> ctypes.c_int32:
+    return ctypes.c_int32(_clamp(value, -(2**31), 2**31 - 1))
+
+
+def i64(value: int) -> ctypes.c_int64:
+    return ctypes.c_int64(_clamp(value, -(2**63), 2**63 - 1))
+
+
+def u64(value: int) -> ctypes.c_uint64:
+    """Also for `size_t` and pointers."""
+    return ctypes.c_uint64(_clamp(value, 0, 2**64 - 1))
+
+
+def call(name: str, *arguments: object) -> XResult:
+    """Other threads run meanwhile."""
+    code = getattr(_library, name)(*arguments)
+    try:
+        return XResult(code)
+    except ValueError:  # A callback may return anything.
+        return XResult.kXSchedErrorUnknown
+
+
+def make(name: str, *arguments: object) -> tuple[XResult, int]:
+    """Calls a function whose first parameter is a place for a handle. The handle is 0 after a failure."""
+    handle = ctypes.c_uint64()
+    return call(name, ctypes.byref(handle), *arguments), handle.value
+
+
+def last_error() -> str:
+    text: bytes = _library.XGetLastError()
+    return text.decode(errors="replace")

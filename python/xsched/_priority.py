@@ -1,0 +1,159 @@
+"""The plain way in: the priority of the process, or of one stream."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from . import _streams
+from ._core import XSched, hinted_priorities
+from ._types import (
+    PRIORITY_MAX,
+    PRIORITY_NO_EXECUTE,
+    Priority,
+    XPreemptLevel,
+    XQueueCreateFlag,
+    XQueueHandle,
+    XResult,
+)
+
+_PROCESS: XQueueHandle = 0
+
+
+class XSchedError(RuntimeError):
+    """A call of the library failed, with this `result`."""
+
+    result = XResult.kXSchedErrorUnknown
+
+
+@dataclass(eq=False)
+class _Block:
+    """A `with` block that has not ended."""
+
+    target: XQueueHandle
+    before: Priority | None  # None: the stream had no priority of its own.
+
+
+_lock = threading.RLock()
+_blocks: list[_Block] = []
+# A hint cannot be taken back, so streams that are to follow the process again are given its every change.
+_followers: set[XQueueHandle] = set()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+def set_priority(priority: Priority, *, stream: object = None) -> None:
+    """Sets the priority of this process: -255 to 255, larger wins, and -256 never runs.
+
+    With `stream`, only that one gets it, and it counts against the process's other streams too. Give a
+    stream of PyTorch or CuPy, or a driver's handle as an integer. The first call for a stream waits for it.
+    """
+    priority = _vetted(priority, stacklevel=3)
+    target = _target(stream)
+    with _lock:
+        _check(_apply(target, priority))
+
+
+def get_priority(*, stream: object = None) -> Priority:
+    """The priority of this process, or the one that `stream` has been given from Python."""
+    if stream is not None:
+        own = _own(XSched.XQueueGet(_streams.address_of(stream))[1])
+        if own is not None:
+            return own
+    result, priority = XSched.XGetProcessPriority()
+    _check(result)
+    return priority
+
+
+@contextmanager
+def priority(priority: Priority, *, stream: object = None) -> Iterator[None]:
+    """As `set_priority`, until the block ends. Wait for the GPU inside it: queued work reverts too.
+
+    Blocks nest. Where those of several threads or tasks overlap, the latest that is still open counts.
+    """
+    priority = _vetted(priority, stacklevel=4)
+    target = _target(stream)
+    with _lock:
+        block = _Block(target, get_priority() if target == _PROCESS else _own(target))
+        _check(_apply(target, priority))
+        _blocks.append(block)
+    try:
+        yield
+    finally:
+        with _lock:
+            _end(block)
+
+
+def _end(block: _Block) -> None:
+    later = [other for other in _blocks[_blocks.index(block) + 1 :] if other.target == block.target]
+    _blocks.remove(block)
+    if later:
+        later[0].before = block.before
+    else:
+        _apply(block.target, block.before)  # It fails only if the stream has gone.
+
+
+def _own(xq: XQueueHandle) -> Priority | None:
+    return None if xq in _followers else hinted_priorities.get(xq)
+
+
+def _apply(target: XQueueHandle, priority: Priority | None) -> XResult:
+    if priority is None:
+        _followers.add(target)
+        return XSched.XHintPriority(target, get_priority())
+    if target != _PROCESS:
+        _followers.discard(target)
+        return XSched.XHintPriority(target, priority)
+    _followers.difference_update([xq for xq in _followers if not _follows(xq, priority)])
+    return XSched.XSetProcessPriority(priority)
+
+
+def _follows(xq: XQueueHandle, priority: Priority) -> bool:
+    return XSched.XHintPriority(xq, priority) == XResult.kXSchedSuccess
+
+
+def _vetted(priority: Priority, stacklevel: int) -> Priority:
+    priority = operator.index(priority)
+    if not PRIORITY_NO_EXECUTE <= priority <= PRIORITY_MAX:
+        raise ValueError(f"a priority is from {PRIORITY_NO_EXECUTE} to {PRIORITY_MAX}, not {priority}")
+    if not XSched.XIsPreloaded()[1]:
+        warnings.warn(
+            "xsched is not preloaded, so a priority has no effect on this program's kernels. "
+            "Start it with `xsched run -- python ...`.",
+            RuntimeWarning,
+            stacklevel=stacklevel,
+        )
+    return priority
+
+
+def _target(stream: object) -> XQueueHandle:
+    if stream is None:
+        return _PROCESS
+    address = _streams.address_of(stream)
+    result, xq = XSched.XQueueGet(address)
+    if result != XResult.kXSchedSuccess:
+        result, hwq = _streams.make_hw_queue(address)
+        _check(result)
+        result, xq = XSched.XQueueCreate(
+            hwq, XPreemptLevel.kPreemptLevelBlock, XQueueCreateFlag.kQueueCreateFlagNone
+        )
+        _check(result)
+    return xq
+
+
+def _check(result: XResult) -> None:
+    if result != XResult.kXSchedSuccess:
+        error = XSchedError(f"{result.name}: {XSched.XGetLastError()}")
+        error.result = result
+        raise error
