@@ -9,8 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import mps
-from .arms import ALL, MPS
+from . import markdown, mps
+from .arms import ALL, MPS, Arm, variant
 from .case import Case, Options
 from .cases import CASES
 from .machine import ROOT, Machine, default_bin_dir, find_gpu
@@ -34,6 +34,13 @@ def arm_names(text: str) -> list[str]:
     return names
 
 
+def variant_arm(text: str) -> Arm:
+    try:
+        return variant(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
 def selection(text: str) -> dict[str, list[str] | None]:
     """`CASE` or `CASE:ARMS`: the cases' names, each with the arms that are asked for."""
     name, colon, arms = text.partition(":")
@@ -47,11 +54,24 @@ def parse_arguments() -> argparse.Namespace:
     add("--arms", type=arm_names, help="arms to run, with commas between them (default: all)")
     add("--requests", type=int, help=f"requests per arm (default: {Options.requests})")
     add("--rounds", type=int, default=Options.rounds, help="turns that each arm gets (default: %(default)s)")
+    add("--runs", type=int, default=Options.runs, help="repeats of each case, for the spread (default: 1)")
+    add("--seconds", type=float, help="fewer requests, to fit this time; none and mps get a third of it")
+    add(
+        "--variant",
+        type=variant_arm,
+        action="append",
+        default=[],
+        metavar="NAME[:KEY=VALUE,...]",
+        help="one more arm with these variables; LD_PRELOAD names another build. Repeat it for more",
+    )
+    add("--device-times", action="store_true", help="also time PyTorch's requests on the device")
+    add("--no-clocks", action="store_true", help="do not read the GPU's clock and power")
     add("--seed", type=int, default=Options.seed, help="of pauses and signals (default: %(default)s)")
     add("--timeout", type=float, default=Options.timeout, help="seconds to a hang (default: %(default)s)")
     add("--short", action="store_true", help="every case that needs no GPU, briefly: checks results only")
     add("--json", action="store_true", help="print JSON, and send the tables to stderr")
     add("--output", type=Path, default=ROOT / "target/bench.json", help="JSON, rewritten after each case")
+    add("--markdown", type=Path, help="a file for tables in Markdown, rewritten after each case")
     add("--bin-dir", type=Path, default=default_bin_dir(), help="prebuilt binaries (or XSCHED_BIN_DIR)")
     add("--list", action="store_true", help="list the cases")
     arguments = parser.parse_args()
@@ -61,6 +81,12 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds must be from 1 to the number of requests")
     if not 0 < arguments.timeout <= 3600:
         parser.error("--timeout must be above 0 and at most 3600")
+    if not 1 <= arguments.runs <= 100:
+        parser.error("--runs must be from 1 to 100")
+    if arguments.seconds is not None and not 0 < arguments.seconds <= 3600:
+        parser.error("--seconds must be above 0 and at most 3600")
+    if len({arm.name for arm in arguments.variant}) < len(arguments.variant):
+        parser.error("two variants have the same name")
     return arguments
 
 
@@ -73,11 +99,12 @@ def choose_cases(arguments: argparse.Namespace, machine: Machine) -> dict[str, l
     return {case.name: arguments.arms for case in suited if case.headline or arguments.short}
 
 
-def make_plan(chosen: Mapping[str, Sequence[str] | None], machine: Machine) -> Plan:
+def make_plan(chosen: Mapping[str, Sequence[str] | None], variants: Sequence[Arm], machine: Machine) -> Plan:
     plan = []
     for case in (case for case in CASES if case.name in chosen):
         names = chosen[case.name]
         arms = [arm for arm in case.arms if names is None or arm.name in names]
+        arms += [arm.like(case.arms[-1]) for arm in variants]
         if lacking := machine.lacks(case.roles[0].program):
             print(f"skipped {case.name}: it needs {lacking}", file=sys.stderr)
             continue
@@ -106,9 +133,10 @@ def main() -> int:
         return 0
     machine = Machine(arguments.bin_dir.resolve(), find_gpu())
     options = Options(
-        arguments.requests, arguments.rounds, arguments.seed, arguments.short, arguments.timeout
+        **{name: getattr(arguments, name) for name in vars(Options()) if name != "clocks"},
+        clocks=not arguments.no_clocks,
     )
-    plan = make_plan(choose_cases(arguments, machine), machine)
+    plan = make_plan(choose_cases(arguments, machine), arguments.variant, machine)
     if not plan:
         sys.exit("nothing to run")
     text = sys.stderr if arguments.json else sys.stdout
@@ -118,12 +146,15 @@ def main() -> int:
         document = {
             "machine": machine.describe(),
             "options": dataclasses.asdict(options),
+            "variants": {arm.name: dict(arm.settings) for arm in arguments.variant},
             "complete": complete,
             "reports": outcome.reports,
             "rows": [row.as_json() for row in outcome.rows],
         }
         encoded = json.dumps(document)
         arguments.output.write_text(encoded + "\n")
+        if arguments.markdown:
+            arguments.markdown.write_text(markdown.report(outcome.rows, machine.describe(), options.runs))
         return encoded
 
     def show(case: Case, outcome: Outcome) -> None:
@@ -133,7 +164,8 @@ def main() -> int:
             f"\n{case.name}: {case.summary} [{time.monotonic() - began:.0f} s]\n{rows}", file=text, flush=True
         )
 
-    arguments.output.parent.mkdir(parents=True, exist_ok=True)
+    for file in filter(None, [arguments.output, arguments.markdown]):
+        file.parent.mkdir(parents=True, exist_ok=True)
     print(
         ", ".join(f"{key} {value}" for key, value in machine.describe().items() if value),
         file=text,

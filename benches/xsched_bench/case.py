@@ -1,20 +1,24 @@
 """What a case is, and what it can use while it runs."""
 
 import contextlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-from .arms import ALONE, NONE, Arm
+from .arms import ALONE, MPS, NONE, Arm
+from .clocks import Clocks
 from .pool import Pool, Role, Seat
 from .results import Row, Target
 from .worker import SLOW_COMMAND, TIMEOUT, Hung, Worker, Workload, describe
 
 T = TypeVar("T")
 
-ROLES_LOADED_TOGETHER = 2
-"""Two training jobs in each of five arms, all warming up at once, would fill an 80 GB card."""
+TIME_CAP = 2.5
+"""A round is cut short after this many times what it takes alone."""
+CONTRAST = 1 / 3
+"""The part of `Options.seconds` for an arm without the preload, whose requests are far from any target."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,21 @@ class Options:
     seed: int = 1
     short: bool = False
     timeout: float = TIMEOUT
+    runs: int = 1
+    seconds: float | None = None
+    """The most time for an arm's requests in one run."""
+    device_times: bool = False
+    clocks: bool = True
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """What the cases share in one of the runs."""
+
+    index: int
+    options: Options
+    clocks: Clocks
+    baselines: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +51,7 @@ class Case(ABC):
     summary: str
     roles: tuple[Role, ...]
     arms: tuple[Arm, ...]
-    """The targets are for the last one."""
+    """The targets are for the last one, and for variants."""
     targets: tuple[Target, ...] = ()
     headline: bool = False
 
@@ -44,15 +63,20 @@ class Case(ABC):
         """The workers that it needs, the baseline's among them."""
         return [(arm, role) for arm in dict.fromkeys([NONE, *arms]) for role in self.roles]
 
+    def has_targets(self, arm: Arm) -> bool:
+        return arm == self.arms[-1] or arm.is_variant
+
     def row(self, arm: Arm, figures: dict[str, float], latencies: Sequence[float] = ()) -> Row:
-        return Row(self.name, arm.name, figures, self.targets if arm == self.arms[-1] else (), latencies)
+        return Row(self.name, arm.name, figures, self.targets if self.has_targets(arm) else (), latencies)
 
 
 class Run:
     """One case under way. An arm that fails drops out, and the others go on."""
 
-    def __init__(self, case: Case, arms: Sequence[Arm], pool: Pool, options: Options) -> None:
-        self.options = options
+    def __init__(self, case: Case, arms: Sequence[Arm], pool: Pool, repeat: Repeat) -> None:
+        self.options, self.clocks = repeat.options, repeat.clocks
+        self.is_first = repeat.index == 0
+        self._repeat = repeat
         self._case = case
         self.pool = pool
         self._program = case.roles[0].program
@@ -79,25 +103,40 @@ class Run:
         """How long a timed trial lasts. An arm without the preload is only there for contrast."""
         return full * (1 if arm.preload else 0.5) * (0.2 if self.options.short else 1)
 
+    def allowance(self, arm: Arm) -> float:
+        """Seconds after which a round of requests is cut short, to keep to `Options.seconds`."""
+        if self.options.seconds is None:
+            return math.inf
+        return self.options.seconds / self.options.rounds * (CONTRAST if arm in (NONE, MPS) else TIME_CAP)
+
+    def once(self, key: object, measure: Callable[[], T]) -> T:
+        """A baseline, which is measured for the first case of this run that needs it."""
+        baselines: dict[str, T] = self._repeat.baselines
+        if repr(key) not in baselines:
+            baselines[repr(key)] = measure()
+        return baselines[repr(key)]
+
     def load(self, workloads: Mapping[Role, Workload]) -> None:
         """Has the workers of all arms build and warm up their workloads, at the same time."""
-        for first in range(0, len(workloads), ROLES_LOADED_TOGETHER):
-            roles = list(workloads)[first : first + ROLES_LOADED_TOGETHER]
+
+        def each_worker(act: Callable[[Arm, Role], object]) -> None:
+            seats = self._case.seats(self.arms)
             for arm in dict.fromkeys([NONE, *self.arms]):
                 with self._isolated(arm):
-                    for role in roles:
-                        self.worker(arm, role).send(op="load", workload=workloads[role])
-            for arm in dict.fromkeys([NONE, *self.arms]):
-                with self._isolated(arm):
-                    # Once the baseline has answered, the others have had as long as it needed.
-                    for role in roles:
-                        self.worker(arm, role).receive(SLOW_COMMAND if arm == NONE else self.options.timeout)
+                    for role in workloads:
+                        if (arm, role) in seats:
+                            act(arm, role)
+
+        each_worker(lambda arm, role: self.worker(arm, role).send(op="load", workload=workloads[role]))
+        # Once the baseline has answered, the others have had as long as it needed.
+        patience = {NONE: SLOW_COMMAND}
+        each_worker(lambda arm, role: self.worker(arm, role).receive(patience.get(arm, self.options.timeout)))
 
     def interleave(self, trial: Callable[[Arm, int], T], rounds: int) -> dict[Arm, list[T]]:
         """Calls `trial(arm, round)` for the baseline and each arm, in alternating order to cancel drift."""
         results: dict[Arm, list[T]] = {arm: [] for arm in [ALONE, *self.arms]}
         for index in range(rounds):
-            for arm in [ALONE, *self.arms][:: -1 if index % 2 else 1]:
+            for arm in [ALONE, *self.arms][:: -1 if (self._repeat.index + index) % 2 else 1]:
                 with self._isolated(arm):
                     results[arm].append(trial(arm, index))
         return {arm: results[arm] for arm in [ALONE, *self.arms]}

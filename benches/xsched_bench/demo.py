@@ -6,8 +6,9 @@ from pathlib import Path
 
 from .arms import ALONE, NONE, XSCHED
 from .case import Options
-from .cases import POCL, rivals
+from .cases import POCL
 from .cases.contention import Contention
+from .cases.frameworks import rivals
 from .load import Kernels
 from .machine import Machine, Program, default_bin_dir, find_gpu
 from .results import table

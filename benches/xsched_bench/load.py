@@ -1,13 +1,14 @@
 """The two kinds of load: requests with pauses between them, and a job that never pauses."""
 
+import math
 import random
 import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .arms import ALONE
-from .case import Options, Run
+from .arms import ALONE, Arm
+from .case import TIME_CAP, Options, Run
 from .pool import Role
 from .stats import Progress, Requests, Window
 from .worker import TIMEOUT, Worker, Workload, start, stop
@@ -15,8 +16,6 @@ from .worker import TIMEOUT, Worker, Workload, start, stop
 SHORTEST_MEAN_PAUSE = 0.002
 LEAD_IN = 0.1
 """Seconds of requests before the measured ones of a round."""
-TIME_CAP = 2.5
-"""A round is cut short after this many times what it takes alone, plus a second."""
 SETTLING = 0.3
 """Seconds that a policy gets to notice who is busy, before it is measured."""
 
@@ -72,14 +71,35 @@ class Traffic:
         self.workload = workload
         self._latency = typical_latency(baseline, workload)
         mean = max(2 * self._latency, SHORTEST_MEAN_PAUSE)
+        fitting = math.ceil(options.seconds / (mean + self._latency)) if options.seconds else options.requests
+        count = max(options.rounds, min(options.requests, fitting))
         draw = random.Random(options.seed)
-        self.pauses = [round(mean * draw.uniform(0.5, 1.5), 6) for _ in range(options.requests)]
+        self.pauses = [round(mean * draw.uniform(0.5, 1.5), 6) for _ in range(count)]
         self._rounds = options.rounds
 
-    def serve(self, worker: Worker, round_index: int) -> Requests:
+    @classmethod
+    def shared(cls, run: Run, role: Role, workload: Workload) -> "Traffic":
+        """The same for all cases of a run with this request, so that they can share its baseline."""
+        return run.once(
+            ("traffic", role, workload), lambda: cls(run.worker(ALONE, role), workload, run.options)
+        )
+
+    def seconds(self, round_index: int) -> float:
+        """What a round takes alone."""
+        return sum(pause + self._latency for pause in self.pauses[round_index :: self._rounds])
+
+    def serve(self, worker: Worker, round_index: int, limit: float = math.inf) -> Requests:
         pauses = self.pauses[round_index :: self._rounds]
         worker.serve(self.workload, pauses, LEAD_IN)
-        return worker.serve(self.workload, pauses, 1 + TIME_CAP * (sum(pauses) + len(pauses) * self._latency))
+        return worker.serve(self.workload, pauses, min(limit, 1 + TIME_CAP * self.seconds(round_index)))
+
+    def serve_in(self, run: Run, arm: Arm, role: Role, round_index: int) -> Requests:
+        """For traffic that is `shared`."""
+
+        def serve() -> Requests:
+            return self.serve(run.worker(arm, role), round_index, run.allowance(arm))
+
+        return run.once(("requests", role, self.workload, round_index), serve) if arm == ALONE else serve()
 
 
 def watch(seconds: float) -> Window:

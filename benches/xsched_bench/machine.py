@@ -16,6 +16,7 @@ POCL_ICD = Path("/etc/OpenCL/vendors/pocl.icd")
 
 class Program(enum.Enum):
     PYTORCH = "pytorch"
+    JAX = "jax"
     CUDA = "cuda"
     NVIDIA_OPENCL = "nvidia-opencl"
     POCL = "pocl"
@@ -24,6 +25,19 @@ class Program(enum.Enum):
     @property
     def needs_gpu(self) -> bool:
         return self not in (Program.POCL, Program.STANDIN)
+
+    @property
+    def is_python(self) -> bool:
+        return self in MODULES
+
+
+MODULES = {Program.PYTORCH: "xsched_bench.pytorch", Program.JAX: "xsched_bench.jax_worker"}
+JAX_SETTINGS = {
+    "JAX_PLATFORMS": "cuda",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # Tuning takes long, and beside the other arms' workers it would choose other kernels for each.
+    "XLA_FLAGS": "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false",
+}
 
 
 def default_bin_dir() -> Path:
@@ -103,6 +117,8 @@ class Machine:
             return "an NVIDIA GPU"
         if program is Program.PYTORCH and not importlib.util.find_spec("torchvision"):
             return "PyTorch and torchvision"
+        if program is Program.JAX and not importlib.util.find_spec("jax_plugins"):
+            return "JAX with CUDA"
         if program is Program.NVIDIA_OPENCL and not can_load("libOpenCL.so.1"):
             return "an OpenCL loader"
         if program is Program.POCL and not POCL_ICD.exists():
@@ -113,10 +129,11 @@ class Machine:
         """The command line and the extra environment of a worker."""
         worker = str(self.bin_dir / "bench-worker")
         match program:
-            case Program.PYTORCH:
+            case Program.PYTORCH | Program.JAX:
                 path = os.pathsep.join(filter(None, [str(ROOT / "benches"), os.environ.get("PYTHONPATH")]))
-                threads = {"OMP_NUM_THREADS": "1"}
-                return [sys.executable, "-m", "xsched_bench.pytorch"], {"PYTHONPATH": path, **threads}
+                settings = {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
+                settings |= JAX_SETTINGS if program is Program.JAX else {}
+                return [sys.executable, "-m", MODULES[program]], settings
             case Program.CUDA:
                 return [worker, "cuda"], {}
             case Program.NVIDIA_OPENCL:

@@ -60,7 +60,9 @@ class Pool:
             command, environment = self.machine.command(role.program, self._scratch)
             environment = base_environment() | environment | self._arm_environment(arm, role)
             if arm.preload:
-                environment["LD_PRELOAD"] = f"{self.machine.library} {environment.get('LD_PRELOAD', '')}"
+                settings = dict(arm.settings)
+                library = settings.pop("LD_PRELOAD", self.machine.library)
+                environment |= {**settings, "LD_PRELOAD": f"{library} {environment.get('LD_PRELOAD', '')}"}
             name = f"{arm.name}/{role.program.value}/{role.name}"
             self.workers[arm, role] = Worker(name, command, environment, self._timeout)
         return self.workers[arm, role]
@@ -94,7 +96,7 @@ class Pool:
             return self._mps.client_environment(urgent=role.priority > 0)
         if not arm.preload:
             return {}
-        if not self.machine.library.exists():
+        if "LD_PRELOAD" not in dict(arm.settings) and not self.machine.library.exists():
             raise BenchError(f"{self.machine.library} is missing")
         return {
             "XSCHED_DOMAIN": str(self.domain(arm, role)),

@@ -4,12 +4,13 @@ import contextlib
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .arms import NONE, Arm
-from .case import Case, Options, Run
-from .machine import Machine, Program
+from .arms import ALONE, NONE, Arm
+from .case import Case, Options, Repeat, Run
+from .clocks import Clocks
+from .machine import Machine
 from .pool import Pool
 from .results import Row
 from .worker import BenchError
@@ -28,21 +29,37 @@ class Outcome:
         return any(row.problem for row in self.rows)
 
 
+def measure(case: Case, arms: Sequence[Arm], pool: Pool, repeats: Sequence[Repeat]) -> list[Row]:
+    """All runs of a case, with the same workers. An arm whose workers failed sits out the later ones."""
+    by_arm: dict[str, list[Row]] = {}
+    for repeat in repeats:
+        pool.discard([seat for seat, worker in pool.workers.items() if worker.ended_on_purpose])
+        rows = Run(case, arms, pool, repeat).rows()
+        for row in rows:
+            by_arm.setdefault(row.arm, []).append(row)
+        failed = {row.arm for row in rows if not row.figures}
+        arms = [arm for arm in arms if not failed & {arm.name, ALONE.name}]
+    return [Row.of_runs(rows) for rows in by_arm.values()]
+
+
 def execute(
     plan: Plan, machine: Machine, options: Options, show: Callable[[Case, Outcome], None] = lambda *_: None
 ) -> Outcome:
     """Calls `show` after each case. A row can still fail later, when its workers exit and report."""
-    with Pool.open(machine, options.timeout) as pool:
+    clocks = Clocks()
+    repeats = [Repeat(n, replace(options, seed=options.seed + n), clocks) for n in range(options.runs)]
+    sampling = clocks.sampling() if machine.gpu and options.clocks else contextlib.nullcontext()
+    with Pool.open(machine, options.timeout) as pool, sampling:
         outcome = Outcome(reports=pool.reports)
         # These start now, so that their imports overlap. The others would take the card's memory early.
         for case, arms in plan:
             for arm, role in case.seats(arms):
-                if role.program is Program.PYTORCH:
+                if role.program.is_python:
                     with contextlib.suppress(BenchError):  # Its case will report it.
                         pool.worker(arm, role)
 
         for index, (case, arms) in enumerate(plan):
-            outcome.rows += Run(case, arms, pool, options).rows()
+            outcome.rows += measure(case, arms, pool, repeats)
             show(case, outcome)
             needed = {seat for later, its_arms in plan[index + 1 :] for seat in later.seats(its_arms)}
             problems = pool.retire([seat for seat in pool.workers if seat not in needed])

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Window:
 @dataclass(frozen=True)
 class Requests(Window):
     latencies: list[float]
+    device: list[float] = field(default_factory=list)
+    """The device's own time for each, if it was asked for."""
 
 
 @dataclass(frozen=True)
@@ -61,3 +63,7 @@ def latencies(rounds: Iterable[Requests]) -> list[float]:
 def percentile(values: Sequence[float], percent: int) -> float:
     """By nearest rank."""
     return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
+
+
+def percentiles_ms(seconds: Sequence[float], prefix: str = "") -> dict[str, float]:
+    return {f"{prefix}p{percent}_ms": percentile(seconds, percent) * 1e3 for percent in (50, 99)}

@@ -7,46 +7,17 @@ from ..machine import Program
 from ..pool import Role
 from ..results import Target
 from ..views import VIEWS
-from ..worker import Workload
 from .contention import Contention
 from .cost import Footprint, LaunchCost, WaitingCost
 from .drill import Drill
+from .frameworks import FRAMEWORK_CASES, TRAINING, inference, rivals
 from .policies import policy_cases
 from .solo import SoloJob, SoloServer
 from .watching import Watching
 
-TRAINING: Workload = {"name": "training", "size": 256}
-PRODUCTS: Workload = {"name": "products", "size": 16384}
-
-
-def inference(batch: int) -> Workload:
-    return {"name": "inference", "size": batch}
-
-
-def rivals(program: Program, jobs: int = 1, domain: str = "shared") -> tuple[Role, ...]:
-    """An urgent role, then the background ones."""
-    background = (Role(program, f"{domain}-job{index + 1}", 0, domain) for index in range(jobs))
-    return (Role(program, f"{domain}-urgent", 10, domain), *background)
-
 
 def only(program: Program, name: str) -> tuple[Role]:
     return (Role(program, name, domain=name),)
-
-
-def beside(name: str, what: str, step: Workload, jobs: int, *targets: Target) -> list[Case]:
-    return [
-        Contention(
-            name=f"{name}-b{batch}",
-            summary=f"ResNet-152 replays at batch {batch} beside {what}",
-            roles=rivals(Program.PYTORCH, jobs),
-            arms=ALL,
-            request=inference(batch),
-            step=step,
-            targets=targets,
-            headline=(name, batch) in {("training", 1), ("training", 64), ("products", 1)},
-        )
-        for batch in (1, 64)
-    ]
 
 
 def watching(name: str, what: str, program: Program, arm: Arm, work: Kernels) -> Case:
@@ -61,8 +32,7 @@ def watching(name: str, what: str, program: Program, arm: Arm, work: Kernels) ->
     )
 
 
-MOST_OF_TIME_LEFT = Target("of_time_left", ">=", 0.9)
-NO_SLOWDOWN = (Target("slowdown", "<=", 1.01),)
+NO_SLOWDOWN = (Target("slowdown", "<=", 1.005),)
 IDLE = Target("idle_cpu_percent", "<", 0.1)
 RECOVERY = (
     Target("job_stopped", ">=", 0.5),
@@ -93,26 +63,14 @@ DRILL = Drill(
 )
 
 CASES: list[Case] = [
-    *beside(
-        "training", "ResNet-50 training", TRAINING, 1, Target("p99_ratio", "<=", 1.10), MOST_OF_TIME_LEFT
-    ),
-    *beside("products", "13 ms matrix products", PRODUCTS, 1, Target("p99_ratio", "<=", 1.20)),
-    # After the cases with one job: once the second has used the device, it is in their domain even when idle.
-    *beside(
-        "two-jobs",
-        "two training jobs",
-        TRAINING,
-        2,
-        Target("p99_ratio", "<=", 1.25),
-        MOST_OF_TIME_LEFT,
-        Target("smallest_part", ">=", 0.45),
-    ),
+    *FRAMEWORK_CASES,
     SoloJob(
         name="alone-training",
         summary="ResNet-50 training alone under the preload",
         roles=only(Program.PYTORCH, "solo"),
         arms=LEVELS,
         step=TRAINING,
+        depth=1,
         targets=NO_SLOWDOWN,
     ),
     SoloServer(
@@ -166,7 +124,7 @@ CASES: list[Case] = [
             threads=threads,
             default_stream=stream == "default",
             targets=(
-                Target("added_ns", "<=", 100),
+                Target("added_ns", "<=", 50),
                 Target("added_allocations", "<=", 0),
                 Target("added_system_calls", "<=", 0),
             ),

@@ -1,15 +1,25 @@
 """An urgent program beside one or more background jobs."""
 
 import statistics
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .. import stats
-from ..arms import ALONE, Arm
+from ..arms import ALONE, MPS, NONE, Arm
 from ..case import Case, Run
 from ..load import Kernels, Traffic, prepare, run_alone
-from ..results import Row
+from ..machine import Program
+from ..pool import Role, Seat
+from ..results import Row, Target
 from ..stats import Progress, Requests, Window
 from ..worker import Workload, start, stop
+
+AFTER_LOADING = 0.7
+"""Seconds for a job to find the device clear: while all arms were loading, it ran beside strangers."""
+
+Serve = Callable[[Arm, int], Requests]
+"""Makes an arm's requests of one round."""
 
 
 @dataclass(frozen=True)
@@ -20,52 +30,84 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class Contention(Case):
-    """The first role is the urgent one."""
+    """The first role is the one whose requests are measured, and those at priority 0 after it are jobs."""
 
     request: Workload | Kernels
     step: Workload | Kernels
     depth: int = 4
     """Steps that each job keeps in flight."""
 
+    @property
+    def jobs(self) -> list[Role]:
+        return [role for role in self.roles[1:] if not role.priority]
+
+    def seats(self, arms: Sequence[Arm]) -> list[Seat]:
+        """One job is enough for the baseline."""
+        return [(arm, role) for arm, role in super().seats(arms) if arm in arms or role not in self.jobs[1:]]
+
     def measure(self, run: Run) -> list[Row]:
-        urgent, *jobs = self.roles
-        request, step = prepare(run, ([urgent], self.request), (jobs, self.step))
-        traffic = Traffic(run.worker(ALONE, urgent), request, run.options)
+        serve, step = self.set_up(run)
 
         def trial(arm: Arm, round_index: int) -> Trial:
-            server = run.worker(arm, urgent)
-            workers = [run.worker(arm, job) for job in jobs]
             if arm == ALONE:
-                requests = traffic.serve(server, round_index)
-                return Trial(requests, [run_alone(workers[0], step, self.depth, run.options)])
+                job = run.worker(arm, self.jobs[0])
+                key = ("job", job.name, step, self.depth, round_index)
+                span = run.once(key, lambda: run_alone(job, step, self.depth, run.options))
+                return Trial(serve(arm, round_index), [span])
+            workers = [run.worker(arm, job) for job in self.jobs]
             start(workers, step, self.depth)
-            requests = traffic.serve(server, round_index)
+            if arm.preload and run.is_first and not round_index and self.roles[0].program.needs_gpu:
+                time.sleep(AFTER_LOADING)
+            requests = serve(arm, round_index)
             return Trial(requests, [(progress, requests) for progress in stop(workers)])
 
         trials = run.interleave(trial, run.options.rounds)
-        return [self._compare(arm, trials[arm], trials[ALONE]) for arm in trials]
+        rows = {arm: self._compare(run, arm, trials[arm], trials[ALONE]) for arm in trials}
+        for arm, row in rows.items():
+            for rival in (NONE, MPS):
+                if arm.preload and rival in rows:
+                    figure = f"p99_of_{rival.name}"
+                    row.figures[figure] = row.figures["p99_ms"] / rows[rival].figures["p99_ms"]
+                    row.targets = [*row.targets, *[Target(figure, "<", 1)] * self.has_targets(arm)]
+        return list(rows.values())
 
-    def _compare(self, arm: Arm, trials: list[Trial], baseline: list[Trial]) -> Row:
-        latencies = stats.latencies(trial.requests for trial in trials)
-        alone = stats.latencies(trial.requests for trial in baseline)
-        figures: dict[str, float] = {
-            "requests": len(latencies),
-            "p50_ms": stats.percentile(latencies, 50) * 1e3,
-            "p99_ms": stats.percentile(latencies, 99) * 1e3,
-            "max_ms": max(latencies) * 1e3,
-            "p50_ratio": stats.percentile(latencies, 50) / stats.percentile(alone, 50),
-            "p99_ratio": stats.percentile(latencies, 99) / stats.percentile(alone, 99),
-        }
-        rates = job_rates(trials)
+    def set_up(self, run: Run) -> tuple[Serve, Workload]:
+        """Loads the workers. Gives the way to make requests, and the jobs' step."""
+        request, step = prepare(run, (self.roles[:1], self.timed(run, self.request)), (self.jobs, self.step))
+        traffic = Traffic.shared(run, self.roles[0], request)
+        return lambda arm, round_index: traffic.serve_in(run, arm, self.roles[0], round_index), step
+
+    def timed(self, run: Run, request: Workload | Kernels) -> Workload | Kernels:
+        can_be_timed = run.options.device_times and self.roles[0].program is Program.PYTORCH
+        return {**request, "timed": True} if can_be_timed and not isinstance(request, Kernels) else request
+
+    def judge(self, row: Row, rounds: Sequence[Requests], alone: Sequence[Requests]) -> float:
+        """Adds the figures of the requests to the row, and says how many seconds they take alone."""
+        row.figures |= {"requests": len(row.latencies), **compare(row.latencies, stats.latencies(alone))}
+        return len(row.latencies) * statistics.fmean(stats.latencies(alone))
+
+    def _compare(self, run: Run, arm: Arm, trials: list[Trial], baseline: list[Trial]) -> Row:
+        rounds = [trial.requests for trial in trials]
+        row = self.row(arm, {}, stats.latencies(rounds))
+        busy = self.judge(row, rounds, [trial.requests for trial in baseline])
+        figures, rates = row.figures, job_rates(trials)
         figures["steps_per_s"] = sum(rates)
         figures["background"] = sum(rates) / job_rates(baseline)[0]
         if arm != ALONE:
-            wall = sum(trial.requests.seconds for trial in trials)
-            figures["time_left"] = 1 - len(latencies) * statistics.fmean(alone) / wall
+            figures["time_left"] = 1 - busy / sum(requests.seconds for requests in rounds)
             figures["of_time_left"] = figures["background"] / figures["time_left"]
         if len(rates) > 1:
             figures["smallest_part"] = min(rates) / sum(rates) if any(rates) else 0.0
-        return self.row(arm, figures, latencies)
+        if device := [seconds for requests in rounds for seconds in requests.device]:
+            rest = [whole - part for whole, part in zip(row.latencies, device, strict=True)]
+            figures |= stats.percentiles_ms(device, "device_") | stats.percentiles_ms(rest, "outside_")
+        figures |= run.clocks.figures(rounds)
+        return row
+
+
+def compare(latencies: Sequence[float], alone: Sequence[float]) -> dict[str, float]:
+    ratios = {f"p{p}_ratio": stats.percentile(latencies, p) / stats.percentile(alone, p) for p in (50, 99)}
+    return {**stats.percentiles_ms(latencies), "max_ms": max(latencies) * 1e3, **ratios}
 
 
 def job_rates(trials: list[Trial]) -> list[float]:

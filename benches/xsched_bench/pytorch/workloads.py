@@ -1,34 +1,25 @@
-"""What the PyTorch worker runs. Each counts wrong results on the device, so checking adds no wait."""
-
-from abc import ABC, abstractmethod
+"""Image models, and jobs that are bound by arithmetic, by memory and by the bus."""
 
 import torch
 from torchvision import models
 
-DEVICE = "cuda"
+from .base import DEVICE, Graph, TorchWorkload
 
-
-class Workload(ABC):
-    def __init__(self) -> None:
-        self.faults = torch.zeros((), dtype=torch.int64, device=DEVICE)
-
-    @abstractmethod
-    def submit(self) -> None:
-        """Enqueues one request or step on the default stream, without waiting."""
-
-    def check(self) -> None:
-        if faults := self.faults.item():
-            raise RuntimeError(f"{type(self).__name__} gave {faults} wrong results")
+MIB = 1 << 20
 
 
 def random_images(batch: int) -> torch.Tensor:
     return torch.randn(batch, 3, 224, 224, device=DEVICE).contiguous(memory_format=torch.channels_last)
 
 
-class Inference(Workload):
+def random_words(mebibytes: int) -> torch.Tensor:
+    return torch.randint(1 << 24, (mebibytes * MIB // 8,), dtype=torch.int64, device=DEVICE)
+
+
+class Inference(TorchWorkload):
     """ResNet-152 in half precision as one graph, whose output must equal its first, bit for bit."""
 
-    def __init__(self, batch: int) -> None:
+    def __init__(self, size: int, uploads: bool = False, timed: bool = False) -> None:
         super().__init__()
         with torch.device(DEVICE):
             self.model = models.resnet152()
@@ -37,32 +28,37 @@ class Inference(Workload):
                 # Untrained weights would overflow half precision.
                 torch.nn.init.constant_(block.bn3.weight, 0.1)
         self.model.eval().requires_grad_(False).half().to(memory_format=torch.channels_last)
-        self.images = random_images(batch).half()
-        self.expected = torch.zeros(batch, 1000, dtype=torch.int16, device=DEVICE)
+        self.images = random_images(size).half()
+        self.on_host = self.images.cpu().pin_memory() if uploads else None
+        self.expected = torch.zeros(size, 1000, dtype=torch.int16, device=DEVICE)
         self.replayed = torch.zeros_like(self.faults)
         self.submitted = 0
 
-        self.graph = torch.cuda.CUDAGraph()
         with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-            self.forward()  # Libraries cannot set themselves up during a capture.
-            with torch.cuda.graph(self.graph):
-                self.output = self.forward()
-        self.graph.replay()
-        if not self.output.isfinite().all():
+            self.graph = Graph(self.forward, timed)
+        self.submit()
+        if not self.graph.output.isfinite().all():
             raise RuntimeError("the model's output is not finite")
-        self.expected.copy_(self.output.view(torch.int16))
+        self.expected.copy_(self.graph.output.view(torch.int16))
         self.faults.zero_()
-        self.replayed.zero_()
+        self.replayed.fill_(self.submitted)
 
     def forward(self) -> torch.Tensor:
         output: torch.Tensor = self.model(self.images)
         self.faults += (output.view(torch.int16) != self.expected).any()
         self.replayed += 1
+        if self.on_host is not None:
+            self.images.zero_()  # So that a lost upload shows.
         return output
 
     def submit(self) -> None:
+        if self.on_host is not None:
+            self.images.copy_(self.on_host, non_blocking=True)
         self.graph.replay()
         self.submitted += 1
+
+    def device_seconds(self) -> list[float]:
+        return self.graph.device_seconds()
 
     def check(self) -> None:
         super().check()
@@ -70,28 +66,41 @@ class Inference(Workload):
             raise RuntimeError(f"{replayed} of {self.submitted} requests ran")
 
 
-class Training(Workload):
+class Training(TorchWorkload):
     """Eager ResNet-50 training with autocast, whose losses must be finite."""
 
-    def __init__(self, batch: int) -> None:
+    def __init__(self, size: int) -> None:
         super().__init__()
         with torch.device(DEVICE):
             self.model = models.resnet50().to(memory_format=torch.channels_last)
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.001, momentum=0.9)
-        self.images = random_images(batch)
-        self.labels = torch.randint(1000, (batch,), device=DEVICE)
+        self.images = random_images(size)
+        self.labels = torch.randint(1000, (size,), device=DEVICE)
+
+    def warm_up(self) -> None:
+        """With a small batch, since the workers of all arms do this at once."""
+        self.step(self.images[:8], self.labels[:8])
 
     def submit(self) -> None:
+        self.step(self.images, self.labels)
+
+    def step(self, images: torch.Tensor, labels: torch.Tensor) -> None:
         self.optimizer.zero_grad()
         with torch.autocast(DEVICE, dtype=torch.bfloat16):
-            loss = torch.nn.functional.cross_entropy(self.model(self.images), self.labels)
+            loss = torch.nn.functional.cross_entropy(self.model(images), labels)
         torch.autograd.backward(loss)
         self.optimizer.step()
         self.faults += ~loss.detach().isfinite()
 
+    def rest(self) -> None:
+        self.optimizer.zero_grad()  # A gradient may keep a large block of the allocator alive.
+        super().rest()
 
-class Products(Workload):
+
+class Products(TorchWorkload):
     """Products of square bf16 matrices of random data, whose checksum must equal the first."""
+
+    is_large = True
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -103,3 +112,40 @@ class Products(Workload):
 
     def submit(self) -> None:
         self.faults += self.checksum() != self.expected
+
+
+class Sweeps(TorchWorkload):
+    """Adds one to every word of `size` MiB, again and again. Their sum must keep up."""
+
+    is_large = True
+    PASSES = 16
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.words = random_words(size)
+        self.expected = self.words.sum()
+
+    def submit(self) -> None:
+        for _ in range(self.PASSES):
+            self.words += 1
+        self.expected += self.PASSES * self.words.numel()
+        self.faults += self.words.sum() != self.expected
+
+
+class Copies(TorchWorkload):
+    """Uploads two pinned buffers of `size` MiB to one place in turn, and compares each one's sum."""
+
+    is_large = True
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.buffers = []
+        for _ in range(2):
+            self.words = random_words(size)
+            on_host = torch.empty(self.words.shape, dtype=self.words.dtype, pin_memory=True)
+            self.buffers.append((on_host.copy_(self.words), self.words.sum()))
+
+    def submit(self) -> None:
+        for on_host, expected in self.buffers:
+            self.words.copy_(on_host, non_blocking=True)
+            self.faults += self.words.sum() != expected
