@@ -64,7 +64,7 @@ fn check_mapping(path: &Path) -> anyhow::Result<()> {
 fn added_to(preloads: &OsStr, ours: &Path) -> OsString {
     let name =
         |entry: &OsStr| Path::new(entry).file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let is_ours = |entry: &&OsStr| name(entry) == NAME || is_copy(Path::new(entry), ours);
+    let is_ours = |entry: &&OsStr| is_our_name(&name(entry)) || is_copy(Path::new(entry), ours);
     let is_sanitizer =
         |entry: &&OsStr| name(entry).starts_with("libasan.") || name(entry).contains("_rt.asan");
     let entries = preloads.as_bytes().split(|byte| b" :".contains(byte)).filter(|entry| !entry.is_empty());
@@ -73,6 +73,12 @@ fn added_to(preloads: &OsStr, ours: &Path) -> OsString {
     list.retain(|entry| !is_ours(entry));
     list.insert(place, ours.as_os_str());
     list.join(OsStr::new(":"))
+}
+
+/// The tarball has the library under XSched's names for its shims too.
+fn is_our_name(name: &str) -> bool {
+    let platform = name.strip_prefix("libshim").and_then(|rest| rest.strip_suffix(".so"));
+    name == NAME || matches!(platform, Some("cuda" | "opencl" | "levelzero" | "hip" | "ascend"))
 }
 
 fn is_copy(path: &Path, original: &Path) -> bool {
@@ -95,6 +101,7 @@ mod tests {
             (" b.so  /$LIB/a.so::", "/x/libxsched.so:b.so:/$LIB/a.so"),
             ("/lib/libasan.so.8:a.so", "/lib/libasan.so.8:/x/libxsched.so:a.so"),
             ("a.so:/x/libxsched.so:b.so", "a.so:/x/libxsched.so:b.so"),
+            ("/old/libshimcuda.so:libshimmer.so", "/x/libxsched.so:libshimmer.so"),
             ("libxsched.so /old/libxsched.so", "/x/libxsched.so"),
         ] {
             assert_eq!(added_to(before.as_ref(), Path::new("/x/libxsched.so")), after, "{before:?}");

@@ -5,11 +5,11 @@ use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_void};
 use std::mem;
 
-use super::Symbol;
 use super::loader::{self, Dlsym, Library, Next};
+use super::{Symbol, copies, thin, vendor};
 use crate::{cuda, opencl};
 
-static NEXT: Next = Next::new(c"dlsym");
+pub static NEXT: Next = Next::new(c"dlsym");
 
 /// Returned in two registers.
 #[repr(C)]
@@ -70,15 +70,25 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
 /// For other names this neither allocates nor locks: an allocator that is starting up may be the caller.
 unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller: usize) -> Routing {
     // SAFETY: `dlsym` demands a C string.
-    let symbol = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }).and_then(hooked);
-    // SAFETY: `dlsym` demands a valid handle.
-    match symbol.and_then(|symbol| sched_core::contain(|| unsafe { answer(symbol, handle, caller) })?) {
+    let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
+    let is_opened = handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT;
+    let answer = match hooked(name) {
+        // SAFETY: `dlsym` demands a valid handle.
+        Some(symbol) => sched_core::contain(|| unsafe { answer(symbol, handle, caller) }),
+        // The names of the C API begin with a capital.
+        None if is_opened && name.to_bytes().first().is_some_and(u8::is_ascii_uppercase) => {
+            // SAFETY: as above.
+            sched_core::contain(|| unsafe { copies::own_function(handle, name) })
+        }
+        None => None,
+    };
+    match answer.flatten() {
         Some(answer) => Routing { answer, jump_to: 0 },
         None => Routing { answer: 0, jump_to: NEXT.address() },
     }
 }
 
-fn hooked(name: &CStr) -> Option<&'static Symbol> {
+pub fn hooked(name: &CStr) -> Option<&'static Symbol> {
     let symbols = match name.to_bytes() {
         [b'c', b'u', b'A'..=b'Z', ..] => cuda::SYMBOLS,
         [b'c', b'l', b'A'..=b'Z', ..] => opencl::SYMBOLS,
@@ -99,7 +109,8 @@ unsafe fn answer(symbol: &Symbol, handle: *mut c_void, caller: usize) -> Option<
     // SAFETY: the caller's promise.
     let first = unsafe { loader::lookup(handle, name) }?;
     let answer = if symbol.is_ours(first) {
-        if loader::after_us(name).is_some() {
+        // A thin library may answer with one of our other entries.
+        if first != symbol.entries[0] as usize || loader::after_us(name).is_some() {
             return None;
         }
         let callers_own = Library::containing(caller)
@@ -117,6 +128,9 @@ unsafe fn answer(symbol: &Symbol, handle: *mut c_void, caller: usize) -> Option<
             found => symbol.substitute(found),
         }
     } else {
+        if name == c"clGetExtensionFunctionAddress" {
+            thin::note_opencl_driver(first);
+        }
         return None;
     };
     loader::clear_error();
@@ -125,8 +139,7 @@ unsafe fn answer(symbol: &Symbol, handle: *mut c_void, caller: usize) -> Option<
 
 /// An OpenCL loader looks the same names up in each vendor's library, and must get the vendor's own.
 fn is_drivers(symbol: &Symbol, address: usize) -> bool {
-    symbol.library == cuda::LIBRARY
-        || loader::file_of(address).is_some_and(|file| loader::is_named(&file, symbol.library))
+    symbol.library == cuda::LIBRARY || vendor::is_in_driver(address, symbol.library)
 }
 
 /// Whether our export is the first definition after the caller's own.

@@ -1,5 +1,6 @@
 //! Asking the dynamic loader, past our own `dlsym` and anyone else's.
 
+use std::error::Error;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::os::unix::ffi::OsStrExt;
@@ -66,9 +67,23 @@ impl Next {
 
     #[inline]
     pub fn address(&self) -> usize {
+        remember(&self.1, || after_us(self.0).or_else(|| self.first()).unwrap_or(0))
+    }
+
+    pub fn name(&self) -> &CStr {
+        self.0
+    }
+
+    fn first(&self) -> Option<usize> {
         // SAFETY: `RTLD_DEFAULT` is a valid handle.
-        let before_us = || unsafe { lookup(libc::RTLD_DEFAULT, self.0) };
-        remember(&self.1, || after_us(self.0).or_else(before_us).unwrap_or(0))
+        unsafe { lookup(libc::RTLD_DEFAULT, self.0) }
+    }
+
+    /// If programs' calls of this function never reach ours, makes ours lead to the one that they reach,
+    /// which may be another preload's, and says so.
+    pub fn go_first(&self) -> bool {
+        let first = self.first().filter(|_| !we_precede(&["libc.so"]));
+        first.inspect(|first| self.1.store(*first, Relaxed)).is_some()
     }
 }
 
@@ -81,9 +96,26 @@ pub fn file_of(address: usize) -> Option<PathBuf> {
     }
 }
 
+/// Whether `address` is in this very library.
+pub fn is_here(address: usize) -> bool {
+    file_of(address) == own_file()
+}
+
+fn own_file() -> Option<PathBuf> {
+    file_of(own_file as *const () as usize)
+}
+
+/// Whether we were loaded before every library whose name has one of these beginnings. Of the libraries
+/// that a program starts with, the earlier ones are searched first.
+pub fn we_precede(beginnings: &[&str]) -> bool {
+    let own = own_file();
+    let is_other = |file: &PathBuf| beginnings.iter().any(|beginning| is_named(file, beginning));
+    files().into_iter().take_while(|file| !is_other(file)).any(|file| Some(file) == own)
+}
+
 /// # Safety
 /// `name` must be a C string.
-unsafe fn path_of(name: *const c_char) -> PathBuf {
+pub unsafe fn path_of(name: *const c_char) -> PathBuf {
     // SAFETY: the caller's promise.
     OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into()
 }
@@ -106,19 +138,34 @@ pub fn is_named(file: &Path, beginning: &str) -> bool {
     file.file_name().is_some_and(|name| name.as_bytes().starts_with(beginning.as_bytes()))
 }
 
-/// A library that was loaded already. It stays so while this lives.
+/// A loaded library. It stays so while this lives.
+#[derive(PartialEq)]
 pub struct Library(usize);
 
 impl Library {
-    fn open(file: &Path) -> Option<Self> {
+    /// Loads a vendor's library, as the program would have.
+    pub(super) fn load(file: &Path) -> Result<Self, String> {
+        // SAFETY: the program has asked for a library of this name, and so for its constructors to run.
+        let opened = unsafe { unix::Library::open(Some(file), unix::RTLD_LOCAL | unix::RTLD_LAZY) };
+        let cause =
+            |why: libloading::Error| why.source().map_or_else(|| why.to_string(), ToString::to_string);
+        opened.map(|library| Self(library.into_raw() as usize)).map_err(cause)
+    }
+
+    /// The library in `file`, if it is loaded already.
+    pub(super) fn open(file: &Path) -> Option<Self> {
         // SAFETY: with `RTLD_NOLOAD` no code of the library runs.
         let opened = unsafe { unix::Library::open(Some(file), libc::RTLD_NOLOAD | unix::RTLD_LAZY) };
         opened.ok().map(|library| Self(library.into_raw() as usize))
     }
 
     /// Those whose file names begin so.
-    pub fn loaded(beginning: &str) -> Vec<Self> {
+    pub(super) fn all(beginning: &str) -> Vec<Self> {
         files().iter().filter(|file| is_named(file, beginning)).filter_map(|file| Self::open(file)).collect()
+    }
+
+    pub(super) fn own() -> Option<Self> {
+        Self::open(&own_file()?)
     }
 
     pub fn containing(address: usize) -> Option<Self> {

@@ -4,17 +4,30 @@
 //! next definition. The others are handed out in place of what a lookup found, and each leads to just
 //! that. So two copies of a library, or another interposer, never get mixed up.
 
+mod copies;
 mod dlsym;
+mod imports;
 mod loader;
+mod search;
+mod thin;
+mod vendor;
 
 use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
+pub use copies::is_spare;
 pub use loader::{Library, Next};
 use sched_core::settings::Settings;
+#[allow(unused_imports, reason = "for the C API")]
+pub use thin::stands_before_drivers;
 
 pub const ENTRIES: usize = 3;
+
+/// For messages that may come before the scheduler has started.
+fn start_logging() {
+    sched_core::diag::init(&Settings::from_env().0.log);
+}
 
 /// Where a hook was entered.
 #[derive(Clone, Copy)]
@@ -36,6 +49,8 @@ pub struct Symbol {
     library: &'static str,
     entries: [*const (); ENTRIES],
     targets: [AtomicUsize; ENTRIES],
+    /// Code in a thin library that jumps to one of the entries; zero if there is none.
+    thin_jump: AtomicUsize,
 }
 
 // SAFETY: the pointers are the addresses of functions, and are never written through.
@@ -46,7 +61,8 @@ impl Symbol {
         let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else {
             panic!("a name ends in its only NUL")
         };
-        Self { name, library, entries, targets: [const { AtomicUsize::new(0) }; ENTRIES] }
+        let targets = [const { AtomicUsize::new(0) }; ENTRIES];
+        Self { name, library, entries, targets, thin_jump: AtomicUsize::new(0) }
     }
 
     /// The function that an entry leads to; zero if there is none.
@@ -63,12 +79,15 @@ impl Symbol {
     fn resolve_export(&self) -> usize {
         let local = || Library::loaded(self.library).iter().find_map(|library| library.symbol(self.name));
         let anywhere = || {
-            Library::loaded("")
+            Library::all("")
                 .iter()
                 .filter_map(|library| library.symbol(self.name))
                 .find(|found| !self.is_ours(*found))
         };
-        let target = loader::after_us(self.name).or_else(local).or_else(anywhere).unwrap_or(0);
+        let next = loader::after_us(self.name).or_else(local).or_else(anywhere).unwrap_or(0);
+        // A thin library may answer with another entry, and a command must pass only one.
+        let entry = (1..ENTRIES).find(|entry| self.entries[*entry] as usize == next);
+        let target = entry.map_or(next, |entry| self.targets[entry].load(Acquire));
         loader::pin(target);
         loader::clear_error();
         self.targets[0].store(target, Release);
@@ -77,11 +96,18 @@ impl Symbol {
 
     fn is_ours(&self, address: usize) -> bool {
         self.entries.iter().any(|entry| *entry as usize == address)
+            || (address != 0 && self.thin_jump.load(Acquire) == address)
+    }
+
+    /// As [`Self::substitute`], for the thin library whose code at `jump` will lead to the answer.
+    fn substitute_behind(&self, jump: usize, found: usize) -> usize {
+        let _ = self.thin_jump.compare_exchange(0, jump, AcqRel, Acquire);
+        self.substitute(found)
     }
 
     /// What to hand out in place of `found`, which is some library's function of this name.
     pub fn substitute(&self, found: usize) -> usize {
-        if found == 0 || self.is_ours(found) || Settings::is_disabled() {
+        if found == 0 || self.is_ours(found) || Settings::is_disabled() || is_spare() {
             return found;
         }
         let leads_there =
@@ -150,6 +176,9 @@ macro_rules! hooks {
                 // what the driver's interface demands of the arguments, and makes the real call once.
                 unsafe {
                     let real = std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $answer>(site.target);
+                    if crate::interpose::is_spare() {
+                        return real($($param),*);
+                    }
                     calls::$handler(site, $($input,)* $(($($changed),*),)? &|$(($($changed),*))?| real($($param),*))
                 }
             }
@@ -173,9 +202,9 @@ macro_rules! driver {
             pub fn at(site: crate::interpose::Site) -> Option<&'static Self> {
                 use crate::interpose::Library;
                 // A race, not a lock: the loader has a lock of its own, which the caller may hold.
-                static DRIVER: once_cell::race::OnceBox<Option<Driver>> = once_cell::race::OnceBox::new();
+                static DRIVER: once_cell::race::OnceBox<Driver> = once_cell::race::OnceBox::new();
                 let load = || {
-                    let library = Library::loaded(LIBRARY).into_iter().next().or_else(|| Library::containing(site.target))?;
+                    let library = Library::driver(LIBRARY, site.target)?;
                     Some(Self {
                         $($name: {
                             let name = std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()).ok()?;
@@ -187,7 +216,7 @@ macro_rules! driver {
                         library,
                     })
                 };
-                DRIVER.get_or_init(|| Box::new(load())).as_ref()
+                DRIVER.get_or_try_init(|| load().map(Box::new).ok_or(())).ok()
             }
 
             $(#[inline]

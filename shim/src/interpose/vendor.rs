@@ -1,0 +1,97 @@
+//! Which of the loaded libraries are a vendor's driver: those with its name that are not ours, and the one
+//! that `XSCHED_<N>_LIB` names.
+
+use std::fmt::Display;
+use std::path::{self, Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::loader::{self, Library};
+
+pub struct Vendor {
+    /// How the names of its library begin.
+    stem: &'static str,
+    /// The `N` of `XSCHED_<N>_LIB`.
+    setting: &'static str,
+    has_warned: AtomicBool,
+}
+
+static VENDORS: [Vendor; 5] = [
+    Vendor::new("libcuda.so", "CUDA"),
+    Vendor::new("libOpenCL", "OPENCL"),
+    Vendor::new("libze_loader", "LEVELZERO"),
+    Vendor::new("libamdhip64", "HIP"),
+    Vendor::new("libascendcl", "ASCEND"),
+];
+
+impl Vendor {
+    const fn new(stem: &'static str, setting: &'static str) -> Self {
+        Self { stem, setting, has_warned: AtomicBool::new(false) }
+    }
+
+    pub fn stems() -> impl Iterator<Item = &'static str> {
+        VENDORS.iter().map(|vendor| vendor.stem)
+    }
+
+    pub fn of(library: &str) -> Option<&'static Self> {
+        VENDORS.iter().find(|vendor| library.starts_with(vendor.stem))
+    }
+
+    /// The file that the user has named. XSched takes the OpenCL loader from CUDA's variable, so we do too.
+    pub fn named(&self) -> Option<PathBuf> {
+        let misplaced = || setting("CUDA").filter(|file| loader::is_named(file, self.stem));
+        path::absolute(setting(self.setting).or_else(misplaced)?).ok()
+    }
+
+    pub fn variable(&self) -> String {
+        format!("XSCHED_{}_LIB", self.setting)
+    }
+
+    /// Says once why the named `file` is not used.
+    pub fn ignore(&self, file: &Path, why: impl Display) {
+        if !self.has_warned.swap(true, Relaxed) {
+            super::start_logging();
+            log::warn!("ignoring {}={file:?}: {why}", self.variable());
+        }
+    }
+}
+
+fn setting(name: &str) -> Option<PathBuf> {
+    // SAFETY: `getauxval` has no preconditions.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    std::env::var_os(format!("XSCHED_{name}_LIB"))
+        .filter(|file| !is_privileged && !file.is_empty())
+        .map(Into::into)
+}
+
+fn named_and_loaded(beginning: &str) -> Option<Library> {
+    let library = Library::open(&Vendor::of(beginning)?.named()?);
+    loader::clear_error();
+    library.filter(|library| !library.is_ours())
+}
+
+/// Whether `address` is in a driver of the back end whose files begin so.
+pub fn is_in_driver(address: usize, beginning: &str) -> bool {
+    loader::file_of(address).is_some_and(|file| loader::is_named(&file, beginning))
+        || named_and_loaded(beginning).is_some_and(|named| Library::containing(address) == Some(named))
+}
+
+impl Library {
+    /// The loaded drivers whose file names begin so, after the one that the user has named.
+    pub fn loaded(beginning: &str) -> Vec<Self> {
+        let alike = Self::all(beginning).into_iter().filter(|library| !library.is_ours());
+        named_and_loaded(beginning).into_iter().chain(alike).collect()
+    }
+
+    /// The first of those, or failing that the library that `target` is in.
+    pub fn driver(beginning: &str, target: usize) -> Option<Self> {
+        let driver = Self::loaded(beginning).into_iter().next().or_else(|| Self::containing(target))?;
+        if let Some(vendor) = Vendor::of(beginning)
+            && let Some(file) = vendor.named().filter(|_| named_and_loaded(beginning).is_none())
+        {
+            let why = if file.is_file() { "the program has loaded another" } else { "there is no such file" };
+            vendor.ignore(&file, format_args!("{why}; using the program's own"));
+        }
+        Some(driver)
+    }
+}
