@@ -1,6 +1,12 @@
 //! The domain that the command looks at. `--domain` reaches this module as `XSCHED_DOMAIN`.
 
+mod create;
+mod folder;
+
+use std::ffi::CString;
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use sched_core::table::{Console, Domain};
@@ -9,10 +15,24 @@ use crate::settings;
 
 pub const VARIABLE: &str = "XSCHED_DOMAIN";
 
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a domain in which the programs of a group's members are scheduled together
+    Create(create::Args),
+}
+
+pub fn run(Command::Create(args): Command) -> anyhow::Result<()> {
+    create::run(args)
+}
+
 pub fn current() -> anyhow::Result<Domain> {
+    Ok(Domain::new(chosen()?.as_deref()))
+}
+
+fn chosen() -> anyhow::Result<Option<PathBuf>> {
     let value = std::env::var_os(VARIABLE).unwrap_or_default();
     let settings = settings::parse(VARIABLE, &value).map_err(|why| anyhow!("{VARIABLE}={value:?}: {why}"))?;
-    Ok(Domain::new(settings.domain.as_deref()))
+    Ok(settings.domain)
 }
 
 /// `None` if no process has been in the domain yet. A process may have only one console at a time.
@@ -28,6 +48,12 @@ pub fn open() -> anyhow::Result<Option<Console>> {
 pub fn create() -> anyhow::Result<Console> {
     let domain = current()?;
     Console::create(&domain).with_context(|| cannot_open(&domain))
+}
+
+pub fn is_writable() -> anyhow::Result<bool> {
+    let table = CString::new(current()?.directory.join(folder::TABLE).into_os_string().into_vec())?;
+    // SAFETY: the path is a C string.
+    Ok(unsafe { libc::eaccess(table.as_ptr(), libc::W_OK) } == 0)
 }
 
 fn cannot_open(domain: &Domain) -> String {

@@ -1,5 +1,6 @@
 //! The `xsched` command. It reads and writes a domain's table, and needs no daemon.
 
+mod container;
 mod doctor;
 mod domain;
 mod grid;
@@ -7,6 +8,7 @@ mod interrupt;
 mod library;
 mod manual;
 mod output;
+mod owner;
 mod policy;
 mod profile;
 mod ps;
@@ -56,6 +58,9 @@ enum Command {
     Focus(steer::Process),
     /// Show or set the rule that decides who runs
     Policy(policy::Args),
+    /// Share devices between users and containers
+    #[command(subcommand)]
+    Domain(domain::Command),
     /// Record who has each device, as a trace for Perfetto
     Trace(trace::Args),
     /// Serve the statistics to Prometheus, at /metrics
@@ -91,6 +96,7 @@ impl Cli {
             Command::Resume(process) => steer::pause(process, false).map(succeed),
             Command::Focus(process) => steer::focus(process).map(succeed),
             Command::Policy(args) => policy::run(args).map(succeed),
+            Command::Domain(command) => domain::run(command).map(succeed),
             Command::Trace(args) => trace::run(args).map(succeed),
             Command::Serve(args) => serve::run(args).map(succeed),
             Command::Completions(args) => manual::completions(args).map(succeed),

@@ -46,7 +46,7 @@ pub fn man() -> anyhow::Result<()> {
     })?;
     page += ".SH COMMANDS\n";
     for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
-        page += &subsection(subcommand)?;
+        page += &subsection("xsched", subcommand)?;
     }
     let settings = ROWS.iter().map(|row| {
         (row.names.join(", "), format!("{} Default: {}.", row.meaning.trim().replace('`', ""), row.default))
@@ -59,12 +59,12 @@ pub fn man() -> anyhow::Result<()> {
     output::print(page)
 }
 
-fn subsection(command: &clap::Command) -> anyhow::Result<String> {
+fn subsection(above: &str, command: &clap::Command) -> anyhow::Result<String> {
     let hide_common = |arg: clap::Arg| {
         let is_hidden = arg.is_hide_set() || arg.is_global_set() || arg.get_id() == "help";
         arg.hide(is_hidden)
     };
-    let name = format!("xsched {}", command.get_name());
+    let name = format!("{above} {}", command.get_name());
     let man = Man::new(command.clone().mut_args(hide_common));
     let sections = rendered(|out| {
         man.render_synopsis_section(out)?;
@@ -72,7 +72,8 @@ fn subsection(command: &clap::Command) -> anyhow::Result<String> {
         man.render_options_section(out)
     })?;
     let demoted = sections.lines().map(|line| if line.starts_with(".SH") { ".PP" } else { line });
-    Ok(format!(".SS \"{name}\"\n{}\n", demoted.collect::<Vec<_>>().join("\n")))
+    let own = format!(".SS \"{name}\"\n{}\n", demoted.collect::<Vec<_>>().join("\n"));
+    [Ok(own)].into_iter().chain(command.get_subcommands().map(|nested| subsection(&name, nested))).collect()
 }
 
 fn rendered(render: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> anyhow::Result<String> {

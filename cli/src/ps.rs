@@ -19,11 +19,11 @@ const LOOK: Duration = Duration::from_millis(100);
 
 const USUAL: &[Stat] = {
     use stats::*;
-    &[PID, DEVICE, PRIORITY, STATE, HELD_BY, LEVEL, COMMANDS, DEVICE_SECONDS, HELD_SECONDS, COMMAND]
+    &[PID, DEVICE, PRIORITY, STATE, HELD_BY, LEVEL, COMMANDS, DEVICE_SECONDS, HELD_SECONDS, WORKLOAD, COMMAND]
 };
 const BESIDE_QUEUES: &[Stat] = {
     use stats::*;
-    &[PID, PROGRAM, DEVICE, PRIORITY, STATE, HELD_BY]
+    &[PID, PROGRAM, WORKLOAD, DEVICE, PRIORITY, STATE, HELD_BY]
 };
 
 #[derive(clap::Args)]
@@ -71,20 +71,21 @@ fn list(console: &Console, with_queues: bool) -> anyhow::Result<Vec<Listed>> {
     Ok(stats::rows(console).into_iter().map(listed).collect())
 }
 
-fn columns(args: &Args) -> Vec<&'static Stat> {
+fn columns(args: &Args, listed: &[Listed]) -> Vec<&'static Stat> {
+    let suits = |stat: &&Stat| stat.suits(listed.iter().map(|it| &it.row));
     let named = |name: &String| stats::ALL.iter().find(|stat| key(stat).matches(name, true));
     match args {
         Args { long: true, .. } => {
             stats::ALL.iter().filter(|stat| stat.key != stats::COMMAND.key).chain([&stats::COMMAND]).collect()
         }
         Args { output, .. } if !output.is_empty() => output.iter().filter_map(named).collect(),
-        Args { queues: true, .. } => BESIDE_QUEUES.iter().collect(),
-        _ => USUAL.iter().collect(),
+        Args { queues: true, .. } => BESIDE_QUEUES.iter().filter(suits).collect(),
+        _ => USUAL.iter().filter(suits).collect(),
     }
 }
 
 fn grid(args: &Args, listed: &[Listed]) -> Grid {
-    let (of_row, of_queue) = (columns(args), if args.queues { queues::ALL } else { &[] });
+    let (of_row, of_queue) = (columns(args, listed), if args.queues { queues::ALL } else { &[] });
     let mut lines = Vec::new();
     for Listed { row, queues } in listed {
         let queues = queues.as_deref().unwrap_or_default();

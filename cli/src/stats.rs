@@ -6,7 +6,7 @@ use sched_core::clock::{Nanos, SECOND};
 use sched_core::table::{Cause, Console, Observed, State};
 use serde::{Serialize, Serializer};
 
-use crate::text;
+use crate::{container, text};
 
 /// One process on one device. Its texts are safe to show.
 #[derive(Clone, Debug)]
@@ -15,6 +15,7 @@ pub struct Row {
     pub program: String,
     pub command: String,
     pub device_name: String,
+    pub workload: Option<String>,
 }
 
 impl Row {
@@ -24,6 +25,7 @@ impl Row {
             program: text::program_name(unit.pid),
             command: text::command_line(unit.pid),
             device_name: text::safe(console.device_name(&unit)),
+            workload: container::name(unit.pid).map(text::safe),
         }
     }
 }
@@ -62,6 +64,13 @@ impl<T> Stat<T> {
     }
 }
 
+impl Stat {
+    /// Whether a table has this column without being asked. Some have it only if it says something.
+    pub fn suits<'a>(&self, mut rows: impl Iterator<Item = &'a Row>) -> bool {
+        ![WORKLOAD.key].contains(&self.key) || rows.any(|row| (self.read)(row) != Null)
+    }
+}
+
 macro_rules! stats {
     (of $of:ty;
      $(#[doc = $meaning:literal] $name:ident: $key:literal, $heading:literal, $metric:expr, $read:expr;)*) => {
@@ -85,6 +94,8 @@ stats! {
     PROGRAM: "program", "PROGRAM", Label, |row| Text(row.program.clone());
     /// Its command line.
     COMMAND: "command", "COMMAND", Omitted, |row| Text(row.command.clone());
+    /// Its XSCHED_NAME, or else its pod, container or Slurm job, where that is known.
+    WORKLOAD: "workload", "WORKLOAD", Label, |row| row.workload.clone().map_or(Null, Text);
     /// The device's id, the same in every process and API. Tables show the first 6 of its 16 digits.
     DEVICE: "device", "DEVICE", Label, |row| Device(row.unit.device);
     /// The driver's name for the device.

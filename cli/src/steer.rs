@@ -7,7 +7,7 @@ use sched_core::policy::Policy;
 use sched_core::table::{Console, Request};
 
 use crate::settings::Hints;
-use crate::{domain, output};
+use crate::{domain, output, owner};
 
 #[derive(clap::Args)]
 pub struct Process {
@@ -49,10 +49,20 @@ pub fn focus(process: Process) -> anyhow::Result<()> {
 impl Process {
     fn console(&self) -> anyhow::Result<Console> {
         let directory = domain::current()?.directory;
-        domain::open()?.with_context(|| {
+        let console = domain::open()?.with_context(|| {
             format!("process {} is not in the domain: nothing has run in {}", self.pid, directory.display())
-        })
+        })?;
+        guard(&console, self.pid)?;
+        Ok(console)
     }
+}
+
+/// Refuses another user's process. What the console would refuse anyway is left to it, which says why.
+pub fn guard(console: &Console, pid: u32) -> anyhow::Result<()> {
+    if domain::is_writable()? && console.units().iter().any(|unit| unit.pid == pid) {
+        owner::may_steer(owner::user(), pid)?;
+    }
+    Ok(())
 }
 
 fn with_advice(error: io::Error) -> anyhow::Error {

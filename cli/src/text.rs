@@ -58,8 +58,8 @@ pub fn program_name(pid: u32) -> String {
     safe(read(pid, "comm").strip_suffix(b"\n").unwrap_or(b"?"))
 }
 
-/// Empty if the process has ended or is hidden.
-fn read(pid: u32, name: &str) -> Vec<u8> {
+/// The start of `/proc/PID/NAME`. Empty if the process has ended or is hidden.
+pub fn read(pid: u32, name: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
     let file = File::open(format!("/proc/{pid}/{name}"));
     file.and_then(|file| file.take(COMMAND_LINE).read_to_end(&mut bytes)).map(|_| bytes).unwrap_or_default()

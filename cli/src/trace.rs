@@ -131,7 +131,7 @@ impl<W: Write> Trace<W> {
         // Processes that have no pid here must not be merged into one.
         let track = Track { pid: if who.unit.pid == 0 { tid } else { who.unit.pid }, tid, is_busy: false };
         let device = who.device_label();
-        for (what, name) in [("process_name", &who.command), ("thread_name", &device)] {
+        for (what, name) in [("process_name", &who.titled(&who.command)), ("thread_name", &device)] {
             self.write(&track, json!({"ph": "M", "name": what, "args": {"name": name}}))?;
         }
         Ok(track)

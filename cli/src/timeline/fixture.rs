@@ -13,7 +13,13 @@ pub fn row(pid: u32, device: u64, priority: i32, command: &str) -> Row {
     let mut unit = Observed::default();
     (unit.id, unit.pid, unit.device, unit.priority) = (pid.into(), pid, device, priority);
     (unit.share, unit.cap, unit.level) = (100, 100, 3);
-    Row { unit, program: command.into(), command: command.into(), device_name: "NVIDIA H200".into() }
+    Row {
+        unit,
+        program: command.into(),
+        command: command.into(),
+        device_name: "NVIDIA H200".into(),
+        workload: None,
+    }
 }
 
 pub struct Script(pub Timeline);

@@ -37,6 +37,11 @@ impl Row {
     pub fn device_label(&self) -> String {
         format!("{} {}", (stats::DEVICE.read)(self), self.device_name).trim_end().into()
     }
+
+    /// `command`, after the workload's name if there is one.
+    pub fn titled(&self, command: &str) -> String {
+        self.workload.as_ref().map_or_else(|| command.into(), |name| format!("[{name}] {command}"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -92,7 +92,7 @@ impl Widths {
 
     fn label(&self, who: &Row, is_selected: bool) -> Span<'static> {
         let path = who.command.split(' ').next().unwrap_or_default();
-        let command = &who.command[path.rfind('/').map_or(0, |slash| slash + 1)..];
+        let command = who.titled(&who.command[path.rfind('/').map_or(0, |slash| slash + 1)..]);
         let label = format!("{} {} {command}", if is_selected { '>' } else { ' ' }, who.unit.pid);
         (pad(&label, self.label - 1) + " ").into()
     }

@@ -73,5 +73,7 @@ pub fn run() -> anyhow::Result<()> {
 }
 
 fn steer(watcher: &mut Watcher, pid: u32, request: &Request) -> anyhow::Result<()> {
-    Ok(watcher.domain.console()?.context("the domain is gone")?.steer(pid, request)?)
+    let console = watcher.domain.console()?.context("the domain is gone")?;
+    crate::steer::guard(console, pid)?;
+    Ok(console.steer(pid, request)?)
 }

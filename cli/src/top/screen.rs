@@ -129,7 +129,7 @@ impl Screen<'_> {
         }
         let left = width.saturating_sub(headings.len() + 2);
         for (line, row) in lines.iter_mut().zip(self.rows) {
-            line.push_span(format!("  {}", text::fit(&row.command, left)));
+            line.push_span(format!("  {}", text::fit(&row.titled(&row.command), left)));
             if Some(row.unit.id) == self.controls.selected {
                 line.spans[0] = ">".into();
                 line.style = Style::new().bold();

@@ -1,0 +1,126 @@
+//! Gives a directory to a group, without harm to one that serves another purpose.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+
+use crate::owner;
+
+pub const TABLE: &str = "xsched.table";
+
+/// A directory as it shall be.
+pub struct Folder<'a> {
+    pub path: &'a Path,
+    pub group: u32,
+    pub mode: u32,
+}
+
+impl Folder<'_> {
+    /// The directory above a domain that is open to all. One that is there already is never changed.
+    pub fn make_gate(&self) -> anyhow::Result<()> {
+        let (folder, is_new) = self.open()?;
+        if is_new {
+            return self.hand_over(&folder);
+        }
+        let found = folder.metadata()?;
+        let (path, lets_in) = (self.path.display(), |bit| found.mode() & bit != 0);
+        ensure!(
+            !self.path.join(TABLE).exists(),
+            "{path} is a domain, made without --containers. Delete it when its programs have ended"
+        );
+        ensure!(
+            found.gid() == self.group && lets_in(libc::S_IXGRP) && !lets_in(libc::S_IXOTH),
+            "{path} would have to let in this group and nobody else. Give a path with one more directory in it"
+        );
+        Ok(())
+    }
+
+    pub fn make_domain(&self) -> anyhow::Result<()> {
+        let (folder, _) = self.open()?;
+        let found = folder.metadata()?;
+        if (found.gid(), found.mode() & 0o7777) != (self.group, self.mode) {
+            let is_shared = found.mode() & 0o022 == 0o020 && found.gid() != self.group;
+            ensure!(!is_shared, "it is shared by the group {} already", found.gid());
+            ensure!(found.mode() & libc::S_ISVTX == 0, "it is for everybody's files. Give a directory in it");
+            let mut names = fs::read_dir(self.path)?.flatten().map(|entry| entry.file_name());
+            if let Some(other) = names.find(|name| name != TABLE) {
+                bail!("it holds {other:?}. Give a new or empty directory");
+            }
+            self.hand_over(&folder)?;
+        }
+        self.share_table().context("cannot share its table")
+    }
+
+    /// The nearest directory above that the group's members cannot pass.
+    pub fn closed_above(&self) -> Option<&Path> {
+        let bit = |group| if group == self.group { libc::S_IXGRP } else { libc::S_IXOTH };
+        let is_closed = |path: &&Path| fs::metadata(path).is_ok_and(|it| it.mode() & bit(it.gid()) == 0);
+        self.path.ancestors().skip(1).find(is_closed)
+    }
+
+    /// Makes it if it is missing, and then says so. It is ours.
+    fn open(&self) -> anyhow::Result<(File, bool)> {
+        let path = self.path.display();
+        let is_new = make_with_parents(self.path, 0o700).map_err(with_advice)?;
+        let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
+        let folder = match OpenOptions::new().read(true).custom_flags(flags).open(self.path) {
+            Err(error) if error.kind() == ErrorKind::NotADirectory => {
+                bail!("{path} is a file or a symbolic link")
+            }
+            opened => opened.map_err(with_advice)?,
+        };
+        // Its owner could let others in, or shut the group out.
+        let uid = folder.metadata()?.uid();
+        ensure!(uid == owner::user(), "{path} belongs to another user (uid {uid})");
+        Ok((folder, is_new))
+    }
+
+    fn hand_over(&self, folder: &File) -> anyhow::Result<()> {
+        fchown(folder, None, Some(self.group)).map_err(with_advice)?;
+        // An inherited access control list would let others in.
+        for list in [c"system.posix_acl_access", c"system.posix_acl_default"] {
+            // SAFETY: the descriptor is open, and the name is a C string. It fails if there is no list.
+            unsafe { libc::fremovexattr(folder.as_raw_fd(), list.as_ptr()) };
+        }
+        Ok(folder.set_permissions(Permissions::from_mode(self.mode))?)
+    }
+
+    /// A table from before the directory was the group's. Members may have put anything in its place.
+    fn share_table(&self) -> io::Result<()> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
+        let Ok(table) = OpenOptions::new().read(true).custom_flags(flags).open(self.path.join(TABLE)) else {
+            return Ok(());
+        };
+        let (found, mode) = (table.metadata()?, self.mode & 0o666);
+        let is_shared = found.mode() & mode == mode && (mode == 0o666 || found.gid() == self.group);
+        if is_shared || !found.is_file() || found.nlink() != 1 {
+            return Ok(());
+        }
+        fchown(&table, None, Some(self.group))?;
+        table.set_permissions(Permissions::from_mode(mode))
+    }
+}
+
+/// Says whether `path` is new. Everybody can pass its new parents, whatever the umask.
+fn make_with_parents(path: &Path, mode: u32) -> io::Result<bool> {
+    if let Some(above) = path.parent().filter(|above| !above.exists())
+        && make_with_parents(above, 0o755)?
+    {
+        fs::set_permissions(above, Permissions::from_mode(0o755))?;
+    }
+    match DirBuilder::new().mode(mode).create(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        made => made.map(|()| true),
+    }
+}
+
+fn with_advice(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::PermissionDenied => anyhow::anyhow!("{error}. Run this as root"),
+        _ => error.into(),
+    }
+}
