@@ -1,0 +1,43 @@
+{{- define "xsched.selector" -}}
+app.kubernetes.io/name: xsched
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "xsched.labels" -}}
+{{ include "xsched.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The API server itself passes over pods without the label, before any expression of ours runs. */}}
+{{- define "xsched.labelledPods" -}}
+namespaceSelector: {{ toJson .Values.namespaceSelector }}
+objectSelector:
+  matchExpressions:
+    - {key: xsched/enabled, operator: Exists}
+resourceRules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+{{- end }}
+
+{{/* The values of the label, as patterns. */}}
+{{- define "xsched.on" }}'(?i)^(true|yes|on|1)$'{{ end }}
+{{- define "xsched.off" }}'(?i)^(false|no|off|0)$'{{ end }}
+
+{{/* The annotations, with the least and the most that the library takes. */}}
+{{- define "xsched.annotations" -}}
+priority: {least: -256, most: 255}
+share: {least: 0, most: 100, percent: true}
+cap: {least: 1, most: 100, percent: true}
+{{- end }}
+
+{{/* Takes the name of a validating policy, and what a failed validation does. */}}
+{{- define "xsched.binding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .name }}
+  labels: {{- include "xsched.labels" .root | nindent 4 }}
+spec:
+  policyName: {{ .name }}
+  validationActions: [{{ .action }}]
+{{- end }}

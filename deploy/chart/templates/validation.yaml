@@ -1,0 +1,63 @@
+{{- /* Refuses a bad label or annotation: in a pod, and in the pod template of what would make such pods. */}}
+{{- $annotations := include "xsched.annotations" . | fromYaml }}
+{{- $metadata := dict
+  "pods" "object.metadata"
+  "templates" "(has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).spec.template.?metadata.orValue({})" }}
+{{- range $what, $of := $metadata }}
+{{- $name := printf "%s-%s" $.Release.Name $what }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "xsched.labels" $ | nindent 4 }}
+spec:
+  {{- if eq $what "pods" }}
+  failurePolicy: Fail
+  matchConstraints: {{- include "xsched.labelledPods" $ | nindent 4 }}
+  {{- else }}
+  # No selector can look into a template, so this sees everybody's, and a fault of ours must not stop them.
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector: {{ toJson $.Values.namespaceSelector }}
+    resourceRules:
+      - apiGroups: [apps, batch]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets, daemonsets, jobs, cronjobs]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: has-a-new-spec
+      expression: oldObject == null || object.spec != oldObject.spec
+  {{- end }}
+  variables:
+    - name: label
+      expression: {{ printf "%s.?labels[?'xsched/enabled'].orValue('false')" $of | quote }}
+    - name: annotations
+      expression: {{ printf "variables.label.matches(%s) ? %s.?annotations.orValue({}) : {}" (include "xsched.on" $) $of | quote }}
+    - name: unknown
+      expression: >-
+        variables.annotations.filter(key, key.matches('(?i)^xsched[./]')
+        && !key.matches('^xsched/({{ keys $annotations | sortAlpha | join "|" }})$'))
+  validations:
+    - expression: variables.label.matches({{ include "xsched.on" $ }}) || variables.label.matches({{ include "xsched.off" $ }})
+      messageExpression: >-
+        'the label xsched/enabled is ' + strings.quote(variables.label) + ': give "true" or "false"'
+    - expression: size(variables.unknown) == 0
+      messageExpression: >-
+        'there is no annotation ' + string(variables.unknown[0])
+        + ': give one of xsched/{{ keys $annotations | sortAlpha | join ", xsched/" }}'
+    {{- range $key, $range := $annotations }}
+    {{- $value := printf "variables.annotations['xsched/%s']" $key }}
+    {{- $advice := printf "give a whole number from %v to %v" $range.least $range.most }}
+    - expression: >-
+        !('xsched/{{ $key }}' in variables.annotations)
+        || ({{ $value }}.trim().matches('^[+-]?[0-9]{1,9}{{ if $range.percent }}( *%)?{{ end }}$')
+        && [int({{ $value }}.find('-?[0-9]+'))].all(number, number >= {{ $range.least }} && number <= {{ $range.most }}))
+      messageExpression: >-
+        'the annotation xsched/{{ $key }} is ' + strings.quote({{ $value }}) + ': {{ $advice }}'
+      # For a value that is too long to show.
+      message: "the annotation xsched/{{ $key }} is invalid: {{ $advice }}"
+    {{- end }}
+---
+{{ include "xsched.binding" (dict "root" $ "name" $name "action" "Deny") }}
+{{- end }}
