@@ -49,6 +49,22 @@ impl DeviceId {
     }
 }
 
+/// XSched's types of device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceKind {
+    Unknown,
+    Cpu,
+    Gpu,
+    Npu,
+}
+
+impl DeviceKind {
+    /// For [`HwQueue::address`].
+    pub fn at(self, [domain, bus, device, function]: [u32; 4]) -> u64 {
+        (self as u64) << 32 | u64::from(domain << 16 | bus << 8 | device << 3 | function)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
     Unsupported,
@@ -109,8 +125,23 @@ pub trait HwQueue: Send + Sync {
     /// The program's handle for it, to show to people.
     fn handle(&self) -> usize;
 
+    /// XSched's `XDevice` for its device: the type, shifted by 32 bits, and the PCI address.
+    fn address(&self) -> u64 {
+        0
+    }
+
+    /// Returns once all that the queue holds has finished. Called on any thread, until the XQueue is closed.
+    fn synchronize(&self) -> Result<(), Error> {
+        self.mark().map(|marker| marker.wait())
+    }
+
+    /// Runs `launch` once, with whatever must be current on a thread that gives the queue a deferred command.
+    fn with_context(&self, launch: &mut dyn FnMut()) {
+        launch();
+    }
+
     /// Marks all that the queue holds. Called on a submitting thread, right after a command that
-    /// brought no marker of its own.
+    /// brought no marker of its own. The worker for deferred commands is one, until the XQueue is closed.
     fn mark(&self) -> Result<Arc<dyn Marker>, Error>;
 
     /// Whether all that the queue holds has finished; `None` if that cannot be asked now. Called
@@ -125,7 +156,7 @@ pub trait HwQueue: Send + Sync {
         Err(Error::Unsupported)
     }
 
-    /// Moves the switch. Called under a lock: it must not enter the driver.
+    /// Moves the switch, which is this queue's alone. Called under a lock: it must not enter the driver.
     fn set_gates(&self, _open: bool) -> Result<(), Error> {
         Err(Error::Unsupported)
     }
@@ -158,5 +189,14 @@ pub trait Marker: Send + Sync {
     /// Asks for a prompt call of `unit.nudge()` when the work ends. After `false`, the marker is polled.
     fn notify(&self, _unit: &'static crate::Unit) -> bool {
         false
+    }
+}
+
+/// The marker of work that has been waited for.
+pub struct Finished;
+
+impl Marker for Finished {
+    fn is_done(&self) -> bool {
+        true
     }
 }

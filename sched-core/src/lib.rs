@@ -22,7 +22,7 @@ pub mod table;
 mod unit;
 
 pub use backend::{Level, Slice};
-pub use queue::{Command, Dependency, Kind, Pass, XQueue};
+pub use queue::{Command, Dependency, Kind, Launcher, Limits, Pass, Ticket, XQueue};
 pub use scheduler::{Scheduler, contain};
-pub use table::{Observed, focus, observe};
+pub use table::{Observed, observe};
 pub use unit::{Exemption, Unit};

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_void};
 use std::io;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::os::unix::fs::MetadataExt;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -185,4 +186,15 @@ pub fn cpu_priority() -> i32 {
         libc::getpriority(libc::PRIO_PROCESS, pid)
     };
     if param.sched_priority > 0 { 100 + param.sched_priority } else { -nice }
+}
+
+/// The launcher in the high half, told apart by its PID namespace, and the process in the low half.
+pub fn job() -> u64 {
+    /// The inode of the first PID namespace.
+    const HOST: u32 = 0xefff_fffc;
+    let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(HOST, |found| found.ino() as u32);
+    // An odd factor keeps namespaces apart.
+    let launcher =
+        std::os::unix::process::parent_id().wrapping_add((namespace ^ HOST).wrapping_mul(0x9e37_79b1));
+    u64::from(launcher) << 32 | u64::from(std::process::id())
 }

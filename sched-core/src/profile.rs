@@ -11,8 +11,8 @@ use std::io::Write as _;
 use std::mem;
 use std::path::Path;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -78,19 +78,7 @@ impl Profile {
     /// Whether `XSCHED_PROFILE` is set. This is all that a launch pays if it is not.
     #[inline]
     pub fn is_wanted() -> bool {
-        static KNOWN: AtomicU8 = AtomicU8::new(0);
-        #[cold]
-        #[inline(never)]
-        fn find_out() -> bool {
-            let settings = Settings::from_env().0;
-            let is_wanted = settings.profile.is_some() && !settings.disable;
-            KNOWN.store(1 + u8::from(is_wanted), Relaxed);
-            is_wanted
-        }
-        match KNOWN.load(Relaxed) {
-            0 => find_out(),
-            known => known == 2,
-        }
+        Settings::is_profiled()
     }
 
     /// This process's profile, from its first kernel until it exits.

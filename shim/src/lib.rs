@@ -6,6 +6,7 @@
 
 #[macro_use]
 mod interpose;
+mod api;
 mod cuda;
 mod nvidia;
 mod opencl;

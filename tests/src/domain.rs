@@ -51,6 +51,15 @@ impl Domain {
         self.path().join("xsched.table")
     }
 
+    /// Makes `pid` the active process.
+    #[track_caller]
+    pub fn focus(&self, pid: u32) {
+        let domain = sched_core::table::Domain::new(Some(&self.path()));
+        sched_core::table::Console::open(&domain)
+            .and_then(|console| console.focus(pid))
+            .expect("it is a member");
+    }
+
     /// `XSCHED_REPORT`.
     pub fn report_file(&self) -> PathBuf {
         self.scratch().join("report.jsonl")

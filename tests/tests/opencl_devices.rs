@@ -30,7 +30,7 @@ fn a_queue_that_waits_for_another_device_lets_its_rival_run_under_every_policy()
         let mut rival = start_echo(&on_two(domain.program(&echo)));
         let mut waiter = on_two(favourite).spawn();
         waiter.expect("queued");
-        sched_core::focus(&domain.path(), waiter.pid()).unwrap();
+        domain.focus(waiter.pid());
 
         let device = domain.unit(rival.pid()).device;
         let only_waits = |unit: &Observed| unit.device == device && unit.waits && !unit.busy;

@@ -141,16 +141,21 @@ fn hold_and_slice(parties: &mut [Party]) {
     // A short slice yields only to a context that takes turns with it in the same hardware.
     let hardware_preempts =
         leaders().count() > 0 && leaders().all(|party| party.status.level == Level::Interrupt);
-    let yields_by_slice =
-        |party: &Party| hardware_preempts && party.rank().is_some() && party.status.is_sliced();
+    // The units of one process share its context, and so cannot yield to each other that way.
+    let yields_by_slice = |party: &Party| {
+        hardware_preempts
+            && party.rank().is_some()
+            && party.status.is_sliced()
+            && !leaders().any(|leader| leader.is_sibling_of(party))
+    };
     // Leaders that run side by side must not wait a long slice for each other.
-    let side_by_side =
-        leaders().filter(|party| matches!(party.verdict, Verdict::Run | Verdict::Lead)).count();
-    let leaders_go_long = side_by_side <= 1 && parties.iter().any(yields_by_slice);
-    let best_rank = best_rank(parties);
+    let mut side_by_side = leaders().filter(|party| matches!(party.verdict, Verdict::Run | Verdict::Lead));
+    let is_one_process =
+        side_by_side.next().is_none_or(|first| side_by_side.all(|it| it.is_sibling_of(first)));
+    let shorts: Vec<_> = parties.iter().map(yields_by_slice).collect();
+    let (leaders_go_long, best_rank) = (is_one_process && shorts.contains(&true), best_rank(parties));
 
-    for party in parties.iter_mut() {
-        let short = yields_by_slice(party);
+    for (party, short) in parties.iter_mut().zip(shorts) {
         party.order.held = party.ready
             && match party.verdict {
                 Verdict::Yield { rank } => Some(rank) < best_rank || (leader_is_ready && !short),
@@ -176,6 +181,10 @@ impl<'a> Party<'a> {
 
     fn is_beside(&self, other: &Self) -> bool {
         self.status.device == other.status.device
+    }
+
+    fn is_sibling_of(&self, other: &Self) -> bool {
+        self.status.hints.is_sibling_of(&other.status.hints)
     }
 
     /// Whether those that yield must do so now.

@@ -1,6 +1,6 @@
 //! The k earliest deadlines run. Units with no deadline get the gaps.
 
-use super::{Hints, Rule, Ruling, Terms, USUAL, UnitView, Verdict};
+use super::{Hints, QueueHint, Rule, Ruling, Terms, USUAL, UnitView, Verdict};
 use crate::clock::{MILLISECOND, NEVER, Nanos};
 
 pub(super) const RULE: Rule = Rule {
@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     about: "Earliest deadline first; those with none get the gaps",
     judge,
     budget,
+    heeds: |hint| matches!(hint, QueueHint::Deadline(_)),
     ..USUAL
 };
 

@@ -1,6 +1,6 @@
 //! Highest priority first over all devices: while a unit is busy, no lower one runs on any device.
 
-use super::{Rule, Ruling, Terms, USUAL, UnitView, Verdict};
+use super::{QueueHint, Rule, Ruling, Terms, USUAL, UnitView, Verdict};
 use crate::clock::Nanos;
 
 pub(super) const RULE: Rule = Rule {
@@ -8,6 +8,7 @@ pub(super) const RULE: Rule = Rule {
     about: "Highest priority first, over all devices",
     judge,
     spans_devices: true,
+    heeds: |hint| matches!(hint, QueueHint::Priority(_)),
     ..USUAL
 };
 

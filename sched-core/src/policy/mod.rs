@@ -5,7 +5,7 @@
 
 mod view;
 
-pub use view::{Hints, Terms, UnitView};
+pub use view::{Hints, QueueHint, Terms, UnitView};
 
 use crate::clock::{NEVER, Nanos};
 
@@ -34,6 +34,8 @@ struct Rule {
     cap: fn(&Hints) -> u8,
     /// How much device time a unit may use without a pause before its work counts as new.
     budget: fn(&Hints) -> Option<Nanos>,
+    /// Whether a queue with this hint is scheduled apart from the others of its process.
+    heeds: fn(QueueHint) -> bool,
 }
 
 /// What a rule need not spell out.
@@ -45,6 +47,7 @@ const USUAL: Rule = Rule {
     weight: |hints| f64::from(hints.share).max(0.1) / 100.0,
     cap: |hints| hints.cap,
     budget: |_| None,
+    heeds: |_| false,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,6 +154,10 @@ impl Policy {
 
     pub fn budget(self, hints: &Hints) -> Option<Nanos> {
         (self.rule().budget)(hints)
+    }
+
+    pub fn heeds(self, hint: QueueHint) -> bool {
+        (self.rule().heeds)(hint)
     }
 }
 

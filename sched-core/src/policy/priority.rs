@@ -1,10 +1,11 @@
 //! Highest priority first, on each device by itself.
 
-use super::{Rule, Ruling, USUAL, Verdict};
+use super::{QueueHint, Rule, Ruling, USUAL, Verdict};
 
 pub(super) const RULE: Rule = Rule {
     names: &["priority", "HPF"],
     about: "Highest priority first, on each device by itself",
     judge: |units, _, _| Ruling::by_rank(units, Verdict::Run, |unit| unit.hints.priority),
+    heeds: |hint| matches!(hint, QueueHint::Priority(_)),
     ..USUAL
 };

@@ -14,6 +14,8 @@ pub struct Hints {
     pub cap: u8,
     pub deadline: Nanos,
     pub laxity: Nanos,
+    /// Its priorities before and after its laxity has run out, if those are not 0 and `priority`.
+    pub lax_priorities: Option<[i16; 2]>,
     /// These three are for the whole domain; see [`Terms`].
     pub policy: Option<Policy>,
     pub timeslice: Nanos,
@@ -35,6 +37,7 @@ impl Default for Hints {
             cap: 100,
             deadline,
             laxity,
+            lax_priorities: None,
             policy,
             timeslice,
             k,
@@ -42,6 +45,39 @@ impl Default for Hints {
             job,
         }
     }
+}
+
+impl Hints {
+    /// Whether both are those of units of one process.
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        (self.job, self.joined_at) == (other.job, other.joined_at)
+    }
+
+    pub(super) fn ranks_by_laxity(&self) -> [i16; 2] {
+        self.lax_priorities.unwrap_or([0, self.priority as i16])
+    }
+
+    /// Those of a process's queue that has a hint of its own.
+    pub fn with(self, hint: QueueHint) -> Self {
+        match hint {
+            QueueHint::Priority(priority) => Self { priority, ..self },
+            QueueHint::Share(share) => Self { share, ..self },
+            QueueHint::Deadline(deadline) => Self { deadline, ..self },
+            QueueHint::Laxity(laxity, priorities) => {
+                Self { laxity, lax_priorities: Some(priorities), ..self }
+            }
+        }
+    }
+}
+
+/// What can be said of one queue. Each policy heeds at most one kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueHint {
+    Priority(i32),
+    Share(u8),
+    Deadline(Nanos),
+    /// With the priorities before and after it has run out.
+    Laxity(Nanos, [i16; 2]),
 }
 
 /// What holds for a whole domain. Each comes from the oldest process that has named it.
@@ -89,6 +125,8 @@ pub struct UnitView {
 impl UnitView {
     /// Takes on the urgency of a unit that waits for this one.
     pub fn inherit(&mut self, waiter: &Self) {
+        let ([lax, critical], lent) = (self.hints.ranks_by_laxity(), waiter.hints.ranks_by_laxity());
+        self.hints.lax_priorities = Some([lax.max(lent[0]), critical.max(lent[1])]);
         self.hints.priority = self.hints.priority.max(waiter.hints.priority);
         self.hints.cpu_priority = self.hints.cpu_priority.max(waiter.hints.cpu_priority);
         self.due = self.due.min(waiter.due);

@@ -27,16 +27,16 @@ impl XQueue {
     /// To be called right before the driver. May wait, unless the queue has one-shot gates.
     #[inline]
     pub fn admit(&self, command: Command) -> Pass<'_> {
+        if self.traits.gating != Gating::OneShot && !self.is_managed() && self.unit().mode.is_alone() {
+            return Pass { queue: self, tracking: Tracking::Loose };
+        }
         self.await_deferred();
         self.admit_now(command)
     }
 
-    #[inline]
     pub(super) fn admit_now(&self, command: Command) -> Pass<'_> {
         if self.traits.gating == Gating::OneShot {
             self.admit_single(command)
-        } else if self.unit.mode.is_alone() {
-            Pass { queue: self, tracking: Tracking::Loose }
         } else {
             self.admit_to_batch(command.kind)
         }
@@ -47,7 +47,10 @@ impl XQueue {
         if !self.has_work() && self.traits.gating != Gating::OneShot {
             self.resolve_dependencies();
         }
-        if self.has_work() { self.unit.activate() } else { self.unit.mode.get() }
+        if self.has_work() {
+            self.unit().activate();
+        }
+        self.mode()
     }
 }
 
@@ -82,18 +85,19 @@ impl Pass<'_> {
             Tracking::Loose => {
                 queue.loose.0.fetch_add(1, SeqCst);
                 // A rival that came during the call may have missed this command.
-                if !queue.unit.mode.is_alone() {
-                    queue.unit.nudge();
+                if !queue.unit().mode.is_alone() {
+                    queue.unit().nudge();
                 }
-                return queue.unit.rouse_watcher();
+                return queue.unit().rouse_watcher();
             }
             Tracking::Batched => queue.finish_batched(),
             Tracking::Single { id, .. } => {
                 queue.finish_single(id, marker.or_else(|| queue.native.mark().ok()))
             }
         }
-        queue.tracked.fetch_add(1, Relaxed);
-        queue.unit.rouse_watcher();
+        let count = if queue.is_launching_here() { &queue.deferred.taken_by_driver } else { &queue.tracked };
+        count.fetch_add(1, Relaxed);
+        queue.unit().rouse_watcher();
     }
 }
 
@@ -104,7 +108,7 @@ impl Drop for Pass<'_> {
             Tracking::None | Tracking::Loose => {}
             Tracking::Batched => {
                 self.queue.with_ledger(|ledger| ledger.callers -= 1);
-                self.queue.unit.nudge();
+                self.queue.unit().nudge();
             }
             Tracking::Single { id, .. } => self.queue.finish_single(id, None),
         }

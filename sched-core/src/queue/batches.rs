@@ -28,11 +28,11 @@ impl XQueue {
         self.with_ledger(|ledger| ledger.callers += 1);
         let pass = Pass { queue: self, tracking: Tracking::Batched };
         let mut mode = self.activate();
-        if kind == Kind::Compute || self.unit.never_runs() {
+        if kind == Kind::Compute || self.unit().never_runs() {
             let mut patience_ends = None;
             while !self.try_to_pass(mode, &mut patience_ends) {
                 mode = self.activate();
-                if mode.off && self.unit.scheduler().is_exiting() {
+                if mode.off && self.unit().scheduler().is_exiting() {
                     std::thread::sleep(TEARDOWN);
                 }
             }
@@ -49,21 +49,21 @@ impl XQueue {
             Level::Interrupt if !mode.held => true,
             // Stopped channels hold neither copies nor host functions.
             Level::Interrupt if mode.stopped => !has_gates || self.put_gate(mode),
-            Level::Interrupt if self.unit.never_runs() => {
-                self.unit.insist();
+            Level::Interrupt if self.unit().never_runs() => {
+                self.unit().insist();
                 false
             }
             Level::Interrupt => {
                 match *patience_ends.get_or_insert_with(|| clock::now() + CALLERS_PATIENCE) {
-                    deadline if clock::now() < deadline => self.unit.mode.await_change(mode, deadline),
-                    _ => self.unit.insist(),
+                    deadline if clock::now() < deadline => self.await_change(mode, deadline),
+                    _ => self.unit().insist(),
                 }
                 false
             }
             _ if mode.held => {
                 // The watcher does not ask about the tail of a queue that has a caller.
                 self.end_batch();
-                self.unit.mode.await_change(mode, NEVER);
+                self.await_change(mode, NEVER);
                 false
             }
             _ => self.await_room(mode),
@@ -87,8 +87,8 @@ impl XQueue {
             }
             Err(Error::Unsupported) if mode.level == Level::Gate => {
                 log::info!("the driver has no gates; falling to level 1");
-                self.unit.demote(Level::Block);
-                self.unit.scheduler().reconcile();
+                self.note_lack_of_gates();
+                self.unit().scheduler().reconcile();
                 return false;
             }
             // The program's own call is about to fail for the same reason, or the channels are stopped.
@@ -101,24 +101,27 @@ impl XQueue {
         let nap_if_full = |ledger: &mut Ledger| {
             let now = clock::now();
             ledger.pace.follow(mode.epoch, mode.held, now);
-            (ledger.running.len() >= ledger.pace.lifted(BATCHES_IN_FLIGHT, now) as usize)
-                .then(|| now + ledger.pace.nap())
+            let is_full = ledger.running.len() >= ledger.pace.lifted(BATCHES_IN_FLIGHT, now) as usize;
+            (is_full || ledger.is_at_threshold(now)).then(|| now + ledger.pace.nap())
         };
         if self.with_ledger(nap_if_full).is_none() {
             return true;
         }
         self.reap();
+        if self.with_ledger(|ledger| ledger.running.is_empty()) {
+            self.end_batch();
+        }
         if let Some(deadline) = self.with_ledger(nap_if_full) {
-            self.unit.mode.await_change(mode, deadline);
+            self.await_change(mode, deadline);
         }
         false
     }
 
     pub(super) fn finish_batched(&self) {
-        let mode = self.unit.mode.get();
+        let mode = self.mode();
         let is_full = self.with_ledger(|ledger| {
             ledger.extend_tail(1, clock::now());
-            let is_full = !self.traits.watchable
+            let is_full = (!self.traits.watchable && ledger.deferred == 0)
                 || ledger.tail >= ledger.pace.batch(mode.level, mode.standing == Standing::Contested);
             ledger.callers -= u32::from(!is_full);
             is_full
@@ -136,18 +139,18 @@ impl XQueue {
             let id = ledger.next_id();
             ledger.run(Entry { id, marker: Some(marker), dependencies, ..Entry::default() });
         });
-        self.unit.nudge();
+        self.unit().nudge();
     }
 
     /// To be called before the native queue is destroyed, or can no longer be asked whether it has drained.
     pub fn mark_tail(&self) {
-        if !self.unit.mode.is_alone() && !self.is_empty() {
+        if self.mode().standing != Standing::Alone && !self.is_empty() {
             self.adopt_loose();
             self.end_batch();
         }
     }
 
-    fn end_batch(&self) {
+    pub(super) fn end_batch(&self) {
         let has_tail = self.with_ledger(|ledger| {
             ledger.callers += u32::from(ledger.tail > 0);
             ledger.tail > 0
@@ -159,13 +162,21 @@ impl XQueue {
 
     /// Puts a marker after the tail, and ends the caller's call.
     fn close_batch(&self) {
-        let (commands, mut start) = self.with_ledger(|ledger| (ledger.take_tail(), ledger.tail_start.take()));
+        let (commands, through, mut start) =
+            self.with_ledger(|ledger| (ledger.take_tail(), ledger.batched, ledger.tail_start.take()));
         let marker = (commands > 0).then(|| self.native.mark().ok()).flatten();
         let backlog = self.with_ledger(|ledger| {
             match marker {
                 Some(_) => {
                     let id = ledger.next_id();
-                    ledger.run(Entry { id, commands, marker, start: start.take(), ..Entry::default() });
+                    ledger.run(Entry {
+                        id,
+                        commands,
+                        through,
+                        marker,
+                        start: start.take(),
+                        ..Entry::default()
+                    });
                 }
                 None => ledger.tail = ledger.tail.saturating_add(commands),
             }

@@ -1,80 +1,249 @@
 //! Deferred commands: they wait in their queue until a worker admits them like inline ones.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use super::admit::Tracking;
 use super::{Command, Pass, XQueue};
+use crate::clock::{self, NEVER, Nanos};
 use crate::process::{self, Inside};
 use crate::sync::lock;
 
 /// How long a worker with nothing to do waits before it ends.
 const WORKER_LINGER: Duration = Duration::from_secs(1);
 
-type Launch = Box<dyn FnOnce(Pass) + Send>;
+static ANY: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static WORKS_FOR: Cell<*const XQueue> = const { Cell::new(std::ptr::null()) });
+
+type Launch = Box<dyn FnOnce(Launcher) + Send>;
+
+/// Follows one deferred command.
+#[derive(Clone, Default)]
+pub struct Ticket(pub(super) Arc<OnceLock<Place>>);
+
+/// Where a command is on record, once it has left the line.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Dropped,
+    /// The id of its entry.
+    Single(u64),
+    /// How many commands had been batched with it.
+    Batch(u64),
+}
+
+/// The worker's leave to admit one command.
+pub struct Launcher<'a> {
+    queue: &'a XQueue,
+    single: &'a Cell<Option<u64>>,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn admit(self, command: Command) -> Pass<'a> {
+        let pass = self.queue.admit_now(command);
+        if let Tracking::Single { id, .. } = pass.tracking {
+            self.single.set(Some(id));
+        }
+        pass
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Deferred {
     line: Mutex<Line>,
     changed: Condvar,
-    /// How many have been deferred, and how many launched. Both change under the lock.
+    /// How many have been deferred, and how many have left the line. Both change under the lock.
     deferred: AtomicU64,
     launched: AtomicU64,
+    pub taken_by_driver: AtomicU64,
 }
 
 #[derive(Default)]
 struct Line {
-    commands: VecDeque<(Command, Launch)>,
+    /// A command that has been dropped keeps its place.
+    commands: VecDeque<Option<(Launch, Ticket)>>,
     has_worker: bool,
+    waiters: u32,
 }
 
 impl XQueue {
+    /// Whether this process has ever deferred a command.
+    #[inline]
+    pub fn any_deferred() -> bool {
+        ANY.load(Relaxed)
+    }
+
+    /// How many commands the queue has taken, whatever has become of them.
+    pub fn taken(&self) -> u64 {
+        self.inline_commands() + self.deferred.deferred.load(Acquire)
+    }
+
+    /// Whether the driver has yet to get a deferred command.
+    #[inline]
+    pub fn has_deferred(&self) -> bool {
+        self.deferred.launched.load(Acquire) < self.deferred.deferred.load(Acquire)
+    }
+
+    /// Whether this thread is in one of this queue's deferred commands, and so must not wait for them.
+    pub fn is_launching_here(&self) -> bool {
+        std::ptr::eq(WORKS_FOR.get(), self)
+    }
+
     /// Queues a command without waiting. `launch` is later called on a worker thread, in order, to give
     /// it to the driver; what it submits through a hook is part of this one command.
-    pub fn defer(
-        self: &Arc<Self>,
-        command: Command,
-        launch: impl FnOnce(Pass) + Send + 'static,
-    ) -> io::Result<()> {
-        let mut line = lock(&self.deferred.line);
-        if !line.has_worker {
+    pub fn defer(self: &Arc<Self>, launch: impl FnOnce(Launcher) + Send + 'static) -> io::Result<Ticket> {
+        let (mut line, ticket) = (lock(&self.deferred.line), Ticket::default());
+        if self.is_closed() {
+            return Err(io::ErrorKind::NotFound.into());
+        } else if !line.has_worker {
             let queue = self.clone();
             process::spawn(c"xsched-worker", move || queue.work())?;
             line.has_worker = true;
         }
-        line.commands.push_back((command, Box::new(launch)));
+        ANY.store(true, Relaxed);
+        line.commands.push_back(Some((Box::new(launch), ticket.clone())));
+        self.with_ledger(|ledger| ledger.deferred += 1);
         self.deferred.deferred.fetch_add(1, Release);
         self.deferred.changed.notify_all();
-        Ok(())
+        drop(line);
+        self.activate();
+        Ok(ticket)
+    }
+
+    /// Drops the deferred commands that the worker has not come to.
+    pub fn drop_deferred(&self) {
+        let dropped: Vec<_> =
+            lock(&self.deferred.line).commands.iter_mut().filter_map(Option::take).collect();
+        for (launch, ticket) in dropped {
+            drop(launch);
+            self.with_ledger(|ledger| ledger.deferred -= 1);
+            let _ = ticket.0.set(Place::Dropped);
+        }
+        drop(lock(&self.deferred.line));
+        self.deferred.changed.notify_all();
+        self.unit().nudge();
+    }
+
+    /// Runs `close` at a moment when no command is being deferred.
+    pub(super) fn refuse_deferred(&self, close: impl FnOnce()) {
+        let _line = lock(&self.deferred.line);
+        close();
     }
 
     /// Returns once the driver has every command that was deferred before this call.
     #[inline]
     pub fn await_deferred(&self) {
-        let Deferred { line, changed, deferred, launched } = &self.deferred;
-        let wanted = deferred.load(Acquire);
-        if launched.load(Acquire) < wanted {
-            drop(changed.wait_while(lock(line), |_| launched.load(Acquire) < wanted));
+        if self.has_deferred() {
+            self.await_deferred_until(NEVER);
         }
+    }
+
+    /// The same, but gives up at `deadline`, and then returns `false`.
+    pub fn await_deferred_until(&self, deadline: Nanos) -> bool {
+        let wanted = self.deferred.deferred.load(Acquire);
+        self.await_worker(deadline, || self.deferred.launched.load(Acquire) >= wanted)
+    }
+
+    pub(super) fn await_worker(&self, deadline: Nanos, is_over: impl Fn() -> bool) -> bool {
+        if self.is_launching_here() {
+            return true;
+        }
+        let mut line = lock(&self.deferred.line);
+        line.waiters += 1;
+        self.deferred.changed.notify_all();
+        let patience = Duration::from_nanos(deadline.saturating_sub(clock::now()));
+        self.sleep_while(line, patience, |_| !is_over()).waiters -= 1;
+        is_over()
+    }
+
+    fn sleep_while<'a>(
+        &self,
+        line: MutexGuard<'a, Line>,
+        at_most: Duration,
+        goes_on: impl FnMut(&mut Line) -> bool,
+    ) -> MutexGuard<'a, Line> {
+        self.deferred
+            .changed
+            .wait_timeout_while(line, at_most, goes_on)
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
     }
 
     fn work(&self) {
         let _inside = Inside::enter();
-        let Deferred { line, changed, launched, .. } = &self.deferred;
+        WORKS_FOR.set(self);
+        let (Deferred { line, changed, launched, .. }, scheduler) = (&self.deferred, self.unit().scheduler());
         let mut guard = lock(line);
         loop {
-            let waited = changed.wait_timeout_while(guard, WORKER_LINGER, |line| line.commands.is_empty());
-            guard = waited.unwrap_or_else(PoisonError::into_inner).0;
-            let Some((command, launch)) = guard.commands.pop_front() else { break };
+            guard = self.sleep_while(guard, WORKER_LINGER, |line| line.commands.is_empty());
+            // The driver is being torn down by then, so it gets only what the program still waits for.
+            guard =
+                self.sleep_while(guard, Duration::MAX, |line| scheduler.is_exiting() && line.waiters == 0);
+            let Some(is_wanted) = guard.commands.front().map(Option::is_some) else { break };
+            if is_wanted {
+                drop(guard);
+                let has_room = scheduler.contain(|| self.await_room_to_launch()).unwrap_or(true);
+                guard = lock(line);
+                if !has_room {
+                    continue;
+                }
+            }
+            let next = guard.commands.pop_front().flatten();
             drop(guard);
-            self.unit.scheduler().contain(|| launch(self.admit_now(command)));
+            if let Some((launch, ticket)) = next {
+                let _ = ticket.0.set(scheduler.contain(|| self.launch(launch)).unwrap_or(Place::Dropped));
+            }
             guard = lock(line);
             launched.fetch_add(1, Release);
             changed.notify_all();
         }
         guard.has_worker = false;
+    }
+
+    /// Says whether the next command may go to the driver, or else waits a while. Until then it can be dropped.
+    fn await_room_to_launch(&self) -> bool {
+        let mode = self.activate();
+        let is_full = || {
+            self.with_ledger(|ledger| {
+                let now = clock::now();
+                ledger.pace.follow(mode.epoch, mode.held, now);
+                !ledger.waiting.is_empty() || ledger.is_at_threshold(now)
+            })
+        };
+        let must_wait = || !mode.off && (mode.held || self.unit().never_runs() || is_full());
+        if !must_wait() {
+            return true;
+        }
+        self.end_batch();
+        self.advance();
+        if must_wait() {
+            self.nap(mode, mode.held);
+        }
+        false
+    }
+
+    fn launch(&self, launch: Launch) -> Place {
+        // It stays on record, so that the queue does not look idle in between.
+        self.with_ledger(|ledger| (ledger.deferred, ledger.launching) = (ledger.deferred - 1, true));
+        let (single, mut launch) = (Cell::new(None), Some(launch));
+        let mut run =
+            || launch.take().into_iter().for_each(|launch| launch(Launcher { queue: self, single: &single }));
+        self.native.with_context(&mut run);
+        // If the context could not be made current, the command is to say so.
+        run();
+        // A command that failed has not closed the batch before it.
+        if !self.traits.watchable && self.with_ledger(|ledger| ledger.deferred == 0) {
+            self.end_batch();
+        }
+        let batched = self.with_ledger(|ledger| {
+            ledger.launching = false;
+            ledger.batched
+        });
+        single.get().map_or(Place::Batch(batched), Place::Single)
     }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::pace::Pace;
-use super::{Dependency, Kind};
+use super::{Dependency, Kind, Limits};
 use crate::backend::{Gate, Marker};
 use crate::clock::Nanos;
 
@@ -18,6 +18,8 @@ use crate::clock::Nanos;
 pub(super) struct Entry {
     pub id: u64,
     pub commands: u32,
+    /// For a batch: [`Ledger::batched`] when it was closed.
+    pub through: u64,
     /// `None` while the call that submits it is under way.
     pub marker: Option<Arc<dyn Marker>>,
     pub gate: Option<Arc<dyn Gate>>,
@@ -54,6 +56,7 @@ impl Parked {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Ledger {
     in_order: bool,
     pub parked: VecDeque<Parked>,
@@ -69,6 +72,13 @@ pub(super) struct Ledger {
     pub tail_start: Option<Arc<dyn Marker>>,
     /// Calls under way that have no entry.
     pub callers: u32,
+    /// Deferred commands that the worker has not come to.
+    pub deferred: u32,
+    /// Whether the worker is at one now.
+    pub launching: bool,
+    /// How many commands have been put in the tail, and how many of those are known to have ended.
+    pub batched: u64,
+    pub batched_ended: u64,
     /// The entries whose calls are under way.
     pub submitting: Vec<u64>,
     /// Grows with every command, and names entries.
@@ -77,33 +87,27 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(in_order: bool) -> Self {
-        let (parked, waiting, running, submitting) = Default::default();
-        let (in_flight, tail, tail_at, tail_gated_in, callers, sequence) = Default::default();
-        let pace = Pace::new();
-        Self {
-            in_order,
-            parked,
-            waiting,
-            running,
-            in_flight,
-            tail,
-            tail_at,
-            tail_gated_in,
-            tail_start: None,
-            callers,
-            submitting,
-            sequence,
-            pace,
-        }
+    pub fn new(in_order: bool, limits: Option<Limits>) -> Self {
+        let mut ledger = Self { in_order, ..Self::default() };
+        ledger.pace.limits = limits;
+        ledger
     }
 
     pub fn has_work(&self) -> bool {
-        (self.callers > 0 || !self.waiting.is_empty() || self.is_on_device()) && self.blocker().is_none()
+        let can_launch = self.callers > 0 || (self.has_deferred() && self.parked.is_empty());
+        (can_launch || !self.waiting.is_empty() || self.is_on_device()) && self.blocker().is_none()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.callers == 0 && self.parked.is_empty() && self.waiting.is_empty() && !self.is_on_device()
+        self.callers == 0
+            && !self.has_deferred()
+            && self.parked.is_empty()
+            && self.waiting.is_empty()
+            && !self.is_on_device()
+    }
+
+    fn has_deferred(&self) -> bool {
+        self.deferred > 0 || self.launching
     }
 
     /// The next entry, if it waits for other units and nothing else here can run meanwhile.
@@ -133,6 +137,7 @@ impl Ledger {
         }
         self.tail = self.tail.saturating_add(commands);
         self.tail_at = now;
+        self.batched += u64::from(commands);
         self.sequence += 1;
     }
 
@@ -144,6 +149,22 @@ impl Ledger {
     pub fn run(&mut self, entry: Entry) {
         self.in_flight = self.in_flight.saturating_add(entry.commands);
         self.running.push_back(entry);
+    }
+
+    /// As [`Self::run`], for a command that only now gets to the device.
+    pub fn start(&mut self, entry: Entry, now: Nanos) {
+        if !self.is_on_device() {
+            self.pace.start(now);
+        }
+        self.run(entry);
+    }
+
+    /// Whether as many commands are on the device as the user allows.
+    pub fn is_at_threshold(&self, now: Nanos) -> bool {
+        let is_reached = |limits: Limits| {
+            self.in_flight.saturating_add(self.tail) >= self.pace.lifted(limits.threshold, now)
+        };
+        self.pace.limits.is_some_and(is_reached)
     }
 
     /// Commands that have run for a second without end give up their room: they may spin until a later one runs.
@@ -165,10 +186,7 @@ impl Ledger {
         while self.waiting.front().is_some_and(|entry| self.has_room(entry, window)) {
             let Some(mut entry) = self.waiting.pop_front() else { break };
             gates.extend(entry.gate.take());
-            if !self.is_on_device() {
-                self.pace.start(now);
-            }
-            self.run(entry);
+            self.start(entry, now);
         }
         gates
     }
@@ -189,10 +207,10 @@ impl Ledger {
 
     pub fn remove(&mut self, id: u64) -> Option<Entry> {
         if let Some(index) = self.running.iter().position(|entry| entry.id == id) {
-            return self
-                .running
-                .remove(index)
-                .inspect(|entry| self.in_flight = self.in_flight.saturating_sub(entry.commands));
+            return self.running.remove(index).inspect(|entry| {
+                self.in_flight = self.in_flight.saturating_sub(entry.commands);
+                self.batched_ended = self.batched_ended.max(entry.through);
+            });
         }
         match self.waiting.iter().rposition(|entry| entry.id == id) {
             Some(index) => self.waiting.remove(index),

@@ -5,6 +5,7 @@
 
 mod admit;
 mod batches;
+mod control;
 mod deferred;
 mod ledger;
 mod pace;
@@ -12,13 +13,18 @@ mod singles;
 #[cfg(test)]
 mod tests;
 mod track;
+mod waits;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 pub use admit::Pass;
+use control::Control;
+pub use control::Limits;
+pub(crate) use control::Role;
 use deferred::Deferred;
+pub use deferred::{Launcher, Ticket};
 use ledger::Ledger;
 pub(crate) use track::Outlook;
 
@@ -74,7 +80,9 @@ impl From<Kind> for Command {
 }
 
 pub struct XQueue {
-    unit: &'static Unit,
+    /// Always a `&'static Unit`.
+    unit: AtomicPtr<Unit>,
+    control: Control,
     native: Arc<dyn HwQueue>,
     traits: Traits,
     ledger: Mutex<Ledger>,
@@ -100,21 +108,42 @@ impl XQueue {
     pub(crate) fn new(unit: &'static Unit, native: Arc<dyn HwQueue>) -> Self {
         let traits = native.traits();
         let (summary, loose, adopted, tracked, deferred) = Default::default();
-        let ledger = Mutex::new(Ledger::new(traits.lanes.is_none()));
-        Self { unit, native, traits, ledger, summary, loose, adopted, tracked, deferred }
+        let (control, settings) = (Control::new(unit), unit.scheduler().settings());
+        let ledger = Mutex::new(Ledger::new(traits.lanes.is_none(), settings.limits()));
+        let unit = AtomicPtr::new(std::ptr::from_ref(unit).cast_mut());
+        Self { unit, control, native, traits, ledger, summary, loose, adopted, tracked, deferred }
     }
 
+    /// It changes when the queue is suspended or given hints, but its device stays the same.
+    #[inline]
     pub fn unit(&self) -> &'static Unit {
-        self.unit
+        // SAFETY: only references to units are stored there, and units are never freed.
+        unsafe { &*self.unit.load(SeqCst) }
+    }
+
+    pub(crate) fn move_to(&self, unit: &'static Unit) {
+        self.unit.store(std::ptr::from_ref(unit).cast_mut(), SeqCst);
+    }
+
+    pub fn native(&self) -> &dyn HwQueue {
+        &*self.native
+    }
+
+    pub(crate) fn is_on_device(&self) -> bool {
+        self.has_loose() || lock(&self.ledger).is_on_device()
     }
 
     /// Whether its unit has a rival, so that dependencies are worth finding out.
     pub fn has_rival(&self) -> bool {
-        !self.unit.mode.is_alone()
+        !self.unit().mode.is_alone()
     }
 
     /// How many commands the driver has taken through this queue.
     pub fn commands(&self) -> u64 {
+        self.inline_commands() + self.deferred.taken_by_driver.load(Relaxed)
+    }
+
+    fn inline_commands(&self) -> u64 {
         self.loose.0.load(Relaxed) + self.tracked.load(Relaxed)
     }
 
@@ -132,7 +161,7 @@ impl XQueue {
 
         let waits_for = match () {
             _ if ledger.blocker().is_some() => Wait::OtherUnit,
-            _ if ledger.has_work() && self.unit.mode.get().held => Wait::Scheduler,
+            _ if ledger.has_work() && self.mode().held => Wait::Scheduler,
             _ if ledger.has_work() || self.has_loose() => Wait::Device,
             _ if !ledger.parked.is_empty() => Wait::Program,
             _ => Wait::Nothing,
@@ -141,7 +170,7 @@ impl XQueue {
         let pending = ledger
             .entries()
             .map(|entry| entry.commands)
-            .chain([ledger.tail, ledger.callers, loose])
+            .chain([ledger.tail, ledger.callers, ledger.deferred, loose])
             .fold(0, u32::saturating_add);
         QueueState { handle: self.native.handle() as u64, pending, waits_for }
     }

@@ -1,5 +1,6 @@
 //! How long a queue's commands take, so that batches and windows can be sized by time.
 
+use super::Limits;
 use crate::backend::Level;
 use crate::clock::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
@@ -19,13 +20,17 @@ pub(super) struct Pace {
     stalled: Nanos,
     epoch: u16,
     held: bool,
+    /// The user's bounds on batches and windows.
+    pub limits: Option<Limits>,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { per_command: LONG_COMMAND, since: 0, stalled: 0, epoch: 0, held: false, limits: None }
+    }
 }
 
 impl Pace {
-    pub fn new() -> Self {
-        Self { per_command: LONG_COMMAND, since: 0, stalled: 0, epoch: 0, held: false }
-    }
-
     /// The queue has work after having none.
     pub fn start(&mut self, now: Nanos) {
         (self.since, self.stalled) = (now, 0);
@@ -54,21 +59,23 @@ impl Pace {
     }
 
     pub fn batch(&self, level: Level, contested: bool) -> u32 {
-        if contested && level < Level::Interrupt {
+        let by_time = if contested && level < Level::Interrupt {
             self.commands_in(BATCH, 1, 16)
         } else {
             self.commands_in(LONG_BATCH, 1, 32)
-        }
+        };
+        self.limits.map_or(by_time, |limits| by_time.min(limits.batch_size))
     }
 
     /// How many commands may be past their one-shot gates.
     pub fn window(&self, contested: bool) -> u32 {
         let least = if self.per_command >= LONG_COMMAND { 1 } else { 2 };
-        if contested {
+        let by_time = if contested {
             self.commands_in(2 * BATCH, least, 16)
         } else {
             self.commands_in(2 * LONG_BATCH, 2 * least, 64)
-        }
+        };
+        self.limits.map_or(by_time, |limits| by_time.min(limits.threshold))
     }
 
     /// Doubles `window` for each second in which nothing finished: a kernel may be spinning until a later one runs.
@@ -88,7 +95,7 @@ mod tests {
 
     #[test]
     fn batches_grow_by_steps_and_shrink_at_once() {
-        let (mut pace, mut now) = (Pace::new(), 0);
+        let (mut pace, mut now) = (Pace::default(), 0);
         let mut after = |span| {
             now += span;
             pace.observe(1, now);
@@ -100,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_stalled_window_doubles_each_second_that_it_is_not_held() {
-        let mut pace = Pace::new();
+        let mut pace = Pace::default();
         assert_eq!([0, 1, 3].map(|seconds| pace.lifted(2, seconds * SECOND)), [2, 4, 16]);
         pace.follow(1, true, 3 * SECOND);
         pace.follow(2, false, 9 * SECOND);

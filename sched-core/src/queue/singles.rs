@@ -15,9 +15,9 @@ impl XQueue {
     /// Lets the queue's commands through while the result lives, held or not. `None` if it uses no gates,
     /// or if waiting for it could take for ever.
     pub fn let_drain(&self) -> Option<Exemption> {
-        let mode = self.unit.mode.get();
-        let can_drain = !self.unit.never_runs() && self.with_ledger(|ledger| ledger.parked.is_empty());
-        (can_drain && !mode.off && !self.hardware_holds(mode)).then(|| self.unit.exempt())
+        let mode = self.mode();
+        let can_drain = !self.unit().never_runs() && self.with_ledger(|ledger| ledger.parked.is_empty());
+        (can_drain && !mode.off && !self.hardware_holds(mode)).then(|| self.unit().exempt_alone())
     }
 
     /// Markers that are all done only when the commands taken so far have ended.
@@ -32,24 +32,24 @@ impl XQueue {
         self.with_ledger(|ledger| ledger.callers += 1);
         let mut pass = Pass { queue: self, tracking: Tracking::Batched };
         if self.activate().off {
-            self.unit.scheduler().before_wait();
+            self.unit().scheduler().before_wait();
             drop(pass);
             return Pass { queue: self, tracking: Tracking::None };
         }
 
         let (mode, is_first_to_wait);
         (pass.tracking, mode, is_first_to_wait) = self.with_ledger(|ledger| {
-            let (mode, none_waited) = (self.unit.mode.get(), ledger.waiting.is_empty());
+            let (mode, none_waited) = (self.mode(), ledger.waiting.is_empty());
             let tracking = self.enter(ledger, command, mode);
             ledger.callers -= 1;
             (tracking, mode, none_waited && !ledger.waiting.is_empty())
         });
         if mode.level == Level::Interrupt && mode.held && !mode.stopped {
-            self.unit.insist();
+            self.unit().insist();
         }
         // The call may block. What it waits for may also have come about since the back end looked.
         if pass.latch().is_some() || !self.has_work() || (is_first_to_wait && !mode.held) {
-            self.unit.nudge();
+            self.unit().nudge();
         }
         pass
     }
@@ -86,10 +86,7 @@ impl XQueue {
         if let Some(latch) = latch.clone() {
             ledger.parked.push_back(Parked { entry, kind, after, latch });
         } else if runs {
-            if !ledger.is_on_device() {
-                ledger.pace.start(now);
-            }
-            ledger.run(entry);
+            ledger.start(entry, now);
         } else {
             ledger.waiting.push_back(entry);
         }
@@ -108,8 +105,8 @@ impl XQueue {
         });
         if let Some(entry) = removed {
             entry.gate.iter().for_each(|gate| gate.open());
-            self.unit.nudge();
-        } else if self.unit.mode.get().off {
+            self.unit().nudge();
+        } else if self.mode().off {
             self.open_all_gates();
         }
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::{Command, Kind, Pass, XQueue};
+use super::{Command, Kind, Launcher, Pass, XQueue};
 use crate::backend::{DeviceId, Error, Gate, Gating, HwQueue, Marker, Traits};
 use crate::plan::Standing;
 use crate::settings::{NEVER_RUNS, Settings};
@@ -111,9 +111,9 @@ impl Rig {
     }
 
     fn change(&self, change: impl FnOnce(&mut Mode)) {
-        let mut mode = self.queue.unit.mode.get();
+        let mut mode = self.queue.unit().mode.get();
         change(&mut mode);
-        self.queue.unit.mode.set(mode);
+        self.queue.unit().mode.set(mode);
     }
 
     fn hold(&self, held: bool) {
@@ -135,11 +135,13 @@ impl Rig {
 
     fn defer(&self, name: char, first: impl FnOnce() + Send + 'static) {
         let rig = self.clone();
-        let launch = move |pass: Pass| {
+        let launch = move |launcher: Launcher| {
+            let pass = launcher.admit(Command::default());
             first();
             rig.launch(name, pass);
         };
-        self.queue.defer(Command::default(), launch).unwrap();
+        self.queue.manage(None);
+        self.queue.defer(launch).unwrap();
     }
 
     fn is_closed(&self, gate: Option<usize>) -> bool {
@@ -348,7 +350,7 @@ fn out_of_order_only_what_follows_a_parked_command_is_parked() {
 #[test]
 fn a_blocking_call_that_is_parked_wakes_the_watcher() {
     let (rig, event) = (Rig::new(Gating::OneShot, None), Arc::<Flag>::default());
-    let unit = rig.queue.unit;
+    let unit = rig.queue.unit();
     thread::spawn(|| unit.watch());
     wait_until("the unit rests", || !unit.mode.get().busy);
     linger();

@@ -46,10 +46,10 @@ impl XQueue {
         self.look_at_tail();
         // What has just been unparked may only pass once the unit's orders are those of a busy one.
         if unparked {
-            self.unit.activate();
+            self.unit().activate();
         }
         let (gates, outlook) = self.with_ledger(|ledger| {
-            let (mode, now) = (self.unit.mode.get(), clock::now());
+            let (mode, now) = (self.mode(), clock::now());
             let window = self.window(ledger, mode, now).filter(|_| mode.busy);
             let gates = window.map(|window| ledger.release(window, now)).unwrap_or_default();
             let (has_waiting, has_parked) = (!ledger.waiting.is_empty(), !ledger.parked.is_empty());
@@ -58,16 +58,16 @@ impl XQueue {
         });
         gates.iter().for_each(|gate| gate.open());
         // A busy unit with no rival is known to be on the device already.
-        let is_news = adopted && !(self.unit.mode.is_alone() && self.unit.mode.get().busy);
-        if outlook.has_work && (is_news || (unparked && self.hardware_holds(self.unit.mode.get()))) {
-            self.unit.insist();
+        let is_news = adopted && !(self.unit().mode.is_alone() && self.mode().busy);
+        if outlook.has_work && (is_news || (unparked && self.hardware_holds(self.mode()))) {
+            self.unit().insist();
         }
         outlook
     }
 
     /// Whether holds need no one-shot gates. Stopped channels do not hold copies, as "never" must.
     pub(super) fn hardware_holds(&self, mode: Mode) -> bool {
-        mode.level == Level::Interrupt && !self.unit.never_runs()
+        mode.level == Level::Interrupt && !self.unit().never_runs()
     }
 
     /// How many commands may be past their one-shot gates; `None` during a hold.
@@ -115,7 +115,7 @@ impl XQueue {
         }
         if any {
             // Commands in other queues may be parked behind these.
-            self.unit.scheduler().units().for_each(crate::Unit::nudge);
+            self.unit().scheduler().units().for_each(crate::Unit::nudge);
         }
         any
     }
@@ -133,7 +133,7 @@ impl XQueue {
             if is_blocked {
                 break;
             } else if self.has_work() {
-                self.unit.insist();
+                self.unit().insist();
             }
         }
     }
@@ -168,7 +168,7 @@ impl XQueue {
             }
         }
         if let Some(commands) = finished {
-            self.unit.note_progress();
+            self.unit().note_progress();
             self.with_ledger(|ledger| ledger.pace.observe(commands, clock::now()));
         }
     }
@@ -181,12 +181,13 @@ impl XQueue {
         else {
             return;
         };
-        let presumed = || !self.unit.mode.get().held && clock::now() > tail_at + BLIND_TAIL;
+        let presumed = || !self.mode().held && clock::now() > tail_at + BLIND_TAIL;
         if self.native.drained().unwrap_or_else(presumed) {
-            self.unit.note_progress();
+            self.unit().note_progress();
             self.with_ledger(|ledger| {
                 if ledger.sequence == sequence && ledger.callers == 0 {
                     let commands = ledger.take_tail();
+                    ledger.batched_ended = ledger.batched;
                     ledger.pace.observe(commands, clock::now());
                 }
             });
@@ -196,16 +197,16 @@ impl XQueue {
     /// Asks the driver for a call when the watcher next has something to do here: when half of the window
     /// is free, or else when the queue is empty. Returns whether that call will come.
     pub(crate) fn ask_for_notice(&self) -> bool {
-        let mode = self.unit.mode.get();
+        let mode = self.mode();
         let chosen = self.with_ledger(|ledger| {
             let last = ledger.running.len().checked_sub(1).filter(|_| ledger.tail == 0)?;
-            let is_needed = !ledger.waiting.is_empty() || mode.standing != Standing::Alone;
+            let is_needed = !ledger.waiting.is_empty() || self.has_rival();
             let entry = &ledger.running[if ledger.waiting.is_empty() || mode.held { last } else { last / 2 }];
             Some((entry.id, entry.marker.clone().filter(|_| is_needed)?, entry.notifies))
         });
         let Some((id, marker, notifies)) = chosen else { return false };
         notifies
-            || (marker.notify(self.unit) && {
+            || (marker.notify(self.unit()) && {
                 self.with_ledger(|ledger| {
                     ledger.running.iter_mut().rfind(|entry| entry.id == id).map(|entry| entry.notifies = true)
                 });

@@ -4,6 +4,7 @@
 
 use super::Scheduler;
 use super::decision::Decision;
+use super::seat::Seat;
 use crate::clock::{self, MILLISECOND, Nanos};
 use crate::sync::lock;
 
@@ -22,7 +23,7 @@ impl Scheduler {
             }
             decision.agent_wakes_at = 0;
 
-            let is_lost = decision.seats.iter().any(|seat| seat.is_lost);
+            let is_lost = decision.is_lost();
             if is_lost || clock::now() >= chores_at {
                 chores_at = clock::now() + CHORE_PERIOD;
                 decision.steering.hints.cpu_priority = crate::process::cpu_priority();
@@ -36,18 +37,20 @@ impl Scheduler {
             decision.reconcile();
 
             let now = clock::now();
-            if let Some(index) = decision.seats.iter().position(|seat| seat.strangers.wants_sample(now)) {
+            if let Some(index) = decision.devices.iter().position(|device| device.strangers.wants_sample(now))
+            {
                 // The control takes a third of a millisecond, for which no launch should wait.
-                let interrupter = decision.seats[index].unit.interrupter.as_deref();
+                let interrupter = decision.devices[index].home().hardware.interrupter.as_deref();
                 drop(decision);
                 let total = interrupter.map_or(Err(crate::backend::Error::Unsupported), |it| it.switches());
-                lock(&self.decision).seats[index].strangers.take_sample(total, now);
+                lock(&self.decision).devices[index].strangers.take_sample(total, now);
                 continue;
             }
 
             decision.agent_wakes_at = decision.due;
-            let (table, slot, deadline) = (decision.table.clone(), decision.seats[0].slot, decision.due);
-            let is_lost = decision.seats.iter().any(|seat| seat.is_lost);
+            let (table, slot, deadline) =
+                (decision.table.clone(), decision.devices[0].seats[0].slot, decision.due);
+            let is_lost = decision.is_lost();
             drop(decision);
             match table.as_ref().and_then(|table| table.slot(slot)) {
                 // Something keeps writing over the table: do not spin against it.
@@ -61,15 +64,16 @@ impl Scheduler {
 
 impl Decision {
     fn confirm_seats(&self) -> bool {
+        let owner = |seat: &Seat| if seat.is_published { seat.unit.id } else { 0 };
         self.table
             .as_ref()
-            .is_some_and(|table| self.seats.iter().all(|seat| table.confirm(seat.slot, seat.unit.id)))
+            .is_some_and(|table| self.seats().all(|seat| table.confirm(seat.slot, owner(seat))))
     }
 
     /// Clears the slots of the dead: those that have stopped beating, and a few others in turn.
     fn sweep(&self, cursor: &mut usize) {
         let (Some(table), now) = (&self.table, clock::now()) else { return };
-        let is_others = |index: &usize| self.seats.iter().all(|seat| seat.slot != *index);
+        let is_others = |index: &usize| self.seats().all(|seat| seat.slot != *index);
         let lapsed =
             table.entries(now).filter(|(_, entry)| entry.status.has_lapsed(now)).map(|(index, _)| index);
         lapsed.filter(is_others).for_each(|index| _ = table.reap(index));

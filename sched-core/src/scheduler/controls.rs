@@ -1,4 +1,4 @@
-//! What a unit's contexts have been told at level 3.
+//! What a process's contexts on one device have been told at level 3.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -30,8 +30,8 @@ impl Controls {
 
     /// A context is stopped before its slice changes and started after, so that it never runs on the wrong one.
     fn try_to_apply(&mut self, unit: &Unit, slice: Slice, stop: bool) -> Result<(), Error> {
-        let Some(interrupter) = unit.interrupter.as_deref() else { return Ok(()) };
-        let again = unit.has_new_contexts.swap(false, SeqCst);
+        let Some(interrupter) = unit.hardware.interrupter.as_deref() else { return Ok(()) };
+        let again = unit.hardware.has_new_contexts.swap(false, SeqCst);
         if stop && (!self.stopped || again) {
             self.stopped = true;
             interrupter.set_stopped(true)?;

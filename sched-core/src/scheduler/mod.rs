@@ -3,7 +3,10 @@
 mod agent;
 mod controls;
 mod decision;
+mod device;
 mod gang;
+mod guests;
+mod requests;
 mod seat;
 mod steering;
 mod strangers;
@@ -11,8 +14,8 @@ mod strangers;
 use std::ffi::CStr;
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -28,6 +31,9 @@ use crate::table::Domain;
 use crate::unit::{Mode, PATIENCE};
 use crate::{Unit, clock, diag};
 
+/// The low bits of an id, which tell it from the others of its process.
+pub(crate) const SERIAL_BITS: u32 = 28;
+
 static SCHEDULER: PerProcess<&'static Scheduler> = PerProcess::new();
 
 /// Runs `work`, which is ours, in a thread that may be the program's. After a panic in it, the
@@ -37,13 +43,24 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|fault| Scheduler::get_or_start().fail(&*fault)).ok()
 }
 
+/// Exit handlers run in reverse order, so ours runs before those of the drivers that are in use by now.
+fn run_exit_first() {
+    extern "C" fn at_exit() {
+        contain(|| Scheduler::get().map(Scheduler::exit));
+    }
+    // SAFETY: the library is never unloaded.
+    unsafe { libc::atexit(at_exit) };
+}
+
 pub struct Scheduler {
     settings: Settings,
     pid: u32,
+    salt: u64,
     /// Taken before any lock of a unit or queue.
     decision: Mutex<Decision>,
     /// The first of a list that only grows, so that hooks and signal handlers can walk it without a lock.
     first_unit: OnceLock<&'static Unit>,
+    unscheduled: OnceLock<&'static Unit>,
     off: AtomicBool,
     stood_down: AtomicBool,
     reported: AtomicBool,
@@ -58,35 +75,48 @@ impl Scheduler {
 
     /// The first call reads the settings, and says what is wrong with them.
     pub fn get_or_start() -> &'static Self {
-        extern "C" fn at_exit() {
-            contain(|| Scheduler::get().map(Scheduler::exit));
-        }
         SCHEDULER.get_or_init(|| {
             let (settings, warnings) = Settings::from_env();
-            diag::init(&settings.log);
+            diag::init(settings.log_filter());
             warnings.iter().for_each(|warning| log::warn!("{warning}"));
-            // Handlers run in reverse order, so this one runs before those of the driver that is in use by now.
-            // SAFETY: the library is never unloaded.
-            unsafe { libc::atexit(at_exit) };
+            run_exit_first();
             Self::new(settings)
         })
     }
 
     pub(crate) fn new(settings: Settings) -> &'static Self {
-        let (pid, parent) = (std::process::id(), std::os::unix::process::parent_id());
-        let job = u64::from(parent) << 32 | u64::from(pid);
+        let (pid, job) = (std::process::id(), process::job());
         let hints =
             Hints { joined_at: clock::now(), job, cpu_priority: process::cpu_priority(), ..settings.hints() };
-        let decision = Mutex::new(Decision::new(Domain::new(settings.domain.as_deref()), hints));
-        let (first_unit, off, stood_down, reported) = Default::default();
-        Box::leak(Box::new(Self { settings, pid, decision, first_unit, off, stood_down, reported }))
+        let domain = settings.is_shared.then(|| Domain::new(settings.domain.as_deref()));
+        let decision = Mutex::new(Decision::new(domain, hints));
+        let salt =
+            DeviceId::of(&[job, hints.joined_at].map(u64::to_ne_bytes).concat()).0 >> (SERIAL_BITS + 1) | 1;
+        let (first_unit, unscheduled, off, stood_down, reported) = Default::default();
+        Box::leak(Box::new(Self {
+            settings,
+            pid,
+            salt,
+            decision,
+            first_unit,
+            unscheduled,
+            off,
+            stood_down,
+            reported,
+        }))
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    /// The unit for `device`, made at the first call; `None` if the process runs unscheduled.
+    /// A name for a unit or queue, which is never zero and that no other process gives out.
+    pub(crate) fn new_id(&self) -> u64 {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        self.salt << SERIAL_BITS | (COUNT.fetch_add(1, SeqCst) % (1 << SERIAL_BITS))
+    }
+
+    /// The home unit for `device`, made at the first call; `None` if the process runs unscheduled.
     pub fn unit(
         &'static self,
         device: DeviceId,
@@ -102,13 +132,11 @@ impl Scheduler {
         }
         let unit = &*Box::leak(Box::new(Unit::new(self, device, interrupter())));
         let is_first = self.first_unit.get().is_none();
+        run_exit_first();
         let joined = decision.seat(unit, name).and_then(|()| {
-            let _ = self.units().last().map_or(&self.first_unit, |last| &last.next).set(unit);
+            self.enlist(unit)?;
             decision.reconcile();
-            if is_first {
-                self.spawn(c"xsched-agent", || self.serve())?;
-            }
-            self.spawn(c"xsched-watcher", || unit.watch())
+            if is_first { self.spawn(c"xsched-agent", || self.serve()) } else { Ok(()) }
         });
         drop(decision);
         let (hints, level) = (self.settings.hints(), unit.level() as u8);
@@ -118,6 +146,22 @@ impl Scheduler {
             "{name}: level {level}, priority {priority}, share {share}, cap {cap}, deadline {deadline:?}"
         );
         joined.map(|()| unit).map_err(|why| self.stand_down(format_args!("{why}"))).ok()
+    }
+
+    /// A unit that no table has, for queues that the program asks for though it runs unscheduled.
+    pub fn unscheduled_unit(&'static self) -> &'static Unit {
+        self.unscheduled.get_or_init(|| {
+            let unit = Box::leak(Box::new(Unit::new(self, DeviceId(0), None)));
+            unit.mode.set(Mode { off: true, ..unit.mode.get() });
+            unit
+        })
+    }
+
+    /// To be called under the lock.
+    fn enlist(&'static self, unit: &'static Unit) -> Result<(), String> {
+        self.spawn(c"xsched-watcher", || unit.watch())?;
+        let _ = self.units().last().map_or(&self.first_unit, |last| &last.next).set(unit);
+        Ok(())
     }
 
     fn spawn(&'static self, name: &'static CStr, body: impl FnOnce() + Send + 'static) -> Result<(), String> {
@@ -205,7 +249,7 @@ impl Scheduler {
 
     /// Writes the report, once. The child of a `vfork` shares our memory, but has nothing to report.
     pub fn report(&self) {
-        let Some(path) = &self.settings.report else { return };
+        let Some(path) = self.settings.report.as_ref().filter(|_| !self.settings.disable) else { return };
         if self.pid != std::process::id() || self.reported.swap(true, SeqCst) {
             return;
         }

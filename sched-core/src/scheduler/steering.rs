@@ -1,13 +1,17 @@
-//! What a process has been told from outside, on top of its settings.
+//! What a process has been told, by itself or from outside, on top of its settings.
 
-use super::seat::Seat;
-use crate::policy::Hints;
-use crate::settings::NEVER_RUNS;
-use crate::table::Table;
+use super::decision::Decision;
+use crate::policy::{Hints, Policy, QueueHint};
+use crate::queue::Role;
+use crate::table::{QueueRequest, Table};
 
 pub(super) struct Steering {
     pub hints: Hints,
+    /// The last share that the program has given one of its queues. It is the process's, unless the policy goes by queues.
+    pub queue_share: Option<u8>,
     pub paused: bool,
+    /// The policy that was last in force.
+    pub in_force: Option<Policy>,
     /// The last request that has been read, and the last that has taken effect.
     read: u32,
     pub answered: u32,
@@ -15,43 +19,65 @@ pub(super) struct Steering {
 
 impl Steering {
     pub fn new(hints: Hints) -> Self {
-        Self { hints, paused: false, read: 0, answered: 0 }
+        Self { hints, queue_share: None, paused: false, in_force: None, read: 0, answered: 0 }
     }
 
-    /// The hints to publish.
-    pub fn hints_in(&self, table: &Table) -> Hints {
-        let priority = if self.paused { NEVER_RUNS } else { self.hints.priority };
-        Hints { priority, policy: table.policy().or(self.hints.policy), ..self.hints }
+    pub fn policy(&self) -> Policy {
+        self.in_force.unwrap_or_default()
     }
 
-    pub fn read_mail(&mut self, table: &Table, seats: &[Seat]) {
-        let Some((annex, unit)) =
-            seats.first().and_then(|seat| Some((table.annex(seat.slot)?, seat.unit.id)))
+    pub fn hints_for(&self, role: Role) -> Hints {
+        let share = self.queue_share.map(QueueHint::Share).filter(|hint| !self.policy().heeds(*hint));
+        let own = if let Role::Hinted(hint) = role { Some(hint) } else { None };
+        share.into_iter().chain(own).fold(self.hints, Hints::with)
+    }
+}
+
+impl Decision {
+    pub(super) fn read_mail(&mut self, table: &Table) {
+        let Some((slot, unit)) = self.seats().next().map(|seat| (seat.slot, seat.unit.id)) else { return };
+        let (Some(annex), Some(roster), steering) =
+            (table.annex(slot), table.roster(slot), &mut self.steering)
         else {
             return;
         };
         // A new slot counts from zero again.
-        let Some(sent) = annex.sent_to(unit) else { return (self.read, self.answered) = (0, 0) };
-        if std::mem::replace(&mut self.read, sent) == sent {
+        let Some(sent) = annex.sent_to(unit) else { return (steering.read, steering.answered) = (0, 0) };
+        if std::mem::replace(&mut steering.read, sent) == sent {
             return;
         }
-        let (request, hints) = (annex.take(), &mut self.hints);
+        let (request, hints) = (annex.take(), &mut steering.hints);
         hints.priority = request.priority.unwrap_or(hints.priority);
         hints.share = request.share.unwrap_or(hints.share);
         hints.cap = request.cap.unwrap_or(hints.cap);
         hints.deadline = request.deadline.unwrap_or(hints.deadline);
-        self.paused = request.paused.unwrap_or(self.paused);
-        for seat in seats.iter().filter(|_| request.list_queues) {
+        steering.queue_share = steering.queue_share.filter(|_| request.share.is_none());
+        steering.paused = request.paused.unwrap_or(steering.paused);
+
+        let for_queue = roster.take();
+        if let Some(for_queue) = &for_queue {
+            let requests = self.queues().into_iter().map(|queue| (for_queue(queue.id()), queue));
+            requests
+                .filter(|(request, _)| *request != QueueRequest::default())
+                .for_each(|(request, queue)| queue.obey(request));
+        }
+        if for_queue.is_some() || request.priority.is_some() {
+            self.place_all();
+        }
+        for seat in self.seats().filter(|_| request.list_queues) {
             table.annex(seat.slot).inspect(|annex| annex.list_queues(&seat.unit.queue_states()));
         }
+        roster.serve_page(|| self.queues().iter().map(|queue| queue.listed()).collect());
     }
 
     /// To be called once the orders have been followed. Says whether there is a new answer to publish.
-    pub fn answer(&mut self, seats: &[Seat]) -> bool {
+    pub(super) fn answer(&mut self) -> bool {
         // Work that went by untracked is not held until the watcher has seen it.
-        self.answered != self.read && !seats.iter().any(|seat| seat.unit.has_unseen_work()) && {
-            self.answered = self.read;
-            true
-        }
+        self.steering.answered != self.steering.read
+            && !self.seats().any(|seat| seat.unit.has_unseen_work())
+            && {
+                self.steering.answered = self.steering.read;
+                true
+            }
     }
 }

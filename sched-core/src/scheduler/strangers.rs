@@ -23,13 +23,13 @@ pub(super) struct Strangers {
 }
 
 impl Strangers {
-    pub fn watch(&mut self, snapshot: &Snapshot, status: &Status, order: Order) {
+    pub fn watch(&mut self, snapshot: &Snapshot, status: &Status, order: Order, has_run: bool) {
         let all = snapshot.entries.iter().map(|entry| &entry.status).zip(&snapshot.plan.orders);
         let peers = all.filter(|(peer, _)| peer.device == status.device);
         self.crowding.note_strays(peers.clone().filter(|(_, order)| order.stray).count());
         self.is_wanted = status.level == Level::Interrupt
             && peers.clone().any(|(_, order)| order.turn && order.slice == Slice::Short);
-        self.has_run |= status.exposed;
+        self.has_run |= has_run;
         if std::mem::take(&mut self.is_fresh) && order.slice == Slice::Short {
             let mut sample = Sample { at: snapshot.now, leaders: 0, others: 0, membership: 0 };
             for (peer, order) in peers.filter(|(peer, _)| !peer.has_lapsed(snapshot.now)) {

@@ -28,10 +28,33 @@ pub struct Annex {
     changes: AtomicU64,
     journal: [AtomicU64; JOURNAL],
     queues: [[AtomicU64; 2]; LISTED_QUEUES],
-    device_name: [AtomicU8; 96],
+    device_name: Text<96>,
 }
 
-const GIVEN: u64 = 1 << 63;
+/// Cut to its room, and filled up with zeros.
+#[repr(transparent)]
+pub(super) struct Text<const ROOM: usize>([AtomicU8; ROOM]);
+
+impl<const ROOM: usize> Text<ROOM> {
+    pub fn set(&self, text: &str) {
+        let end = (0..=text.len().min(ROOM)).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0);
+        let bytes = text[..end].bytes().chain(std::iter::repeat(0));
+        self.0.iter().zip(bytes).for_each(|(place, byte)| place.store(byte, Relaxed));
+    }
+
+    pub fn get(&self) -> String {
+        let bytes: Vec<_> =
+            self.0.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0).collect();
+        String::from_utf8_lossy(&bytes).into()
+    }
+}
+
+pub(super) const GIVEN: u64 = 1 << 63;
+
+/// Empties a field of a mailbox.
+pub(super) fn take(field: &AtomicU64) -> Option<u64> {
+    Some(field.swap(0, SeqCst)).filter(|word| word & GIVEN != 0).map(|word| word & !GIVEN)
+}
 
 /// What is asked of a running process. What is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,15 +112,12 @@ impl Annex {
             .chain([&self.changes, &self.addressee])
             .for_each(|word| word.store(0, Relaxed));
         self.sent.store(0, Relaxed);
-        let bytes = device_name.bytes().chain(std::iter::repeat(0));
-        self.device_name.iter().zip(bytes).for_each(|(place, byte)| place.store(byte, Relaxed));
+        self.device_name.set(device_name);
     }
 
     /// Untrusted text.
     pub fn device_name(&self) -> String {
-        let bytes: Vec<_> =
-            self.device_name.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0).collect();
-        String::from_utf8_lossy(&bytes).into()
+        self.device_name.get()
     }
 
     /// Returns the count that answers it.
@@ -126,9 +146,6 @@ impl Annex {
 
     /// All that has been asked since the last call.
     pub fn take(&self) -> Request {
-        let take = |field: &AtomicU64| {
-            Some(field.swap(0, SeqCst)).filter(|word| word & GIVEN != 0).map(|word| word & !GIVEN)
-        };
         let [priority, share, cap, deadline, paused, list_queues] = self.fields.each_ref().map(take);
         Request {
             priority: priority.map(|priority| (priority as i32).clamp(NEVER_RUNS, 255)),

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use super::file::TableFile;
 use super::observed::Live;
-use super::{Domain, Observed, QueueState, Request, State, Table, bytes_of};
+use super::{Domain, Listed, Observed, QueueRequest, QueueState, Request, State, Table, bytes_of};
 use crate::clock::{self, Nanos, SECOND};
 use crate::policy::{Policy, Terms};
+use crate::settings::TIMESLICES;
 
 /// How long one call of [`Console::watch`] lasts.
 pub(super) const WATCH: Nanos = 3 * SECOND;
@@ -72,6 +73,11 @@ impl Console {
         self.table.annex(unit.slot).map(|annex| annex.device_name()).unwrap_or_default()
     }
 
+    /// The `XSCHED_NAME` of the unit's process: untrusted text, and empty if it has none.
+    pub fn name(&self, unit: &Observed) -> String {
+        self.table.roster(unit.slot).map(|roster| roster.name()).unwrap_or_default()
+    }
+
     /// The changes of `units` since the last call, each unit's in order. The first call gives the recent past.
     /// A journal holds the last 56, so call this every few milliseconds to miss none.
     pub fn changes(&mut self, units: &[Observed]) -> Vec<Change> {
@@ -99,6 +105,10 @@ impl Console {
         )
     }
 
+    pub fn is_writable(&self) -> bool {
+        self.is_writable
+    }
+
     fn writable(&self) -> io::Result<&Table> {
         let refusal = || io::Error::new(ErrorKind::PermissionDenied, "this user may not write to the domain");
         self.is_writable.then_some(&self.table).ok_or_else(refusal)
@@ -118,7 +128,11 @@ impl Console {
     /// `TimedOut` if it does not answer, in which case it acts when it can.
     pub fn steer(&self, pid: u32, request: &Request) -> io::Result<()> {
         self.require(pid)?;
-        if !self.ask(request, |owner| owner == pid, ANSWER)? {
+        self.await_answer(pid, request, |(_, _, owner)| *owner == pid)
+    }
+
+    fn await_answer(&self, pid: u32, request: &Request, is_its: impl Fn(&Live) -> bool) -> io::Result<()> {
+        if !self.ask(request, is_its, ANSWER)?.is_empty() {
             let why = format!(
                 "process {pid} does not answer; if it is stopped, the change takes effect when it continues"
             );
@@ -131,9 +145,14 @@ impl Console {
     /// Makes `pid` the one active process, which goes first under `AWF`.
     pub fn focus(&self, pid: u32) -> io::Result<()> {
         self.require(pid)?;
+        self.focus_on(&[pid])
+    }
+
+    /// Makes just these processes active. They need not be in the domain.
+    pub fn focus_on(&self, pids: &[u32]) -> io::Result<()> {
         let table = self.writable()?;
         for (index, _, owner) in self.live(clock::now()) {
-            table.slot(index).inspect(|slot| slot.set_focus(owner == pid));
+            table.slot(index).inspect(|slot| slot.set_focus(pids.contains(&owner)));
         }
         self.await_everyone()
     }
@@ -142,6 +161,54 @@ impl Console {
     pub fn set_policy(&self, policy: Option<Policy>) -> io::Result<()> {
         self.writable()?.layout().policy.store(policy.map_or(0, Policy::number).into(), SeqCst);
         self.await_everyone()
+    }
+
+    /// Zero leaves the timeslice to the processes again.
+    pub fn set_timeslice(&self, timeslice: Nanos) -> io::Result<()> {
+        let (least, most) = TIMESLICES.into_inner();
+        let timeslice = if timeslice == 0 { 0 } else { timeslice.clamp(least, most) };
+        self.writable()?.layout().timeslice.store(timeslice, SeqCst);
+        self.await_everyone()
+    }
+
+    /// Every queue of every process that answers within a quarter of a second, in the order of their handles.
+    pub fn xqueues(&self) -> io::Result<Vec<Listed>> {
+        /// Room for all queues of a process, and for some pages that another console spoils.
+        const MOST_PAGES: usize = 512;
+        let (table, mut all) = (self.writable()?, Vec::new());
+        let mut unread: Vec<_> = self.mailboxes().map(|(slot, _, pid)| (slot, pid, 0)).collect();
+        for _ in 0..MOST_PAGES {
+            for (slot, _, cursor) in &unread {
+                table.roster(*slot).inspect(|roster| roster.ask_for_page(*cursor));
+            }
+            let is_unread = |(slot, ..): &Live| unread.iter().any(|(unread, ..)| unread == slot);
+            let silent = self.ask(&Request::default(), is_unread, SECOND / 4)?;
+            let live: Vec<_> = self.mailboxes().map(|(slot, _, pid)| (slot, pid)).collect();
+            unread.retain(|(slot, pid, _)| !silent.contains(slot) && live.contains(&(*slot, *pid)));
+            unread.retain_mut(|(slot, pid, cursor)| {
+                let Some((page, has_more)) = table.roster(*slot).and_then(|roster| roster.page(*cursor))
+                else {
+                    return true;
+                };
+                *cursor = page.last().map_or(u64::MAX, |last| last.handle);
+                all.extend(page.into_iter().map(|queue| Listed { pid: *pid, slot: *slot, ..queue }));
+                has_more
+            });
+            if unread.is_empty() {
+                break;
+            }
+        }
+        all.sort_by_key(|queue| queue.handle);
+        Ok(all)
+    }
+
+    /// As [`Self::steer`], for one queue from [`Self::xqueues`]. One that has gone meanwhile is passed over.
+    pub fn steer_queue(&self, queue: &Listed, request: &QueueRequest) -> io::Result<()> {
+        let is_its = |(slot, _, pid): &Live| (*slot, *pid) == (queue.slot, queue.pid);
+        let roster = self.writable()?.roster(queue.slot).filter(|_| self.mailboxes().any(|it| is_its(&it)));
+        let gone = || io::Error::new(ErrorKind::NotFound, format!("process {} has ended", queue.pid));
+        roster.ok_or_else(gone)?.send(queue.handle, request);
+        self.await_answer(queue.pid, &Request::default(), is_its)
     }
 
     /// Has every process list its queues, for [`Self::queues`].
@@ -167,15 +234,23 @@ impl Console {
         self.ask(&Request::default(), |_| true, SECOND / 4).map(drop)
     }
 
-    /// Sends `request` to the chosen processes, and says whether all answered or ended in time.
-    fn ask(&self, request: &Request, is_chosen: impl Fn(u32) -> bool, patience: Nanos) -> io::Result<bool> {
+    /// One unit of each process: it reads the mailbox of the slot on whose bell it sleeps.
+    fn mailboxes(&self) -> impl Iterator<Item = Live> {
+        self.live(clock::now()).into_iter().filter(|(slot, entry, _)| *slot == entry.bell_slot)
+    }
+
+    /// Sends `request` to the chosen processes. Returns the slots of those that neither answered nor ended in time.
+    fn ask(
+        &self,
+        request: &Request,
+        is_chosen: impl Fn(&Live) -> bool,
+        patience: Nanos,
+    ) -> io::Result<Vec<usize>> {
         let (table, began) = (self.writable()?, clock::now());
-        // A process reads the mailbox of the slot on whose bell it sleeps.
-        let send = |(index, entry, pid): Live| {
-            let annex = table.annex(index).filter(|_| index == entry.bell_slot && is_chosen(pid))?;
-            Some((entry.status.id, annex.send(entry.status.id, request)))
+        let send = |(slot, entry, _): Live| {
+            Some((entry.status.id, table.annex(slot)?.send(entry.status.id, request)))
         };
-        let awaited: HashMap<_, _> = self.live(began).into_iter().filter_map(send).collect();
+        let awaited: HashMap<_, _> = self.mailboxes().filter(is_chosen).filter_map(send).collect();
         loop {
             let mut silent = self.live(clock::now());
             silent.retain(|(_, entry, _)| {
@@ -184,7 +259,7 @@ impl Console {
                     .is_some_and(|count| (entry.account.answered.wrapping_sub(*count) as i32) < 0)
             });
             if silent.is_empty() || clock::now() > began + patience {
-                return Ok(silent.is_empty());
+                return Ok(silent.iter().map(|(slot, ..)| *slot).collect());
             }
             silent.iter().for_each(|(_, entry, _)| table.ring(entry));
             std::thread::sleep(Duration::from_millis(1));
@@ -195,9 +270,4 @@ impl Console {
 /// The live units of the domain in `directory`.
 pub fn observe(directory: &Path) -> io::Result<Vec<Observed>> {
     Ok(Console::open(&Domain::new(Some(directory)))?.units())
-}
-
-/// See [`Console::focus`].
-pub fn focus(directory: &Path, pid: u32) -> io::Result<()> {
-    Console::open(&Domain::new(Some(directory)))?.focus(pid)
 }

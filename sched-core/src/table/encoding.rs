@@ -2,16 +2,17 @@
 
 use super::{Account, Entry};
 use crate::backend::{DeviceId, Level, Slice};
-use crate::clock::{DAY, MICROSECOND, Nanos, SECOND};
+use crate::clock::{DAY, Nanos};
 use crate::plan::{Order, Standing, Status, Usage};
 use crate::policy::{Hints, Policy};
-use crate::settings::NEVER_RUNS;
+use crate::settings::{NEVER_RUNS, TIMESLICES};
 
 pub const WORDS: usize = 23;
 
 /// Sums of totals up to this cannot overflow.
 const MOST_TOTAL: Nanos = Nanos::MAX / 4;
 const MOST_VIRTUAL_TIME: f64 = 1e30;
+const NO_PRIORITY: i16 = i16::MIN;
 
 /// Small fields share a word, so that they change together.
 pub fn encode(entry: &Entry) -> [u64; WORDS] {
@@ -21,6 +22,8 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
     let flags = [status.one_context, status.exposed, status.yields, usage.throttled, order.held, order.turn];
     let flags = flags.iter().rfold(0, |flags, flag| flags << 1 | u8::from(*flag));
     let policy = hints.policy.map_or(0, Policy::number);
+    let [lax, critical] = hints.lax_priorities.unwrap_or([NO_PRIORITY; 2]);
+    let lax_priorities = u64::from(lax as u16) << 16 | u64::from(critical as u16);
     let quarters = [hints.priority as u16, hints.cpu_priority as u16, hints.k, entry.bell_slot as u16];
     [
         u64::from_le_bytes([
@@ -31,14 +34,14 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
             policy,
             hints.share,
             hints.cap,
-            0,
+            account.group,
         ]),
         quarters.iter().rfold(0, |word, quarter| word << 16 | u64::from(*quarter)),
         status.device.0,
         status.waits_for,
         status.progress_at,
         status.turn_since,
-        status.switches.into(),
+        lax_priorities << 32 | u64::from(status.switches),
         hints.deadline,
         hints.laxity,
         hints.timeslice,
@@ -64,7 +67,7 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [deadline, laxity, timeslice, joined_at, job, rest @ ..] = rest;
     let [as_of, ran, device_time, virtual_time, heat, ready_at, wakes_at, rest @ ..] = rest;
     let [commands, holds, held_time, steering] = rest;
-    let [flags, level, standing, slice, policy, share, cap, _] = bytes.to_le_bytes();
+    let [flags, level, standing, slice, policy, share, cap, group] = bytes.to_le_bytes();
     let [one_context, exposed, yields, throttled, held, turn] =
         [0, 1, 2, 3, 4, 5].map(|bit| flags >> bit & 1 != 0);
     let [priority, cpu_priority, k, bell_slot] = [0, 16, 32, 48].map(|shift| (quarters >> shift) as u16);
@@ -77,8 +80,10 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         cap: cap.clamp(1, 100),
         deadline: deadline.min(DAY),
         laxity: laxity.min(DAY),
+        lax_priorities: Some([(switches >> 48) as i16, (switches >> 32) as i16])
+            .filter(|[lax, _]| *lax != NO_PRIORITY),
         policy: Policy::from_number(policy),
-        timeslice: if timeslice == 0 { 0 } else { timeslice.clamp(100 * MICROSECOND, 10 * SECOND) },
+        timeslice: if timeslice == 0 { 0 } else { timeslice.clamp(*TIMESLICES.start(), *TIMESLICES.end()) },
         k,
         joined_at,
         job,
@@ -109,6 +114,7 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let order = Order { standing, held, slice, turn, stray: false };
     let paused_at_priority = (steering >> 48 & 1 != 0).then_some((steering >> 32) as i16);
     let account = Account {
+        group,
         commands,
         holds,
         held_time: held_time.min(MOST_TOTAL),

@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, Per
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{MAGIC, SIZE, VERSION};
+use super::{MAGIC, POLICY_AT, SIZE, VERSION};
 use crate::{clock, process};
 
 /// The directory that holds a table.
@@ -66,7 +66,8 @@ fn user() -> u32 {
 pub struct TableFile {
     file: ManuallyDrop<File>,
     identity: (u64, u64),
-    path: PathBuf,
+    /// `None` for a table that only this process has.
+    path: Option<PathBuf>,
 }
 
 fn identity(metadata: &Metadata) -> (u64, u64) {
@@ -84,7 +85,7 @@ impl TableFile {
                     Ok(()) => return Ok(table),
                     // Locking all of it proves that nobody uses it, and keeps other menders away.
                     Err(_) if table.try_lock(0..0) && table.is_current() => {
-                        install(domain, mode, |new, path| fs::rename(new, path))?;
+                        install(domain, mode, table.policy(), |new, path| fs::rename(new, path))?;
                     }
                     Err(fault) => {
                         why = fault;
@@ -92,13 +93,13 @@ impl TableFile {
                     }
                 },
                 Err(error) if error.kind() == ErrorKind::NotFound => {
-                    install(domain, mode, |new, path| match fs::hard_link(new, path) {
+                    install(domain, mode, 0, |new, path| match fs::hard_link(new, path) {
                         Err(error) if error.kind() != ErrorKind::AlreadyExists => fs::rename(new, path),
                         _ => Ok(()),
                     })?;
                 }
                 Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
-                    install(domain, mode, |new, path| fs::rename(new, path))?;
+                    install(domain, mode, 0, |new, path| fs::rename(new, path))?;
                 }
                 Err(error) => {
                     return Err(io::Error::new(error.kind(), format!("{:?}: {error}", domain.table())));
@@ -106,6 +107,27 @@ impl TableFile {
             }
         }
         Err(why)
+    }
+
+    /// A table with no name.
+    pub fn create_local() -> io::Result<Self> {
+        // SAFETY: the name is a C string. Old C libraries have no wrapper for this call.
+        let descriptor =
+            unsafe { libc::syscall(libc::SYS_memfd_create, c"xsched".as_ptr(), libc::MFD_CLOEXEC) };
+        let file = above_stdio(own(descriptor as i32)?)?;
+        process::without_fatal_signal(|| file.set_len(SIZE as u64).and_then(|()| write_header(&file, 0)))?;
+        let identity = identity(&file.metadata()?);
+        Ok(Self { file: ManuallyDrop::new(file), identity, path: None })
+    }
+
+    /// The policy that was set in this table, if it is one of any version.
+    fn policy(&self) -> u32 {
+        let (mut magic, mut policy) = ([0; 8], [0; 4]);
+        let read = self
+            .file
+            .read_exact_at(&mut magic, 0)
+            .and_then(|()| self.file.read_exact_at(&mut policy, POLICY_AT));
+        if read.is_ok() && magic == MAGIC { u32::from_ne_bytes(policy) } else { 0 }
     }
 
     pub fn open_existing(domain: &Domain, write: bool) -> io::Result<Self> {
@@ -119,7 +141,7 @@ impl TableFile {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
         let file = above_stdio(OpenOptions::new().read(true).write(write).custom_flags(flags).open(&path)?)?;
         let identity = identity(&file.metadata()?);
-        Ok(Self { file: ManuallyDrop::new(file), identity, path })
+        Ok(Self { file: ManuallyDrop::new(file), identity, path: Some(path) })
     }
 
     /// Whether this is a whole table of our version.
@@ -149,8 +171,8 @@ impl TableFile {
 
     /// Whether a process that starts now would find this file.
     pub fn is_current(&self) -> bool {
-        self.is_open()
-            && fs::symlink_metadata(&self.path).is_ok_and(|found| identity(&found) == self.identity)
+        let is_there = |path| fs::symlink_metadata(path).is_ok_and(|found| identity(&found) == self.identity);
+        self.is_open() && self.path.as_ref().is_none_or(is_there)
     }
 
     pub fn descriptor(&self) -> i32 {
@@ -196,16 +218,30 @@ fn above_stdio(file: File) -> io::Result<File> {
         return Ok(file);
     }
     // SAFETY: duplicates a descriptor that `file` keeps open.
-    let copy = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, libc::STDERR_FILENO + 1) };
-    if copy < 0 {
+    own(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, libc::STDERR_FILENO + 1) })
+}
+
+/// The result of a system call that has just made a descriptor.
+fn own(descriptor: i32) -> io::Result<File> {
+    if descriptor < 0 {
         return Err(io::Error::last_os_error());
     }
-    // SAFETY: `copy` is new, and nothing else owns it.
-    Ok(unsafe { File::from_raw_fd(copy) })
+    // SAFETY: it is new, and nothing else owns it.
+    Ok(unsafe { File::from_raw_fd(descriptor) })
+}
+
+fn write_header(file: &File, policy: u32) -> io::Result<()> {
+    file.write_all_at(&policy.to_ne_bytes(), POLICY_AT)?;
+    file.write_all_at(&[&MAGIC[..], &VERSION.to_ne_bytes()].concat(), 0)
 }
 
 /// Builds an empty table under another name, so that nobody ever sees half of one.
-fn install(domain: &Domain, mode: u32, put: impl Fn(&Path, &Path) -> io::Result<()>) -> io::Result<()> {
+fn install(
+    domain: &Domain,
+    mode: u32,
+    policy: u32,
+    put: impl Fn(&Path, &Path) -> io::Result<()>,
+) -> io::Result<()> {
     let new = domain.directory.join(format!(".table-{}-{}", std::process::id(), clock::now()));
     let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&new)?;
     let installed = process::without_fatal_signal(|| {
@@ -215,7 +251,7 @@ fn install(domain: &Domain, mode: u32, put: impl Fn(&Path, &Path) -> io::Result<
             0 => {}
             code => return Err(io::Error::from_raw_os_error(code)),
         }
-        file.write_all_at(&[&MAGIC[..], &VERSION.to_ne_bytes()].concat(), 0)?;
+        write_header(&file, policy)?;
         file.set_permissions(Permissions::from_mode(mode))?;
         put(&new, &domain.table())
     });

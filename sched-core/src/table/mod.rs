@@ -5,6 +5,7 @@ mod console;
 mod encoding;
 mod file;
 mod observed;
+mod roster;
 mod slot;
 
 use std::io;
@@ -14,22 +15,25 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::SeqCst;
 
 pub use annex::{Annex, KEPT_CHANGES, LISTED_QUEUES, QueueState, Request, State, Wait};
-pub use console::{Change, Console, focus, observe};
+pub use console::{Change, Console, observe};
 pub use file::Domain;
 use file::TableFile;
 pub use observed::{Cause, Observed};
+pub use roster::{Listed, QueueRequest, Roster};
 pub use slot::{Account, Entry, LEASE, Slot};
 
 use crate::clock::Nanos;
-use crate::policy::Policy;
+use crate::policy::{Hints, Policy};
+use crate::settings::TIMESLICES;
 use crate::sync::{AtomicU32, AtomicU64};
 
 /// The most units in a domain.
 pub const SLOTS: usize = 2048;
 const MAGIC: [u8; 8] = *b"xsched\0\0";
 /// Changes with the layout, and with any rule that processes must agree on.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const SIZE: usize = size_of::<Layout>();
+const POLICY_AT: u64 = std::mem::offset_of!(Layout, policy) as u64;
 
 #[repr(C)]
 struct Layout {
@@ -37,12 +41,15 @@ struct Layout {
     _signature: [AtomicU32; 3],
     /// No slot from this index on has ever been used.
     extent: AtomicU32,
-    /// The number of the policy that has been set from outside, or zero.
+    /// The number of the policy that has been set from outside, or zero. It is here in every version.
     policy: AtomicU32,
     /// Until then someone is looking, and even units with no rival track their work.
     watched_until: AtomicU64,
+    /// The timeslice that has been set from outside, or zero.
+    timeslice: AtomicU64,
     slots: [Slot; SLOTS],
     annexes: [Annex; SLOTS],
+    rosters: [Roster; SLOTS],
 }
 
 pub struct Table {
@@ -59,6 +66,11 @@ impl Table {
     /// Closing any descriptor of a file drops the process's locks on it, so a process has one table at a time.
     pub fn attach(domain: &Domain) -> io::Result<Self> {
         Self::map(TableFile::open_or_create(domain)?, libc::PROT_READ | libc::PROT_WRITE)
+    }
+
+    /// A table for the units of this process alone.
+    pub fn local() -> io::Result<Self> {
+        Self::map(TableFile::create_local()?, libc::PROT_READ | libc::PROT_WRITE)
     }
 
     fn map(file: TableFile, access: i32) -> io::Result<Self> {
@@ -88,8 +100,19 @@ impl Table {
         self.layout().annexes.get(index)
     }
 
-    /// The policy that has been set from outside. It counts as named by every unit.
-    pub fn policy(&self) -> Option<Policy> {
+    pub fn roster(&self, index: usize) -> Option<&Roster> {
+        self.layout().rosters.get(index)
+    }
+
+    /// What has been set from outside counts as named by every unit.
+    pub fn overrule(&self, hints: Hints) -> Hints {
+        let timeslice = Some(self.layout().timeslice.load(SeqCst)).filter(|set| TIMESLICES.contains(set));
+        let policy = self.policy().or(hints.policy);
+        Hints { policy, timeslice: timeslice.unwrap_or(hints.timeslice), ..hints }
+    }
+
+    /// The policy that has been set from outside.
+    fn policy(&self) -> Option<Policy> {
         Policy::from_number(self.layout().policy.load(SeqCst).try_into().ok()?)
     }
 
@@ -98,10 +121,9 @@ impl Table {
     }
 
     pub fn entries(&self, now: Nanos) -> impl Iterator<Item = (usize, Entry)> {
-        let policy = self.policy();
         self.slots().iter().enumerate().filter_map(move |(index, slot)| {
             let mut entry = slot.read(now)?;
-            entry.status.hints.policy = policy.or(entry.status.hints.policy);
+            entry.status.hints = self.overrule(entry.status.hints);
             Some((index, entry))
         })
     }

@@ -24,6 +24,8 @@ pub struct Observed {
     /// In the observer's PID namespace; 0 for a process that has no pid there.
     pub pid: u32,
     pub device: u64,
+    /// See [`super::Account::group`].
+    pub group: u8,
     pub priority: i32,
     pub share: u8,
     pub cap: u8,
@@ -88,6 +90,7 @@ impl Observed {
             slot,
             pid,
             device: status.device.0,
+            group: account.group,
             priority: account.paused_at_priority.map_or(hints.priority, i32::from),
             share: hints.share,
             cap: hints.cap,

@@ -54,6 +54,8 @@ pub struct Entry {
 /// What only people read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Account {
+    /// Zero for a process's own unit on a device. The others hold queues with hints of their own, or suspended ones.
+    pub group: u8,
     pub commands: u64,
     pub holds: u64,
     /// Up to `usage.as_of`.

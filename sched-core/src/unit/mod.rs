@@ -1,17 +1,21 @@
-//! A unit: the queues of one process on one device, which are held and released together.
+//! A unit: queues of one process on one device that are held and released together. All begin in the device's
+//! *home* unit. Those that are suspended, or have hints of their own, move to *guest* units beside it.
 //!
 //! Busy or idle is a race between hooks and the watcher. A hook first records its command in its
 //! queue and then looks at the mode; the watcher first clears `busy` in the mode and then looks at the
 //! queues. So a hook that finds the unit busy can rely on it staying so.
 
+mod hardware;
 mod mode;
 mod watcher;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub(crate) use mode::{Mode, ModeCell};
+pub use hardware::Exemption;
+pub(crate) use hardware::Hardware;
+pub(crate) use mode::{Mode, ModeCell, new_epoch};
 
 use crate::backend::{DeviceId, HwQueue, Interrupter, Level};
 use crate::clock::{self, MILLISECOND};
@@ -30,23 +34,19 @@ pub struct Unit {
     pub(crate) id: u64,
     pub(crate) device: DeviceId,
     pub(crate) mode: ModeCell,
-    /// The best level that has not failed.
-    level: AtomicU8,
-    pub(crate) interrupter: Option<Box<dyn Interrupter>>,
+    pub(crate) hardware: &'static Hardware,
     queues: Mutex<Queues>,
     /// When it last finished something, or its mode changed.
     pub(crate) progress_at: AtomicU64,
     /// Set when work has reached the driver, or is about to, whether or not the unit is held.
     pub(crate) insists: AtomicBool,
-    /// Set when the interrupter has contexts that it has not been told about.
-    pub(crate) has_new_contexts: AtomicBool,
     /// The id of a unit that one of its queues waits for, or zero.
     pub(crate) waits_for: AtomicU64,
     /// The epoch of the last hold in which all that had started was seen to end.
     run_out_in: AtomicU32,
     pub(crate) never_runs: AtomicBool,
     pub(crate) has_turn: AtomicBool,
-    pub(crate) exemptions: AtomicU32,
+    exemptions: AtomicU32,
     pub(crate) holds: Holds,
     bell: Bell,
     /// Whether the watcher sleeps for so long that new work must wake it.
@@ -59,20 +59,21 @@ pub struct Unit {
 struct Queues {
     list: Vec<Arc<XQueue>>,
     gates_closed: bool,
-    /// The commands of queues that have left the list.
+    /// The commands of queues that have left the list, less those that queues brought with them. Wraps.
     past_commands: u64,
 }
 
 impl Queues {
     fn commands(&self) -> u64 {
-        self.past_commands + self.list.iter().map(|queue| queue.commands()).sum::<u64>()
+        self.list.iter().map(|queue| queue.commands()).fold(self.past_commands, u64::wrapping_add)
     }
 
     /// Takes out the queues that are empty and that their back end has let go of.
     fn purge(&mut self) -> Vec<Arc<XQueue>> {
         let gone: Vec<_> =
             self.list.extract_if(.., |queue| Arc::strong_count(queue) == 1 && queue.is_empty()).collect();
-        self.past_commands += gone.iter().map(|queue| queue.commands()).sum::<u64>();
+        self.past_commands =
+            gone.iter().map(|queue| queue.commands()).fold(self.past_commands, u64::wrapping_add);
         gone
     }
 }
@@ -83,20 +84,25 @@ impl Unit {
         device: DeviceId,
         interrupter: Option<Box<dyn Interrupter>>,
     ) -> Self {
-        let best = if interrupter.is_some() { Level::Interrupt } else { Level::Gate };
-        let level = best.min(scheduler.settings().max_level);
+        let hardware = Hardware::new(interrupter, scheduler.settings().max_level);
+        Self::on(scheduler, device, Box::leak(Box::new(hardware)))
+    }
+
+    pub(crate) fn new_guest(&self) -> Self {
+        Self::on(self.scheduler, self.device, self.hardware)
+    }
+
+    fn on(scheduler: &'static Scheduler, device: DeviceId, hardware: &'static Hardware) -> Self {
         Self {
             scheduler,
             next: OnceLock::new(),
-            id: (clock::now() << 1 ^ u64::from(std::process::id()) << 40) | 1,
+            id: scheduler.new_id(),
             device,
-            mode: ModeCell::new(Mode::idle(level)),
-            level: AtomicU8::new(level as u8),
-            interrupter,
+            mode: ModeCell::new(Mode::idle(hardware.level())),
+            hardware,
             queues: Mutex::default(),
             progress_at: AtomicU64::new(0),
             insists: AtomicBool::new(false),
-            has_new_contexts: AtomicBool::new(false),
             waits_for: AtomicU64::new(0),
             run_out_in: AtomicU32::new(u32::MAX),
             never_runs: AtomicBool::new(false),
@@ -125,17 +131,47 @@ impl Unit {
         queue
     }
 
+    /// Moves `queue` here. To be called under the scheduler's lock, and before a decision.
+    pub(crate) fn take_in(&'static self, queue: &Arc<XQueue>) {
+        let (former, commands) = (queue.unit(), queue.commands());
+        let mut queues = lock(&former.queues);
+        queues.list.retain(|other| !Arc::ptr_eq(other, queue));
+        queues.past_commands = queues.past_commands.wrapping_add(commands);
+        drop(queues);
+
+        let mut queues = lock(&self.queues);
+        queues.past_commands = queues.past_commands.wrapping_sub(commands);
+        queues.list.push(queue.clone());
+        queue.set_gates(!queues.gates_closed);
+        drop(queues);
+
+        queue.move_to(self);
+        self.insists.fetch_or(queue.is_on_device(), SeqCst);
+        for unit in [former, self] {
+            unit.mode.set(Mode { epoch: new_epoch(), ..unit.mode.get() });
+            unit.nudge();
+        }
+    }
+
     /// Applies the slice and the hold in force to contexts that the interrupter has just taken on.
     pub fn note_new_context(&self) {
-        self.has_new_contexts.store(true, SeqCst);
+        self.hardware.has_new_contexts.store(true, SeqCst);
         self.scheduler.reconcile();
     }
 
-    /// Lets the unit run as if unscheduled while the result lives, for a call that must wait for its work.
+    /// Lets all of the process's work on the device run as if unscheduled while the result lives, for a call
+    /// that must wait for that work.
     pub fn exempt(&'static self) -> Exemption {
-        self.exemptions.fetch_add(1, SeqCst);
-        self.scheduler.reconcile();
-        Exemption(self)
+        Exemption::new(self.scheduler, &self.hardware.exemptions)
+    }
+
+    /// The same for this unit's queues only.
+    pub(crate) fn exempt_alone(&'static self) -> Exemption {
+        Exemption::new(self.scheduler, &self.exemptions)
+    }
+
+    pub(crate) fn is_exempt(&self) -> bool {
+        self.exemptions.load(SeqCst) > 0 || self.hardware.exemptions.load(SeqCst) > 0
     }
 
     /// Says that some of its work may have ended. Never blocks, and never enters a driver.
@@ -159,19 +195,20 @@ impl Unit {
     }
 
     pub fn level(&self) -> Level {
-        Level::from_number(self.level.load(SeqCst).into()).unwrap_or(Level::Block)
+        self.hardware.level()
     }
 
     /// Takes effect at the next decision.
-    pub(crate) fn demote(&self, level: Level) {
-        self.level.fetch_min(level as u8, SeqCst);
+    pub fn demote(&self, level: Level) {
+        self.hardware.demote(level);
     }
 
     pub(crate) fn scheduler(&self) -> &'static Scheduler {
         self.scheduler
     }
 
-    pub(crate) fn never_runs(&self) -> bool {
+    /// Whether it is paused, suspended, or has the priority that never runs.
+    pub fn never_runs(&self) -> bool {
         self.never_runs.load(SeqCst)
     }
 
@@ -223,6 +260,15 @@ impl Unit {
         states
     }
 
+    pub(crate) fn queue_count(&self) -> usize {
+        lock(&self.queues).list.len()
+    }
+
+    /// Those that their back end has not let go of.
+    pub(crate) fn live_queues(&self) -> Vec<Arc<XQueue>> {
+        lock(&self.queues).list.iter().filter(|queue| Arc::strong_count(queue) > 1).cloned().collect()
+    }
+
     fn active_queues(&self) -> Vec<Arc<XQueue>> {
         lock(&self.queues).list.iter().filter(|queue| !queue.is_empty()).cloned().collect()
     }
@@ -257,13 +303,3 @@ impl Unit {
 
 /// How long the exit path waits for a lock.
 pub(crate) const PATIENCE: u64 = 500 * MILLISECOND;
-
-/// See [`Unit::exempt`].
-pub struct Exemption(&'static Unit);
-
-impl Drop for Exemption {
-    fn drop(&mut self) {
-        self.0.exemptions.fetch_sub(1, SeqCst);
-        self.0.scheduler.reconcile();
-    }
-}

@@ -1,5 +1,6 @@
 //! What hooks need to know of their unit, packed into one word.
 
+use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::backend::Level;
@@ -18,8 +19,14 @@ pub(crate) struct Mode {
     pub stopped: bool,
     /// Scheduling has ended for good.
     pub off: bool,
-    /// Changes whenever a hold begins or ends.
+    /// Changes whenever a hold begins or ends, and when a queue comes or goes.
     pub epoch: u16,
+}
+
+/// One that no unit has had of late, since queues move between units.
+pub(crate) fn new_epoch() -> u16 {
+    static LAST: AtomicU16 = AtomicU16::new(0);
+    LAST.fetch_add(1, SeqCst).wrapping_add(1)
 }
 
 const STANDING: u32 = 0b11;

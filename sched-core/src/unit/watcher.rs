@@ -63,7 +63,8 @@ impl Unit {
             outlook = outlook.and(seen);
         }
         let may_overrun = before.held && before.level < Level::Interrupt && !self.has_run_out(before);
-        let overruns = may_overrun && queues.iter().any(|queue| queue.is_running(queues.len() == 1));
+        let overruns =
+            may_overrun && queues.iter().any(|queue| queue.is_running(queues.len() == 1 || before.stopped));
         drop((queues, surveying));
 
         if may_overrun && !overruns {
@@ -83,17 +84,25 @@ impl Unit {
             self.scheduler.rest(self);
             return Some(QUICKEST_POLL * u64::from(self.mode.get().busy));
         }
-        let period = period(
-            Mode { held: mode.held && !overruns, ..mode },
-            outlook,
-            is_polled || outlook.waits_for != 0,
-            quiet,
-        );
-        Some(if has_turn && !outlook.has_waiting { period.max(SLOWEST_POLL) } else { period })
+        Some(period(mode, outlook, Findings { is_polled, overruns, has_turn, quiet }))
     }
 }
 
-fn period(mode: Mode, outlook: Outlook, is_polled: bool, quiet: Nanos) -> Nanos {
+struct Findings {
+    /// Some work will end without a call from the driver.
+    is_polled: bool,
+    /// Work that began before the hold has not ended.
+    overruns: bool,
+    has_turn: bool,
+    /// How long nothing has finished.
+    quiet: Nanos,
+}
+
+fn period(
+    mode: Mode,
+    outlook: Outlook,
+    Findings { is_polled, overruns, has_turn, quiet }: Findings,
+) -> Nanos {
     let is_alone = mode.standing == Standing::Alone;
     if !outlook.has_work && outlook.waits_for == 0 {
         if is_alone && quiet < SECOND / 4 {
@@ -103,13 +112,15 @@ fn period(mode: Mode, outlook: Outlook, is_polled: bool, quiet: Nanos) -> Nanos 
         } else {
             NEVER
         }
-    } else if mode.held {
+    } else if mode.held && (mode.stopped || !overruns) {
         // Its work may have ended just as the hold began. A release wakes us.
         (2 * quiet).max(2 * SLOWEST_POLL)
     } else if is_alone && !outlook.has_waiting {
         SAMPLE
-    } else if !is_polled || quiet > SECOND {
+    } else if (!is_polled && outlook.waits_for == 0) || quiet > SECOND {
         BACKSTOP
+    } else if has_turn && !outlook.has_waiting {
+        SLOWEST_POLL
     } else {
         (quiet / 4).clamp(QUICKEST_POLL, SLOWEST_POLL)
     }

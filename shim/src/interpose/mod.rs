@@ -227,3 +227,11 @@ macro_rules! driver {
         }
     };
 }
+
+/// Whether the program's calls reach our exports, and its lookups our `dlsym`: not if it opened us later.
+pub fn is_in_front() -> bool {
+    let files = loader::files();
+    let ours = loader::file_of(is_in_front as *const () as usize);
+    let first = files.iter().find(|file| Some(*file) == ours.as_ref() || loader::is_named(file, "libc.so"));
+    first == ours.as_ref()
+}

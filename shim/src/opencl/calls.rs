@@ -7,17 +7,16 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::sync::Arc;
 
-use sched_core::backend::Marker;
+use sched_core::backend::{Finished, Marker};
 use sched_core::process::Inside;
 use sched_core::profile::Profile;
 use sched_core::{Command, Kind, Pass, Scheduler, contain};
 
 use super::driver::{Address, Handle, Status};
 use super::hooks::SYMBOLS;
-use super::profile;
-pub use super::profile::{create_queue, create_queue_from_list, describe_queue, tell_time};
-use super::queue::Finished;
+pub use super::profile::{describe_queue, tell_time};
 use super::registry::{Known, Registry};
+use super::{api, profile};
 use crate::interpose::Site;
 
 /// The length of a wait list, the list, and the place for the command's event.
@@ -43,17 +42,16 @@ unsafe fn wait_list<'a>(count: u32, list: *const Handle) -> Option<&'a [Handle]>
     }
 }
 
-unsafe fn admit<'a>(known: &'a Known, kind: Kind, waits: &[Handle]) -> Option<Pass<'a>> {
+unsafe fn command(known: &Known, kind: Kind, waits: &[Handle]) -> Command {
     let (queue, registry, events) =
         (&known.queue, known.native.registry, waits.iter().filter(|event| **event != 0));
     // SAFETY: the events are those of the program's wait list.
-    let command = || unsafe {
+    unsafe {
         let after = events.clone().filter_map(|event| registry.need(*event)).collect();
         let dependencies =
             events.filter(|_| queue.has_rival()).filter_map(|event| registry.dependency(queue, *event));
         Command { kind, after, dependencies: dependencies.collect() }
-    };
-    contain(|| queue.admit(command()))
+    }
 }
 
 unsafe fn submit(
@@ -65,13 +63,26 @@ unsafe fn submit(
     real: Enqueue,
 ) -> Status {
     // SAFETY: all of these are arguments of the program's call.
-    let (Some((_inside, known)), waits) = (unsafe { (enter(site, queue), wait_list(events.0, events.1)) })
-    else {
-        return real(events);
-    };
+    unsafe {
+        let Some((_inside, known)) = enter(site, queue) else { return real(events) };
+        issue(&known, |command| known.queue.admit(command), kind, is_blocking, events, real)
+    }
+}
+
+/// Makes the call with what `admit` allows: behind its gate, and with an event to track it by.
+pub unsafe fn issue<'a>(
+    known: &Known,
+    admit: impl FnOnce(Command) -> Pass<'a>,
+    kind: Kind,
+    is_blocking: bool,
+    events: Events,
+    real: Enqueue,
+) -> Status {
+    // SAFETY: the list is an argument of the program's call.
+    let waits = unsafe { wait_list(events.0, events.1) };
     let kind = if waits.is_some() { kind } else { UNGATED };
     // SAFETY: as above.
-    let Some(pass) = (unsafe { admit(&known, kind, waits.unwrap_or_default()) }) else {
+    let Some(pass) = contain(|| admit(unsafe { command(known, kind, waits.unwrap_or_default()) })) else {
         return real(events);
     };
     if !pass.wants_marker() {
@@ -205,7 +216,9 @@ pub unsafe fn bar(
     let Some((_inside, known)) = (unsafe { enter(site, queue) }) else { return real() };
     let kind = Kind::Ordering { follows_all: count == 0, precedes_all: true };
     // SAFETY: so is the list.
-    let pass = unsafe { admit(&known, kind, wait_list(count, list).unwrap_or_default()) };
+    let pass = contain(|| {
+        known.queue.admit(unsafe { command(&known, kind, wait_list(count, list).unwrap_or_default()) })
+    });
     let status = real();
     contain(|| pass.filter(|_| status == Status::SUCCESS).map(|pass| pass.submitted(None)));
     status
@@ -263,8 +276,11 @@ pub unsafe fn wait(_: Site, real: &dyn Fn() -> Status) -> Status {
 /// The `clFinish` of Mesa 22's rusticl passes over commands that have been flushed, as all of ours have.
 pub unsafe fn finish(site: Site, queue: Handle, real: &dyn Fn() -> Status) -> Status {
     let finish = || {
-        let markers =
-            contain(|| Some(Scheduler::get().and(Registry::at(site))?.known(queue)?.last_markers()));
+        let markers = contain(|| {
+            let known = Scheduler::get().and(Registry::at(site))?.known(queue)?;
+            known.await_deferred();
+            Some(known.last_markers())
+        });
         let status = real();
         let unfinished = markers
             .iter()
@@ -282,6 +298,26 @@ pub unsafe fn set_user_event(_: Site, real: &dyn Fn() -> Status) -> Status {
     let status = real();
     contain(|| Scheduler::get().map(|scheduler| scheduler.units().for_each(|unit| unit.nudge())));
     status
+}
+
+pub unsafe fn create_queue(site: Site, status: Handle, flags: u64, real: &dyn Fn(u64) -> Address) -> Address {
+    // SAFETY: the caller's promise.
+    unsafe { api::answer_creation(site, status, || profile::create_queue(site, flags, real)) }
+}
+
+pub unsafe fn create_queue_from_list(
+    site: Site,
+    status: Handle,
+    list: *const u64,
+    real: &dyn Fn(*const u64) -> Address,
+) -> Address {
+    // SAFETY: the caller's promise.
+    unsafe { api::answer_creation(site, status, || profile::create_queue_from_list(site, list, real)) }
+}
+
+pub unsafe fn retain_queue(site: Site, queue: Handle, real: &dyn Fn() -> Status) -> Status {
+    contain(|| Scheduler::get().and(Registry::at(site)).map(|registry| registry.note_retain(queue)));
+    real()
 }
 
 pub unsafe fn release_queue(site: Site, queue: Handle, real: &dyn Fn() -> Status) -> Status {

@@ -1,4 +1,5 @@
 //! The types at the boundary with the OpenCL loader, and the functions that we call for ourselves.
+#![allow(clippy::too_many_arguments, reason = "the signatures are the driver's")]
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -54,6 +55,24 @@ driver! {
     fn clRetainEvent(event: Handle) -> Status;
     fn clReleaseEvent(event: Handle) -> Status;
     fn clEnqueueMarker(queue: Handle, event: *mut Handle) -> Status;
+    fn clRetainKernel(kernel: Handle) -> Status;
+    fn clReleaseKernel(kernel: Handle) -> Status;
+    fn clRetainMemObject(buffer: Handle) -> Status;
+    fn clReleaseMemObject(buffer: Handle) -> Status;
+    fn clSetKernelArg(kernel: Handle, index: u32, size: usize, value: *const u8) -> Status;
+    fn clEnqueueNDRangeKernel(
+        queue: Handle, kernel: Handle, dimensions: u32, offset: *const usize, global: *const usize, local: *const usize,
+        count: u32, list: *const Handle, event: *mut Handle
+    ) -> Status;
+    fn clEnqueueReadBuffer(
+        queue: Handle, buffer: Handle, blocking: u32, offset: usize, bytes: usize, host: Handle, count: u32,
+        list: *const Handle, event: *mut Handle
+    ) -> Status;
+    fn clEnqueueWriteBuffer(
+        queue: Handle, buffer: Handle, blocking: u32, offset: usize, bytes: usize, host: Handle, count: u32,
+        list: *const Handle, event: *mut Handle
+    ) -> Status;
+    fn clRetainCommandQueue(queue: Handle) -> Status;
     fn clReleaseCommandQueue(queue: Handle) -> Status;
     fn clFlush(queue: Handle) -> Status;
     fn clFinish(queue: Handle) -> Status;

@@ -202,14 +202,14 @@ hooks! {
     bar(queue, count, list)
         fn clEnqueueWaitForEvents(queue: Handle, count: u32, list: *const Handle);
 
-    // What switches a queue's profiling on, and what would show it.
-    create_queue() changing (flags)
+    // What makes a queue, and what would show that we have switched its profiling on.
+    create_queue(status) changing (flags)
         fn clCreateCommandQueue(context: Handle, device: Handle, flags: u64, status: Handle) -> Address;
-    create_queue_from_list() changing (list)
+    create_queue_from_list(status) changing (list)
         fn clCreateCommandQueueWithProperties(
             context: Handle, device: Handle, list: *const u64, status: Handle
         ) -> Address;
-    create_queue_from_list() changing (list)
+    create_queue_from_list(status) changing (list)
         fn clCreateCommandQueueWithPropertiesKHR(
             context: Handle, device: Handle, list: *const u64, status: Handle
         ) -> Address;
@@ -222,5 +222,6 @@ hooks! {
     finish(queue) fn clFinish(queue: Handle);
     wait() fn clWaitForEvents(count: u32, list: Handle);
     set_user_event() fn clSetUserEventStatus(event: Handle, state: i32);
+    retain_queue(queue) fn clRetainCommandQueue(queue: Handle);
     release_queue(queue) fn clReleaseCommandQueue(queue: Handle);
 }

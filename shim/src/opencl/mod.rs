@@ -1,6 +1,8 @@
 //! OpenCL, at the loader's interface, and so for every vendor.
 
+mod api;
 mod calls;
+mod commands;
 mod driver;
 mod hooks;
 mod profile;

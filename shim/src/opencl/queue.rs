@@ -23,6 +23,7 @@ pub struct Queue {
     pub registry: &'static Registry,
     pub handle: Handle,
     pub shape: Shape,
+    pub address: u64,
     pub compute_units: u32,
     pub is_nvidia: bool,
     /// PoCL's `basic` device runs commands in the calling thread. Its waits pass over any that is behind
@@ -52,6 +53,15 @@ impl HwQueue for Queue {
             lanes: (!self.shape.in_order).then_some(self.compute_units),
             watchable: false,
         }
+    }
+
+    fn address(&self) -> u64 {
+        self.address
+    }
+
+    fn synchronize(&self) -> Result<(), Error> {
+        // SAFETY: the C API, which alone asks for this, keeps the queue alive.
+        unsafe { self.registry.driver.clFinish(self.handle) }.check("clFinish")
     }
 
     fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
@@ -153,14 +163,5 @@ impl Drop for Event {
         }
         // SAFETY: this gives up our reference.
         unsafe { self.registry.driver.clReleaseEvent(self.handle) };
-    }
-}
-
-/// The marker of a command whose call has waited for it.
-pub struct Finished;
-
-impl Marker for Finished {
-    fn is_done(&self) -> bool {
-        true
     }
 }

@@ -9,15 +9,17 @@ use opencl3::command_queue::{
 };
 use opencl3::device::{
     CL_DEVICE_MAX_COMPUTE_UNITS, CL_DEVICE_NAME, CL_DEVICE_PCI_BUS_INFO_KHR, CL_DEVICE_PLATFORM,
-    CL_DEVICE_UUID_KHR, CL_DEVICE_VENDOR_ID,
+    CL_DEVICE_TOPOLOGY_AMD, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_DEVICE_UUID_KHR,
+    CL_DEVICE_VENDOR_ID,
 };
 use opencl3::event::{CL_COMMAND_USER, CL_EVENT_COMMAND_QUEUE, CL_EVENT_COMMAND_TYPE};
 use opencl3::platform::platform::CL_PLATFORM_NAME;
-use sched_core::backend::{DeviceId, Marker};
+use sched_core::backend::{DeviceId, DeviceKind, Marker};
 use sched_core::process::PerProcess;
 use sched_core::settings::Settings;
 use sched_core::{Dependency, XQueue};
 
+use super::api::PLATFORM;
 use super::driver::{Driver, Handle, Status};
 use super::profile::Asked;
 use super::queue::{Event, Queue, Shape};
@@ -39,6 +41,8 @@ pub struct Registry {
     pub command_buffers: DashMap<Handle, Handle>,
     /// The queues to which we added profiling. A stale entry goes when its handle is used again.
     pub profiled: DashMap<Handle, Asked>,
+    /// With `XSCHED_AUTO_XQUEUE`, how many references the program has to each queue.
+    references: DashMap<Handle, u64>,
 }
 
 #[derive(Clone)]
@@ -63,8 +67,13 @@ impl Registry {
             parked: DashMap::with_shard_amount(SHARDS),
             command_buffers: DashMap::with_shard_amount(2),
             profiled: DashMap::with_shard_amount(2),
+            references: DashMap::with_shard_amount(2),
         };
         REGISTRY.get_or_init(|| driver.map(new)).as_ref()
+    }
+
+    pub fn is_started() -> bool {
+        REGISTRY.get().is_some_and(Option::is_some)
     }
 
     /// `None` if commands on this queue cannot be scheduled.
@@ -116,9 +125,44 @@ impl Registry {
             unsafe { self.driver.info::<[u8; 1024]>(Driver::clGetDeviceInfo, shape.device, CL_DEVICE_NAME) };
         let runs_in_caller =
             name.is_some_and(|name| name.starts_with(b"basic-") || name.starts_with(b"cpu-minimal-"));
-        let native =
-            Arc::new(Queue { registry: self, handle, shape, compute_units, is_nvidia, runs_in_caller });
+        // SAFETY: as above.
+        let address = unsafe { self.address(shape.device) };
+        let native = Arc::new(Queue {
+            registry: self,
+            handle,
+            shape,
+            address,
+            compute_units,
+            is_nvidia,
+            runs_in_caller,
+        });
         Some(Known { queue: unit.add_queue(native.clone()), native, may_be_gone: false })
+    }
+
+    /// The domain, bus, device and function.
+    unsafe fn pci(&self, device: Handle) -> Option<[u32; 4]> {
+        // SAFETY: the caller vouches for the device, and each property fits the type that it is read as.
+        unsafe {
+            self.driver.info(Driver::clGetDeviceInfo, device, CL_DEVICE_PCI_BUS_INFO_KHR).or_else(|| {
+                let topology: [u8; 24] =
+                    self.driver.info(Driver::clGetDeviceInfo, device, CL_DEVICE_TOPOLOGY_AMD)?;
+                let is_pci = topology[..4] == 1_u32.to_ne_bytes();
+                is_pci.then(|| [0, topology[21], topology[22], topology[23]].map(u32::from))
+            })
+        }
+    }
+
+    unsafe fn address(&self, device: Handle) -> u64 {
+        // SAFETY: the caller vouches for the device, and its type is a 64-bit number.
+        let (kind, pci) = unsafe {
+            (self.driver.info::<u64>(Driver::clGetDeviceInfo, device, CL_DEVICE_TYPE), self.pci(device))
+        };
+        let kind = match kind.unwrap_or(0) {
+            bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+            bits if bits & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+            _ => DeviceKind::Unknown,
+        };
+        kind.at(pci.unwrap_or_default())
     }
 
     unsafe fn identity(&self, device: Handle) -> (DeviceId, Name, Option<[u8; 16]>) {
@@ -139,7 +183,8 @@ impl Registry {
                     .collect::<Vec<_>>()
                     .concat()
             };
-            let identity = uuid.or_else(|| bytes(CL_DEVICE_PCI_BUS_INFO_KHR)).map_or_else(names, Vec::from);
+            let place = || self.pci(device).map(|parts| parts.map(u32::to_ne_bytes).concat());
+            let identity = uuid.map(Vec::from).or_else(place).unwrap_or_else(names);
             (DeviceId::of(&identity), name.unwrap_or([0; 1024]), uuid)
         }
     }
@@ -148,7 +193,31 @@ impl Registry {
         self.queues.get(&handle).map(|known| known.queue.clone())
     }
 
+    /// # Safety
+    /// The driver must just have made the queue.
+    pub unsafe fn note_created(&'static self, handle: Handle) {
+        self.references.insert(handle, 1);
+        // SAFETY: the caller's promise.
+        crate::api::note_created(&PLATFORM, handle, || Some(unsafe { self.queue(handle) }?.queue));
+    }
+
+    pub fn note_retain(&self, handle: Handle) {
+        self.references.alter(&handle, |_, count| count + 1);
+    }
+
+    /// To be called before the driver.
     pub fn note_release(&self, handle: Handle) {
+        self.references.alter(&handle, |_, count| count.saturating_sub(1));
+        if self.references.remove_if(&handle, |_, count| *count == 0).is_some() {
+            self.known(handle).inspect(XQueue::close);
+            self.queues.remove(&handle);
+        } else if !crate::api::holds(handle) {
+            self.doubt(handle);
+        }
+    }
+
+    /// Notes that the queue may be about to go.
+    pub fn doubt(&self, handle: Handle) {
         if let Some(mut known) = self.queues.get_mut(&handle) {
             known.may_be_gone = true;
         }

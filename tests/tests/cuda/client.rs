@@ -130,7 +130,7 @@ impl<'a> Client<'a> {
     /// Makes it the domain's active process.
     #[track_caller]
     pub fn focus(&self) {
-        sched_core::focus(&self.rig.domain.path(), self.pid).expect("it is a member");
+        self.rig.domain.focus(self.pid);
     }
 
     pub fn units(&self) -> Vec<Observed> {

@@ -1,16 +1,24 @@
 //! Every setting, one row each. Nothing else reads the environment.
 
-use std::ffi::{OsStr, OsString};
+mod inert;
+mod values;
+
+use std::ffi::OsString;
 use std::ops::RangeInclusive;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::backend::Level;
-use crate::clock::{DAY, MICROSECOND, MILLISECOND, Nanos, SECOND};
-use crate::policy::{self, Hints, Policy};
+use values::{
+    count, domain, duration, file, integer, level, log_filter, one_of, percent, policy, read, switch,
+};
 
+use crate::Limits;
+use crate::backend::Level;
+use crate::clock::{DAY, MICROSECOND, Nanos, SECOND};
+use crate::policy::{Hints, Policy};
+
+pub const TIMESLICES: RangeInclusive<Nanos> = 100 * MICROSECOND..=10 * SECOND;
 /// The priority of a process that never runs.
 pub const NEVER_RUNS: i32 = -256;
 
@@ -64,11 +72,25 @@ settings! {
     laxity: Nanos = 0, shown "no laxity", env "XSCHED_AUTO_XQUEUE_LAXITY", by |raw| duration(raw, "us", MICROSECOND..=DAY);
     /// The mean length of a turn; under `UP`, of a round.
     timeslice: Nanos = 0, shown "the turn that suits the level", env "XSCHED_AUTO_XQUEUE_TIMESLICE",
-        by |raw| duration(raw, "us", 100 * MICROSECOND..=10 * SECOND);
+        by |raw| duration(raw, "us", TIMESLICES);
     /// The highest preemption level to use: 1, 2 or 3.
-    max_level: Level = Level::Interrupt, shown "the best level that works", env "XSCHED_MAX_LEVEL", by level;
+    max_level: Level = Level::Interrupt, shown "the best level that works", env "XSCHED_MAX_LEVEL" | "XSCHED_AUTO_XQUEUE_LEVEL", by level;
     /// The absolute path of the directory that holds the shared table. Processes that share it are scheduled together.
     domain: Option<PathBuf> = None, shown "/dev/shm/xsched-UID", env "XSCHED_DOMAIN", by domain;
+    /// With GLB the process is scheduled with its domain. With LCL or APP only its own queues are, by their hints.
+    is_shared: bool = true, shown "GLB", env "XSCHED_SCHEDULER",
+        by |raw| one_of(raw, &[("GLB", true), ("LCL", false), ("APP", false)]);
+    /// What to call the process in lists, such as the name of its pod or container.
+    name: String = String::new(), shown "no name", env "XSCHED_NAME", by |raw| Ok(raw.to_string_lossy().into());
+    /// With ON, the C API finds an XQueue for every stream and command queue, without one being created.
+    auto_xqueue: bool = false, shown "OFF", env "XSCHED_AUTO_XQUEUE", by switch;
+    /// The most commands of a queue that may be out of a hold's reach, below level 3.
+    threshold: Option<u32> = None, shown "a window sized by time", env "XSCHED_AUTO_XQUEUE_THRESHOLD", by count;
+    /// The most commands of a queue between two completion markers.
+    batch_size: Option<u32> = None, shown "batches sized by time", env "XSCHED_AUTO_XQUEUE_BATCH_SIZE", by count;
+    /// What to log, if `XSCHED_LOG` is not set: ERRO, WARN, INFO or DEBG.
+    xlog_level: &'static str = "", shown "WARN", env "XLOG_LEVEL",
+        by |raw| one_of(raw, &[("ERRO", "error"), ("WARN", "warn"), ("INFO", "info"), ("DEBG", "info")]);
     /// What to log to stderr, as an `env_logger` filter.
     log: String = String::new(), shown "warn", env "XSCHED_LOG", by log_filter;
     /// A file to which each process that used a device appends one line of JSON at exit.
@@ -79,6 +101,11 @@ settings! {
     disable: bool = false, shown "0", env "XSCHED_DISABLE", by switch;
 }
 
+const KNOWN: u8 = 1;
+const DISABLED: u8 = 2;
+const PROFILED: u8 = 4;
+const AUTO: u8 = 8;
+
 impl Settings {
     /// The hints that come from settings.
     pub fn hints(&self) -> Hints {
@@ -87,31 +114,78 @@ impl Settings {
         Hints { priority, share, cap, deadline, laxity, policy, timeslice, k, ..Hints::default() }
     }
 
-    /// Whether `XSCHED_DISABLE` is on. It is needed long before the other settings are read.
-    #[inline]
-    pub fn is_disabled() -> bool {
-        static KNOWN: AtomicU8 = AtomicU8::new(0);
-        if KNOWN.load(Relaxed) == 0 {
-            KNOWN.store(1 + u8::from(Self::from_env().0.disable), Relaxed);
-        }
-        KNOWN.load(Relaxed) == 2
+    /// What the user has set for every queue.
+    pub fn limits(&self) -> Option<Limits> {
+        let threshold = self.threshold.or(self.batch_size.map(|size| size.max(Limits::default().threshold)));
+        threshold.map(|_| Limits::default().with(threshold, self.batch_size))
     }
 
-    /// A set-user-ID program gets the defaults: its caller must not choose what files it writes.
+    pub fn log_filter(&self) -> &str {
+        if self.log.is_empty() { self.xlog_level } else { &self.log }
+    }
+
+    /// The vendor's library that `XSCHED_<vendor>_LIB` names.
+    pub fn library(vendor: &str) -> Option<PathBuf> {
+        read(variable, &[&format!("XSCHED_{vendor}_LIB")], |raw| Ok(raw.into()), "", &mut Vec::new())
+    }
+
+    /// These three are needed long before the other settings are read, or on every launch.
+    #[inline]
+    pub fn is_disabled() -> bool {
+        Self::switches() & DISABLED != 0
+    }
+
+    #[inline]
+    pub fn is_profiled() -> bool {
+        Self::switches() & (PROFILED | DISABLED) == PROFILED
+    }
+
+    #[inline]
+    pub fn is_auto() -> bool {
+        Self::switches() & AUTO != 0
+    }
+
+    #[inline]
+    fn switches() -> u8 {
+        static SWITCHES: AtomicU8 = AtomicU8::new(0);
+        #[cold]
+        fn find_out() -> u8 {
+            let Settings { disable, profile, auto_xqueue, .. } = Settings::parse(variable).0;
+            let switches = KNOWN
+                + u8::from(disable) * DISABLED
+                + u8::from(profile.is_some()) * PROFILED
+                + u8::from(auto_xqueue) * AUTO;
+            SWITCHES.store(switches, Relaxed);
+            switches
+        }
+        match SWITCHES.load(Relaxed) {
+            0 => find_out(),
+            switches => switches,
+        }
+    }
+
     #[cold]
     pub fn from_env() -> (Self, Vec<String>) {
-        // SAFETY: getauxval has no preconditions.
-        let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-        let (settings, mut warnings) = Self::parse(|name| std::env::var_os(name).filter(|_| !privileged));
-        warnings.extend(std::env::vars_os().filter_map(|(name, _)| misspelling(name.to_str()?)));
+        let (settings, mut warnings) = Self::parse(variable);
+        let remark = |(name, value): (OsString, OsString)| {
+            let name = name.to_str()?;
+            if inert::is_known(name) { inert::remark(name, &value) } else { misspelling(name) }
+        };
+        warnings.extend(std::env::vars_os().filter_map(remark));
         (settings, warnings)
     }
+}
+
+/// A set-user-ID program gets the defaults: its caller must not choose what files it writes or loads.
+fn variable(name: &str) -> Option<OsString> {
+    // SAFETY: getauxval has no preconditions.
+    std::env::var_os(name).filter(|_| unsafe { libc::getauxval(libc::AT_SECURE) } == 0)
 }
 
 /// A warning if `given` is no setting, but nearly one.
 fn misspelling(given: &str) -> Option<String> {
     const PREFIX: &str = "XSCHED_";
-    let names = || ROWS.iter().flat_map(|row| row.names);
+    let names = || ROWS.iter().flat_map(|row| row.names).filter(|name| name.starts_with(PREFIX));
     let upper = given
         .get(..PREFIX.len())
         .filter(|start| start.eq_ignore_ascii_case(PREFIX))
@@ -126,112 +200,6 @@ fn misspelling(given: &str) -> Option<String> {
     };
     let meant = names().find(is_near).filter(|_| word.len() >= 3 && !names().any(|name| *name == given))?;
     Some(format!("ignoring {given}, which is no setting. Did you mean {meant}?"))
-}
-
-/// A value, or what would have been valid.
-type Parsed<T> = Result<T, String>;
-
-/// Parses the first of `names` that is set. Blanks around a value are dropped, and an empty one is unset.
-fn read<T>(
-    lookup: impl Fn(&str) -> Option<OsString>,
-    names: &[&str],
-    parse: impl Fn(&OsStr) -> Parsed<T>,
-    default: &str,
-    warnings: &mut Vec<String>,
-) -> Option<T> {
-    let (name, raw) = names.iter().find_map(|name| {
-        let raw = OsStr::from_bytes(lookup(name)?.as_bytes().trim_ascii()).to_owned();
-        (!raw.is_empty()).then_some((name, raw))
-    })?;
-    parse(&raw)
-        .map_err(|valid| {
-            let shown = OsStr::from_bytes(&raw.as_bytes()[..raw.len().min(200)]);
-            warnings.push(format!("ignoring {name}={shown:?}: give {valid}. Using {default}."));
-        })
-        .ok()
-}
-
-fn integer(raw: &OsStr, range: RangeInclusive<i32>) -> Parsed<i32> {
-    let number = raw.to_str().and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
-    number.ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
-}
-
-fn percent(raw: &OsStr, least: i32) -> Parsed<u8> {
-    let number = raw.as_bytes().strip_suffix(b"%").unwrap_or(raw.as_bytes()).trim_ascii();
-    integer(OsStr::from_bytes(number), least..=100).map(|number| number as u8)
-}
-
-/// A bare number is in `usual_unit`, if there is one.
-fn duration(raw: &OsStr, usual_unit: &str, range: RangeInclusive<Nanos>) -> Parsed<Nanos> {
-    const UNITS: [(&[&str], Nanos); 6] = [
-        (&["h"], 3600 * SECOND),
-        (&["min"], 60 * SECOND),
-        (&["s", "sec"], SECOND),
-        (&["ms", "msec"], MILLISECOND),
-        (&["us", "usec", "\u{b5}s", "\u{3bc}s"], MICROSECOND),
-        (&["ns"], 1),
-    ];
-    let text = raw.to_string_lossy().to_ascii_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|c| !matches!(c, '0'..='9' | '.' | '+')).unwrap_or(text.len()));
-    let unit = if unit.is_empty() { usual_unit } else { unit.trim_start() };
-    let scale = UNITS.iter().find(|(names, _)| names.contains(&unit)).map(|(_, scale)| *scale as f64);
-    let nanos =
-        number.parse::<f64>().ok().zip(scale).map(|(number, scale)| (number * scale).round() as Nanos);
-    nanos.filter(|nanos| range.contains(nanos)).ok_or_else(|| {
-        let shown = |nanos: &Nanos| {
-            UNITS
-                .iter()
-                .find(|(_, scale)| nanos.is_multiple_of(*scale))
-                .map(|(names, scale)| format!("{}{}", nanos / scale, names[0]))
-        };
-        let [least, most] = [range.start(), range.end()].map(|nanos| shown(nanos).unwrap_or_default());
-        let bare = if usual_unit.is_empty() { "with its unit" } else { "in microseconds or with a unit" };
-        format!("a duration from {least} to {most}, {bare}, such as 20ms")
-    })
-}
-
-fn level(raw: &OsStr) -> Parsed<Level> {
-    integer(raw, 1..=3).map(|number| Level::from_number(number as u64).unwrap_or(Level::Interrupt))
-}
-
-fn policy(raw: &OsStr) -> Parsed<Option<Policy>> {
-    raw.to_str().and_then(Policy::named).map(Some).ok_or_else(|| format!("one of {}", policy::names()))
-}
-
-fn domain(raw: &OsStr) -> Parsed<Option<PathBuf>> {
-    let path = PathBuf::from(raw);
-    if path.is_absolute() { Ok(Some(path)) } else { Err("the absolute path of a directory".into()) }
-}
-
-/// Made absolute now, since the program may change its directory before it exits.
-fn file(raw: &OsStr) -> Parsed<Option<PathBuf>> {
-    std::path::absolute(raw).map(Some).map_err(|_| "the path of a file".into())
-}
-
-fn switch(raw: &OsStr) -> Parsed<bool> {
-    match raw.to_ascii_lowercase().as_bytes() {
-        b"1" | b"on" | b"true" | b"yes" => Ok(true),
-        b"0" | b"off" | b"false" | b"no" => Ok(false),
-        _ => Err("1 or 0 (or on, off, true, false, yes, no)".into()),
-    }
-}
-
-/// Stricter than `env_logger`, which takes a misspelled level for a module and falls silent.
-fn log_filter(raw: &OsStr) -> Parsed<String> {
-    let is_level = |word: &str| word.parse::<log::LevelFilter>().is_ok();
-    let is_module = |word: &str| {
-        word.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c))
-            && matches!(word.split("::").next(), Some("xsched" | "sched_core"))
-    };
-    let filter: String = raw.to_string_lossy().split_ascii_whitespace().collect();
-    let valid = filter.split(',').all(|part| match part.split_once('=') {
-        Some((module, level)) => is_module(module) && is_level(level),
-        None => part.is_empty() || is_level(part) || is_module(part),
-    });
-    valid.then_some(filter).ok_or_else(|| {
-        "off, error, warn, info, debug or trace, or a list such as warn,sched_core=debug,xsched=info".into()
-    })
 }
 
 #[cfg(test)]

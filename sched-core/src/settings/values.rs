@@ -1,0 +1,128 @@
+//! Reading values as people type them.
+
+use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use crate::backend::Level;
+use crate::clock::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::policy::{self, Policy};
+
+/// A value, or what would have been valid.
+pub type Parsed<T> = Result<T, String>;
+
+/// Parses the first of `names` that is set. Blanks around a value are dropped, and an empty one is unset.
+pub fn read<T>(
+    lookup: impl Fn(&str) -> Option<OsString>,
+    names: &[&str],
+    parse: impl Fn(&OsStr) -> Parsed<T>,
+    default: &str,
+    warnings: &mut Vec<String>,
+) -> Option<T> {
+    let (name, raw) = names.iter().find_map(|name| {
+        let raw = OsStr::from_bytes(lookup(name)?.as_bytes().trim_ascii()).to_owned();
+        (!raw.is_empty()).then_some((name, raw))
+    })?;
+    parse(&raw)
+        .map_err(|valid| {
+            let shown = OsStr::from_bytes(&raw.as_bytes()[..raw.len().min(200)]);
+            warnings.push(format!("ignoring {name}={shown:?}: give {valid}. Using {default}."));
+        })
+        .ok()
+}
+
+pub fn integer(raw: &OsStr, range: RangeInclusive<i32>) -> Parsed<i32> {
+    let number = raw.to_str().and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
+    number.ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
+}
+
+pub fn percent(raw: &OsStr, least: i32) -> Parsed<u8> {
+    let number = raw.as_bytes().strip_suffix(b"%").unwrap_or(raw.as_bytes()).trim_ascii();
+    integer(OsStr::from_bytes(number), least..=100).map(|number| number as u8)
+}
+
+/// A bare number is in `usual_unit`, if there is one.
+pub fn duration(raw: &OsStr, usual_unit: &str, range: RangeInclusive<Nanos>) -> Parsed<Nanos> {
+    const UNITS: [(&[&str], Nanos); 6] = [
+        (&["h"], 3600 * SECOND),
+        (&["min"], 60 * SECOND),
+        (&["s", "sec"], SECOND),
+        (&["ms", "msec"], MILLISECOND),
+        (&["us", "usec", "\u{b5}s", "\u{3bc}s"], MICROSECOND),
+        (&["ns"], 1),
+    ];
+    let text = raw.to_string_lossy().to_ascii_lowercase();
+    let (number, unit) =
+        text.split_at(text.find(|c| !matches!(c, '0'..='9' | '.' | '+')).unwrap_or(text.len()));
+    let unit = if unit.is_empty() { usual_unit } else { unit.trim_start() };
+    let scale = UNITS.iter().find(|(names, _)| names.contains(&unit)).map(|(_, scale)| *scale as f64);
+    let nanos =
+        number.parse::<f64>().ok().zip(scale).map(|(number, scale)| (number * scale).round() as Nanos);
+    nanos.filter(|nanos| range.contains(nanos)).ok_or_else(|| {
+        let shown = |nanos: &Nanos| {
+            UNITS
+                .iter()
+                .find(|(_, scale)| nanos.is_multiple_of(*scale))
+                .map(|(names, scale)| format!("{}{}", nanos / scale, names[0]))
+        };
+        let [least, most] = [range.start(), range.end()].map(|nanos| shown(nanos).unwrap_or_default());
+        let bare = if usual_unit.is_empty() { "with its unit" } else { "in microseconds or with a unit" };
+        format!("a duration from {least} to {most}, {bare}, such as 20ms")
+    })
+}
+
+pub fn level(raw: &OsStr) -> Parsed<Level> {
+    integer(raw, 1..=3).map(|number| Level::from_number(number as u64).unwrap_or(Level::Interrupt))
+}
+
+pub fn policy(raw: &OsStr) -> Parsed<Option<Policy>> {
+    raw.to_str().and_then(Policy::named).map(Some).ok_or_else(|| format!("one of {}", policy::names()))
+}
+
+pub fn domain(raw: &OsStr) -> Parsed<Option<PathBuf>> {
+    let path = PathBuf::from(raw);
+    if path.is_absolute() { Ok(Some(path)) } else { Err("the absolute path of a directory".into()) }
+}
+
+/// Made absolute now, since the program may change its directory before it exits.
+pub fn file(raw: &OsStr) -> Parsed<Option<PathBuf>> {
+    std::path::absolute(raw).map(Some).map_err(|_| "the path of a file".into())
+}
+
+pub fn switch(raw: &OsStr) -> Parsed<bool> {
+    match raw.to_ascii_lowercase().as_bytes() {
+        b"1" | b"on" | b"true" | b"yes" => Ok(true),
+        b"0" | b"off" | b"false" | b"no" => Ok(false),
+        _ => Err("1 or 0 (or on, off, true, false, yes, no)".into()),
+    }
+}
+
+/// Stricter than `env_logger`, which takes a misspelled level for a module and falls silent.
+pub fn log_filter(raw: &OsStr) -> Parsed<String> {
+    let is_level = |word: &str| word.parse::<log::LevelFilter>().is_ok();
+    let is_module = |word: &str| {
+        word.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c))
+            && matches!(word.split("::").next(), Some("xsched" | "sched_core"))
+    };
+    let filter: String = raw.to_string_lossy().split_ascii_whitespace().collect();
+    let valid = filter.split(',').all(|part| match part.split_once('=') {
+        Some((module, level)) => is_module(module) && is_level(level),
+        None => part.is_empty() || is_level(part) || is_module(part),
+    });
+    valid.then_some(filter).ok_or_else(|| {
+        "off, error, warn, info, debug or trace, or a list such as warn,sched_core=debug,xsched=info".into()
+    })
+}
+
+/// The meaning of one of `choices`, in any letter case.
+pub fn one_of<T: Copy>(raw: &OsStr, choices: &[(&str, T)]) -> Parsed<T> {
+    let found = choices.iter().find(|(word, _)| raw.eq_ignore_ascii_case(word)).map(|(_, meaning)| *meaning);
+    found.ok_or_else(|| {
+        format!("one of {}", choices.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", "))
+    })
+}
+
+pub fn count(raw: &OsStr) -> Parsed<Option<u32>> {
+    integer(raw, 1..=i32::MAX).map(|count| Some(count.cast_unsigned()))
+}

@@ -1,0 +1,100 @@
+//! HwCommands, from when they are made until a queue takes them.
+
+use sched_core::{Command, Launcher};
+
+use super::{Failure, Handle, Native, Place, Platform, XResult, call, objects};
+
+/// Dropping it is the end of the command, launched or not.
+pub trait Work: Send {
+    /// The only platform on whose queues it can be launched.
+    fn platform(&self) -> Option<&'static Platform> {
+        None
+    }
+
+    /// Gives the command to the driver, once: through `launcher`, or else unscheduled.
+    fn launch(&self, native: &Native, launcher: Option<Launcher>) -> Result<(), Failure>;
+}
+
+pub fn add_command(work: impl Work + 'static) -> Handle {
+    let mut objects = objects();
+    let handle = objects.new_handle();
+    objects.commands.insert(handle, Box::new(work));
+    handle
+}
+
+fn unknown<T>(handle: Handle) -> Result<T, Failure> {
+    XResult::NOT_FOUND
+        .because(format_args!("{handle:#x} is not a command, or has been submitted, launched or destroyed"))
+}
+
+/// Takes the command for `native`. One that does not suit it stays the program's.
+pub(super) fn take(handle: Handle, native: &Native) -> Result<Box<dyn Work>, Failure> {
+    let mut objects = objects();
+    let needed = objects.commands.get(&handle).and_then(|work| work.platform());
+    if let Some(needed) = needed.filter(|needed| native.platform.is_none_or(|its| its.name != needed.name)) {
+        return XResult::INVALID_VALUE.because(format_args!("the command is for a queue of {}", needed.name));
+    }
+    objects.commands.remove(&handle).map_or_else(|| unknown(handle), Ok)
+}
+
+type Launch = unsafe extern "C" fn(queue: Handle, data: usize) -> XResult;
+type Finalize = unsafe extern "C" fn(data: usize);
+
+struct Callback {
+    launch: Launch,
+    finalize: Option<Finalize>,
+    data: usize,
+}
+
+impl Work for Callback {
+    fn launch(&self, native: &Native, launcher: Option<Launcher>) -> Result<(), Failure> {
+        let pass = launcher.map(|launcher| launcher.admit(Command::default()));
+        // SAFETY: the header demands that the callback takes `data` on any thread, until the command has ended.
+        let result = unsafe { (self.launch)(native.handle, self.data) };
+        // One that fails may have launched a part of its work.
+        pass.into_iter().for_each(|pass| pass.submitted(None));
+        match result {
+            XResult::SUCCESS => Ok(()),
+            failure => failure.because(format_args!("a command's callback returned {}", failure.0)),
+        }
+    }
+}
+
+impl Drop for Callback {
+    fn drop(&mut self) {
+        // SAFETY: as above, and this is the last use of `data`.
+        self.finalize.inspect(|finalize| unsafe { finalize(self.data) });
+    }
+}
+
+fn create(launch: Option<Launch>, finalize: Option<Finalize>, data: usize) -> Result<Handle, Failure> {
+    let Some(launch) = launch else { return XResult::INVALID_VALUE.because("the callback is null") };
+    Ok(add_command(Callback { launch, finalize, data }))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn HwCommandCreateCallback(
+    out: Place<Handle>,
+    launch: Option<Launch>,
+    data: usize,
+) -> XResult {
+    call("HwCommandCreateCallback", || out.fill(|| create(launch, None, data)))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn HwCommandCreateCallbackEx(
+    out: Place<Handle>,
+    launch: Option<Launch>,
+    finalize: Option<Finalize>,
+    data: usize,
+) -> XResult {
+    call("HwCommandCreateCallbackEx", || out.fill(|| create(launch, finalize, data)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn HwCommandDestroy(handle: Handle) -> XResult {
+    call("HwCommandDestroy", || {
+        let removed = objects().commands.remove(&handle);
+        removed.map_or_else(|| unknown(handle), |_| Ok(()))
+    })
+}
