@@ -49,3 +49,18 @@ need_python_packages() {
     "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 || die "could not install $*"
     echo "$*" >"$folder/requirements"
 }
+
+# need_conda_packages FOLDER PACKAGE...: makes FOLDER an environment with these from conda-forge. It fails,
+# and says so, where there is no installer.
+need_conda_packages() {
+    local folder=$1 installer
+    shift
+    installer=$(type -P micromamba mamba conda | head -n 1; true)
+    if [[ ! $installer ]]; then
+        say "$* needs micromamba, mamba or conda; without it, the tests that use it are skipped"
+        return 1
+    fi
+    say "installing with ${installer##*/} into $folder: $*"
+    "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" >&2 ||
+        die "could not install $*"
+}
