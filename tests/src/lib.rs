@@ -9,16 +9,20 @@
 //! | `XSCHED_TEST_LIBRARY` | preload this file instead |
 //! | `XSCHED_TEST_GPU=1` | run the clients on the real GPU |
 
+mod api;
 mod artifacts;
 mod child;
 mod compile;
 mod domain;
+pub mod hip;
 mod machine;
 pub mod opencl;
 mod outcome;
 mod program;
+mod rig;
 mod wait;
 
+pub use api::{Api, Devices};
 pub use artifacts::{artifact, library};
 pub use child::Child;
 pub use compile::compile_c;
@@ -26,4 +30,5 @@ pub use domain::{Domain, Report};
 pub use machine::{find_program, gpu_turn, is_root, on_gpu, say, say_skipped};
 pub use outcome::Outcome;
 pub use program::Program;
+pub use rig::{Peer, Rig};
 pub use wait::{TIMEOUT, wait_until};

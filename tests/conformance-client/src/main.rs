@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | `finished` | at once: how many kernels have run |
 //! | `taken` | at once: how many steps have returned |
+//! | `resume` | at once: `ok`, having resumed the XQueue |
 //! | `join` | when the steps so far are over, and a flood is ended: what they had to say, or `ok` |
 //!
 //! | Step | What it does |
@@ -16,12 +17,16 @@
 //! | `switch`, `renew` | goes on in another queue: after an event, or after destroying this one |
 //! | `wait`, `check` | waits for the queue; `check` verifies the buffer and says what is in it |
 //! | `mistakes` | makes bad calls, and says their codes |
+//! | `wrap LEVEL`, `suspend`, `drain`, `unwrap` | makes the queue an XQueue through the C API, and uses that |
+#![allow(non_snake_case, clippy::too_many_arguments, reason = "the signatures are the vendors'")]
 
 #[macro_use]
 mod api;
 mod backends;
 mod work;
+mod xqueue;
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::mpsc::{self, Sender};
@@ -30,9 +35,11 @@ use std::{env, io, process, thread};
 use anyhow::{Context, Result, bail};
 
 use crate::work::Work;
+use crate::xqueue::XQueue;
 
 static JOINING: AtomicBool = AtomicBool::new(false);
 static TAKEN: AtomicU32 = AtomicU32::new(0);
+static WRAPPED: OnceLock<XQueue> = OnceLock::new();
 
 fn main() -> Result<()> {
     let [_, name, device] = &env::args().collect::<Vec<_>>()[..] else {
@@ -63,6 +70,10 @@ fn listen(finished: &AtomicU32, steps: &Sender<String>) {
     for line in io::stdin().lines().map_while(Result::ok) {
         match line.as_str() {
             "finished" => println!("{}", finished.load(SeqCst)),
+            "resume" => println!(
+                "{}",
+                wrapped().and_then(XQueue::resume).map_or_else(|why| why.to_string(), |()| "ok".into())
+            ),
             "taken" => println!("{}", TAKEN.load(SeqCst)),
             _ => {
                 JOINING.fetch_or(line == "join", SeqCst);
@@ -70,6 +81,10 @@ fn listen(finished: &AtomicU32, steps: &Sender<String>) {
             }
         }
     }
+}
+
+fn wrapped() -> Result<XQueue> {
+    WRAPPED.get().copied().context("no queue is wrapped")
 }
 
 fn take(work: &mut Work, step: &str) -> Result<Option<String>> {
@@ -89,6 +104,10 @@ fn take(work: &mut Work, step: &str) -> Result<Option<String>> {
                 work.backend.mistakes(queue).into_iter().map(|bad| format!("{}={}", bad.call, bad.code));
             return Ok(Some(codes.collect::<Vec<_>>().join(" ")));
         }
+        ("wrap", &[level]) => _ = WRAPPED.set(XQueue::wrap(work.backend.constructor(queue), level)?),
+        ("suspend", []) => wrapped()?.suspend()?,
+        ("drain", []) => wrapped()?.wait()?,
+        ("unwrap", []) => wrapped()?.unwrap()?,
         _ => bail!("there is no such step"),
     }
     Ok(None)

@@ -1,6 +1,6 @@
 //! What a stream can be asked to do, with the test kernels computed on the host.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -67,6 +67,15 @@ pub enum Command {
 
 /// The kernels that can be run. `tests/cuda-client/src/kernels.ptx` is what a GPU runs in their place.
 pub const KERNELS: [&str; 5] = ["empty", "_Z4idleIiEvv", "churn", "await_flag", "raise_flag"];
+
+/// # Safety
+/// `name` must be null or a C string.
+pub unsafe fn kernel_named(name: *const c_char) -> Result<&'static str> {
+    require(!name.is_null(), Error::InvalidValue)?;
+    // SAFETY: the caller's promise.
+    let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+    KERNELS.into_iter().find(|known| known.as_bytes() == name).ok_or(Error::NotFound)
+}
 
 impl Command {
     /// # Safety

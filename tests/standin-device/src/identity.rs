@@ -8,7 +8,8 @@ pub const NAME: &str = "Stand-in GPU";
 
 pub fn uuid(gpu: usize) -> [u8; 16] {
     let mut uuid = *b"stand-in GPU no.";
-    uuid[15] = gpu as u8;
+    // As with a real one, the bytes are not all text.
+    (uuid[5], uuid[15]) = (0xad, gpu as u8);
     uuid
 }
 

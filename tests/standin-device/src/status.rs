@@ -8,6 +8,8 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 pub enum Error {
     InvalidValue = 1,
     NotInitialized = 3,
+    InvalidConfiguration = 9,
+    InvalidDeviceFunction = 98,
     NoDevice = 100,
     InvalidDevice = 101,
     InvalidContext = 201,

@@ -30,6 +30,12 @@ pub fn context(stream: Handle) -> Result<Handle> {
     Ok(driver.queues.get(queue).context)
 }
 
+pub fn is_blocking(stream: Handle) -> Result<bool> {
+    let mut driver = driver()?;
+    let queue = driver.queue_of(stream)?;
+    Ok(driver.queues.get(queue).blocking)
+}
+
 /// What a wait for `stream` has to wait for.
 pub fn work(stream: Handle) -> Result<Vec<Point>> {
     let mut driver = driver()?;

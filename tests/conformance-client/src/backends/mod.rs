@@ -1,7 +1,9 @@
 //! What the program needs of an API, and a module for each.
-#![allow(non_snake_case, clippy::too_many_arguments, reason = "the signatures are the vendors'")]
 
+mod ascend;
 mod cuda;
+mod hip;
+mod opencl;
 
 use std::sync::atomic::AtomicU32;
 
@@ -42,6 +44,10 @@ pub trait Backend {
 pub fn open(name: &str, device: i32) -> Result<Box<dyn Backend>> {
     Ok(match name {
         "cuda" => Box::new(cuda::Cuda::open(device)?),
+        "opencl" => Box::new(opencl::OpenCl::open(device)?),
+        "hip" => Box::new(hip::Hip::open(device, None)?),
+        "hip-default-streams" => Box::new(hip::Hip::open(device, Some(hip::NULL_AND_PER_THREAD.into()))?),
+        "ascend" => Box::new(ascend::Ascend::open(device)?),
         _ => bail!("there is no back end {name:?}"),
     })
 }

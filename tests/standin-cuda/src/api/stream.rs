@@ -26,6 +26,9 @@ entries! {
         put(stream, streams::create(flags != NON_BLOCKING)?)
     }
     4000 fn cuStreamDestroy_v2(stream: Handle) { streams::destroy(stream) }
+    5050 fn cuStreamGetFlags, cuStreamGetFlags_ptsz as named(stream: Handle, flags: Out<u32>) {
+        put(flags, (!streams::is_blocking(named(stream))?).into())
+    }
     9020 fn cuStreamGetCtx, cuStreamGetCtx_ptsz as named(stream: Handle, context: Out<Handle>) {
         put(context, streams::context(named(stream))?)
     }

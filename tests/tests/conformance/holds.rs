@@ -1,0 +1,125 @@
+//! Who is held, and that held work goes on afterwards.
+
+use xsched_tests::{Peer, Rig, wait_until};
+
+use crate::URGENT;
+
+/// `client` finishes nothing while `holder` does, apart from what was under way.
+#[track_caller]
+pub fn assert_stands_still(client: &mut Peer, holder: &mut Peer) {
+    client.wait_held();
+    holder.advance(3);
+    let before = client.finished();
+    holder.advance(4);
+    assert_eq!(client.finished(), before, "kernels of a held program ran");
+}
+
+/// Work of `holder` keeps all new work of `client` from the device, and then lets it run.
+#[track_caller]
+pub fn assert_holds(holder: &mut Peer, client: &mut Peer) {
+    let before = client.finished();
+    holder.occupy();
+    client.send("kernels 4 100, check");
+    client.wait_held();
+    holder.advance(3);
+    assert_eq!(client.finished(), before, "kernels of a held program ran");
+    holder.rest();
+    client.rest();
+}
+
+#[track_caller]
+pub fn assert_does_not_hold(other: &mut Peer, client: &mut Peer) {
+    let holds = client.unit().holds;
+    other.occupy();
+    client.run("kernels 4 100, check");
+    assert_eq!(client.unit().holds, holds);
+    other.rest();
+}
+
+pub fn new_work_waits_for_the_release(rig: &Rig) {
+    let [mut urgent, mut client] = rig.join([rig.program(URGENT), rig.program(0)]);
+    for steps in
+        ["kernels 3 100", "fill, kernels 1 100", "upload, switch, kernels 1 100", "renew, kernels 1 1"]
+    {
+        let (finished, taken) = (client.finished(), client.taken());
+        urgent.occupy();
+        client.send(&format!("{steps}, check"));
+        client.wait_held();
+        let given = taken + steps.split(',').count() as u32;
+        if rig.api.level(rig.most) > 1 {
+            wait_until("the driver has the commands, behind a gate", || client.taken() >= given);
+        }
+        urgent.advance(3);
+        assert!(client.finished() == finished && client.taken() <= given, "{steps:?} ran while held");
+        urgent.rest();
+        client.rest();
+    }
+    let report = client.leave();
+    assert!(report.holds >= 4 && report.held_seconds > 0.0, "{report:?}");
+    assert_eq!(urgent.leave().holds, 0);
+}
+
+pub fn a_backlog_stops_and_goes_on(rig: &Rig) {
+    let [mut urgent, mut client] = rig.join([rig.program(URGENT), rig.program(0)]);
+    client.send("flood 2000 200");
+    for _ in 0..2 {
+        client.advance(10);
+        urgent.occupy();
+        assert_stands_still(&mut client, &mut urgent);
+        urgent.rest();
+    }
+    client.advance(10);
+    client.leave();
+}
+
+pub fn ranks_run_from_the_top_down(rig: &Rig) {
+    let [mut low, mut middle, mut top] = rig.join([-3, 0, URGENT].map(|priority| rig.program(priority)));
+    low.send("flood 2000 8");
+    middle.occupy();
+    top.occupy();
+    assert_stands_still(&mut middle, &mut top);
+    assert_stands_still(&mut low, &mut top);
+    assert_eq!(top.leave().holds, 0);
+    assert_stands_still(&mut low, &mut middle);
+    middle.leave();
+    low.advance(4);
+    low.leave();
+}
+
+pub fn idle_programs_and_equals_hold_nobody(rig: &Rig) {
+    let [_idle, mut equal, mut client] = rig.join([URGENT, 0, 0].map(|priority| rig.program(priority)));
+    assert_does_not_hold(&mut equal, &mut client);
+    assert_eq!(client.leave().holds, 0);
+}
+
+pub fn work_follows_the_shares(rig: &Rig) {
+    let sharing = |share| rig.program(0).env("XSCHED_POLICY", "share").env("XSCHED_SHARE", share);
+    let mut peers = rig.join(["75", "25"].map(sharing));
+    peers.iter_mut().for_each(|peer| peer.send("flood 2000 30"));
+    // A loaded machine can spoil one measurement. Without turns, each would give 1.
+    wait_until("the kernels are divided 3 to 1", || {
+        let before = peers.each_mut().map(Peer::finished);
+        peers[1].advance(100);
+        let [large, small] = [0, 1].map(|index| f64::from(peers[index].finished() - before[index]));
+        eprintln!("{large} to {small}");
+        (2.3..3.9).contains(&(large / small))
+    });
+    peers.into_iter().for_each(|peer| assert!(peer.leave().holds > 0));
+}
+
+pub fn a_stopped_or_killed_peer_holds_nobody(rig: &Rig) {
+    let [mut urgent, mut client] = rig.join([rig.program(URGENT), rig.program(0)]);
+    client.send("flood 1000 8");
+    urgent.occupy();
+    for signal in [libc::SIGSTOP, libc::SIGKILL] {
+        urgent.signal(libc::SIGCONT);
+        assert_stands_still(&mut client, &mut urgent);
+        urgent.signal(signal);
+        rig.domain.wait_for(client.pid(), "free", |unit| unit.held_by.is_none());
+        client.advance(30);
+    }
+    client.rest();
+    let [mut next] = rig.join([rig.program(URGENT)]);
+    assert_holds(&mut next, &mut client);
+    client.leave();
+}
