@@ -1,4 +1,20 @@
+use std::path::Path;
+use std::{env, fs};
+
+const OPERATORS: &str = "src/ascend/operators.txt";
+
+/// Numbers the names for the macro that exports them.
+fn write_operators() {
+    println!("cargo::rerun-if-changed={OPERATORS}");
+    let names = fs::read_to_string(OPERATORS).expect("the list of operators is readable");
+    let rows: String = names.lines().enumerate().map(|(number, name)| format!("{number} {name}\n")).collect();
+    let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    fs::write(Path::new(&folder).join("operators.rs"), format!("exports! {{\n{rows}}}\n"))
+        .expect("OUT_DIR is writable");
+}
+
 fn main() {
+    write_operators();
     // Our references to our own exports must not bind to another library's, and our threads, callbacks and
     // exit handler outlive any `dlclose`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions,-z,nodelete");

@@ -2,12 +2,15 @@
 //!
 //! Each back end has the same files: `hooks` lists the functions, `calls` says what happens around
 //! them, `registry` finds the XQueue of a handle, `queue` supplies the scheduler's primitives,
-//! `profile` times kernels, and `driver` is the functions that those need.
+//! `profile` times kernels, and `driver` is the functions that those need. CUDA, HIP and Ascend leave most
+//! of that to `streams`.
 
 #[macro_use]
 mod interpose;
 mod api;
+mod ascend;
 mod cuda;
+mod hip;
 mod nvidia;
 mod opencl;
 mod streams;

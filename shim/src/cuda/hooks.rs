@@ -4,7 +4,8 @@
 use std::ffi::c_char;
 
 use super::calls;
-use super::driver::{Device, DevicePointer, Handle, LIBRARY, Status, Stream};
+use super::driver::{Device, DevicePointer, LIBRARY, Status};
+use crate::streams::{Handle, Stream};
 
 /// `CUmemLocation`, which is passed by value.
 #[derive(Clone, Copy)]
@@ -24,7 +25,7 @@ hooks! {
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared: u32, stream: Stream, params: Handle
     );
-    on_devices(launches, count) fn cuLaunchCooperativeKernelMultiDevice(
+    on_devices(calls::LAUNCH, launches, count) fn cuLaunchCooperativeKernelMultiDevice(
         launches: *const u8, count: u32, flags: u32
     );
     launch_graph(stream) fn cuGraphLaunch | cuGraphLaunch_ptsz(graph: Handle, stream: Stream);

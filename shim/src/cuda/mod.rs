@@ -1,7 +1,6 @@
 //! The CUDA driver API. The runtime and every library above it end up here.
 
 mod calls;
-mod context;
 mod driver;
 mod hooks;
 mod profile;

@@ -13,9 +13,11 @@ use sched_core::contain;
 use sched_core::profile::{Profile, Stopwatch};
 use sched_core::sync::lock;
 
-use super::context::Context;
-use super::driver::{Driver, Handle, Status, output};
-use super::queue::Queue;
+use super::driver::{Driver, Status};
+use super::registry::Cuda;
+use crate::streams::{Handle, Handles, Primitives, output};
+
+type Queue = crate::streams::Queue<Cuda>;
 
 const GRAPH: &CStr = c"(graph launch)";
 /// Drivers before CUDA 12.3 tell no names.
@@ -41,8 +43,8 @@ pub unsafe fn time(
 ) -> Status {
     let Some(profile) = contain(Profile::get_or_start).flatten() else { return submit(real) };
     let has_room = contain(|| profile.make_room()) == Some(true);
-    let driver = queue.context.driver;
-    let _turn = lock(&queue.timed_launch);
+    let (cuda, driver) = (queue.api(), queue.api().driver);
+    let _turn = lock(&queue.own);
     submit(&|| {
         // SAFETY: the caller's promise.
         let begin = || unsafe {
@@ -50,7 +52,7 @@ pub unsafe fn time(
             Ok((name, has_room.then(|| Events::start(queue)).flatten()))
         };
         // SAFETY: the caller's promise.
-        let begun = contain(|| unsafe { queue.outside_capture(|| driver.relaxed(begin)) });
+        let begun = contain(|| unsafe { queue.outside_capture(|| cuda.relaxed(begin)) });
         let status = real();
         if let Some(Ok((name, events))) = begun.filter(|_| status == Status::SUCCESS) {
             // SAFETY: the caller's promise.
@@ -81,9 +83,9 @@ unsafe fn load<'a>(driver: &Driver, kernel: Handle) -> Option<&'a CStr> {
     }
 }
 
-/// To be called before a call that may destroy `context`, and with it the events of launches that still run.
-pub fn await_launches(context: &Context) {
-    let in_use = || context.timing.in_use.load(SeqCst);
+/// To be called before a call that may destroy the context of `pool`, and with it the events of launches that still run.
+pub fn await_launches(pool: &Pool) {
+    let in_use = || pool.in_use.load(SeqCst);
     if let Some(profile) = Profile::get().filter(|_| in_use() > 0) {
         profile.await_fewer(in_use, 1);
     }
@@ -98,7 +100,7 @@ impl Events {
     /// # Safety
     /// The stream must be alive and outside any capture, and its context current.
     unsafe fn start(queue: &Arc<Queue>) -> Option<Self> {
-        let Context { driver, timing, .. } = &*queue.context;
+        let (driver, timing) = (queue.api().driver, &queue.context.own);
         // SAFETY: the out-parameter is valid.
         let create =
             || output(|event| unsafe { driver.cuEventCreate(event, CUevent_flags::CU_EVENT_DEFAULT as u32) });
@@ -112,12 +114,10 @@ impl Events {
     /// # Safety
     /// The stream must be alive.
     unsafe fn stop(self) -> Option<Box<dyn Stopwatch>> {
-        let Queue { context, stream, .. } = &*self.queue;
+        let (driver, stream) = (self.queue.api().driver, self.queue.stream);
         // SAFETY: the caller's promise.
         let recorded = unsafe {
-            self.queue.outside_capture(|| {
-                context.driver.cuEventRecord(self.pair[1], *stream).check("cuEventRecord")
-            })
+            self.queue.outside_capture(|| driver.cuEventRecord(self.pair[1], stream).check("cuEventRecord"))
         };
         recorded.ok().map(|()| Box::new(self) as _)
     }
@@ -125,16 +125,15 @@ impl Events {
 
 impl Stopwatch for Events {
     fn read(&self) -> Poll<Option<Nanos>> {
-        let (Queue { registry, context, .. }, [start, end]) = (&*self.queue, self.pair);
-        let driver = context.driver;
+        let (context, cuda, [start, end]) = (&self.queue.context, self.queue.api(), self.pair);
+        let driver = cuda.driver;
         // SAFETY: the events live as long as their context, which does not go during a question.
         let query = || match unsafe { driver.cuEventQuery(end) } {
             Status::NOT_READY => Poll::Pending,
             Status::SUCCESS => {
                 // SAFETY: as above, and the out-parameter is valid.
                 let milliseconds = unsafe {
-                    driver
-                        .within(context.handle, || output(|time| driver.cuEventElapsedTime(time, start, end)))
+                    cuda.within(context.handle, || output(|time| driver.cuEventElapsedTime(time, start, end)))
                 };
                 Poll::Ready(
                     milliseconds.flatten().map(|time| (f64::from(time) * MILLISECOND as f64) as Nanos),
@@ -142,8 +141,8 @@ impl Stopwatch for Events {
             }
             _ => Poll::Ready(None),
         };
-        registry.questions.ask(|| match context.has_ended() {
-            None => driver.relaxed(query),
+        context.registry.ask(|| match context.has_ended() {
+            None => cuda.relaxed(query),
             Some(false) => Poll::Pending,
             Some(true) => Poll::Ready(None),
         })
@@ -156,7 +155,7 @@ impl Stopwatch for Events {
 
 impl Drop for Events {
     fn drop(&mut self) {
-        let timing = &self.queue.context.timing;
+        let timing = &self.queue.context.own;
         lock(&timing.spare).push(self.pair);
         timing.in_use.fetch_sub(1, SeqCst);
     }

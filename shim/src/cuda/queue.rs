@@ -1,121 +1,97 @@
-//! A stream as the scheduler sees it. A marker is an event, and a gate is a wait on a word of host memory.
+//! CUDA's primitives. A gate is `cuStreamWaitValue32` on a word of registered host memory.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use cudarc::driver::sys::CUstreamWaitValue_flags;
-use sched_core::backend::{Error, Gating, HwQueue, Marker, Traits};
+use cudarc::driver::sys::{
+    CU_MEMHOSTREGISTER_DEVICEMAP, CUevent_flags, CUstreamCaptureMode, CUstreamWaitValue_flags,
+};
+use sched_core::backend::{Error, Gating};
 
-use super::context::Context;
-use super::driver::{Handle, PER_THREAD, Status, Stream};
-use super::registry::Registry;
-use crate::streams::switch::{OPEN, Switch};
+use super::driver::Status;
+use super::profile;
+use super::registry::Cuda;
+use crate::interpose::Missing;
+use crate::streams::{Context, Handle, Primitives, Stream, Word, in_mode, output};
 
-pub struct Queue {
-    pub registry: &'static Registry,
-    pub context: Arc<Context>,
-    pub stream: Stream,
-    pub switch: Switch,
-    pub is_destroyed: AtomicBool,
+/// Registration covers whole pages.
+#[repr(align(4096))]
+struct Page([u32; 1024]);
+
+impl Primitives for Cuda {
+    const GATING: Gating = Gating::Switched;
+    type PerContext = profile::Pool;
     /// Keeps one thread's launch from coming between the events that time another's.
-    pub timed_launch: Mutex<()>,
-}
+    type PerQueue = Mutex<()>;
 
-impl Queue {
-    /// Runs `calls` on the stream, unless they would become part of a capture.
-    ///
-    /// # Safety
-    /// The stream and its context must stay alive for the whole call.
-    pub unsafe fn outside_capture<T>(&self, calls: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        let driver = self.context.driver;
+    unsafe fn is_capturing(&self, stream: Stream) -> bool {
+        let mut state = 0;
+        // SAFETY: the caller's promise, and the out-parameter is valid.
+        let status = unsafe { self.driver.cuStreamIsCapturing(stream, &mut state) };
+        state != 0 || !matches!(status, Status::SUCCESS | Status::MISSING)
+    }
+
+    unsafe fn goes_on_capturing(&self, stream: Stream, _: i64) -> bool {
+        // SAFETY: the caller's promise, and the out-parameter is valid.
+        output(|state| unsafe { self.driver.cuStreamIsCapturing(stream, state) })
+            .is_some_and(|state| state != 0)
+    }
+
+    fn relaxed<T>(&self, calls: impl FnOnce() -> T) -> T {
+        let relaxed = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;
+        // SAFETY: the mode is valid, and only this thread's changes.
+        in_mode(relaxed, |mode| unsafe { self.driver.cuThreadExchangeStreamCaptureMode(mode) }, calls)
+    }
+
+    unsafe fn is_drained(&self, stream: Stream) -> Option<bool> {
         // SAFETY: the caller's promise.
-        let result =
-            unsafe { driver.within(self.context.handle, || (!driver.is_capturing(self.stream)).then(calls)) };
-        result.flatten().unwrap_or(Err(Error::Driver("cuStreamIsCapturing", 0)))
-    }
-}
-
-impl HwQueue for Queue {
-    fn handle(&self) -> usize {
-        self.stream
+        let status = unsafe { self.driver.cuStreamQuery(stream) };
+        (status.check("cuStreamQuery") != Err(Error::Unsupported)).then_some(status != Status::NOT_READY)
     }
 
-    fn traits(&self) -> Traits {
-        // No other thread can name a thread's own default stream.
-        Traits { gating: Gating::Switched, lanes: None, watchable: self.stream != PER_THREAD }
+    unsafe fn create_event(&self) -> Option<Handle> {
+        let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        // SAFETY: the out-parameter is valid.
+        output(|event| unsafe { self.driver.cuEventCreate(event, flags) })
     }
 
-    fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
-        // SAFETY: this thread is in one of the program's calls on the stream.
+    unsafe fn record(&self, event: Handle, stream: Stream) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.cuEventRecord(event, stream) }.check("cuEventRecord")
+    }
+
+    unsafe fn has_happened(&self, event: Handle, _: Handle) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.cuEventQuery(event) != Status::NOT_READY }
+    }
+
+    unsafe fn create_words(&self, _: i32) -> Vec<Word> {
+        let mut page = Box::new(Page([0; 1024]));
+        let (driver, start) = (self.driver, page.0.as_mut_ptr() as Handle);
+        // SAFETY: a page that the driver takes is never freed, since we may not see its context go.
         unsafe {
-            self.outside_capture(|| {
-                let handle = self.context.take_event().ok_or(Error::Unsupported)?;
-                let event =
-                    Arc::new(Event { registry: self.registry, context: self.context.clone(), handle });
-                self.context
-                    .driver
-                    .cuEventRecord(handle, self.stream)
-                    .check("cuEventRecord")
-                    .map(|()| event as _)
-            })
-        }
-    }
-
-    fn drained(&self) -> Option<bool> {
-        self.registry.questions.ask(|| {
-            let ended = self.context.has_ended().or(self.is_destroyed.load(SeqCst).then_some(true));
-            // Any stream may join a capture at any moment, and a query would then ruin it.
-            if ended.is_some() || self.stream == PER_THREAD || self.registry.is_capturing() {
-                return ended;
+            if driver.cuMemHostRegister_v2(start, size_of::<Page>(), CU_MEMHOSTREGISTER_DEVICEMAP)
+                != Status::SUCCESS
+            {
+                return Vec::new();
             }
-            let driver = self.context.driver;
-            // SAFETY: neither the stream nor its context goes during a question.
-            let status =
-                unsafe { self.outside_capture(|| Ok(driver.relaxed(|| driver.cuStreamQuery(self.stream)))) };
-            status
-                .ok()
-                .filter(|status| status.check("cuStreamQuery") != Err(Error::Unsupported))
-                .map(|status| status != Status::NOT_READY)
-        })
-    }
-
-    fn insert_gate(&self) -> Result<(), Error> {
-        let equals = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_EQ as u32;
-        // SAFETY: this thread is in one of the program's calls on the stream.
-        unsafe {
-            self.outside_capture(|| {
-                self.context
-                    .driver
-                    .cuStreamWaitValue32_v2(self.stream, self.context.gate_word(&self.switch)?, OPEN, equals)
-                    .check("cuStreamWaitValue32")
-            })
+            std::mem::forget(page);
+            let Some(on_device) = output(|pointer| driver.cuMemHostGetDevicePointer_v2(pointer, start, 0))
+            else {
+                return Vec::new();
+            };
+            let offsets = (0..size_of::<Page>()).step_by(size_of::<u32>());
+            offsets.map(|offset| Word::new(start + offset, on_device + offset as u64)).collect()
         }
     }
 
-    fn set_gates(&self, open: bool) -> Result<(), Error> {
-        self.context.set_gates(&self.switch, open);
-        Ok(())
+    unsafe fn wait_for_word(&self, stream: Stream, address: u64, value: u32) -> Result<(), Error> {
+        let equals = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_EQ as u32;
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.cuStreamWaitValue32_v2(stream, address, value, equals) }
+            .check("cuStreamWaitValue32")
     }
-}
 
-struct Event {
-    registry: &'static Registry,
-    context: Arc<Context>,
-    handle: Handle,
-}
-
-impl Marker for Event {
-    fn is_done(&self) -> bool {
-        let driver = self.context.driver;
-        // SAFETY: the event lives as long as its context, which does not go during a question.
-        let query = || driver.relaxed(|| unsafe { driver.cuEventQuery(self.handle) }) != Status::NOT_READY;
-        self.registry.questions.ask(|| self.context.has_ended().unwrap_or_else(query))
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        self.context.return_event(self.handle);
+    fn before_end(context: &Context<Self>) {
+        profile::await_launches(&context.own);
     }
 }

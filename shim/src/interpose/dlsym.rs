@@ -7,7 +7,7 @@ use std::mem;
 
 use super::loader::{self, Dlsym, Library, Next};
 use super::{Symbol, copies, thin, vendor};
-use crate::{cuda, opencl};
+use crate::{ascend, cuda, hip, opencl};
 
 pub static NEXT: Next = Next::new(c"dlsym");
 
@@ -92,6 +92,8 @@ pub fn hooked(name: &CStr) -> Option<&'static Symbol> {
     let symbols = match name.to_bytes() {
         [b'c', b'u', b'A'..=b'Z', ..] => cuda::SYMBOLS,
         [b'c', b'l', b'A'..=b'Z', ..] => opencl::SYMBOLS,
+        [b'h', b'i', b'p', b'A'..=b'Z', ..] | [b'_', b'Z', b'2', b'4', b'h', b'i', b'p', ..] => hip::SYMBOLS,
+        [b'a', b'c', b'l', b'a'..=b'z' | b'A'..=b'Z', ..] => return ascend::symbol(name),
         _ => return None,
     };
     symbols.iter().copied().find(|symbol| symbol.name == name)
@@ -139,7 +141,8 @@ unsafe fn answer(symbol: &Symbol, handle: *mut c_void, caller: usize) -> Option<
 
 /// An OpenCL loader looks the same names up in each vendor's library, and must get the vendor's own.
 fn is_drivers(symbol: &Symbol, address: usize) -> bool {
-    symbol.library == cuda::LIBRARY || vendor::is_in_driver(address, symbol.library)
+    [cuda::LIBRARY, hip::LIBRARY, ascend::LIBRARY, ascend::OPERATORS].contains(&symbol.library)
+        || vendor::is_in_driver(address, symbol.library)
 }
 
 /// Whether our export is the first definition after the caller's own.

@@ -1,3 +1,20 @@
-//! What the back ends whose drivers have streams and events share.
+//! What CUDA, HIP and Ascend share: their drivers all have contexts, streams and events.
+//!
+//! Such a back end supplies [`Handles`] in its `registry` and [`Primitives`] in its `queue`. Its hooks lead
+//! to [`calls`], where a command finds its XQueue in the [`Registry`].
 
-pub mod switch;
+pub mod calls;
+mod context;
+mod driver;
+mod queue;
+mod recent;
+mod registry;
+mod switch;
+
+pub use context::Context;
+pub use driver::{
+    Answer, Description, Handle, Handles, PER_THREAD, Pci, Primitives, Stream, in_mode, output, unnoticed,
+};
+pub use queue::Queue;
+pub use registry::Registry;
+pub use switch::Word;

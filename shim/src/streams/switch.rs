@@ -1,70 +1,163 @@
-//! The words of host memory that gates wait on. Each queue has its own, since siblings may be held apart.
+//! The words of memory that gates wait on. Each queue has its own, since siblings may be held apart.
+//!
+//! A word may be the driver's memory and go with its context. So none is written while the board is frozen.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use sched_core::sync::lock;
 
 /// The value of a word at which gates let the device pass.
 pub const OPEN: u32 = 0;
-const WORDS: usize = 1024;
 
-/// Registration covers whole pages.
-#[repr(align(4096))]
-struct Words([AtomicU32; WORDS]);
-
-/// Never freed: the device may look at it until its context has gone, and we may not see that.
-struct Page {
-    words: Box<Words>,
-    on_device: OnceLock<Option<u64>>,
+pub struct Word {
+    on_host: usize,
+    on_device: u64,
 }
 
-type Place = (&'static Page, usize);
+impl Word {
+    /// # Safety
+    /// `on_host` must be the aligned address of a word that is ours to write for as long as its context lives.
+    pub unsafe fn new(on_host: usize, on_device: u64) -> Self {
+        Self { on_host, on_device }
+    }
+}
 
-/// A context's unused words, the longest unused first.
+#[derive(Default)]
+struct Place {
+    is_closed: bool,
+    /// Given at the first gate, and kept for the place's later users.
+    word: Option<Word>,
+}
+
+#[derive(Default)]
+struct Board {
+    places: Vec<Place>,
+    /// The longest unused first.
+    unused: VecDeque<usize>,
+    spare_words: Vec<Word>,
+    freezes: u32,
+}
+
+impl Board {
+    fn write(&self, place: &Place, is_closed: bool) {
+        if let Some(word) = place.word.as_ref().filter(|_| self.freezes == 0) {
+            // SAFETY: the board is frozen from before its context may go, and the word lives until then.
+            let word = unsafe { AtomicU32::from_ptr(word.on_host as *mut u32) };
+            word.store(if is_closed { !OPEN } else { OPEN }, SeqCst);
+        }
+    }
+
+    fn set(&mut self, index: usize, is_closed: bool) {
+        self.places[index].is_closed = is_closed;
+        self.write(&self.places[index], is_closed);
+    }
+
+    /// Gives the place a word, if it has none and one is spare.
+    fn address(&mut self, index: usize) -> Option<u64> {
+        if self.places[index].word.is_none() && self.freezes == 0 {
+            self.places[index].word = self.spare_words.pop();
+            self.set(index, self.places[index].is_closed);
+        }
+        self.places[index].word.as_ref().map(|word| word.on_device)
+    }
+}
+
+/// Those of one context. Its lock is never held in the driver.
 #[derive(Clone, Default)]
-pub struct Switches(Arc<Mutex<VecDeque<Place>>>);
+pub struct Switches(Arc<Mutex<Board>>);
 
 impl Switches {
-    /// An open one. Never enters the driver.
+    /// An open one.
     pub fn take(&self) -> Switch {
-        let mut unused = lock(&self.0);
-        let place = unused.pop_front().unwrap_or_else(|| {
-            let words = Box::new(Words([const { AtomicU32::new(OPEN) }; WORDS]));
-            let page: &Page = Box::leak(Box::new(Page { words, on_device: OnceLock::new() }));
-            unused.extend((1..WORDS).map(|index| (page, index)));
-            (page, 0)
+        let mut board = lock(&self.0);
+        let index = board.unused.pop_front().unwrap_or_else(|| {
+            board.places.push(Place::default());
+            board.places.len() - 1
         });
-        Switch { place, home: self.clone() }
+        Switch { board: self.0.clone(), index }
+    }
+
+    /// Opens every gate, and leaves the words alone until [`Self::thaw`].
+    pub fn freeze(&self) {
+        let mut board = lock(&self.0);
+        board.places.iter().for_each(|place| board.write(place, false));
+        board.freezes += 1;
+    }
+
+    /// Only if the context is still there.
+    pub fn thaw(&self) {
+        let mut board = lock(&self.0);
+        board.freezes -= 1;
+        board.places.iter().for_each(|place| board.write(place, place.is_closed));
     }
 }
 
 pub struct Switch {
-    place: Place,
-    home: Switches,
+    board: Arc<Mutex<Board>>,
+    index: usize,
 }
 
 impl Switch {
     pub fn set(&self, open: bool) {
-        let (page, index) = self.place;
-        page.words.0[index].store(if open { OPEN } else { !OPEN }, SeqCst);
+        lock(&self.board).set(self.index, !open);
     }
 
-    /// Where the device finds the word. `register` is called once for each page, with its address and
-    /// size, and returns where the device finds that.
-    pub fn on_device(&self, register: impl FnOnce(usize, usize) -> Option<u64>) -> Option<u64> {
-        let (page, index) = self.place;
-        let start =
-            page.on_device.get_or_init(|| register(page.words.0.as_ptr() as usize, size_of::<Words>()));
-        start.map(|start| start + (index * size_of::<AtomicU32>()) as u64)
+    /// Where the device finds the word. `create` is called if the context has none to spare.
+    pub fn on_device(&self, create: impl FnOnce() -> Vec<Word>) -> Option<u64> {
+        let known = lock(&self.board).address(self.index);
+        known.or_else(|| {
+            let words = create();
+            let mut board = lock(&self.board);
+            board.spare_words.extend(words);
+            board.address(self.index)
+        })
     }
 }
 
 impl Drop for Switch {
     fn drop(&mut self) {
-        self.set(true);
-        lock(&self.home.0).push_back(self.place);
+        let mut board = lock(&self.board);
+        board.set(self.index, false);
+        board.unused.push_back(self.index);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A switch with a word, and a way to see whether its gates are open.
+    fn switch(switches: &Switches) -> (Switch, impl Fn() -> bool + use<>) {
+        let (switch, word) = (switches.take(), &*Box::leak(Box::new(AtomicU32::new(1))));
+        // SAFETY: the word is never freed.
+        switch.on_device(|| vec![unsafe { Word::new(word.as_ptr() as usize, word.as_ptr() as u64) }]);
+        (switch, || word.load(SeqCst) == OPEN)
+    }
+
+    #[test]
+    fn siblings_close_apart_and_a_dropped_switch_leaves_its_word_open_for_the_next() {
+        let switches = Switches::default();
+        let ((first, first_is_open), (_second, second_is_open)) = (switch(&switches), switch(&switches));
+        let address = first.on_device(Vec::new);
+        first.set(false);
+        assert_eq!((first_is_open(), second_is_open()), (false, true));
+        drop(first);
+        assert!(first_is_open());
+        assert_eq!(switches.take().on_device(Vec::new), address);
+    }
+
+    #[test]
+    fn gates_stay_open_while_their_context_may_be_going() {
+        let switches = Switches::default();
+        let (switch, is_open) = switch(&switches);
+        switch.set(false);
+        switches.freeze();
+        switch.set(false);
+        assert!(is_open());
+        switches.thaw();
+        assert!(!is_open());
     }
 }

@@ -1,0 +1,96 @@
+//! What happens around the hooked calls that only ACL has.
+//!
+//! Every function here is unsafe in the same way: its inputs must be arguments of the program's call,
+//! and `real` must make that call.
+
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::SeqCst;
+
+use sched_core::contain;
+
+use super::driver::{DEVICE_USE_ONLY, Device, PERSISTENT, Status};
+use super::registry::Acl;
+use crate::interpose::Site;
+use crate::streams::calls as shared;
+pub use crate::streams::calls::{
+    compute, copy, depend, destroy_context, end_capture, record, transfer, wait,
+};
+use crate::streams::{Handles, Registry, Stream, output};
+
+type Real<'a> = &'a dyn Fn() -> Status;
+
+pub unsafe fn create_stream(site: Site, stream: *mut Stream, flags: u32, real: Real) -> Status {
+    let status = real();
+    if let Some(registry) = Registry::<Acl>::at(site).filter(|_| status == Status::SUCCESS) {
+        let context = registry.api.current_context().filter(|_| flags & (PERSISTENT | DEVICE_USE_ONLY) == 0);
+        // SAFETY: the driver has just written the handle there.
+        contain(|| registry.api.births.insert(unsafe { stream.read_unaligned() }, context));
+    }
+    status
+}
+
+/// A call after which none of the stream's work is left: the driver waits for it, or throws it away.
+pub unsafe fn empty_stream(site: Site, stream: Stream, real: Real) -> Status {
+    let known = Registry::<Acl>::at(site).and_then(|registry| registry.known(registry.key(site, stream)?));
+    let status = real();
+    if let Some((queue, native)) = known.filter(|_| status == Status::SUCCESS) {
+        native.note_discard();
+        queue.unit().nudge();
+    }
+    status
+}
+
+pub unsafe fn destroy_stream(site: Site, stream: Stream, real: Real) -> Status {
+    let Some(registry) = Registry::<Acl>::at(site) else { return real() };
+    // Once the driver has freed the handle, another thread may be given it.
+    let birth = registry.api.births.remove(&stream);
+    // SAFETY: the caller's promise.
+    let status = unsafe { empty_stream(site, stream, &|| shared::destroy_stream(site, stream, real)) };
+    if let Some((_, context)) = birth.filter(|_| status != Status::SUCCESS) {
+        registry.api.births.insert(stream, context);
+    }
+    status
+}
+
+pub unsafe fn begin_capture(site: Site, stream: Stream, real: Real) -> Status {
+    if let Some(registry) = Registry::<Acl>::at(site) {
+        registry.api.has_captured.store(true, SeqCst);
+    }
+    // SAFETY: the caller's promise.
+    unsafe { shared::begin_capture(site, stream, real) }
+}
+
+/// Until the update ends, the stream must get exactly the tasks that are replaced, and so none of ours.
+pub unsafe fn begin_update(site: Site, stream: Stream, real: Real) -> Status {
+    let Some(registry) = Registry::<Acl>::at(site) else { return real() };
+    // SAFETY: the caller's promise.
+    let status = unsafe { begin_capture(site, stream, real) };
+    if status == Status::SUCCESS {
+        registry.api.updating.insert(stream);
+    }
+    status
+}
+
+pub unsafe fn end_update(site: Site, stream: Stream, real: Real) -> Status {
+    let Some(registry) = Registry::<Acl>::at(site) else { return real() };
+    let end = || (real(), registry.api.updating.remove(&stream)).0;
+    // SAFETY: the caller's promise.
+    unsafe { end_capture(site, stream, &end) }
+}
+
+/// The driver counts references, and ends the device's contexts with the last.
+pub unsafe fn reset_device(site: Site, device: Device, real: Real) -> Status {
+    let Some(registry) = Registry::<Acl>::at(site) else { return real() };
+    let acl = &registry.api;
+    // SAFETY: the flags must be null, and the out-parameter is valid.
+    let state = |active| unsafe { acl.driver.aclrtGetPrimaryCtxState(device, null_mut(), active) };
+    let are_gone = || acl.quietly(|| output(state)).is_none_or(|active| active == 0);
+    shared::may_destroy(registry, |context| context.device == device, real, are_gone)
+}
+
+/// `left` is null, or where the driver tells how many references it still has.
+pub unsafe fn finalize(site: Site, left: *mut u64, real: Real) -> Status {
+    let Some(registry) = Registry::<Acl>::at(site) else { return real() };
+    // SAFETY: the driver has just written the number there.
+    shared::may_destroy(registry, |_| true, real, || left.is_null() || unsafe { left.read_unaligned() } == 0)
+}

@@ -1,0 +1,87 @@
+//! The types at the boundary with `libascendcl`, and the functions that we call for ourselves.
+
+use std::ffi::c_char;
+
+use sched_core::backend::Error;
+
+use super::registry::Acl;
+use crate::interpose::Missing;
+use crate::streams::{Answer, Handle, Stream};
+
+pub const LIBRARY: &str = "libascendcl.so";
+
+pub type Device = i32;
+
+/// `ACL_EVENT_CAPTURE_STREAM_PROGRESS`. Such an event takes none of the device's limited event numbers.
+pub const TRACKS_PROGRESS: u32 = 2;
+/// `ACL_EVENT_RECORDED_STATUS_NOT_READY`.
+pub const EVENT_NOT_READY: u32 = 0;
+/// `ACL_STREAM_STATUS_NOT_READY`.
+pub const STREAM_NOT_READY: u32 = 1;
+/// `ACL_STREAM_PERSISTENT`: its tasks are kept for a model, and do not run when they are given.
+pub const PERSISTENT: u32 = 4;
+/// `ACL_STREAM_DEVICE_USE_ONLY`.
+pub const DEVICE_USE_ONLY: u32 = 0x20;
+/// `ACL_MODEL_RI_CAPTURE_MODE_RELAXED`.
+pub const RELAXED: u32 = 2;
+/// `ACL_RT_THREAD_LEVEL`.
+pub const THREAD_LEVEL: u32 = 0;
+
+/// `aclError` and `aclnnStatus`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Status(pub i32);
+
+impl Status {
+    pub const SUCCESS: Self = Self(0);
+
+    pub fn check(self, call: &'static str) -> Result<(), Error> {
+        match self {
+            Self::SUCCESS => Ok(()),
+            Self::MISSING => Err(Error::Unsupported),
+            Self(code) => Err(Error::Driver(call, code.into())),
+        }
+    }
+}
+
+impl Missing for Status {
+    /// `ACL_ERROR_API_NOT_SUPPORT`.
+    const MISSING: Self = Self(200_001);
+}
+
+impl Answer for Status {
+    type Api = Acl;
+    const SUCCESS: Self = Self::SUCCESS;
+
+    fn code(self) -> i64 {
+        self.0.into()
+    }
+}
+
+/// A C string of the driver's, or null.
+#[repr(transparent)]
+pub struct Text(pub *const c_char);
+
+impl Missing for Text {
+    const MISSING: Self = Self(std::ptr::null());
+}
+
+driver! {
+    fn aclrtPeekAtLastError(level: u32) -> Status;
+    fn aclrtGetLastError(level: u32) -> Status;
+    fn aclrtGetSocName() -> Text;
+    fn aclrtGetDevice(device: *mut Device) -> Status;
+    fn aclrtDeviceGetUuid(device: Device, uuid: *mut [u8; 16]) -> Status;
+    fn aclrtGetLogicDevIdByUserDevId(device: Device, logical: *mut Device) -> Status;
+    fn aclrtGetPhyDevIdByLogicDevId(logical: Device, physical: *mut Device) -> Status;
+    fn aclrtGetPrimaryCtxState(device: Device, flags: *mut u32, active: *mut i32) -> Status;
+    fn aclrtGetCurrentContext(context: *mut Handle) -> Status;
+    fn aclrtSetCurrentContext(context: Handle) -> Status;
+    fn aclmdlRICaptureGetInfo(stream: Stream, status: *mut u32, model: *mut Handle) -> Status;
+    fn aclmdlRICaptureThreadExchangeMode(mode: *mut u32) -> Status;
+    fn aclrtStreamQuery(stream: Stream, status: *mut u32) -> Status;
+    fn aclrtCreateEventExWithFlag(event: *mut Handle, flags: u32) -> Status;
+    fn aclrtCreateEventWithFlag(event: *mut Handle, flags: u32) -> Status;
+    fn aclrtRecordEvent(event: Handle, stream: Stream) -> Status;
+    fn aclrtQueryEventStatus(event: Handle, status: *mut u32) -> Status;
+}

@@ -1,0 +1,111 @@
+//! What ACL's handles mean.
+
+use std::ffi::CStr;
+use std::sync::atomic::AtomicBool;
+
+use dashmap::{DashMap, DashSet};
+use sched_core::backend::DeviceId;
+use sched_core::process::PerProcess;
+
+use super::driver::{Device, Driver, THREAD_LEVEL};
+use crate::interpose::Site;
+use crate::streams::{Description, Handle, Handles, Registry, Stream, output, unnoticed};
+
+pub struct Acl {
+    pub driver: &'static Driver,
+    /// The context in which each stream was made, which the driver does not tell; `None` if its tasks do not
+    /// run when they are given.
+    pub births: DashMap<Stream, Option<Handle>>,
+    /// The streams whose next launch only replaces a task of a captured model.
+    pub updating: DashSet<Stream>,
+    /// Until then nothing is asked about captures, since some products log such a question as an error.
+    pub has_captured: AtomicBool,
+}
+
+impl Handles for Acl {
+    #[inline]
+    fn registry() -> &'static PerProcess<Option<Registry<Self>>> {
+        static REGISTRY: PerProcess<Option<Registry<Acl>>> = PerProcess::new();
+        &REGISTRY
+    }
+
+    fn at(site: Site) -> Option<Self> {
+        let (births, updating, has_captured) = Default::default();
+        Some(Self { driver: Driver::at(site)?, births, updating, has_captured })
+    }
+
+    #[inline]
+    fn current_context(&self) -> Option<Handle> {
+        // SAFETY: the out-parameter is valid.
+        output(|context| unsafe { self.driver.aclrtGetCurrentContext(context) })
+            .filter(|context| *context != 0)
+    }
+
+    /// A launch needs its stream's context to be current.
+    unsafe fn context_of(&self, stream: Stream) -> Option<Handle> {
+        self.births.get(&stream).map_or_else(|| self.current_context(), |birth| *birth)
+    }
+
+    /// A thread that had no context keeps this one, since the driver has no way back.
+    unsafe fn within<T>(&self, context: Handle, calls: impl FnOnce() -> T) -> Option<T> {
+        let before = self.current_context();
+        if before == Some(context) {
+            return Some(calls());
+        }
+        // SAFETY: the caller vouches for the one context, and the driver has just done so for the other.
+        let switch_to = |context| unsafe { self.driver.aclrtSetCurrentContext(context) };
+        switch_to(context).check("aclrtSetCurrentContext").ok()?;
+        let result = calls();
+        before.map(switch_to);
+        Some(result)
+    }
+
+    unsafe fn describe(&self, _: Handle) -> Option<Description> {
+        let driver = self.driver;
+        // SAFETY: the context is current, the out-parameters are valid, and the name is null or a C string.
+        unsafe {
+            let ordinal = output(|device| driver.aclrtGetDevice(device))?;
+            let name = driver.aclrtGetSocName().0;
+            let name = if name.is_null() { c"Ascend" } else { CStr::from_ptr(name) }.to_bytes().to_vec();
+            let uuid =
+                output(|uuid| driver.aclrtDeviceGetUuid(ordinal, uuid)).filter(|uuid| *uuid != [0; 16]);
+            let by_number = || {
+                let logical = output(|logical| driver.aclrtGetLogicDevIdByUserDevId(ordinal, logical))
+                    .or_else(|| visible(&std::env::var("ASCEND_RT_VISIBLE_DEVICES").ok()?, ordinal))
+                    .unwrap_or(ordinal);
+                let physical = output(|physical| driver.aclrtGetPhyDevIdByLogicDevId(logical, physical));
+                DeviceId::of(format!("Ascend {}", physical.unwrap_or(logical)).as_bytes())
+            };
+            let identity = uuid.map_or_else(by_number, |uuid| DeviceId::of(&uuid));
+            Some(Description { ordinal, identity, name, gpu: None })
+        }
+    }
+
+    fn quietly<T>(&self, calls: impl FnOnce() -> T) -> T {
+        let driver = self.driver;
+        // SAFETY: neither function has preconditions.
+        unsafe {
+            unnoticed(
+                || driver.aclrtPeekAtLastError(THREAD_LEVEL),
+                || driver.aclrtGetLastError(THREAD_LEVEL),
+                calls,
+            )
+        }
+    }
+}
+
+/// The machine's number for a process's device, where the driver is too old to tell.
+fn visible(devices: &str, ordinal: Device) -> Option<Device> {
+    devices.split(',').nth(ordinal.try_into().ok()?)?.trim().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_process_counts_the_devices_that_it_is_shown() {
+        assert_eq!(
+            [0, 1, 2, -1].map(|ordinal| super::visible("4, 6", ordinal)),
+            [Some(4), Some(6), None, None]
+        );
+    }
+}

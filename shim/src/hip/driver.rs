@@ -1,0 +1,108 @@
+//! The types at the boundary with `libamdhip64`, and the functions that we call for ourselves.
+
+use sched_core::backend::Error;
+
+use super::registry::Hip;
+use crate::interpose::Missing;
+use crate::streams::{Answer, Handle, Stream};
+
+pub const LIBRARY: &str = "libamdhip64";
+
+pub type Device = i32;
+
+/// `hipStreamLegacy`, which older runtimes do not know.
+pub const LEGACY: Stream = 1;
+/// `hipEventDisableTiming`.
+pub const DISABLE_TIMING: u32 = 2;
+/// `hipStreamCaptureModeRelaxed`.
+pub const RELAXED: u32 = 2;
+/// `hipDeviceAttributeCanUseStreamWaitValue`.
+pub const CAN_WAIT_FOR_VALUES: u32 = 10013;
+/// `hipMallocSignalMemory`.
+pub const SIGNAL_MEMORY: u32 = 2;
+/// `hipStreamWaitValueEq`.
+pub const EQUALS: u32 = 1;
+
+/// `dim3`. It and the next three are passed by value.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Dim3([u32; 3]);
+
+/// `hipPitchedPtr`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Pitched([usize; 4]);
+
+/// `hipExtent`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Extent([usize; 3]);
+
+/// `hipMemLocation`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Location(u32, i32);
+
+/// `hipError_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Status(pub u32);
+
+impl Status {
+    pub const SUCCESS: Self = Self(0);
+    pub const INVALID_VALUE: Self = Self(1);
+    pub const NOT_READY: Self = Self(600);
+    pub const CAPTURE_UNMATCHED: Self = Self(903);
+    pub const CAPTURE_WRONG_THREAD: Self = Self(908);
+
+    pub fn check(self, call: &'static str) -> Result<(), Error> {
+        match self {
+            Self::SUCCESS => Ok(()),
+            Self::MISSING => Err(Error::Unsupported),
+            Self(code) => Err(Error::Driver(call, code.into())),
+        }
+    }
+}
+
+impl Missing for Status {
+    /// `hipErrorNotSupported`.
+    const MISSING: Self = Self(801);
+}
+
+impl Answer for Status {
+    type Api = Hip;
+    const SUCCESS: Self = Self::SUCCESS;
+
+    fn code(self) -> i64 {
+        self.0.into()
+    }
+}
+
+/// A device's number, or -1 for a stream that is none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Ordinal(pub Device);
+
+impl Missing for Ordinal {
+    const MISSING: Self = Self(Device::MIN);
+}
+
+driver! {
+    fn hipPeekAtLastError() -> Status;
+    fn hipGetLastError() -> Status;
+    fn hipGetDevice(device: *mut Device) -> Status;
+    fn hipSetDevice(device: Device) -> Status;
+    fn hipDeviceGetUuid(uuid: *mut [u8; 16], device: Device) -> Status;
+    fn hipDeviceGetName(name: *mut [u8; 96], length: i32, device: Device) -> Status;
+    fn hipDeviceGetPCIBusId(address: *mut [u8; 32], length: i32, device: Device) -> Status;
+    fn hipDeviceGetAttribute(value: *mut i32, attribute: u32, device: Device) -> Status;
+    fn hipThreadExchangeStreamCaptureMode(mode: *mut u32) -> Status;
+    fn hipGetStreamDeviceId(stream: Stream) -> Ordinal;
+    fn hipStreamIsCapturing(stream: Stream, status: *mut u32) -> Status;
+    fn hipStreamQuery(stream: Stream) -> Status;
+    fn hipStreamWaitValue32(stream: Stream, address: Handle, value: u32, flags: u32, mask: u32) -> Status;
+    fn hipEventCreateWithFlags(event: *mut Handle, flags: u32) -> Status;
+    fn hipEventRecord(event: Handle, stream: Stream) -> Status;
+    fn hipEventQuery(event: Handle) -> Status;
+    fn hipExtMallocWithFlags(address: *mut Handle, bytes: usize, flags: u32) -> Status;
+}

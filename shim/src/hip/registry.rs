@@ -1,0 +1,111 @@
+//! What HIP's handles mean. It has one context for each device, which we name by the device's number plus one.
+
+use sched_core::backend::DeviceId;
+use sched_core::process::PerProcess;
+
+use super::driver::{Device, Driver, LEGACY, Ordinal};
+use crate::interpose::{Missing, Site};
+use crate::streams::{Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output, unnoticed};
+
+pub struct Hip {
+    pub driver: &'static Driver,
+}
+
+fn context_on(device: Device) -> Option<Handle> {
+    Some(Handle::try_from(device).ok()? + 1)
+}
+
+fn device_of(context: Handle) -> Device {
+    (context - 1) as Device
+}
+
+impl Handles for Hip {
+    #[inline]
+    fn registry() -> &'static PerProcess<Option<Registry<Self>>> {
+        static REGISTRY: PerProcess<Option<Registry<Hip>>> = PerProcess::new();
+        &REGISTRY
+    }
+
+    fn at(site: Site) -> Option<Self> {
+        Some(Self { driver: Driver::at(site)? })
+    }
+
+    #[inline]
+    fn named(site: Site, stream: Stream) -> Stream {
+        match stream {
+            0 | LEGACY if site.is_twin => PER_THREAD,
+            LEGACY => 0,
+            other => other,
+        }
+    }
+
+    #[inline]
+    fn current_context(&self) -> Option<Handle> {
+        // SAFETY: the out-parameter is valid.
+        context_on(output(|device| unsafe { self.driver.hipGetDevice(device) })?)
+    }
+
+    unsafe fn context_of(&self, stream: Stream) -> Option<Handle> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.driver.hipGetStreamDeviceId(stream) } {
+            Ordinal::MISSING => self.current_context(),
+            Ordinal(device) => context_on(device),
+        }
+    }
+
+    unsafe fn within<T>(&self, context: Handle, calls: impl FnOnce() -> T) -> Option<T> {
+        let before = self.current_context()?;
+        if before == context {
+            return Some(calls());
+        }
+        // SAFETY: the driver checks the number, and only this thread's device changes.
+        let switch_to =
+            |context| unsafe { self.driver.hipSetDevice(device_of(context)) }.check("hipSetDevice");
+        switch_to(context).ok()?;
+        let result = calls();
+        let _ = switch_to(before);
+        Some(result)
+    }
+
+    unsafe fn describe(&self, context: Handle) -> Option<Description> {
+        let (driver, ordinal, mut name) = (self.driver, device_of(context), [0; 96]);
+        // SAFETY: each out-parameter is as long as the driver needs or is told.
+        let (uuid, pci) = unsafe {
+            driver.hipDeviceGetName(&mut name, 96, ordinal);
+            let pci = output(|text| driver.hipDeviceGetPCIBusId(text, 32, ordinal));
+            (output(|uuid| driver.hipDeviceGetUuid(uuid, ordinal)), pci.and_then(|text| Pci::parse(&text)))
+        };
+        Some(Description { ordinal, identity: identity(uuid, pci), name: name.into(), gpu: None })
+    }
+
+    fn quietly<T>(&self, calls: impl FnOnce() -> T) -> T {
+        // SAFETY: neither function has preconditions.
+        unsafe { unnoticed(|| self.driver.hipPeekAtLastError(), || self.driver.hipGetLastError(), calls) }
+    }
+}
+
+/// AMD's "UUID" is text, the same on every card that has no serial number, and OpenCL knows such a card by its
+/// PCI address. A runtime on top of another API hands on the real one, by which that API knows the device.
+fn identity(uuid: Option<[u8; 16]>, pci: Option<Pci>) -> DeviceId {
+    let is_text = |uuid: &[u8; 16]| uuid.iter().all(|byte| *byte == 0 || byte.is_ascii_alphanumeric());
+    match (uuid, pci) {
+        (_, Some(pci)) if uuid.as_ref().is_none_or(is_text) => pci.identity(),
+        (Some(uuid), _) => DeviceId::of(&uuid),
+        (None, _) => DeviceId::of(b"HIP"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_is_known_as_other_apis_know_it() {
+        let (pci, raw) = (Pci::parse(b"0000:3b:00.0\0"), [0xa7; 16]);
+        let by_opencl = DeviceId::of([0, 0x3b, 0, 0].map(u32::to_ne_bytes).as_flattened());
+        assert_eq!(identity(Some(*b"2d4f9a1c0b7e3355"), pci), by_opencl);
+        assert_eq!(identity(Some(*b"XX\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), pci), by_opencl);
+        assert_eq!(identity(None, pci), by_opencl);
+        assert_eq!(identity(Some(raw), pci), DeviceId::of(&raw));
+    }
+}

@@ -1,0 +1,242 @@
+//! What happens around each kind of hooked call.
+//!
+//! Every function here is unsafe in the same way: its inputs must be arguments of the program's call,
+//! and `real` must make that call.
+//!
+//! HIP's last error is that of the thread's last call. So after a call that failed, we make none.
+
+use std::ffi::{CStr, c_char};
+use std::sync::Arc;
+
+use sched_core::process::Inside;
+use sched_core::{Kind, Scheduler, contain};
+
+use super::{Answer, Context, Handle, PER_THREAD, Primitives, Registry, Stream};
+use crate::interpose::{Library, Site, Symbol};
+
+pub type Real<'a, S> = &'a dyn Fn() -> S;
+
+/// The registry, unless this call is nested in another of ours or xsched is switched off.
+#[inline]
+pub fn enter<A: Primitives>(site: Site) -> Option<(Inside, &'static Registry<A>)> {
+    Some((Inside::enter()?, Registry::at(site)?))
+}
+
+/// Admits the command, makes the call, and tracks it.
+#[inline(always)]
+pub unsafe fn submit<S: Answer>(
+    registry: &'static Registry<S::Api>,
+    site: Site,
+    kind: Kind,
+    stream: Stream,
+    real: Real<S>,
+) -> S {
+    let Some(key) = registry.key(site, stream) else { return real() };
+    // SAFETY: the stream is an argument of the program's call.
+    unsafe {
+        registry.with_queue(key, |queue| {
+            let pass = queue.and_then(|queue| contain(|| queue.admit(kind.into())));
+            let status = real();
+            contain(|| pass.filter(|_| status == S::SUCCESS).map(|pass| pass.submitted(None)));
+            status
+        })
+    }
+}
+
+#[inline(never)]
+unsafe fn command<S: Answer>(site: Site, kind: Kind, stream: Stream, real: Real<S>) -> S {
+    let Some((_inside, registry)) = enter(site) else { return real() };
+    // SAFETY: the caller's promise.
+    unsafe { submit(registry, site, kind, stream, real) }
+}
+
+/// A command that takes the device's time.
+#[inline]
+pub unsafe fn compute<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+    // SAFETY: the caller's promise.
+    unsafe { command(site, Kind::Compute, stream, real) }
+}
+
+/// A copy between the host and the device.
+#[inline]
+pub unsafe fn transfer<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+    // SAFETY: the caller's promise.
+    unsafe { command(site, Kind::Transfer, stream, real) }
+}
+
+/// A copy with a kind, as HIP and ACL number them. One that is not between host and device may run as a kernel.
+pub unsafe fn copy<S: Answer>(site: Site, kind: u32, stream: Stream, real: Real<S>) -> S {
+    const TO_OR_FROM_HOST: [u32; 2] = [1, 2];
+    let kind = if TO_OR_FROM_HOST.contains(&kind) { Kind::Transfer } else { Kind::Compute };
+    // SAFETY: the caller's promise.
+    unsafe { command(site, kind, stream, real) }
+}
+
+/// A structure of the driver's that names a stream.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub size: usize,
+    pub stream_at: usize,
+}
+
+impl Layout {
+    /// # Safety
+    /// `structure` must be null, or have this layout.
+    pub unsafe fn stream(self, structure: *const u8) -> Option<Stream> {
+        // SAFETY: the caller's promise.
+        (!structure.is_null())
+            .then(|| unsafe { structure.add(self.stream_at).cast::<Stream>().read_unaligned() })
+    }
+}
+
+/// One launch on several devices.
+pub unsafe fn on_devices<S: Answer>(
+    site: Site,
+    layout: Layout,
+    launches: *const u8,
+    count: u32,
+    real: Real<S>,
+) -> S {
+    const MOST_DEVICES: u32 = 64;
+    unsafe fn on_each<S: Answer>(
+        registry: &'static Registry<S::Api>,
+        site: Site,
+        streams: &[Stream],
+        real: Real<S>,
+    ) -> S {
+        let [stream, rest @ ..] = streams else { return real() };
+        // SAFETY: the streams are the program's arguments.
+        unsafe { submit(registry, site, Kind::Compute, *stream, &|| on_each(registry, site, rest, real)) }
+    }
+    let Some((_inside, registry)) = enter(site).filter(|_| !launches.is_null() && count <= MOST_DEVICES)
+    else {
+        return real();
+    };
+    // SAFETY: the driver demands `count` of those structures there.
+    unsafe {
+        let streams: Vec<_> = (0..count as usize)
+            .filter_map(|index| layout.stream(launches.add(index * layout.size)))
+            .collect();
+        on_each(registry, site, &streams, real)
+    }
+}
+
+/// A wait or a query. Success means that some work has ended, which the watchers need not find out by polling.
+pub unsafe fn wait<S: Answer>(_: Site, real: Real<S>) -> S {
+    let status = real();
+    if status == S::SUCCESS && Inside::enter().is_some() {
+        contain(|| Scheduler::get().map(Scheduler::after_wait));
+    }
+    status
+}
+
+/// Notes whose event it is, once the process has more than one unit.
+pub unsafe fn record<S: Answer>(site: Site, event: Handle, stream: Stream, real: Real<S>) -> S {
+    let has_other_units = Scheduler::get().is_some_and(|scheduler| scheduler.units().nth(1).is_some());
+    let Some((_inside, registry)) = has_other_units.then(|| enter::<S::Api>(site)).flatten() else {
+        return real();
+    };
+    let key = registry.key(site, stream);
+    let status = real();
+    contain(|| match key.and_then(|key| registry.known(key)) {
+        Some((queue, _)) if status == S::SUCCESS => {
+            _ = registry.recorders.insert(event, Arc::downgrade(&queue))
+        }
+        _ => _ = registry.recorders.remove(&event),
+    });
+    status
+}
+
+/// A stream's wait for an event. Within a unit that changes nothing, since its streams run together.
+pub unsafe fn depend<S: Answer>(site: Site, stream: Stream, event: Handle, real: Real<S>) -> S {
+    let Some((_inside, registry)) = enter::<S::Api>(site) else { return real() };
+    let waiter_and_unit = contain(|| {
+        let unit = registry.recorders.get(&event)?.upgrade()?.unit();
+        // SAFETY: the stream is an argument of the program's call.
+        let (queue, _) = unsafe { registry.queue(registry.key(site, stream)?) }?;
+        (queue.has_rival() && !std::ptr::eq(queue.unit(), unit))
+            .then(|| queue.mark_tail())
+            .map(|()| (queue, unit))
+    });
+    let status = real();
+    if let Some((queue, unit)) = waiter_and_unit.flatten().filter(|_| status == S::SUCCESS) {
+        contain(|| queue.note_dependency(unit));
+    }
+    status
+}
+
+// Captures and the ends of streams and contexts count in nested calls too: whoever brings one about,
+// our questions to the driver become wrong.
+
+pub unsafe fn begin_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+    let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
+    let key = contain(|| registry.key(site, stream).filter(|key| registry.before_capture(*key))).flatten();
+    let status = real();
+    contain(|| key.filter(|_| status != S::SUCCESS).map(|key| registry.after_capture(key)));
+    status
+}
+
+pub unsafe fn end_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+    let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
+    let Some(key) = registry.key(site, stream) else { return real() };
+    let status = real();
+    // SAFETY: the stream is an argument of the program's call.
+    if status == S::SUCCESS || !unsafe { registry.api.goes_on_capturing(key.stream, status.code()) } {
+        contain(|| registry.after_capture(key));
+    }
+    status
+}
+
+pub unsafe fn destroy_stream<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+    if let Some(registry) = Registry::<S::Api>::at(site).filter(|_| stream > PER_THREAD) {
+        contain(|| registry.key(site, stream).map(|key| registry.forget_stream(key)));
+    }
+    real()
+}
+
+/// A call that may destroy the chosen contexts. If it succeeds, `are_gone` says whether it has.
+pub fn may_destroy<S: Answer>(
+    registry: &Registry<S::Api>,
+    is_chosen: impl Fn(&Context<S::Api>) -> bool,
+    real: Real<S>,
+    are_gone: impl FnOnce() -> bool,
+) -> S {
+    let doubted = contain(|| registry.doubt(is_chosen)).unwrap_or_default();
+    let status = real();
+    let are_gone = status == S::SUCCESS && !doubted.is_empty() && are_gone();
+    contain(|| registry.resolve_doubt(doubted, are_gone));
+    status
+}
+
+pub unsafe fn destroy_context<S: Answer>(site: Site, handle: Handle, real: Real<S>) -> S {
+    let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
+    may_destroy(registry, |context| context.handle == handle, real, || true)
+}
+
+/// To be called when the driver's own lookup has succeeded. It chose the form of the function, and we know
+/// that by its address. Another interposer may have answered with a wrapper, so `ask_again` asks past it.
+pub unsafe fn swap_answer(
+    symbols: &[&Symbol],
+    library: &Library,
+    name: *const c_char,
+    function: *mut usize,
+    ask_again: impl FnOnce() -> Option<usize>,
+) {
+    if name.is_null() || function.is_null() {
+        return;
+    }
+    // SAFETY: the driver has just read the name, and written its answer.
+    contain(|| unsafe {
+        let (wanted, found) = (CStr::from_ptr(name).to_bytes(), function.read_unaligned());
+        let forms = symbols
+            .iter()
+            .filter(|symbol| matches!(symbol.name.to_bytes().strip_prefix(wanted), Some([] | [b'_', ..])));
+        let form_at = |address| forms.clone().find(|symbol| library.symbol(symbol.name) == Some(address));
+        if found != 0
+            && forms.clone().next().is_some()
+            && let Some(symbol) = form_at(found).or_else(|| form_at(ask_again()?))
+        {
+            function.write_unaligned(symbol.substitute(found));
+        }
+    });
+}

@@ -1,0 +1,74 @@
+//! What we keep for each context: its unit, its gates' words and its events.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use sched_core::Unit;
+use sched_core::sync::lock;
+
+use super::switch::Switches;
+use super::{Handle, Primitives, Registry};
+
+pub struct Context<A: Primitives> {
+    pub registry: &'static Registry<A>,
+    pub handle: Handle,
+    /// The driver's number for its device.
+    pub device: i32,
+    /// Where its queues begin.
+    pub(super) unit: &'static Unit,
+    /// How many calls are under way that may destroy it.
+    doubts: AtomicU32,
+    is_gone: AtomicBool,
+    pub(super) switches: Switches,
+    /// Events that no marker uses. They go with the context.
+    spare_events: Mutex<Vec<Handle>>,
+    pub own: A::PerContext,
+}
+
+impl<A: Primitives> Context<A> {
+    /// # Safety
+    /// `handle` must be a context that stays alive for the whole call.
+    pub(super) unsafe fn learn(registry: &'static Registry<A>, handle: Handle) -> Option<Self> {
+        let api = &registry.api;
+        // SAFETY: the caller's promise.
+        let device = unsafe { api.within(handle, || api.describe(handle)) }??;
+        let unit = crate::unit_for(device.identity, &device.name, device.gpu)?;
+        let (doubts, is_gone, switches, spare_events, own) = Default::default();
+        let device = device.ordinal;
+        Some(Self { registry, handle, device, unit, doubts, is_gone, switches, spare_events, own })
+    }
+
+    /// Whether its work has ended, where the driver must not be asked.
+    pub fn has_ended(&self) -> Option<bool> {
+        let (is_doubted, is_gone) = (self.doubts.load(SeqCst) > 0, self.is_gone.load(SeqCst));
+        (is_doubted || is_gone).then_some(is_gone)
+    }
+
+    pub(super) fn doubt(&self) {
+        self.switches.freeze();
+        A::before_end(self);
+        self.doubts.fetch_add(1, SeqCst);
+    }
+
+    pub(super) fn resolve_doubt(&self, is_gone: bool) {
+        if is_gone {
+            self.is_gone.store(true, SeqCst);
+        } else {
+            self.switches.thaw();
+        }
+        self.doubts.fetch_sub(1, SeqCst);
+    }
+
+    /// # Safety
+    /// The context must be current.
+    pub(super) unsafe fn take_event(&self) -> Option<Handle> {
+        let spare = lock(&self.spare_events).pop();
+        // SAFETY: the caller's promise.
+        spare.or_else(|| unsafe { self.registry.api.create_event() })
+    }
+
+    pub(super) fn return_event(&self, event: Handle) {
+        lock(&self.spare_events).push(event);
+    }
+}

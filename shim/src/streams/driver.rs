@@ -1,0 +1,172 @@
+//! What a driver with streams and events must supply.
+//!
+//! Unless it says otherwise, an unsafe method may rely on the handles that it is given staying alive for
+//! the whole call, and on their context being current.
+
+use std::ffi::CStr;
+
+use sched_core::backend::{DeviceId, Error, Gating};
+use sched_core::process::PerProcess;
+
+use super::{Context, Registry, Word};
+use crate::interpose::Site;
+use crate::nvidia::Uuid;
+
+/// Any of a driver's opaque pointers, and any other pointer that we only pass on.
+pub type Handle = usize;
+pub type Stream = Handle;
+
+/// The calling thread's own default stream. Handles up to this one name default streams.
+pub const PER_THREAD: Stream = 2;
+
+/// A driver's status code. It also tells the shared code whose call it is in.
+pub trait Answer: Copy + PartialEq {
+    type Api: Primitives;
+    const SUCCESS: Self;
+
+    fn code(self) -> i64;
+}
+
+/// What `call` writes to its out-parameter, if it succeeds.
+#[inline]
+pub fn output<T: Default, S: Answer>(call: impl FnOnce(*mut T) -> S) -> Option<T> {
+    let mut value = T::default();
+    (call(&mut value) == S::SUCCESS).then_some(value)
+}
+
+/// Runs `calls` in a capture mode, which `exchange` swaps for the thread's.
+pub fn in_mode<T, S: Answer>(
+    mut mode: u32,
+    exchange: impl Fn(*mut u32) -> S,
+    calls: impl FnOnce() -> T,
+) -> T {
+    let is_changed = exchange(&mut mode) == S::SUCCESS;
+    let result = calls();
+    is_changed.then(|| exchange(&mut mode));
+    result
+}
+
+/// Runs `calls`, and takes back the thread's last error if it is theirs.
+pub fn unnoticed<T, S: Answer>(
+    peek: impl Fn() -> S,
+    take: impl FnOnce() -> S,
+    calls: impl FnOnce() -> T,
+) -> T {
+    let was_clear = peek() == S::SUCCESS;
+    let result = calls();
+    (was_clear && peek() != S::SUCCESS).then(take);
+    result
+}
+
+/// The device of a context.
+pub struct Description {
+    pub ordinal: i32,
+    pub identity: DeviceId,
+    /// It may end in zeros.
+    pub name: Vec<u8>,
+    /// Given for an NVIDIA card, which has level 3.
+    pub gpu: Option<Uuid>,
+}
+
+/// Domain, bus, device and function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pci([u32; 4]);
+
+impl Pci {
+    /// From a C string such as `0000:3b:00.0`.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let parts = CStr::from_bytes_until_nul(text).ok()?.to_str().ok()?.split([':', '.']);
+        let parts: Option<Vec<_>> = parts.map(|part| u32::from_str_radix(part, 16).ok()).collect();
+        parts?.try_into().ok().map(Self)
+    }
+
+    /// The same as OpenCL's for this address.
+    pub fn identity(self) -> DeviceId {
+        DeviceId::of(self.0.map(u32::to_ne_bytes).as_flattened())
+    }
+}
+
+/// What a driver's handles mean.
+pub trait Handles: Send + Sync + Sized + 'static {
+    fn registry() -> &'static PerProcess<Option<Registry<Self>>>
+    where
+        Self: Primitives;
+
+    /// `None` if the driver is not loaded.
+    fn at(site: Site) -> Option<Self>;
+
+    /// The stream that a hooked call means by `stream`.
+    fn named(_site: Site, stream: Stream) -> Stream {
+        stream
+    }
+
+    /// Never zero.
+    fn current_context(&self) -> Option<Handle>;
+
+    /// `None` if the stream is not to be scheduled. Any context may be current.
+    unsafe fn context_of(&self, stream: Stream) -> Option<Handle>;
+
+    /// Runs `calls` with `context` current, whichever is now.
+    unsafe fn within<T>(&self, context: Handle, calls: impl FnOnce() -> T) -> Option<T>;
+
+    unsafe fn describe(&self, context: Handle) -> Option<Description>;
+
+    /// Runs calls of ours so that the program does not find their failures as the thread's last error.
+    fn quietly<T>(&self, calls: impl FnOnce() -> T) -> T {
+        calls()
+    }
+}
+
+/// What the scheduler needs done in a driver's streams.
+pub trait Primitives: Handles {
+    const GATING: Gating;
+    /// What the back end keeps for itself.
+    type PerContext: Default + Send + Sync;
+    type PerQueue: Default + Send + Sync;
+
+    /// Whether a command would only be recorded now, or would ruin a capture. Any context may be current.
+    unsafe fn is_capturing(&self, stream: Stream) -> bool;
+
+    /// Whether a capture is still open on `stream`, after a call to end it that failed with `status`.
+    unsafe fn goes_on_capturing(&self, stream: Stream, status: i64) -> bool;
+
+    /// Runs `calls` in the mode in which they leave other threads' captures alone.
+    fn relaxed<T>(&self, calls: impl FnOnce() -> T) -> T;
+
+    /// Whether all of the stream's work has ended, well or not; `None` if the driver cannot tell.
+    unsafe fn is_drained(&self, stream: Stream) -> Option<bool>;
+
+    /// One without timing, which may be recorded again and again.
+    unsafe fn create_event(&self) -> Option<Handle>;
+
+    unsafe fn record(&self, event: Handle, stream: Stream) -> Result<(), Error>;
+
+    /// Whether the event's work has ended, well or not. Any context may be current.
+    unsafe fn has_happened(&self, event: Handle, context: Handle) -> bool;
+
+    /// Some words for gates to wait on; none if the device has no gates.
+    unsafe fn create_words(&self, _ordinal: i32) -> Vec<Word> {
+        Vec::new()
+    }
+
+    /// Makes the stream wait until the word at `address` is `value`.
+    unsafe fn wait_for_word(&self, _stream: Stream, _address: u64, _value: u32) -> Result<(), Error> {
+        Err(Error::Unsupported)
+    }
+
+    /// Called before a call that may destroy `context`, while the driver can still be asked about it.
+    fn before_end(_context: &Context<Self>) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Pci;
+
+    #[test]
+    fn a_pci_address_is_read_in_either_case() {
+        assert_eq!(Pci::parse(b"0001:3b:1f.7\0junk"), Some(Pci([1, 0x3b, 0x1f, 7])));
+        assert_eq!(Pci::parse(b"00000001:3B:1F.7\0"), Some(Pci([1, 0x3b, 0x1f, 7])));
+        assert_eq!(Pci::parse(b"3b:00.0\0"), None);
+        assert_eq!(Pci::parse(b"\0"), None);
+    }
+}

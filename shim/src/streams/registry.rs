@@ -1,0 +1,248 @@
+//! From a stream's handle to its XQueue. Streams and contexts are learned at their first command, so it
+//! does not matter who made them, and forgotten when they are destroyed.
+
+use std::collections::HashSet;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+
+use dashmap::DashMap;
+use sched_core::process::Inside;
+use sched_core::settings::Settings;
+use sched_core::sync::lock;
+use sched_core::{Exemption, XQueue, contain};
+
+use super::{Context, Handle, PER_THREAD, Primitives, Queue, Stream, recent};
+use crate::interpose::Site;
+
+const SHARDS: usize = 16;
+const MOST_THREADS: usize = 512;
+
+pub type Known<A> = (Arc<XQueue>, Arc<Queue<A>>);
+type Doubted<A> = Vec<(Arc<Context<A>>, Vec<Exemption>)>;
+
+pub struct Registry<A: Primitives> {
+    pub api: A,
+    /// Keeps our questions to the driver apart from the moments at which they become wrong: when a capture
+    /// begins, or a stream or context goes.
+    questions: RwLock<()>,
+    streams: DashMap<Key, Known<A>>,
+    contexts: DashMap<Handle, Arc<Context<A>>>,
+    /// The queue in which each event was last recorded. A stale entry is replaced when its handle is used again.
+    pub(super) recorders: DashMap<Handle, Weak<XQueue>>,
+    /// The streams on which captures began, and their number.
+    origins: Mutex<HashSet<Key>>,
+    captures: AtomicUsize,
+    /// Changes whenever a key may come to mean something else.
+    epoch: AtomicU64,
+}
+
+/// A default stream is one for each context, or for each thread in it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub stream: Stream,
+    context: Handle,
+    thread: libc::pthread_t,
+}
+
+impl<A: Primitives> Registry<A> {
+    /// `None` if xsched is switched off.
+    #[inline]
+    pub fn at(site: Site) -> Option<&'static Self> {
+        A::registry().get().map_or_else(|| contain(|| Self::start(site))?, Option::as_ref)
+    }
+
+    #[cold]
+    fn start(site: Site) -> Option<&'static Self> {
+        let api = if Settings::is_disabled() { None } else { Some(A::at(site)?) };
+        let new = |api| {
+            let (questions, origins, captures, epoch) = Default::default();
+            let (streams, contexts) = (DashMap::with_shard_amount(SHARDS), DashMap::with_shard_amount(2));
+            let recorders = DashMap::with_shard_amount(2);
+            Self { api, questions, streams, contexts, recorders, origins, captures, epoch }
+        };
+        A::registry().get_or_init(|| api.map(new)).as_ref()
+    }
+
+    /// What the driver does on our behalf, such as HIP over CUDA, is not the program's doing.
+    pub fn ask<T>(&self, question: impl FnOnce() -> T) -> T {
+        let _asking = (Inside::enter(), self.questions.read().unwrap_or_else(PoisonError::into_inner));
+        question()
+    }
+
+    /// Waits for the questions under way. Later ones see what was stored before this call.
+    fn fence(&self) {
+        drop(self.questions.write());
+    }
+
+    /// `None` for a default stream when no context is current.
+    #[inline]
+    pub fn key(&self, site: Site, stream: Stream) -> Option<Key> {
+        let stream = A::named(site, stream);
+        let context = if stream > PER_THREAD { 0 } else { self.api.current_context()? };
+        // SAFETY: `pthread_self` has no preconditions.
+        let thread = if stream == PER_THREAD { unsafe { libc::pthread_self() } } else { 0 };
+        Some(Key { stream, context, thread })
+    }
+
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        self.captures.load(SeqCst) > 0
+    }
+
+    /// # Safety
+    /// The key's stream must be the argument of a call that this thread is making.
+    #[inline]
+    unsafe fn only_captures(&self, key: Key) -> bool {
+        // SAFETY: the caller's promise.
+        self.is_capturing() && self.api.quietly(|| unsafe { self.api.is_capturing(key.stream) })
+    }
+
+    /// Lends `work` the queue for a command; none if the command is only captured, or cannot be scheduled.
+    ///
+    /// # Safety
+    /// As for [`Self::only_captures`].
+    #[inline(always)]
+    pub(super) unsafe fn with_queue<T>(&'static self, key: Key, work: impl Fn(Option<&XQueue>) -> T) -> T {
+        // SAFETY: the caller's promise.
+        if unsafe { self.only_captures(key) } {
+            return work(None);
+        }
+        let era = (std::ptr::from_ref(self) as usize, self.epoch.load(Relaxed));
+        // SAFETY: the caller's promise.
+        recent::with(era, key, || Some(contain(|| unsafe { self.learn(key) })??.0), work)
+    }
+
+    /// The same queue and its stream, to keep.
+    ///
+    /// # Safety
+    /// As for [`Self::only_captures`].
+    pub unsafe fn queue(&'static self, key: Key) -> Option<Known<A>> {
+        // SAFETY: the caller's promise.
+        unsafe { (!self.only_captures(key)).then(|| self.learn(key))? }
+    }
+
+    pub fn known(&self, key: Key) -> Option<Known<A>> {
+        self.streams
+            .get(&key)
+            .filter(|known| known.1.context.has_ended().is_none())
+            .map(|known| known.clone())
+    }
+
+    /// The queues of the chosen streams.
+    pub(super) fn all(&self, is_chosen: impl Fn(&Queue<A>) -> bool) -> Vec<Known<A>> {
+        self.streams.iter().filter(|known| is_chosen(&known.1)).map(|known| known.clone()).collect()
+    }
+
+    /// # Safety
+    /// As for [`Self::only_captures`].
+    #[inline(never)]
+    pub(super) unsafe fn learn(&'static self, key: Key) -> Option<Known<A>> {
+        if let Some(known) = self.known(key) {
+            return Some(known);
+        }
+        crate::scheduler()?;
+        // SAFETY: the caller's promise.
+        let context = self.api.quietly(|| unsafe { self.context(key) })?;
+        // Nothing tells us when a thread's stream goes. A thread that still uses its own keeps it as a recent one.
+        if key.thread != 0
+            && self.streams.iter().filter(|known| known.key().thread != 0).count() >= MOST_THREADS
+        {
+            self.streams.retain(|key, _| key.thread == 0);
+        }
+        let native = Arc::new(Queue::new(context, key.stream));
+        let queue = native.context.unit.add_queue(native.clone());
+        Some(self.streams.entry(key).or_insert((queue, native)).clone())
+    }
+
+    /// # Safety
+    /// As for [`Self::only_captures`].
+    unsafe fn context(&'static self, key: Key) -> Option<Arc<Context<A>>> {
+        // SAFETY: the caller's promise.
+        let handle = if key.context == 0 { unsafe { self.api.context_of(key.stream) }? } else { key.context };
+        let known = self.contexts.get(&handle).map(|known| known.clone());
+        let context = known.or_else(|| {
+            // SAFETY: a stream keeps its context alive, and so does being current.
+            let learned = Arc::new(unsafe { Context::learn(self, handle) }?);
+            Some(self.contexts.entry(handle).or_insert(learned).clone())
+        });
+        context.filter(|context| context.has_ended().is_none())
+    }
+
+    /// To be called before the stream is destroyed. Its work goes on after that.
+    pub(super) fn forget_stream(&self, key: Key) {
+        if let Some((queue, _)) = self.known(key) {
+            queue.mark_tail();
+        }
+        if let Some((_, (_, native))) = self.streams.remove(&key) {
+            self.epoch.fetch_add(1, SeqCst);
+            native.is_destroyed.store(true, SeqCst);
+            self.fence();
+        }
+        self.after_capture(key);
+    }
+
+    fn change_origins<T>(&self, change: impl FnOnce(&mut HashSet<Key>) -> T) -> T {
+        let mut origins = lock(&self.origins);
+        let result = change(&mut origins);
+        self.captures.store(origins.len(), SeqCst);
+        result
+    }
+
+    /// Returns whether no capture had begun on this stream yet.
+    pub(super) fn before_capture(&self, key: Key) -> bool {
+        if let Some((queue, _)) = self.known(key) {
+            queue.mark_tail();
+        }
+        let is_new = self.change_origins(|origins| origins.insert(key));
+        self.fence();
+        is_new
+    }
+
+    pub(super) fn after_capture(&self, key: Key) {
+        self.change_origins(|origins| origins.remove(&key));
+    }
+
+    /// To be called before a call that may destroy the chosen contexts, and that then waits for their work.
+    pub(super) fn doubt(&self, is_chosen: impl Fn(&Context<A>) -> bool) -> Doubted<A> {
+        let chosen: Vec<_> = self
+            .contexts
+            .iter()
+            .filter(|context| is_chosen(context))
+            .map(|context| context.clone())
+            .collect();
+        let doubt = |context: Arc<Context<A>>| {
+            let mut units = vec![context.unit];
+            for (queue, _) in self.all(|native| Arc::ptr_eq(&native.context, &context)) {
+                if !units.iter().any(|unit| std::ptr::eq(*unit, queue.unit())) {
+                    units.push(queue.unit());
+                }
+            }
+            let exemptions = units.into_iter().map(|unit| unit.exempt()).collect();
+            context.doubt();
+            self.epoch.fetch_add(1, SeqCst);
+            self.fence();
+            (context, exemptions)
+        };
+        chosen.into_iter().map(doubt).collect()
+    }
+
+    pub(super) fn resolve_doubt(&self, doubted: Doubted<A>, are_gone: bool) {
+        for (context, _exemptions) in doubted {
+            let is_its = |native: &Queue<A>| Arc::ptr_eq(&native.context, &context);
+            let queues = self.all(is_its);
+            context.resolve_doubt(are_gone);
+            if are_gone {
+                let began_there = |key: &Key| {
+                    key.context == context.handle
+                        || self.streams.get(key).is_some_and(|known| is_its(&known.1))
+                };
+                self.change_origins(|origins| origins.retain(|key| !began_there(key)));
+                self.streams.retain(|_, (_, native)| !is_its(native));
+                self.contexts.remove(&context.handle);
+            }
+            queues.iter().for_each(|(queue, _)| queue.unit().nudge());
+            context.unit.nudge();
+        }
+    }
+}
