@@ -19,14 +19,13 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 pub use copies::is_spare;
 pub use loader::{Library, Next};
 use sched_core::settings::Settings;
-#[allow(unused_imports, reason = "for the C API")]
-pub use thin::stands_before_drivers;
+pub use thin::is_in_front;
 
 pub const ENTRIES: usize = 3;
 
 /// For messages that may come before the scheduler has started.
 fn start_logging() {
-    sched_core::diag::init(&Settings::from_env().0.log);
+    sched_core::diag::init(Settings::from_env().0.log_filter());
 }
 
 /// Where a hook was entered.
@@ -226,12 +225,4 @@ macro_rules! driver {
             })*
         }
     };
-}
-
-/// Whether the program's calls reach our exports, and its lookups our `dlsym`: not if it opened us later.
-pub fn is_in_front() -> bool {
-    let files = loader::files();
-    let ours = loader::file_of(is_in_front as *const () as usize);
-    let first = files.iter().find(|file| Some(*file) == ours.as_ref() || loader::is_named(file, "libc.so"));
-    first == ours.as_ref()
 }

@@ -22,8 +22,7 @@ struct Export {
 static IS_ATTACHED: AtomicBool = AtomicBool::new(false);
 
 /// Whether a program's calls of a driver come to us: by a preload, by being linked early, or by a thin library.
-#[allow(dead_code, reason = "for the C API")]
-pub fn stands_before_drivers() -> bool {
+pub fn is_in_front() -> bool {
     IS_ATTACHED.load(Relaxed) || loader::we_precede(&Vendor::stems().chain(["libc.so"]).collect::<Vec<_>>())
 }
 

@@ -6,6 +6,8 @@ use std::path::{self, Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use sched_core::settings::Settings;
+
 use super::loader::{self, Library};
 
 pub struct Vendor {
@@ -39,8 +41,8 @@ impl Vendor {
 
     /// The file that the user has named. XSched takes the OpenCL loader from CUDA's variable, so we do too.
     pub fn named(&self) -> Option<PathBuf> {
-        let misplaced = || setting("CUDA").filter(|file| loader::is_named(file, self.stem));
-        path::absolute(setting(self.setting).or_else(misplaced)?).ok()
+        let misplaced = || Settings::library("CUDA").filter(|file| loader::is_named(file, self.stem));
+        path::absolute(Settings::library(self.setting).or_else(misplaced)?).ok()
     }
 
     pub fn variable(&self) -> String {
@@ -54,14 +56,6 @@ impl Vendor {
             log::warn!("ignoring {}={file:?}: {why}", self.variable());
         }
     }
-}
-
-fn setting(name: &str) -> Option<PathBuf> {
-    // SAFETY: `getauxval` has no preconditions.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    std::env::var_os(format!("XSCHED_{name}_LIB"))
-        .filter(|file| !is_privileged && !file.is_empty())
-        .map(Into::into)
 }
 
 fn named_and_loaded(beginning: &str) -> Option<Library> {

@@ -46,3 +46,42 @@ fn a_program_that_was_linked_against_xsched_itself_runs() {
     installed.assert_commands(&echo, 2);
     installed.assert_commands(&echo.unloaded(), 2);
 }
+
+/// Opens the libraries given. Sets the priority through each in turn, and reads it back through the last.
+const OPENER: &str = r#"
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int argc, char **argv) {
+    void *opened[argc];
+    int priority, is_in_front;
+    for (int i = 1; i < argc; i++)
+        if (!(opened[i] = dlopen(argv[i], RTLD_NOW | RTLD_LOCAL)))
+            return puts(dlerror()), 1;
+    for (int i = 1; i < argc; i++) {
+        ((int (*)(int))dlsym(opened[i], "XSetProcessPriority"))(i);
+        ((int (*)(int *))dlsym(opened[argc - 1], "XGetProcessPriority"))(&priority);
+        printf("%d ", priority);
+    }
+    ((int (*)(int *))dlsym(opened[1], "XIsPreloaded"))(&is_in_front);
+    printf("in front: %d", is_in_front);
+    return 0;
+}
+"#;
+
+#[test]
+fn every_name_that_is_opened_leads_to_the_same_api() {
+    let installed = Installed::new();
+    let opener = installed.domain.program(compile_c(installed.domain.scratch(), "opener", OPENER, &["-ldl"]));
+    // Cargo's own library path has a copy too.
+    let opener = opener.env("LD_LIBRARY_PATH", "");
+    let names = ["libpreempt.so", "libhalcuda.so"].map(|name| installed.lib.join(name));
+    let thin = installed.thin.join("libOpenCL.so.1");
+    for (program, expected) in [
+        (opener.unloaded().args(&names), "1 2 in front: 0"),
+        (opener.clone().args(&names).arg(library()), "1 2 3 in front: 1"),
+        (opener.unloaded().arg(library()).arg(&thin), "1 2 in front: 1"),
+        (opener.unloaded().arg(&thin).args(&names), "1 2 3 in front: 1"),
+    ] {
+        assert_eq!(program.run().assert_clean().stdout, expected, "{program}");
+    }
+}
