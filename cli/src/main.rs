@@ -4,6 +4,7 @@ mod container;
 mod doctor;
 mod domain;
 mod grid;
+mod http;
 mod interrupt;
 mod library;
 mod manual;
@@ -22,11 +23,13 @@ mod text;
 mod timeline;
 mod top;
 mod trace;
+mod xcli;
+mod xserver;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueHint};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
 /// Run, see and steer programs that share a GPU.
 #[derive(Parser)]
@@ -75,13 +78,44 @@ enum Command {
     DoctorProbe,
     /// Run a program, and show the device time of each of its kernels
     Profile(profile::Args),
+    /// Serve XSched's HTTP interface. Programs are scheduled with or without it
+    Xserver(xserver::Args),
+    /// List queues and give hints, as with XSched's client
+    Xcli(xcli::Args),
 }
 
 /// These pass on the exit status of a program, so like `nice` they have 125 for every error of their own.
 const WRAPPERS: [&str; 2] = ["run", "profile"];
 
+/// Subcommands that are also names of this program.
+const OTHER_NAMES: [&str; 2] = ["xserver", "xcli"];
+
+/// The one of those under which it was started.
+fn other_name() -> Option<&'static str> {
+    let path = std::env::args_os().next()?;
+    OTHER_NAMES.into_iter().find(|name| Path::new(&path).file_name() == Some(name.as_ref()))
+}
+
+/// One of [`OTHER_NAMES`], as a command of its own.
+fn under_own_name(name: &str) -> clap::Command {
+    let whole = Cli::command();
+    let part = whole.find_subcommand(name).cloned().unwrap_or_default();
+    part.args(whole.get_arguments()).version(env!("CARGO_PKG_VERSION"))
+}
+
 impl Cli {
+    fn read() -> Result<Self, clap::Error> {
+        let Some(name) = other_name() else { return Self::try_parse() };
+        let matches = under_own_name(name).try_get_matches()?;
+        let command = match name {
+            "xserver" => Command::Xserver(FromArgMatches::from_arg_matches(&matches)?),
+            _ => Command::Xcli(FromArgMatches::from_arg_matches(&matches)?),
+        };
+        Ok(Self { domain: matches.get_one("domain").cloned(), command })
+    }
+
     fn run(self) -> anyhow::Result<ExitCode> {
+        let is_domain_given = self.domain.is_some();
         if let Some(directory) = self.domain {
             let directory = std::path::absolute(directory)?;
             // SAFETY: there is no other thread yet.
@@ -104,6 +138,8 @@ impl Cli {
             Command::Doctor(args) => doctor::run(args).map(succeed),
             Command::DoctorProbe => doctor::probe::run().map(succeed),
             Command::Profile(args) => profile::run(args),
+            Command::Xserver(args) => xserver::run(args).map(succeed),
+            Command::Xcli(args) => xcli::run(args, is_domain_given),
         }
     }
 }
@@ -115,12 +151,17 @@ fn succeed((): ()) -> ExitCode {
 /// The exit status for an error that would have the status `usual` in a subcommand that wraps no program.
 fn fail(usual: u8) -> ExitCode {
     let matches = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
-    matches.subcommand_name().filter(|name| WRAPPERS.contains(name)).map_or(usual, |_| 125).into()
+    ExitCode::from(match other_name().or(matches.subcommand_name()) {
+        Some(name) if WRAPPERS.contains(&name) => 125,
+        // As in XSched.
+        Some("xserver") => 1,
+        _ => usual,
+    })
 }
 
 fn main() -> ExitCode {
     output::end_on_closed_pipe();
-    match Cli::try_parse().map(Cli::run) {
+    match Cli::read().map(Cli::run) {
         Ok(Ok(status)) => status,
         Ok(Err(error)) => {
             output::say(format_args!("{error:#}"));

@@ -26,7 +26,7 @@ pub fn completions(Completions { shell }: Completions) -> anyhow::Result<()> {
 const STATUSES: [(&str, &str); 6] = [
     ("0", "Success. Once their program has started, run and profile end with its status instead."),
     ("1", "A failure."),
-    ("2", "A bad command line."),
+    ("2", "A bad command line, but for xserver, which has 1."),
     ("125", "In place of 1 and 2, for run and profile."),
     ("126", "The program of run or profile cannot be run."),
     ("127", "The program of run or profile is not found."),

@@ -12,7 +12,7 @@ pub struct Args {
     /// The policy for all of the domain's processes, present and future, whatever their XSCHED_POLICY
     #[arg(value_parser = settings::PolicyName)]
     name: Option<Policy>,
-    /// Leave the policy to the processes again
+    /// Leave the policy and the timeslice to the processes again
     #[arg(long)]
     reset: bool,
     /// List the policies, and mark the one in force
@@ -26,7 +26,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let console = domain::open()?;
     if args.reset {
-        return Ok(console.map_or(Ok(()), |console| console.set_policy(None))?);
+        return Ok(console.map_or(Ok(()), |console| console.set_timeslice(0).and(console.set_policy(None)))?);
     }
     let (in_force, is_set) = console.map(|console| console.policy()).unwrap_or_default();
     if !args.list {

@@ -1,21 +1,18 @@
 //! `xsched serve`: the statistics for Prometheus.
 
-mod http;
 mod metrics;
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::Context;
-
 use crate::domain::Follower;
+use crate::http::{self, Response, Status};
 use crate::{output, stats};
-use http::{Response, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A port on loopback, or an address with a port, such as 0.0.0.0:9477. Port 0 is any free one
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9477", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9477", value_parser = http::address)]
     listen: SocketAddr,
 }
 
@@ -23,15 +20,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut follower = Follower::default();
     follower.console()?;
     let follower = Mutex::new(follower);
-    let listener =
-        TcpListener::bind(args.listen).with_context(|| format!("cannot listen on {}", args.listen))?;
+    let listener = http::listen(args.listen)?;
     output::print(format_args!("http://{}/metrics\n", listener.local_addr()?))?;
-    http::serve(&listener, |path| match path {
-        "/metrics" => match scrape(&mut follower.lock().unwrap_or_else(PoisonError::into_inner)) {
-            Ok(page) => Response(Status::OK, page),
-            Err(error) => Response(Status::FAILED, format!("{error:#}\n")),
-        },
-        _ => Response(Status::NOT_FOUND, "The metrics are at /metrics.\n".into()),
+    http::serve(&listener, |request| {
+        let (status, body) = match (request.method.as_str(), request.path.as_str()) {
+            ("GET" | "HEAD", "/metrics") => {
+                match scrape(&mut follower.lock().unwrap_or_else(PoisonError::into_inner)) {
+                    Ok(page) => (Status::OK, page),
+                    Err(error) => (Status::FAILED, format!("{error:#}\n")),
+                }
+            }
+            ("GET" | "HEAD", _) => (Status::NOT_FOUND, "The metrics are at /metrics.\n".into()),
+            _ => (Status::BAD_METHOD, String::new()),
+        };
+        let headers = vec!["Content-Type: text/plain; version=0.0.4; charset=utf-8", "Allow: GET, HEAD"];
+        Response { status, headers, body }
     });
     Ok(())
 }
@@ -40,12 +43,4 @@ fn scrape(follower: &mut Follower) -> anyhow::Result<String> {
     let found = follower.console()?.map(|console| (console.policy().0, stats::rows(console)));
     let (policy, rows) = found.unwrap_or_default();
     Ok(metrics::page(policy, &rows))
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.strip_prefix("localhost:").unwrap_or(text);
-    let on_loopback = port.parse::<u16>().map(|port| (Ipv4Addr::LOCALHOST, port).into());
-    on_loopback
-        .or_else(|_| text.parse())
-        .map_err(|_| "give a port, or localhost or an IP address with a port: 127.0.0.1:9477")
 }

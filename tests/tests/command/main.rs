@@ -11,6 +11,9 @@ mod client;
 #[allow(dead_code)]
 #[path = "../cuda/rig.rs"]
 mod rig;
+#[allow(dead_code)]
+#[path = "../cuda/usage.rs"]
+mod usage;
 
 mod ask;
 mod habits;
@@ -20,6 +23,7 @@ mod ps;
 mod run;
 mod serve;
 mod steering;
+mod xserver;
 
 mod pty;
 mod top;

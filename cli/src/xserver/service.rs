@@ -1,0 +1,196 @@
+//! Carries out calls on the domain: for the server, or for `xcli` when there is none.
+
+use sched_core::clock::MICROSECOND;
+use sched_core::policy::Policy;
+use sched_core::table::{Console, Listed, QueueRequest};
+use serde_json::{Value, json};
+
+use super::steering::Steering;
+use super::wire::{Listing, Process, Queue, Refusal, TIMESLICES, policy_name};
+use super::{Call, Caller};
+use crate::http::Status;
+use crate::{domain, output};
+
+const NO_QUEUE: &str = "XQueue not found";
+
+type Answer = Result<Value, Refusal>;
+
+#[derive(Default)]
+pub struct Service {
+    console: Option<Console>,
+    /// `None` unless this is a server.
+    tenure: Option<Tenure>,
+    steering: Steering,
+}
+
+/// What a server has set for the whole domain, and undoes when it stops.
+struct Tenure {
+    policy: Policy,
+    /// What `xsched policy` had set.
+    replaced: Option<Policy>,
+    has_set_timeslice: bool,
+}
+
+impl Service {
+    /// Makes the domain if it is missing, and gives it `policy` until [`Self::leave`].
+    pub fn with_policy(policy: Policy) -> anyhow::Result<Self> {
+        let tenure = Tenure { policy, replaced: None, has_set_timeslice: false };
+        let mut service = Self { tenure: Some(tenure), ..Self::default() };
+        service.follow(domain::create().map(Some))?;
+        Ok(service)
+    }
+
+    pub fn leave(&mut self) -> anyhow::Result<()> {
+        let (Some(tenure), Some(console)) = (self.tenure.take(), &self.console) else { return Ok(()) };
+        // What `xsched policy` has set meanwhile stays.
+        if console.policy() == (tenure.policy, true) {
+            console.set_policy(tenure.replaced)?;
+        }
+        if tenure.has_set_timeslice {
+            console.set_timeslice(0)?;
+        }
+        Ok(self.steering.drop_windows(console)?)
+    }
+
+    /// Follows a domain that is deleted and made again, and passes on hints that have waited for a process.
+    pub fn keep_up(&mut self) {
+        // A domain that cannot be used is reported to whoever asks next.
+        if let (Ok(()), Some(console)) = (self.refresh(), &self.console) {
+            let _ = self.steering.catch_up(console);
+        }
+    }
+
+    fn refresh(&mut self) -> anyhow::Result<()> {
+        if self.console.as_ref().is_some_and(Console::is_current) {
+            return Ok(());
+        }
+        self.console = None;
+        self.follow(domain::open())
+    }
+
+    fn follow(&mut self, opened: anyhow::Result<Option<Console>>) -> anyhow::Result<()> {
+        let Some(console) = opened? else { return Ok(()) };
+        if let Some(tenure) = &mut self.tenure {
+            let (in_force, is_set) = console.policy();
+            console.set_policy(Some(tenure.policy))?;
+            tenure.replaced = is_set.then_some(in_force);
+            if is_set && in_force != tenure.policy {
+                let (new, old) = (policy_name(tenure.policy), policy_name(in_force));
+                output::say(format_args!("the policy is {new} in place of {old}, until this server stops"));
+            }
+        }
+        self.console = Some(console);
+        Ok(())
+    }
+
+    /// For what also concerns processes that are yet to come.
+    fn created(&mut self) -> anyhow::Result<&Console> {
+        if self.console.is_none() {
+            self.follow(domain::create().map(Some))?;
+        }
+        self.console.as_ref().ok_or_else(|| anyhow::anyhow!("there is no domain"))
+    }
+
+    pub fn carry_out(&mut self, call: Call, caller: Caller) -> Answer {
+        self.refresh()?;
+        match call {
+            Call::Queues => Ok(json!(Listing::of(self.steering.queues(self.console.as_ref())?, caller))),
+            Call::Queue(handle) => {
+                let found = self.steering.find(self.console.as_ref(), handle)?.ok_or_else(no_queue)?;
+                Ok(json!({"xqueue": Queue::of(&found), "process": Process::of(found.pid, caller)}))
+            }
+            Call::Policy => Ok(json!({"policy": self.policy().number()})),
+            Call::SetPolicy(policy) => caller.may_rule().and_then(|()| self.set_policy(policy)),
+            Call::Config(handle, request) => self.configure(handle, request, caller),
+            Call::Priority { handle, priority } => self.hint_queue(
+                handle,
+                QueueRequest { priority: Some(priority), ..Default::default() },
+                caller,
+            ),
+            // Of two targets, `UP` reads the queue.
+            Call::Utilization { handle, pid: Some(pid), share }
+                if handle.is_none() || policy_name(self.policy()) != "UP" =>
+            {
+                caller.may_steer(pid).and_then(|()| self.hint_process(pid, share))
+            }
+            Call::Utilization { handle, share, .. } => {
+                let request = QueueRequest { share: Some(share), ..Default::default() };
+                self.hint_queue(handle.unwrap_or_default(), request, caller)
+            }
+            Call::Timeslice { micros } => caller.may_rule().and_then(|()| self.set_timeslice(micros)),
+            Call::Window { pid, display } => caller.may_rule().and_then(|()| self.set_window(pid, display)),
+        }
+    }
+
+    fn policy(&self) -> Policy {
+        let planned = self.tenure.as_ref().map(|tenure| tenure.policy);
+        self.console.as_ref().map(|console| console.policy().0).or(planned).unwrap_or_default()
+    }
+
+    fn set_policy(&mut self, policy: Policy) -> Answer {
+        self.created()?.set_policy(Some(policy))?;
+        self.tenure.iter_mut().for_each(|tenure| tenure.policy = policy);
+        Ok(success())
+    }
+
+    fn set_timeslice(&mut self, micros: u64) -> Answer {
+        let used = micros.clamp(*TIMESLICES.start(), *TIMESLICES.end());
+        self.created()?.set_timeslice(used * MICROSECOND)?;
+        self.tenure.iter_mut().for_each(|tenure| tenure.has_set_timeslice = true);
+        Ok(if used == micros {
+            success()
+        } else {
+            but(format!("the timeslice is {used} us, the nearest there is"))
+        })
+    }
+
+    fn set_window(&mut self, pid: u32, display: u64) -> Answer {
+        if pid != 0 {
+            self.steering.set_window(self.console.as_ref(), pid, display)?;
+        }
+        Ok(success())
+    }
+
+    fn configure(&mut self, handle: u64, request: QueueRequest, caller: Caller) -> Answer {
+        let found = self.steering.find(self.console.as_ref(), handle)?.ok_or_else(no_queue)?;
+        if request.batch_size >= request.threshold.or(Some(found.threshold)) {
+            return Err(Refusal::bad("batch size must be less than threshold"));
+        }
+        if request == QueueRequest::default() {
+            return Ok(json!({"warning": "no change"}));
+        }
+        self.steer_queue(found, request, caller)?.then(success).ok_or_else(no_queue)
+    }
+
+    /// A hint for a queue that is not there is no error.
+    fn hint_queue(&mut self, handle: u64, request: QueueRequest, caller: Caller) -> Answer {
+        let found = self.steering.find(self.console.as_ref(), handle)?;
+        let is_done = found.map_or(Ok(false), |found| self.steer_queue(found, request, caller))?;
+        Ok(if is_done { success() } else { but(NO_QUEUE) })
+    }
+
+    fn steer_queue(&mut self, queue: Listed, request: QueueRequest, caller: Caller) -> Result<bool, Refusal> {
+        caller.may_steer(queue.pid)?;
+        let Some(console) = &self.console else { return Ok(false) };
+        Ok(self.steering.steer_queue(console, queue, request)?)
+    }
+
+    fn hint_process(&mut self, pid: u32, share: u8) -> Answer {
+        let is_taken = self.steering.set_share(self.console.as_ref(), pid, share)?
+            || (self.tenure.is_some() && self.steering.keep_share(pid, share));
+        Ok(if is_taken { success() } else { but(format!("process {pid} is not in the domain")) })
+    }
+}
+
+fn success() -> Value {
+    json!({"info": "success"})
+}
+
+/// For what XSched takes in silence, though it does not do as asked.
+fn but(warning: impl Into<String>) -> Value {
+    json!({"info": "success", "warning": warning.into()})
+}
+
+fn no_queue() -> Refusal {
+    Refusal(Status::NOT_FOUND, NO_QUEUE.into())
+}

@@ -1,0 +1,135 @@
+//! Finds queues, and gets requests to processes: also to those that are stopped, or have not used a device yet.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+
+use sched_core::table::{Console, Listed, QueueRequest, Request};
+
+use crate::text;
+
+/// The most displays whose active window is kept.
+const DISPLAYS: usize = 1024;
+
+#[derive(Default)]
+pub struct Steering {
+    last_listed: Vec<Listed>,
+    /// By handle. A mailbox has room for one queue, so what was not answered is sent again.
+    unanswered: BTreeMap<u64, (Listed, QueueRequest)>,
+    early_shares: BTreeMap<u32, u8>,
+    /// The active process of each display, and whether it has been seen in the domain.
+    windows: BTreeMap<u64, (u32, bool)>,
+}
+
+impl Steering {
+    /// A stopped process cannot list its queues, so it has those that it last had.
+    pub fn queues(&mut self, console: Option<&Console>) -> io::Result<&[Listed]> {
+        let mut all = console.map_or(Ok(Vec::new()), Console::xqueues)?;
+        let is_silent = |pid| !all.iter().any(|queue| queue.pid == pid) && is_stopped(pid);
+        self.last_listed.retain(|queue| is_silent(queue.pid));
+        self.last_listed.append(&mut all);
+        Ok(&self.last_listed)
+    }
+
+    /// Asks twice, since a process that is short of CPU may miss one listing.
+    pub fn find(&mut self, console: Option<&Console>, handle: u64) -> io::Result<Option<Listed>> {
+        let mut find = || Ok(self.queues(console)?.iter().find(|queue| queue.handle == handle).copied());
+        find().transpose().or_else(|| find().transpose()).transpose()
+    }
+
+    /// Says whether the queue is still there.
+    pub fn steer_queue(&mut self, console: &Console, queue: Listed, new: QueueRequest) -> io::Result<bool> {
+        let (_, old) = self.unanswered.remove(&queue.handle).unwrap_or_default();
+        let request = QueueRequest {
+            priority: new.priority.or(old.priority),
+            share: new.share.or(old.share),
+            level: new.level.or(old.level),
+            threshold: new.threshold.or(old.threshold),
+            batch_size: new.batch_size.or(old.batch_size),
+        };
+        let steered = console.steer_queue(&queue, &request);
+        if steered.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
+            self.unanswered.insert(queue.handle, (queue, request));
+        }
+        is_there(steered)
+    }
+
+    /// Says whether the process is in the domain.
+    pub fn set_share(&mut self, console: Option<&Console>, pid: u32, share: u8) -> io::Result<bool> {
+        self.early_shares.remove(&pid);
+        let request = Request { share: Some(share), ..Request::default() };
+        console.map_or(Ok(false), |console| is_there(console.steer(pid, &request)))
+    }
+
+    /// For a process that is not in the domain yet. Says whether there is such a process.
+    pub fn keep_share(&mut self, pid: u32, share: u8) -> bool {
+        exists(pid) && {
+            self.early_shares.insert(pid, share);
+            true
+        }
+    }
+
+    pub fn set_window(&mut self, console: Option<&Console>, pid: u32, display: u64) -> io::Result<()> {
+        if self.windows.len() >= DISPLAYS && !self.windows.contains_key(&display) {
+            return Err(io::Error::other(format!("there may be {DISPLAYS} displays")));
+        }
+        self.windows.insert(display, (pid, false));
+        console.map_or(Ok(()), |console| self.show_windows(console))
+    }
+
+    pub fn drop_windows(&mut self, console: &Console) -> io::Result<()> {
+        if std::mem::take(&mut self.windows).is_empty() { Ok(()) } else { console.focus_on(&[]) }
+    }
+
+    fn show_windows(&mut self, console: &Console) -> io::Result<()> {
+        let members = members(console);
+        self.windows.values_mut().for_each(|(pid, seen)| *seen = members.contains(pid));
+        console.focus_on(&self.windows.values().map(|(pid, _)| *pid).collect::<Vec<_>>())
+    }
+
+    /// Passes on what has waited for a process, if that can take it now.
+    pub fn catch_up(&mut self, console: &Console) -> io::Result<()> {
+        self.early_shares.retain(|pid, _| exists(*pid));
+        self.windows.values_mut().for_each(|(pid, seen)| *seen = *seen || !exists(*pid));
+        if !self.early_shares.is_empty() || self.windows.values().any(|(_, seen)| !seen) {
+            let members = members(console);
+            for (pid, share) in self.early_shares.clone().into_iter().filter(|(pid, _)| members.contains(pid))
+            {
+                self.set_share(Some(console), pid, share)?;
+            }
+            if self.windows.values().any(|(pid, seen)| !seen && members.contains(pid)) {
+                self.show_windows(console)?;
+            }
+        }
+        let awake = self.unanswered.values().map(|(queue, _)| *queue).find(|queue| !is_stopped(queue.pid));
+        if let Some((queue, request)) = awake.and_then(|queue| self.unanswered.remove(&queue.handle)) {
+            is_there(console.steer_queue(&queue, &request))?;
+        }
+        Ok(())
+    }
+}
+
+/// A process that does not answer takes the change when it can.
+fn is_there(steered: io::Result<()>) -> io::Result<bool> {
+    match steered {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Err(error) if error.kind() != ErrorKind::TimedOut => Err(error),
+        _ => Ok(true),
+    }
+}
+
+fn members(console: &Console) -> Vec<u32> {
+    console.units().iter().map(|unit| unit.pid).collect()
+}
+
+/// The letter that `ps` shows. It follows the program's name, which may hold anything.
+fn state(pid: u32) -> Option<u8> {
+    text::read(pid, "stat").rsplit(|byte| *byte == b')').next()?.get(1).copied()
+}
+
+fn exists(pid: u32) -> bool {
+    state(pid).is_some()
+}
+
+fn is_stopped(pid: u32) -> bool {
+    matches!(state(pid), Some(b'T' | b't'))
+}
