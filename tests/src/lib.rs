@@ -14,6 +14,7 @@ mod artifacts;
 mod child;
 mod compile;
 mod domain;
+pub mod headers;
 pub mod hip;
 mod machine;
 pub mod opencl;

@@ -2,14 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fmt::Debug;
-use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::sync::MutexGuard;
 use std::thread;
 
 use sched_core::policy::Policy;
 use standin_device::Machine;
-use xsched_tests::{Domain, Outcome, Program, Report, artifact, gpu_turn, library, on_gpu};
+use xsched_tests::{Api, Devices, Domain, Outcome, Program, Report, artifact, gpu_turn, library, on_gpu};
 
 use crate::client::{Client, patience};
 
@@ -19,23 +18,20 @@ pub const WARM_UP: &str = "run kernel steps=1 micros=1";
 
 /// Dropping it fails the test if the stand-in driver has seen a violation.
 pub struct Rig {
+    standin: Option<Devices>,
     pub domain: Domain,
     /// The highest level that its programs may use.
     pub level: u8,
     /// What its programs give as `XSCHED_POLICY`.
     pub policy: Option<String>,
-    standin: Option<Machine>,
     _turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Rig {
     pub fn new(level: u8) -> Self {
         let domain = Domain::new();
-        let standin = (!on_gpu()).then(|| {
-            let driver = artifact("standin-cuda", "libstandin_cuda.so");
-            symlink(driver, domain.scratch().join("libcuda.so.1")).expect("the scratch folder is writable");
-            Machine::open(domain.scratch()).expect("the simulated GPUs can be mapped")
-        });
+        let standin = (!on_gpu()).then(|| Devices::new(&domain));
+        standin.iter().for_each(|devices| _ = devices.install(Api::Cuda));
         Self { domain, level, policy: None, standin, _turn: gpu_turn() }
     }
 
@@ -49,7 +45,7 @@ impl Rig {
     }
 
     pub fn machine(&self) -> &Machine {
-        self.standin.as_ref().expect("this test needs the stand-in driver")
+        &self.standin.as_ref().expect("this test needs the stand-in driver").machine
     }
 
     /// A program under the preload, with this test's driver. Level 3 is left for the library to choose.
@@ -61,13 +57,10 @@ impl Rig {
         if let Some(policy) = &self.policy {
             program = program.env("XSCHED_POLICY", policy);
         }
-        if on_gpu() {
-            return program;
+        match &self.standin {
+            Some(devices) => devices.serve(Api::Cuda, program.preloads([library(), standin_kernel()])),
+            None => program,
         }
-        program
-            .preloads([library(), standin_kernel()])
-            .env("LD_LIBRARY_PATH", self.domain.scratch())
-            .env("STANDIN_DIR", self.domain.scratch())
     }
 
     pub fn client(&self, priority: i32) -> Program {
@@ -112,11 +105,8 @@ impl Rig {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        let violations = self.standin.as_ref().map(Machine::violations).unwrap_or_default();
         if thread::panicking() {
-            eprintln!("{violations}reports: {:?}", self.domain.reports());
-        } else {
-            assert!(violations.is_empty(), "{violations}");
+            eprintln!("reports: {:?}", self.domain.reports());
         }
     }
 }
