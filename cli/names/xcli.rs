@@ -1,0 +1,5 @@
+//! `xcli`, another name of `xsched`.
+
+mod other_name;
+
+use other_name::main;
