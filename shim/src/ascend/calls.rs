@@ -6,27 +6,80 @@
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::SeqCst;
 
+use sched_core::clock::{self, MILLISECOND, NEVER, Nanos};
 use sched_core::contain;
 
-use super::driver::{DEVICE_USE_ONLY, Device, PERSISTENT, Status};
+use super::driver::{DEVICE_USE_ONLY, Device, EVENT_NOT_READY, PERSISTENT, STREAM_NOT_READY, Status};
 use super::registry::Acl;
 use crate::interpose::Site;
 use crate::streams::calls as shared;
 pub use crate::streams::calls::{
-    compute, copy, depend, destroy_context, end_capture, record, transfer, wait,
+    compute, copy, depend, destroy_context, end_capture, follow, record, transfer, wait, wait_for_context,
+    wait_for_stream,
 };
+use crate::streams::waits::{Scope, catch_up, note_end};
 use crate::streams::{Handles, Registry, Stream, output};
 
 type Real<'a> = &'a dyn Fn() -> Status;
 
-pub unsafe fn create_stream(site: Site, stream: *mut Stream, flags: u32, real: Real) -> Status {
+/// A wait for a stream or the device, in milliseconds. The time spent on submitted commands counts towards it.
+pub unsafe fn timed_wait(
+    site: Site,
+    stream: Option<Stream>,
+    timeout: i32,
+    real: &dyn Fn(i32) -> Status,
+) -> Status {
+    let (start, scope) = (clock::now(), stream.map_or(Scope::Context(0), Scope::Stream));
+    let deadline = match timeout {
+        -1 => NEVER,
+        1.. => start + timeout as Nanos * MILLISECOND,
+        // The driver refuses these.
+        _ => return real(timeout),
+    };
+    if !catch_up::<Acl>(site, scope, deadline) {
+        return Status::TIMED_OUT;
+    }
+    let spent = ((clock::now() - start) / MILLISECOND).try_into().unwrap_or(i32::MAX);
+    // SAFETY: the caller's promise.
+    unsafe { wait(site, &|| real(if timeout < 0 { timeout } else { (timeout - spent).max(1) })) }
+}
+
+pub unsafe fn query_stream(site: Site, stream: Stream, state: *mut u32, real: Real) -> Status {
+    let has_all = catch_up::<Acl>(site, Scope::Stream(stream), 0);
     let status = real();
-    if let Some(registry) = Registry::<Acl>::at(site).filter(|_| status == Status::SUCCESS) {
-        let context = registry.api.current_context().filter(|_| flags & (PERSISTENT | DEVICE_USE_ONLY) == 0);
-        // SAFETY: the driver has just written the handle there.
-        contain(|| registry.api.births.insert(unsafe { stream.read_unaligned() }, context));
+    // SAFETY: on success the driver has just written there.
+    unsafe {
+        if status == Status::SUCCESS && !has_all {
+            state.write_unaligned(STREAM_NOT_READY);
+        } else if status == Status::SUCCESS && state.read_unaligned() != STREAM_NOT_READY {
+            note_end();
+        }
     }
     status
+}
+
+pub unsafe fn query_event(_: Site, state: *mut u32, real: Real) -> Status {
+    let status = real();
+    // SAFETY: on success the driver has just written there.
+    if status == Status::SUCCESS && unsafe { state.read_unaligned() } != EVENT_NOT_READY {
+        note_end();
+    }
+    status
+}
+
+pub unsafe fn create_stream(site: Site, stream: *mut Stream, flags: u32, real: Real) -> Status {
+    let create = || {
+        let status = real();
+        if let Some(registry) = Registry::<Acl>::at(site).filter(|_| status == Status::SUCCESS) {
+            let context =
+                registry.api.current_context().filter(|_| flags & (PERSISTENT | DEVICE_USE_ONLY) == 0);
+            // SAFETY: the driver has just written the handle there.
+            contain(|| registry.api.births.insert(unsafe { stream.read_unaligned() }, context));
+        }
+        status
+    };
+    // SAFETY: the caller's promise.
+    unsafe { shared::create_stream(site, stream, &create) }
 }
 
 /// A call after which none of the stream's work is left: the driver waits for it, or throws it away.

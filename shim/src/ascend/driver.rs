@@ -34,6 +34,8 @@ pub struct Status(pub i32);
 
 impl Status {
     pub const SUCCESS: Self = Self(0);
+    /// `ACL_ERROR_RT_STREAM_SYNC_TIMEOUT`.
+    pub const TIMED_OUT: Self = Self(507_046);
 
     pub fn check(self, call: &'static str) -> Result<(), Error> {
         match self {
@@ -79,6 +81,7 @@ driver! {
     fn aclrtSetCurrentContext(context: Handle) -> Status;
     fn aclmdlRICaptureGetInfo(stream: Stream, status: *mut u32, model: *mut Handle) -> Status;
     fn aclmdlRICaptureThreadExchangeMode(mode: *mut u32) -> Status;
+    fn aclrtSynchronizeStream(stream: Stream) -> Status;
     fn aclrtStreamQuery(stream: Stream, status: *mut u32) -> Status;
     fn aclrtCreateEventExWithFlag(event: *mut Handle, flags: u32) -> Status;
     fn aclrtCreateEventWithFlag(event: *mut Handle, flags: u32) -> Status;

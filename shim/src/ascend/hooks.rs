@@ -135,19 +135,20 @@ hooks! {
     );
 
     // Waits and queries.
-    wait() fn aclrtSynchronizeStream(stream: Stream);
-    wait() fn aclrtSynchronizeStreamWithTimeout(
+    wait_for_stream(stream) fn aclrtSynchronizeStream(stream: Stream);
+    timed_wait(Some(stream)) changing (timeout) fn aclrtSynchronizeStreamWithTimeout(
         stream: Stream, timeout: i32
     );
-    wait() fn aclrtSynchronizeDevice();
-    wait() fn aclrtSynchronizeDeviceWithTimeout(timeout: i32);
-    wait() fn aclrtStreamQuery(stream: Stream, status: *mut u32);
+    wait_for_context(0) fn aclrtSynchronizeDevice();
+    timed_wait(None) changing (timeout) fn aclrtSynchronizeDeviceWithTimeout(timeout: i32);
+    query_stream(stream, status) fn aclrtStreamQuery(stream: Stream, status: *mut u32);
     wait() fn aclrtSynchronizeEvent(event: Handle);
     wait() fn aclrtSynchronizeEventWithTimeout(event: Handle, timeout: i32);
-    wait() fn aclrtQueryEventStatus(event: Handle, status: *mut u32);
+    query_event(status) fn aclrtQueryEventStatus(event: Handle, status: *mut u32);
 
     // Dependencies between streams.
     record(event, stream) fn aclrtRecordEvent(event: Handle, stream: Stream);
+    follow(stream) fn aclrtResetEvent(event: Handle, stream: Stream);
     depend(stream, event) fn aclrtStreamWaitEvent(stream: Stream, event: Handle);
     depend(stream, event) fn aclrtStreamWaitEventWithTimeout(stream: Stream, event: Handle, timeout: i32);
 

@@ -1,5 +1,6 @@
 //! Huawei's Ascend, through ACL. Its public interface has no gate that the host can move, so it has level 1.
 
+mod api;
 mod calls;
 mod driver;
 mod hooks;

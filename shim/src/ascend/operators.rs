@@ -14,7 +14,7 @@ use sched_core::{contain, warn_once};
 
 use super::calls;
 use super::driver::Status;
-use crate::interpose::{ENTRIES, Library, Missing, Site, Symbol};
+use crate::interpose::{ENTRIES, Library, Missing, Site, Symbol, is_spare};
 use crate::streams::{Handle, Stream};
 
 /// Where an operator is looked for first, if it is not behind us.
@@ -90,7 +90,8 @@ unsafe extern "C-unwind" fn hook(
     // SAFETY: the target is an operator, and gets the caller's arguments.
     unsafe {
         let real = std::mem::transmute::<usize, Operator>(site.target);
-        calls::compute(site, stream, &|| real(workspace, bytes, executor, stream))
+        let real = || real(workspace, bytes, executor, stream);
+        if is_spare() { real() } else { calls::compute(site, stream, &real) }
     }
 }
 

@@ -41,6 +41,11 @@ impl Primitives for Acl {
         (status != Status::MISSING).then_some(status != Status::SUCCESS || state != STREAM_NOT_READY)
     }
 
+    unsafe fn synchronize(&self, stream: Stream) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.aclrtSynchronizeStream(stream) }.check("aclrtSynchronizeStream")
+    }
+
     unsafe fn create_event(&self) -> Option<Handle> {
         // SAFETY: the out-parameters are valid.
         unsafe {

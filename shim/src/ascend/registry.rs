@@ -4,10 +4,11 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 
 use dashmap::{DashMap, DashSet};
-use sched_core::backend::DeviceId;
+use sched_core::backend::{DeviceId, DeviceKind};
 use sched_core::process::PerProcess;
 
 use super::driver::{Device, Driver, THREAD_LEVEL};
+use crate::api::Platform;
 use crate::interpose::Site;
 use crate::streams::{Description, Handle, Handles, Registry, Stream, output, unnoticed};
 
@@ -27,6 +28,10 @@ impl Handles for Acl {
     fn registry() -> &'static PerProcess<Option<Registry<Self>>> {
         static REGISTRY: PerProcess<Option<Registry<Acl>>> = PerProcess::new();
         &REGISTRY
+    }
+
+    fn platform() -> &'static Platform {
+        &super::api::PLATFORM
     }
 
     fn at(site: Site) -> Option<Self> {
@@ -77,7 +82,13 @@ impl Handles for Acl {
                 DeviceId::of(format!("Ascend {}", physical.unwrap_or(logical)).as_bytes())
             };
             let identity = uuid.map_or_else(by_number, |uuid| DeviceId::of(&uuid));
-            Some(Description { ordinal, identity, name, gpu: None })
+            Some(Description {
+                ordinal,
+                identity,
+                address: DeviceKind::Npu.at([0, 0, 0, ordinal as u32]),
+                name,
+                gpu: None,
+            })
         }
     }
 

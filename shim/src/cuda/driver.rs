@@ -64,6 +64,8 @@ driver! {
     fn cuThreadExchangeStreamCaptureMode(mode: *mut u32) -> Status;
     fn cuStreamGetCtx(stream: Stream, context: *mut Handle) -> Status;
     fn cuStreamIsCapturing(stream: Stream, status: *mut u32) -> Status;
+    fn cuStreamGetFlags(stream: Stream, flags: *mut u32) -> Status;
+    fn cuStreamSynchronize(stream: Stream) -> Status;
     fn cuStreamQuery(stream: Stream) -> Status;
     fn cuStreamWaitValue32_v2(stream: Stream, address: DevicePointer, value: u32, flags: u32) -> Status;
     fn cuEventCreate(event: *mut Handle, flags: u32) -> Status;

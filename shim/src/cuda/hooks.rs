@@ -167,12 +167,17 @@ hooks! {
     );
 
     // Waits and queries.
-    wait() fn cuStreamSynchronize | cuStreamSynchronize_ptsz(stream: Stream);
-    wait() fn cuStreamQuery | cuStreamQuery_ptsz(stream: Stream);
+    wait_for_stream(stream) fn cuStreamSynchronize | cuStreamSynchronize_ptsz(stream: Stream);
+    query_stream(stream, Status::NOT_READY) fn cuStreamQuery | cuStreamQuery_ptsz(stream: Stream);
     wait() fn cuEventSynchronize(event: Handle);
     wait() fn cuEventQuery(event: Handle);
-    wait() fn cuCtxSynchronize();
-    wait() fn cuCtxSynchronize_v2(context: Handle);
+    wait_for_context(0) fn cuCtxSynchronize();
+    wait_for_context(context) fn cuCtxSynchronize_v2(context: Handle);
+
+    // What must not overtake submitted commands.
+    follow_context() fn cuMemFree_v2(address: DevicePointer);
+    follow_context() fn cuMemFreeHost(address: Handle);
+    follow(stream) fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DevicePointer, stream: Stream);
 
     // Dependencies between streams.
     record(event, stream) fn cuEventRecord | cuEventRecord_ptsz(event: Handle, stream: Stream);
@@ -193,7 +198,12 @@ hooks! {
     );
     end_capture(stream) fn cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Stream, graph: Handle);
 
-    // The ends of streams and contexts.
+    // The lives of streams and contexts.
+    create_stream(stream) fn cuStreamCreate(stream: *mut Stream, flags: u32);
+    create_stream(stream) fn cuStreamCreateWithPriority(stream: *mut Stream, flags: u32, priority: i32);
+    create_stream(stream) fn cuGreenCtxStreamCreate(
+        stream: *mut Stream, context: Handle, flags: u32, priority: i32
+    );
     destroy_stream(stream) fn cuStreamDestroy(stream: Stream);
     destroy_stream(stream) fn cuStreamDestroy_v2(stream: Stream);
     destroy_context(context) fn cuCtxDestroy(context: Handle);

@@ -1,5 +1,6 @@
 //! The CUDA driver API. The runtime and every library above it end up here.
 
+mod api;
 mod calls;
 mod driver;
 mod hooks;

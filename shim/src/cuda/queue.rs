@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use cudarc::driver::sys::{
-    CU_MEMHOSTREGISTER_DEVICEMAP, CUevent_flags, CUstreamCaptureMode, CUstreamWaitValue_flags,
+    CU_MEMHOSTREGISTER_DEVICEMAP, CUevent_flags, CUstream_flags, CUstreamCaptureMode, CUstreamWaitValue_flags,
 };
 use sched_core::backend::{Error, Gating};
 
@@ -46,6 +46,17 @@ impl Primitives for Cuda {
         // SAFETY: the caller's promise.
         let status = unsafe { self.driver.cuStreamQuery(stream) };
         (status.check("cuStreamQuery") != Err(Error::Unsupported)).then_some(status != Status::NOT_READY)
+    }
+
+    unsafe fn synchronize(&self, stream: Stream) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.cuStreamSynchronize(stream) }.check("cuStreamSynchronize")
+    }
+
+    unsafe fn precedes_default(&self, stream: Stream) -> bool {
+        // SAFETY: the caller's promise, and the out-parameter is valid.
+        let flags = output(|flags| unsafe { self.driver.cuStreamGetFlags(stream, flags) });
+        flags.is_some_and(|flags| flags & CUstream_flags::CU_STREAM_NON_BLOCKING as u32 == 0)
     }
 
     unsafe fn create_event(&self) -> Option<Handle> {

@@ -5,6 +5,7 @@ use sched_core::backend::DeviceId;
 use sched_core::process::PerProcess;
 
 use super::driver::{Device, Driver, LEGACY};
+use crate::api::Platform;
 use crate::interpose::Site;
 use crate::streams::{Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output};
 
@@ -19,6 +20,10 @@ impl Handles for Cuda {
     fn registry() -> &'static PerProcess<Option<Registry<Self>>> {
         static REGISTRY: PerProcess<Option<Registry<Cuda>>> = PerProcess::new();
         &REGISTRY
+    }
+
+    fn platform() -> &'static Platform {
+        &super::api::PLATFORM
     }
 
     fn at(site: Site) -> Option<Self> {
@@ -72,6 +77,7 @@ impl Handles for Cuda {
             Some(Description {
                 ordinal,
                 identity: identity.unwrap_or(DeviceId::of(b"CUDA")),
+                address: pci.unwrap_or_default().of_gpu(),
                 name: name.into(),
                 gpu,
             })

@@ -12,6 +12,8 @@ pub type Device = i32;
 
 /// `hipStreamLegacy`, which older runtimes do not know.
 pub const LEGACY: Stream = 1;
+/// `hipStreamNonBlocking`.
+pub const NON_BLOCKING: u32 = 1;
 /// `hipEventDisableTiming`.
 pub const DISABLE_TIMING: u32 = 2;
 /// `hipStreamCaptureModeRelaxed`.
@@ -99,6 +101,8 @@ driver! {
     fn hipThreadExchangeStreamCaptureMode(mode: *mut u32) -> Status;
     fn hipGetStreamDeviceId(stream: Stream) -> Ordinal;
     fn hipStreamIsCapturing(stream: Stream, status: *mut u32) -> Status;
+    fn hipStreamGetFlags(stream: Stream, flags: *mut u32) -> Status;
+    fn hipStreamSynchronize(stream: Stream) -> Status;
     fn hipStreamQuery(stream: Stream) -> Status;
     fn hipStreamWaitValue32(stream: Stream, address: Handle, value: u32, flags: u32, mask: u32) -> Status;
     fn hipEventCreateWithFlags(event: *mut Handle, flags: u32) -> Status;

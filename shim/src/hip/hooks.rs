@@ -207,12 +207,17 @@ hooks! {
     );
 
     // Waits and queries.
-    wait() fn hipStreamSynchronize | hipStreamSynchronize_spt(stream: Stream);
-    wait() fn hipStreamQuery | hipStreamQuery_spt(stream: Stream);
+    wait_for_stream(stream) fn hipStreamSynchronize | hipStreamSynchronize_spt(stream: Stream);
+    query_stream(stream, Status::NOT_READY) fn hipStreamQuery | hipStreamQuery_spt(stream: Stream);
     wait() fn hipEventSynchronize(event: Handle);
     wait() fn hipEventQuery(event: Handle);
-    wait() fn hipDeviceSynchronize();
-    wait() fn hipCtxSynchronize();
+    wait_for_context(0) fn hipDeviceSynchronize();
+    wait_for_context(0) fn hipCtxSynchronize();
+
+    // What must not overtake submitted commands.
+    follow_context() fn hipFree(address: Handle);
+    follow_context() fn hipHostFree(address: Handle);
+    follow(stream) fn hipFreeAsync(address: Handle, stream: Stream);
 
     // Dependencies between streams.
     record(event, stream) fn hipEventRecord | hipEventRecord_spt(event: Handle, stream: Stream);
@@ -230,6 +235,12 @@ hooks! {
     end_capture(stream) fn hipStreamEndCapture | hipStreamEndCapture_spt(stream: Stream, graph: Handle);
 
     // The lives of streams and contexts.
+    create_stream(stream) fn hipStreamCreate(stream: *mut Stream);
+    create_stream(stream) fn hipStreamCreateWithFlags(stream: *mut Stream, flags: u32);
+    create_stream(stream) fn hipStreamCreateWithPriority(stream: *mut Stream, flags: u32, priority: i32);
+    create_stream(stream) fn hipExtStreamCreateWithCUMask(
+        stream: *mut Stream, cu_mask_size: u32, cu_mask: Handle
+    );
     destroy_stream(stream) fn hipStreamDestroy(stream: Stream);
     reset_device() fn hipDeviceReset();
 

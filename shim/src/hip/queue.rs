@@ -2,7 +2,9 @@
 
 use sched_core::backend::{Error, Gating};
 
-use super::driver::{CAN_WAIT_FOR_VALUES, DISABLE_TIMING, EQUALS, RELAXED, SIGNAL_MEMORY, Status};
+use super::driver::{
+    CAN_WAIT_FOR_VALUES, DISABLE_TIMING, EQUALS, NON_BLOCKING, RELAXED, SIGNAL_MEMORY, Status,
+};
 use super::registry::Hip;
 use crate::interpose::Missing;
 use crate::streams::{Answer, Handle, Primitives, Stream, Word, in_mode, output};
@@ -35,6 +37,17 @@ impl Primitives for Hip {
         // SAFETY: the caller's promise.
         let status = unsafe { self.driver.hipStreamQuery(stream) };
         (status != Status::MISSING).then_some(status != Status::NOT_READY)
+    }
+
+    unsafe fn synchronize(&self, stream: Stream) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.hipStreamSynchronize(stream) }.check("hipStreamSynchronize")
+    }
+
+    unsafe fn precedes_default(&self, stream: Stream) -> bool {
+        // SAFETY: the caller's promise, and the out-parameter is valid.
+        let flags = output(|flags| unsafe { self.driver.hipStreamGetFlags(stream, flags) });
+        flags.is_some_and(|flags| flags & NON_BLOCKING == 0)
     }
 
     unsafe fn create_event(&self) -> Option<Handle> {

@@ -4,6 +4,7 @@ use sched_core::backend::DeviceId;
 use sched_core::process::PerProcess;
 
 use super::driver::{Device, Driver, LEGACY, Ordinal};
+use crate::api::Platform;
 use crate::interpose::{Missing, Site};
 use crate::streams::{Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output, unnoticed};
 
@@ -24,6 +25,10 @@ impl Handles for Hip {
     fn registry() -> &'static PerProcess<Option<Registry<Self>>> {
         static REGISTRY: PerProcess<Option<Registry<Hip>>> = PerProcess::new();
         &REGISTRY
+    }
+
+    fn platform() -> &'static Platform {
+        &super::api::PLATFORM
     }
 
     fn at(site: Site) -> Option<Self> {
@@ -75,7 +80,13 @@ impl Handles for Hip {
             let pci = output(|text| driver.hipDeviceGetPCIBusId(text, 32, ordinal));
             (output(|uuid| driver.hipDeviceGetUuid(uuid, ordinal)), pci.and_then(|text| Pci::parse(&text)))
         };
-        Some(Description { ordinal, identity: identity(uuid, pci), name: name.into(), gpu: None })
+        Some(Description {
+            ordinal,
+            identity: identity(uuid, pci),
+            address: pci.unwrap_or_default().of_gpu(),
+            name: name.into(),
+            gpu: None,
+        })
     }
 
     fn quietly<T>(&self, calls: impl FnOnce() -> T) -> T {

@@ -8,9 +8,13 @@
 use std::ffi::{CStr, c_char};
 use std::sync::Arc;
 
+use sched_core::clock::NEVER;
 use sched_core::process::Inside;
 use sched_core::{Kind, Scheduler, contain};
 
+pub use super::api::create_stream;
+use super::waits::{Scope, catch_up};
+pub use super::waits::{follow, follow_context, query_stream, wait, wait_for_context, wait_for_stream};
 use super::{Answer, Context, Handle, PER_THREAD, Primitives, Registry, Stream};
 use crate::interpose::{Library, Site, Symbol};
 
@@ -32,6 +36,9 @@ pub unsafe fn submit<S: Answer>(
     real: Real<S>,
 ) -> S {
     let Some(key) = registry.key(site, stream) else { return real() };
+    if key.stream < PER_THREAD {
+        registry.catch_up(site, Scope::Stream(stream), NEVER);
+    }
     // SAFETY: the stream is an argument of the program's call.
     unsafe {
         registry.with_queue(key, |queue| {
@@ -121,17 +128,9 @@ pub unsafe fn on_devices<S: Answer>(
     }
 }
 
-/// A wait or a query. Success means that some work has ended, which the watchers need not find out by polling.
-pub unsafe fn wait<S: Answer>(_: Site, real: Real<S>) -> S {
-    let status = real();
-    if status == S::SUCCESS && Inside::enter().is_some() {
-        contain(|| Scheduler::get().map(Scheduler::after_wait));
-    }
-    status
-}
-
 /// Notes whose event it is, once the process has more than one unit.
 pub unsafe fn record<S: Answer>(site: Site, event: Handle, stream: Stream, real: Real<S>) -> S {
+    catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     let has_other_units = Scheduler::get().is_some_and(|scheduler| scheduler.units().nth(1).is_some());
     let Some((_inside, registry)) = has_other_units.then(|| enter::<S::Api>(site)).flatten() else {
         return real();
@@ -150,6 +149,7 @@ pub unsafe fn record<S: Answer>(site: Site, event: Handle, stream: Stream, real:
 /// A stream's wait for an event. Within a unit that changes nothing, since its streams run together.
 pub unsafe fn depend<S: Answer>(site: Site, stream: Stream, event: Handle, real: Real<S>) -> S {
     let Some((_inside, registry)) = enter::<S::Api>(site) else { return real() };
+    registry.catch_up(site, Scope::Stream(stream), NEVER);
     let waiter_and_unit = contain(|| {
         let unit = registry.recorders.get(&event)?.upgrade()?.unit();
         // SAFETY: the stream is an argument of the program's call.
@@ -170,6 +170,7 @@ pub unsafe fn depend<S: Answer>(site: Site, stream: Stream, event: Handle, real:
 
 pub unsafe fn begin_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
     let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
+    catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     let key = contain(|| registry.key(site, stream).filter(|key| registry.before_capture(*key))).flatten();
     let status = real();
     contain(|| key.filter(|_| status != S::SUCCESS).map(|key| registry.after_capture(key)));

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use sched_core::Unit;
+use sched_core::backend::{Gating, Level};
 use sched_core::sync::lock;
 
 use super::switch::Switches;
@@ -15,6 +16,7 @@ pub struct Context<A: Primitives> {
     pub handle: Handle,
     /// The driver's number for its device.
     pub device: i32,
+    pub(super) address: u64,
     /// Where its queues begin.
     pub(super) unit: &'static Unit,
     /// How many calls are under way that may destroy it.
@@ -34,9 +36,12 @@ impl<A: Primitives> Context<A> {
         // SAFETY: the caller's promise.
         let device = unsafe { api.within(handle, || api.describe(handle)) }??;
         let unit = crate::unit_for(device.identity, &device.name, device.gpu)?;
+        if A::GATING == Gating::None {
+            unit.demote(Level::Block);
+        }
         let (doubts, is_gone, switches, spare_events, own) = Default::default();
-        let device = device.ordinal;
-        Some(Self { registry, handle, device, unit, doubts, is_gone, switches, spare_events, own })
+        let (device, address) = (device.ordinal, device.address);
+        Some(Self { registry, handle, device, address, unit, doubts, is_gone, switches, spare_events, own })
     }
 
     /// Whether its work has ended, where the driver must not be asked.

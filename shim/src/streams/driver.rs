@@ -5,10 +5,11 @@
 
 use std::ffi::CStr;
 
-use sched_core::backend::{DeviceId, Error, Gating};
+use sched_core::backend::{DeviceId, DeviceKind, Error, Gating};
 use sched_core::process::PerProcess;
 
 use super::{Context, Registry, Word};
+use crate::api::Platform;
 use crate::interpose::Site;
 use crate::nvidia::Uuid;
 
@@ -62,6 +63,8 @@ pub fn unnoticed<T, S: Answer>(
 pub struct Description {
     pub ordinal: i32,
     pub identity: DeviceId,
+    /// As [`HwQueue::address`](sched_core::backend::HwQueue::address).
+    pub address: u64,
     /// It may end in zeros.
     pub name: Vec<u8>,
     /// Given for an NVIDIA card, which has level 3.
@@ -69,7 +72,7 @@ pub struct Description {
 }
 
 /// Domain, bus, device and function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pci([u32; 4]);
 
 impl Pci {
@@ -78,6 +81,10 @@ impl Pci {
         let parts = CStr::from_bytes_until_nul(text).ok()?.to_str().ok()?.split([':', '.']);
         let parts: Option<Vec<_>> = parts.map(|part| u32::from_str_radix(part, 16).ok()).collect();
         parts?.try_into().ok().map(Self)
+    }
+
+    pub fn of_gpu(self) -> u64 {
+        DeviceKind::Gpu.at(self.0)
     }
 
     /// The same as OpenCL's for this address.
@@ -91,6 +98,8 @@ pub trait Handles: Send + Sync + Sized + 'static {
     fn registry() -> &'static PerProcess<Option<Registry<Self>>>
     where
         Self: Primitives;
+
+    fn platform() -> &'static Platform;
 
     /// `None` if the driver is not loaded.
     fn at(site: Site) -> Option<Self>;
@@ -135,6 +144,13 @@ pub trait Primitives: Handles {
 
     /// Whether all of the stream's work has ended, well or not; `None` if the driver cannot tell.
     unsafe fn is_drained(&self, stream: Stream) -> Option<bool>;
+
+    unsafe fn synchronize(&self, stream: Stream) -> Result<(), Error>;
+
+    /// Whether the context's default stream waits for this one.
+    unsafe fn precedes_default(&self, _stream: Stream) -> bool {
+        false
+    }
 
     /// One without timing, which may be recorded again and again.
     unsafe fn create_event(&self) -> Option<Handle>;

@@ -3,6 +3,7 @@
 //! Such a back end supplies [`Handles`] in its `registry` and [`Primitives`] in its `queue`. Its hooks lead
 //! to [`calls`], where a command finds its XQueue in the [`Registry`].
 
+pub mod api;
 pub mod calls;
 mod context;
 mod driver;
@@ -10,6 +11,7 @@ mod queue;
 mod recent;
 mod registry;
 mod switch;
+pub mod waits;
 
 pub use context::Context;
 pub use driver::{

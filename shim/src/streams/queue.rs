@@ -35,11 +35,25 @@ impl<A: Primitives> Queue<A> {
     /// The stream and its context must stay alive for the whole call.
     pub unsafe fn outside_capture<T>(&self, calls: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         let api = self.api();
+        if !self.is_alive() {
+            return Err(Error::Driver("a call on a destroyed stream", 0));
+        }
         // SAFETY: the caller's promise.
         let result = api.quietly(|| unsafe {
             api.within(self.context.handle, || (!api.is_capturing(self.stream)).then(calls))
         });
         result.flatten().unwrap_or(Err(Error::Driver("the query of the stream's capture", 0)))
+    }
+
+    fn is_alive(&self) -> bool {
+        self.context.has_ended().is_none() && !self.is_destroyed.load(SeqCst)
+    }
+
+    pub(super) fn precedes_default(&self) -> bool {
+        let api = self.api();
+        // SAFETY: neither the stream nor its context goes during a question.
+        let question = || self.is_alive() && api.quietly(|| unsafe { api.precedes_default(self.stream) });
+        self.context.registry.ask(question)
     }
 
     /// Says that what was marked so far will never run.
@@ -53,6 +67,26 @@ impl<A: Primitives> HwQueue for Queue<A> {
         self.stream
     }
 
+    fn address(&self) -> u64 {
+        self.context.address
+    }
+
+    fn synchronize(&self) -> Result<(), Error> {
+        let api = self.api();
+        if !self.is_alive() {
+            return Ok(());
+        }
+        // SAFETY: the program must not destroy a stream while it waits for it.
+        unsafe { self.outside_capture(|| api.relaxed(|| api.synchronize(self.stream))) }
+    }
+
+    fn with_context(&self, launch: &mut dyn FnMut()) {
+        if self.is_alive() {
+            // SAFETY: the deferred commands are awaited before the context is destroyed.
+            unsafe { self.api().within(self.context.handle, launch) };
+        }
+    }
+
     fn traits(&self) -> Traits {
         // No other thread can name a thread's own default stream.
         Traits { gating: A::GATING, lanes: None, watchable: self.stream != PER_THREAD }
@@ -60,7 +94,8 @@ impl<A: Primitives> HwQueue for Queue<A> {
 
     fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
         let (context, discards) = (self.context.clone(), self.discards.clone());
-        // SAFETY: this thread is in one of the program's calls on the stream.
+        // SAFETY: this thread is in a call of the program's on the stream, or in a deferred one, which is awaited
+        // before the stream is destroyed.
         unsafe {
             self.outside_capture(|| {
                 let handle = context.take_event().ok_or(Error::Unsupported)?;
@@ -85,7 +120,7 @@ impl<A: Primitives> HwQueue for Queue<A> {
 
     fn insert_gate(&self) -> Result<(), Error> {
         let api = self.api();
-        // SAFETY: this thread is in one of the program's calls on the stream.
+        // SAFETY: as in `mark`.
         unsafe {
             self.outside_capture(|| {
                 let word = self.switch.on_device(|| api.relaxed(|| api.create_words(self.context.device)));

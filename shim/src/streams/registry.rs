@@ -172,6 +172,7 @@ impl<A: Primitives> Registry<A> {
     /// To be called before the stream is destroyed. Its work goes on after that.
     pub(super) fn forget_stream(&self, key: Key) {
         if let Some((queue, _)) = self.known(key) {
+            queue.close();
             queue.mark_tail();
         }
         if let Some((_, (_, native))) = self.streams.remove(&key) {
@@ -214,6 +215,10 @@ impl<A: Primitives> Registry<A> {
         let doubt = |context: Arc<Context<A>>| {
             let mut units = vec![context.unit];
             for (queue, _) in self.all(|native| Arc::ptr_eq(&native.context, &context)) {
+                if queue.has_deferred() {
+                    queue.release();
+                    queue.await_deferred();
+                }
                 if !units.iter().any(|unit| std::ptr::eq(*unit, queue.unit())) {
                     units.push(queue.unit());
                 }
@@ -240,6 +245,7 @@ impl<A: Primitives> Registry<A> {
                 self.change_origins(|origins| origins.retain(|key| !began_there(key)));
                 self.streams.retain(|_, (_, native)| !is_its(native));
                 self.contexts.remove(&context.handle);
+                queues.iter().for_each(|(queue, _)| queue.close());
             }
             queues.iter().for_each(|(queue, _)| queue.unit().nudge());
             context.unit.nudge();
