@@ -17,6 +17,7 @@ POCL_ICD = Path("/etc/OpenCL/vendors/pocl.icd")
 class Program(enum.Enum):
     PYTORCH = "pytorch"
     JAX = "jax"
+    STREAMS = "streams"
     CUDA = "cuda"
     NVIDIA_OPENCL = "nvidia-opencl"
     POCL = "pocl"
@@ -31,7 +32,11 @@ class Program(enum.Enum):
         return self in MODULES
 
 
-MODULES = {Program.PYTORCH: "xsched_bench.pytorch", Program.JAX: "xsched_bench.jax_worker"}
+MODULES = {
+    Program.PYTORCH: "xsched_bench.pytorch",
+    Program.JAX: "xsched_bench.jax_worker",
+    Program.STREAMS: "xsched_bench.streams_worker",
+}
 JAX_SETTINGS = {
     "JAX_PLATFORMS": "cuda",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -117,6 +122,8 @@ class Machine:
             return "an NVIDIA GPU"
         if program is Program.PYTORCH and not importlib.util.find_spec("torchvision"):
             return "PyTorch and torchvision"
+        if program is Program.STREAMS and not importlib.util.find_spec("torch"):
+            return "PyTorch"
         if program is Program.JAX and not importlib.util.find_spec("jax_plugins"):
             return "JAX with CUDA"
         if program is Program.NVIDIA_OPENCL and not can_load("libOpenCL.so.1"):
@@ -129,8 +136,9 @@ class Machine:
         """The command line and the extra environment of a worker."""
         worker = str(self.bin_dir / "bench-worker")
         match program:
-            case Program.PYTORCH | Program.JAX:
-                path = os.pathsep.join(filter(None, [str(ROOT / "benches"), os.environ.get("PYTHONPATH")]))
+            case Program.PYTORCH | Program.JAX | Program.STREAMS:
+                ours = [str(ROOT / folder) for folder in ("benches", "examples", "python")]
+                path = os.pathsep.join(filter(None, [*ours, os.environ.get("PYTHONPATH")]))
                 settings = {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
                 settings |= JAX_SETTINGS if program is Program.JAX else {}
                 return [sys.executable, "-m", MODULES[program]], settings

@@ -22,12 +22,7 @@ SPIN = 0.0005
 """Seconds before an arrival at which a server stops sleeping, so that no late timer counts as latency."""
 
 
-class Workload(ABC):
-    """A request, or a step of background work."""
-
-    is_large = False
-    """Whether it must make room for the next, since the idle workers of all arms share the card."""
-
+class Request(ABC):
     @abstractmethod
     def submit(self) -> None:
         """Enqueues it once, without waiting."""
@@ -35,6 +30,17 @@ class Workload(ABC):
     @abstractmethod
     def finish(self) -> None:
         """Waits for all that was submitted."""
+
+    def device_seconds(self) -> list[float]:
+        """What the device took for the last one, if it was timed."""
+        return []
+
+
+class Workload(Request):
+    """A request that can also be a step of background work."""
+
+    is_large = False
+    """Whether it must make room for the next, since the idle workers of all arms share the card."""
 
     @abstractmethod
     def markers(self) -> Iterator[Marker]:
@@ -47,12 +53,8 @@ class Workload(ABC):
     def warm_up(self) -> None:
         self.submit()
 
-    def rest(self) -> None:  # noqa: B027
+    def rest(self) -> None:
         """Frees the memory that only running needs."""
-
-    def device_seconds(self) -> list[float]:
-        """What the device took for the last request, if it was timed."""
-        return []
 
     def tokens(self, seed: int, count: int) -> Iterator[int]:
         """A language model's answer to the prompt of that seed."""
@@ -63,7 +65,7 @@ def reply(message: Message) -> None:
     print(json.dumps(message), flush=True)
 
 
-def serve(workload: Workload, pauses: Sequence[float], limit: float) -> Message:
+def serve(workload: Request, pauses: Sequence[float], limit: float) -> Message:
     latencies, device = [], []
     start = time.monotonic()
     for pause in pauses:

@@ -8,6 +8,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from xsched_bench.machine import ROOT
+
+TVM = Path(os.environ.get("XSCHED_TEST_TVM", ROOT / "target/tvm")).resolve()
 SOURCES = Path(__file__).parent / "programs"
 NVCC = shutil.which("nvcc", path=os.pathsep.join([*os.get_exec_path(), "/usr/local/cuda/bin"]))
 
@@ -58,6 +61,16 @@ class Program:
         return [binary]
 
 
+class TvmProgram(Program):
+    def lacks(self) -> str | None:
+        if not (TVM / "product.so").exists():
+            return f"`scripts/prepare-tvm {TVM}`"
+        return super().lacks() if NVCC else "nvcc"
+
+    def command(self, scratch: Path) -> list[str | Path]:
+        return [*super().command(scratch), ROOT / "examples/tvm_module/run.py", TVM]
+
+
 PROGRAMS = (
     Program("torch_compile.py", ("torch", "triton")),
     Program("torch_training.py", ("torch",)),
@@ -68,5 +81,6 @@ PROGRAMS = (
     Program("jax_jit.py", ("jax", "jax_plugins")),
     Program("cupy_streams.py", ("cupy",)),
     Program("numba_kernel.py", ("numba_cuda",)),
+    TvmProgram("tvm_module.py"),
     Program("nvcc_threads.cu"),  # Last, so that it is built while the others import.
 )

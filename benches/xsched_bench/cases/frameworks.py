@@ -4,7 +4,7 @@ They share workers. One that has used the device is in their domain even when id
 last case. So each further worker comes in after the cases that must not have it.
 """
 
-from ..arms import ALL
+from ..arms import ALL, LEVEL3, NONE
 from ..case import Case
 from ..machine import Program
 from ..pool import Role
@@ -120,5 +120,14 @@ FRAMEWORK_CASES: list[Case] = [
         request={"name": "inference", "size": 4096},
         step={"name": "training", "size": 8192},
         depth=2,
+    ),
+    Contention(
+        name="two-streams",
+        summary="one PyTorch process: a stream of requests beside one of 100 us kernels",
+        roles=(Role(Program.STREAMS, "both"),) * 2,
+        arms=(NONE, LEVEL3),
+        request={},
+        step={},
+        targets=(p99_within(1.3),),
     ),
 ]
