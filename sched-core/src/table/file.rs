@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -40,9 +40,8 @@ impl Domain {
         Ok(())
     }
 
-    /// Makes the directory if it is missing. Returns the mode for a table in it: whoever may
-    /// replace the file there may also write to it.
-    fn prepare(&self) -> io::Result<u32> {
+    /// Makes the directory if it is missing.
+    fn prepare(&self) -> io::Result<Metadata> {
         match DirBuilder::new().recursive(true).mode(0o700).create(&self.directory) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(io::Error::other("it is not a directory"))
@@ -50,9 +49,7 @@ impl Domain {
             made => made,
         }?;
         self.check_owner()?;
-        let mode = fs::metadata(&self.directory)?.mode();
-        let writers = if mode & libc::S_ISVTX == 0 { mode & 0o022 } else { 0 };
-        Ok(0o600 | writers | writers << 1)
+        fs::metadata(&self.directory)
     }
 }
 
@@ -79,13 +76,13 @@ impl TableFile {
     pub fn open_or_create(domain: &Domain) -> io::Result<Self> {
         let mut why = io::Error::other("its table keeps being replaced");
         for _ in 0..25 {
-            let mode = domain.prepare()?;
+            let directory = domain.prepare()?;
             match Self::open(domain, true) {
                 Ok(table) => match table.check() {
                     Ok(()) => return Ok(table),
                     // Locking all of it proves that nobody uses it, and keeps other menders away.
                     Err(_) if table.try_lock(0..0) && table.is_current() => {
-                        install(domain, mode, table.policy(), |new, path| fs::rename(new, path))?;
+                        install(domain, &directory, table.policy(), |new, path| fs::rename(new, path))?;
                     }
                     Err(fault) => {
                         why = fault;
@@ -93,13 +90,13 @@ impl TableFile {
                     }
                 },
                 Err(error) if error.kind() == ErrorKind::NotFound => {
-                    install(domain, mode, 0, |new, path| match fs::hard_link(new, path) {
+                    install(domain, &directory, 0, |new, path| match fs::hard_link(new, path) {
                         Err(error) if error.kind() != ErrorKind::AlreadyExists => fs::rename(new, path),
                         _ => Ok(()),
                     })?;
                 }
                 Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
-                    install(domain, mode, 0, |new, path| fs::rename(new, path))?;
+                    install(domain, &directory, 0, |new, path| fs::rename(new, path))?;
                 }
                 Err(error) => {
                     return Err(io::Error::new(error.kind(), format!("{:?}: {error}", domain.table())));
@@ -235,10 +232,31 @@ fn write_header(file: &File, policy: u32) -> io::Result<()> {
     file.write_all_at(&[&MAGIC[..], &VERSION.to_ne_bytes()].concat(), 0)
 }
 
+/// Whoever may replace a table in `directory` may also write to it, and nobody else may read it: a reader
+/// could lock the slots.
+fn share(table: &File, directory: &Metadata) -> io::Result<()> {
+    let is_sticky = directory.mode() & libc::S_ISVTX != 0;
+    let writers = if is_sticky { 0 } else { directory.mode() & 0o022 };
+    table.set_permissions(Permissions::from_mode(0o600 | writers | writers << 1))?;
+    let made = table.metadata()?;
+    if writers == 0o020
+        && made.gid() != directory.gid()
+        && fchown(table, None, Some(directory.gid())).is_err()
+    {
+        // The table's group is not the one that may write.
+        table.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    if !is_sticky && writers & 0o002 == 0 && made.uid() == 0 && directory.uid() != 0 {
+        // Root, as in a container, would shut the owner out. Without the right to give files away, it has to.
+        let _ = fchown(table, Some(directory.uid()), None);
+    }
+    Ok(())
+}
+
 /// Builds an empty table under another name, so that nobody ever sees half of one.
 fn install(
     domain: &Domain,
-    mode: u32,
+    directory: &Metadata,
     policy: u32,
     put: impl Fn(&Path, &Path) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -252,7 +270,7 @@ fn install(
             code => return Err(io::Error::from_raw_os_error(code)),
         }
         write_header(&file, policy)?;
-        file.set_permissions(Permissions::from_mode(mode))?;
+        share(&file, directory)?;
         put(&new, &domain.table())
     });
     let _ = fs::remove_file(&new);
