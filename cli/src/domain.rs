@@ -3,9 +3,7 @@
 mod create;
 mod folder;
 
-use std::ffi::CString;
 use std::io::ErrorKind;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
@@ -48,12 +46,6 @@ pub fn open() -> anyhow::Result<Option<Console>> {
 pub fn create() -> anyhow::Result<Console> {
     let domain = current()?;
     Console::create(&domain).with_context(|| cannot_open(&domain))
-}
-
-pub fn is_writable() -> anyhow::Result<bool> {
-    let table = CString::new(current()?.directory.join(folder::TABLE).into_os_string().into_vec())?;
-    // SAFETY: the path is a C string.
-    Ok(unsafe { libc::eaccess(table.as_ptr(), libc::W_OK) } == 0)
 }
 
 fn cannot_open(domain: &Domain) -> String {

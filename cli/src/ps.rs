@@ -19,11 +19,24 @@ const LOOK: Duration = Duration::from_millis(100);
 
 const USUAL: &[Stat] = {
     use stats::*;
-    &[PID, DEVICE, PRIORITY, STATE, HELD_BY, LEVEL, COMMANDS, DEVICE_SECONDS, HELD_SECONDS, WORKLOAD, COMMAND]
+    &[
+        PID,
+        DEVICE,
+        QUEUE_GROUP,
+        PRIORITY,
+        STATE,
+        HELD_BY,
+        LEVEL,
+        COMMANDS,
+        DEVICE_SECONDS,
+        HELD_SECONDS,
+        WORKLOAD,
+        COMMAND,
+    ]
 };
 const BESIDE_QUEUES: &[Stat] = {
     use stats::*;
-    &[PID, PROGRAM, WORKLOAD, DEVICE, PRIORITY, STATE, HELD_BY]
+    &[PID, PROGRAM, WORKLOAD, DEVICE, QUEUE_GROUP, PRIORITY, STATE, HELD_BY]
 };
 
 #[derive(clap::Args)]

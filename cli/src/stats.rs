@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use crate::{container, text};
 
-/// One process on one device. Its texts are safe to show.
+/// One process on one device, or a group of its queues there. Its texts are safe to show.
 #[derive(Clone, Debug)]
 pub struct Row {
     pub unit: Observed,
@@ -20,12 +20,13 @@ pub struct Row {
 
 impl Row {
     pub fn of(console: &Console, unit: Observed) -> Self {
+        let named = Some(console.name(&unit)).filter(|name| !name.is_empty());
         Self {
             unit,
             program: text::program_name(unit.pid),
             command: text::command_line(unit.pid),
             device_name: text::safe(console.device_name(&unit)),
-            workload: container::name(unit.pid).map(text::safe),
+            workload: named.or_else(|| container::name(unit.pid)).map(text::safe),
         }
     }
 }
@@ -33,7 +34,7 @@ impl Row {
 /// The domain's rows: device by device, the highest priority first.
 pub fn rows(console: &Console) -> Vec<Row> {
     let mut units = console.units();
-    units.sort_by_key(|unit| (unit.device, -unit.priority, unit.pid));
+    units.sort_by_key(|unit| (unit.device, -unit.priority, unit.pid, unit.group));
     units.into_iter().map(|unit| Row::of(console, unit)).collect()
 }
 
@@ -67,7 +68,7 @@ impl<T> Stat<T> {
 impl Stat {
     /// Whether a table has this column without being asked. Some have it only if it says something.
     pub fn suits<'a>(&self, mut rows: impl Iterator<Item = &'a Row>) -> bool {
-        ![WORKLOAD.key].contains(&self.key) || rows.any(|row| (self.read)(row) != Null)
+        ![WORKLOAD.key, QUEUE_GROUP.key].contains(&self.key) || rows.any(|row| (self.read)(row) != Null)
     }
 }
 
@@ -100,6 +101,9 @@ stats! {
     DEVICE: "device", "DEVICE", Label, |row| Device(row.unit.device);
     /// The driver's name for the device.
     DEVICE_NAME: "device_name", "NAME", Label, |row| Text(row.device_name.clone());
+    /// For queues that are suspended or have hints of their own, a number that tells their row from the process's.
+    QUEUE_GROUP: "queue_group", "QGROUP", Label,
+        |row| if row.unit.group == 0 { Null } else { Integer(row.unit.group.into()) };
     /// Its priority: larger wins.
     PRIORITY: "priority", "PRI", Gauge, |row| Integer(row.unit.priority.into());
     /// Its weight when it takes turns.

@@ -59,7 +59,7 @@ impl Process {
 
 /// Refuses another user's process. What the console would refuse anyway is left to it, which says why.
 pub fn guard(console: &Console, pid: u32) -> anyhow::Result<()> {
-    if domain::is_writable()? && console.units().iter().any(|unit| unit.pid == pid) {
+    if console.is_writable() && console.units().iter().any(|unit| unit.pid == pid) {
         owner::may_steer(owner::user(), pid)?;
     }
     Ok(())

@@ -85,13 +85,21 @@ struct Trace<W> {
     separator: &'static str,
     /// Those of the live units.
     tracks: HashMap<u64, Track>,
+    /// The track of each group of queues, which leaves whenever it is empty and may come back.
+    groups: HashMap<u64, u32>,
     next_track: u32,
 }
 
 impl<W: Write> Trace<W> {
     fn begin(mut out: W) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
-        Ok(Self { out, separator: "\n", tracks: HashMap::new(), next_track: FIRST_TRACK })
+        Ok(Self {
+            out,
+            separator: "\n",
+            tracks: HashMap::new(),
+            groups: HashMap::new(),
+            next_track: FIRST_TRACK,
+        })
     }
 
     fn end(mut self) -> io::Result<()> {
@@ -126,11 +134,16 @@ impl<W: Write> Trace<W> {
     }
 
     fn new_track(&mut self, who: &Row) -> io::Result<Track> {
-        let tid = self.next_track;
-        self.next_track = tid.saturating_add(1);
+        let (fresh, group) = (self.next_track, who.unit.group);
+        let tid = if group == 0 { fresh } else { *self.groups.entry(who.unit.id).or_insert(fresh) };
         // Processes that have no pid here must not be merged into one.
         let track = Track { pid: if who.unit.pid == 0 { tid } else { who.unit.pid }, tid, is_busy: false };
+        if tid != fresh {
+            return Ok(track);
+        }
+        self.next_track = tid.saturating_add(1);
         let device = who.device_label();
+        let device = if group == 0 { device } else { format!("{device}, queue group {group}") };
         for (what, name) in [("process_name", &who.titled(&who.command)), ("thread_name", &device)] {
             self.write(&track, json!({"ph": "M", "name": what, "args": {"name": name}}))?;
         }
@@ -213,6 +226,19 @@ mod tests {
         let mut pids: Vec<_> = events(Script::of(rows)).iter().map(|event| event["pid"].clone()).collect();
         pids.dedup();
         assert_eq!(pids, [FIRST_TRACK, FIRST_TRACK + 1]);
+    }
+
+    #[test]
+    fn a_group_of_queues_has_one_track_however_often_it_comes_back() {
+        let mut group = row(1, GPU, 0, "serve");
+        (group.unit.id, group.unit.group) = (2, 3);
+        let (mut bytes, visit) = (Vec::new(), Script::of([row(1, GPU, 0, "serve"), group]).until(5));
+        let mut trace = Trace::begin(&mut bytes).unwrap();
+        trace.add(&visit).and_then(|()| trace.add(&visit[1..])).and_then(|()| trace.end()).unwrap();
+        let trace: Value = serde_json::from_slice(&bytes).unwrap();
+        let tracks = trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["name"] == "thread_name");
+        let names: Vec<_> = tracks.map(|track| track["args"]["name"].clone()).collect();
+        assert_eq!(names, ["a1b2c3 NVIDIA H200", "a1b2c3 NVIDIA H200, queue group 3"]);
     }
 
     #[test]

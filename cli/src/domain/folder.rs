@@ -10,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 
 use crate::owner;
 
-pub const TABLE: &str = "xsched.table";
+const TABLE: &str = "xsched.table";
 
 /// A directory as it shall be.
 pub struct Folder<'a> {

@@ -130,7 +130,10 @@ impl Controls {
 
     fn target<'a>(&self, rows: &'a [Row]) -> anyhow::Result<&'a Observed> {
         let position = self.position(rows).ok_or_else(|| anyhow::anyhow!("no process is selected"))?;
-        Ok(&rows[position].unit)
+        let unit = &rows[position].unit;
+        // The keys reach a whole process, and would not change what this row shows.
+        anyhow::ensure!(unit.group == 0, "these queues go by their own hints; select the process's own row");
+        Ok(unit)
     }
 }
 

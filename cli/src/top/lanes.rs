@@ -93,7 +93,8 @@ impl Widths {
     fn label(&self, who: &Row, is_selected: bool) -> Span<'static> {
         let path = who.command.split(' ').next().unwrap_or_default();
         let command = who.titled(&who.command[path.rfind('/').map_or(0, |slash| slash + 1)..]);
-        let label = format!("{} {} {command}", if is_selected { '>' } else { ' ' }, who.unit.pid);
+        let group = if who.unit.group == 0 { String::new() } else { format!("/{}", who.unit.group) };
+        let label = format!("{} {}{group} {command}", if is_selected { '>' } else { ' ' }, who.unit.pid);
         (pad(&label, self.label - 1) + " ").into()
     }
 }

@@ -15,9 +15,10 @@ use crate::stats::{self, Row, Stat};
 use crate::text;
 
 /// Each statistic before the command, its least width, and the narrowest screen that shows it.
-const COLUMNS: [(Stat, usize, usize); 13] = [
+const COLUMNS: [(Stat, usize, usize); 14] = [
     (stats::PID, 5, 0),
     (stats::DEVICE, 6, 72),
+    (stats::QUEUE_GROUP, 1, 0),
     (stats::PRIORITY, 3, 0),
     (stats::SHARE, 3, 100),
     (stats::CAP, 3, 100),
@@ -97,7 +98,8 @@ impl Screen<'_> {
     }
 
     fn title(&self, row_room: usize) -> Line<'static> {
-        let mut pids: Vec<_> = self.rows.iter().map(|row| row.unit.pid).collect();
+        let mut pids: Vec<_> =
+            self.rows.iter().filter(|row| row.unit.group == 0).map(|row| row.unit.pid).collect();
         pids.sort_unstable();
         pids.dedup_by(|a, b| a == b && *a != 0);
         let mut facts = format!("  {} process{}", pids.len(), if pids.len() == 1 { "" } else { "es" });
@@ -113,7 +115,9 @@ impl Screen<'_> {
     fn table(&self, width: usize) -> (Line<'static>, Vec<Line<'static>>) {
         let mut headings = String::from(" ");
         let mut lines: Vec<_> = self.rows.iter().map(|_| Line::from(" ")).collect();
-        for (stat, least, _) in COLUMNS.iter().filter(|(.., narrowest)| width >= *narrowest) {
+        let shown =
+            COLUMNS.iter().filter(|(stat, _, narrowest)| width >= *narrowest && stat.suits(self.rows.iter()));
+        for (stat, least, _) in shown {
             let cells: Vec<_> = self.rows.iter().map(|row| (stat.read)(row).to_string()).collect();
             let size = cells.iter().map(String::len).fold(stat.heading.len().max(*least), usize::max);
             let is_state = stat.key == stats::STATE.key;

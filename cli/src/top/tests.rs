@@ -200,6 +200,20 @@ fn keys_steer_the_selected_process() {
 }
 
 #[test]
+fn a_group_of_queues_is_marked_and_is_no_process_to_steer() {
+    let mut rows = vec![row(7, GPU, 9, "serve"), row(7, GPU, 0, "serve")];
+    (rows[0].unit.id, rows[0].unit.group) = (8, 1);
+    rows.iter_mut().for_each(|row| row.workload = Some("web".into()));
+    let mut top = Snapshot::new(rows.clone(), Script::of(rows));
+    assert_eq!(top.request("+"), None);
+    let screen = top.text(80, 24);
+    for wanted in ["1 process,", "QGROUP", "> 7/1 [web] serve", "  7 [web] serve", "the process's own row"] {
+        assert!(screen.contains(wanted), "no {wanted:?} in\n{screen}");
+    }
+    assert_eq!(top.request("j+"), Some((7, Some(1), None)));
+}
+
+#[test]
 fn priorities_stay_in_range() {
     let mut top = Snapshot::typical();
     for (from, key, to) in [(255, "+", 255), (-255, "-", -255), (-256, "-", -256), (-256, "+", -255)] {

@@ -20,6 +20,7 @@ mod habits;
 mod library;
 mod profile;
 mod ps;
+mod queue_groups;
 mod run;
 mod serve;
 mod steering;

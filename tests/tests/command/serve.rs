@@ -11,13 +11,13 @@ use crate::ask::{ODD_NAME_SHOWN, ask, refused, row, start_oddly_named};
 use crate::rig::Rig;
 use crate::xsched;
 
-struct Server {
+pub struct Server {
     _child: Child,
     address: String,
 }
 
 impl Server {
-    fn start(domain: &Domain) -> Self {
+    pub fn start(domain: &Domain) -> Self {
         let mut child = xsched(domain).args(["serve", "--listen", "0"]).spawn();
         let address = child.line().replace("http://", "").replace("/metrics", "");
         assert!(address.starts_with("127.0.0.1:"), "{address}");
@@ -41,7 +41,7 @@ impl Server {
         (head[9..12].parse().expect("a status"), body.into())
     }
 
-    fn metrics(&self) -> String {
+    pub fn metrics(&self) -> String {
         let (status, page) = self.send(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n");
         assert_eq!(status, 200, "{page}");
         page
