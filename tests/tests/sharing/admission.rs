@@ -1,0 +1,131 @@
+//! What the chart's policies make of pods. No part of ours runs meanwhile.
+
+use sched_core::settings::Settings;
+use serde_json::{Value, json};
+
+use crate::assert_refused;
+use crate::cluster::{Cluster, pod};
+use crate::kubelet::{text, variables};
+
+const TRY: &str = "create --dry-run=server";
+
+fn labelled(labels: Value, annotations: Value) -> Value {
+    let mut pod = pod(annotations);
+    pod["metadata"]["labels"] = labels;
+    pod
+}
+
+fn deployment(pod: &Value) -> Value {
+    let selector = json!({"matchLabels": pod["metadata"]["labels"]});
+    let spec = json!({"selector": selector, "template": {"metadata": pod["metadata"], "spec": pod["spec"]}});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"generateName": "app-"}, "spec": spec})
+}
+
+/// The spec of a pod that has not opted in.
+pub fn plain_spec(cluster: &Cluster) -> Value {
+    cluster.create(&labelled(json!({"app": "other"}), json!({})))["spec"].clone()
+}
+
+/// The API server takes a moment to load each policy.
+pub fn wait_until_in_force(cluster: &Cluster) {
+    let bad = pod(json!({"xsched/cap": "0"}));
+    cluster.wait_until("the policies are in force", || {
+        cluster.send(TRY, &pod(json!({}))).stdout.contains("XSCHED_DOMAIN")
+            && !cluster.send(TRY, &bad).status.success()
+            && !cluster.send(TRY, &deployment(&bad)).status.success()
+            && cluster.send(TRY, &labelled(json!({}), json!({"xsched/cap": "1"}))).stderr.contains("Warning")
+    });
+}
+
+pub fn other_pods_are_untouched(cluster: &Cluster, before: &Value) {
+    assert_eq!(plain_spec(cluster), *before);
+    let opted_out = labelled(json!({"xsched/enabled": "False"}), json!({"xsched/priority": "high"}));
+    assert_eq!(cluster.create(&opted_out)["spec"], *before);
+    for (labels, annotations, warning) in [
+        (json!({}), json!({"xsched/priority": "high"}), "xsched/priority has no effect without the label"),
+        (json!({"xsched/cap": "5"}), json!({}), "xsched/cap has no effect as a label"),
+    ] {
+        let outcome = cluster.send(TRY, &labelled(labels, annotations));
+        assert!(outcome.assert_success().stderr.contains(warning), "{outcome}");
+        assert_eq!(serde_json::from_str::<Value>(&outcome.stdout).unwrap()["spec"], *before);
+    }
+    cluster.create(&deployment(&labelled(json!({"app": "other"}), json!({"xsched/priority": "high"}))));
+}
+
+pub fn annotations_mean_what_the_settings_do(cluster: &Cluster) {
+    for (label, typed, meant) in [
+        ("true", ["10", "25", "50"], (10, 25, 50)),
+        ("True", [" +007\r\n", "0%", "100 %"], (7, 0, 100)),
+        ("yes", ["-256", "100", "1%\n"], (-256, 100, 1)),
+    ] {
+        let annotations =
+            json!({"xsched/priority": typed[0], "xsched/share": typed[1], "xsched/cap": typed[2]});
+        let pod = cluster.create(&labelled(json!({"xsched/enabled": label}), annotations));
+        let variables = variables(cluster, &pod, &pod["spec"]["containers"][0]);
+        let (settings, warnings) = Settings::parse(|name| variables.get(name).map(Into::into));
+        assert_eq!(((settings.priority, settings.share, settings.cap), warnings), (meant, vec![]));
+    }
+}
+
+pub fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
+    let long = "9".repeat(20_000);
+    for (key, value, why) in [
+        ("priority", "high", r#"xsched/priority is "high": give a whole number from -256 to 255"#),
+        ("priority", "256", r#"xsched/priority is "256""#),
+        ("priority", "5%", r#"xsched/priority is "5%""#),
+        ("priority", "", r#"xsched/priority is """#),
+        ("priority", "1\n2", r#"xsched/priority is "1\n2""#),
+        ("priority", &long, "xsched/priority is invalid"),
+        ("share", "-1", r#"xsched/share is "-1": give a whole number from 0 to 100"#),
+        ("share", "0.5", r#"xsched/share is "0.5""#),
+        ("cap", "0", r#"xsched/cap is "0": give a whole number from 1 to 100"#),
+        ("cap", "$(HOME)", r#"xsched/cap is "$(HOME)""#),
+        (
+            "Priority",
+            "1",
+            "no annotation xsched/Priority: give one of xsched/cap, xsched/priority, xsched/share",
+        ),
+    ] {
+        assert_refused(&cluster.send(TRY, &pod(json!({format!("xsched/{key}"): value}))), why);
+    }
+    let unclear = labelled(json!({"xsched/enabled": "maybe"}), json!({}));
+    assert_refused(&cluster.send(TRY, &unclear), r#"the label xsched/enabled is "maybe""#);
+
+    let mut template = deployment(&pod(json!({"xsched/share": "half"})))["spec"]["template"].clone();
+    template["spec"]["restartPolicy"] = "Never".into();
+    let spec = json!({"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}});
+    let job =
+        json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec});
+    assert_refused(&cluster.send(TRY, &job), r#"xsched/share is "half""#);
+    cluster.create(&deployment(&pod(json!({"xsched/share": "50"}))));
+}
+
+pub fn a_copy_of_an_admitted_pod_gets_nothing_twice(cluster: &Cluster) {
+    let first = cluster.create(&pod(json!({"xsched/priority": "1"})));
+    let mut copy = pod(json!({"xsched/priority": "2"}));
+    copy["spec"] = first["spec"].clone();
+    assert_eq!(
+        cluster.create(&copy)["spec"].to_string(),
+        first["spec"].to_string().replace(r#""1""#, r#""2""#)
+    );
+
+    let change = format!("annotate --overwrite pod/{} xsched/priority=3", text(&first["metadata"]["name"]));
+    let outcome = cluster.kubectl(&change).run();
+    assert!(outcome.assert_success().stderr.contains("only when a pod is created"), "{outcome}");
+}
+
+pub fn a_containers_own_preload_list_stays(cluster: &Cluster) {
+    let mut own = pod(json!({}));
+    own["spec"]["volumes"] = json!([{"name": "own", "configMap": {"name": "own"}}]);
+    own["spec"]["containers"][0]["volumeMounts"] =
+        json!([{"name": "own", "mountPath": "/etc/ld.so.preload", "subPath": "list"}]);
+    let outcome = cluster.send(TRY, &own);
+    assert!(outcome.assert_success().stderr.contains("its own /etc/ld.so.preload"), "{outcome}");
+}
+
+pub fn opting_in_needs_the_privileged_level(cluster: &Cluster) {
+    let metadata = json!({"name": "strict", "labels": {"pod-security.kubernetes.io/enforce": "baseline"}});
+    cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+    assert_refused(&cluster.send("create -n strict", &pod(json!({}))), "hostPath volumes");
+    cluster.send("create -n strict", &labelled(json!({}), json!({}))).assert_success();
+}

@@ -1,0 +1,87 @@
+//! Containers that have only the library and the domain mounted.
+
+use std::fs;
+
+use serde_json::json;
+use xsched_tests::opencl::Client;
+use xsched_tests::{Program, say_skipped, skip};
+
+use crate::node::{GROUP, MEMBERS, Node};
+use crate::runc::{self, Container, NEEDS_RUNC};
+
+fn member(node: &Node, host_name: &str) -> Container {
+    let mut container = Container::new(node, host_name, json!(["opencl-client"]));
+    container.add_pocl();
+    container.user(1000, 1000);
+    container.mount(&node.path("prefix/lib/libxsched.so"), "/libxsched.so", "ro");
+    container.mount(&node.domain, "/xsched", "rw");
+    container.env("LD_PRELOAD", "/libxsched.so");
+    container.env("XSCHED_DOMAIN", "/xsched");
+    container
+}
+
+/// Not every `runc` makes time namespaces, but each passes its own on.
+fn with_clock_ahead(seconds: &str, program: Program) -> Program {
+    let unshare = ["unshare", "--time", "--fork", "--monotonic", seconds];
+    if Program::new("true").through(unshare).run().status.success() {
+        return program.through(unshare);
+    }
+    say_skipped("clocks that differ: this kernel has no time namespaces");
+    program
+}
+
+#[test]
+fn priorities_hold_between_two_of_pid_1_and_killing_one_frees_the_other() {
+    if !runc::is_available() {
+        skip!("{NEEDS_RUNC}");
+    }
+    let node = Node::new("gpu/domain");
+    node.create(" --containers");
+    // So that a container has to make it, as a user whom the other does not know.
+    fs::remove_file(node.domain.join("xsched.table")).unwrap();
+    let [mut server, mut trainer] = ["server", "trainer"].map(|name| member(&node, name));
+    server.map_users(200_000);
+    trainer.map_users(300_000);
+    server.env("XSCHED_PRIORITY", "10");
+    server.env("XSCHED_NAME", "web \"1\"\x1b[2J");
+    let mut low = Client::idle(&with_clock_ahead("500000", trainer.program()));
+    let mut urgent = Client::busy(&with_clock_ahead("90000", server.program()));
+    for pid in [server.pid(), trainer.pid()] {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        assert!(status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1")), "{status}");
+    }
+    node.assert_held((&mut low, trainer.pid()), (&mut urgent, server.pid()));
+
+    node.wait_row(json!({"pid": trainer.pid(), "workload": "trainer", "command": "opencl-client"}));
+    node.wait_row(json!({"pid": server.pid(), "workload": r#"web "1"\x1b[2J"#}));
+    let table = node.xsched("ps").run().stdout;
+    assert!(table.contains("  WORKLOAD  ") && table.contains("  trainer  "), "{table}");
+    // From within, pid 1 is the container's own program.
+    trainer.exec("xsched set 1 --share 7").run().assert_clean();
+    let shares: Vec<_> = node.rows().iter().map(|row| row["share"].clone()).collect();
+    assert_eq!(shares, [100, 7]);
+
+    server.kill();
+    low.request("check");
+    let [row] = &node.rows()[..] else { panic!("{:?}", node.rows()) };
+    assert!(row["holds"].as_u64() > Some(0) && row["held_seconds"].as_f64() < Some(1000.0), "{row}");
+    low.into_child().finish().assert_clean();
+}
+
+#[test]
+fn a_container_with_the_group_yields_to_a_member_on_the_host() {
+    if !runc::is_available() {
+        skip!("{NEEDS_RUNC}");
+    }
+    let (node, [user, _]) = (Node::new("gpu"), MEMBERS);
+    node.create("");
+    let mut container = member(&node, "trainer");
+    container.config["process"]["user"]["additionalGids"] = json!([GROUP]);
+    let mut low = Client::idle(&container.program());
+    let mut urgent = Client::busy(&user.runs(node.client(user).priority(10)));
+    let urgent_pid = urgent.pid();
+    node.assert_held((&mut low, container.pid()), (&mut urgent, urgent_pid));
+    urgent.into_child().finish().assert_clean();
+    low.request("check");
+    low.into_child().finish().assert_clean();
+}

@@ -1,0 +1,158 @@
+//! The chart, from its installation to its removal. The steps share an API server, which is slow to start.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::{Value, json};
+use xsched_tests::opencl::Client;
+use xsched_tests::{Child, Program, compile_c, find_program, say_skipped, skip};
+
+use crate::cluster::{self, Cluster, free_port, pod};
+use crate::kubelet::{self, text};
+use crate::node::{Node, OUTSIDER};
+use crate::runc::{self, Container, NEEDS_RUNC};
+use crate::{admission, assert_refused};
+
+#[test]
+fn the_chart_schedules_the_pods_that_opt_in() {
+    if let Some(name) = cluster::missing_program() {
+        skip!("{name} is not installed");
+    }
+    let node = Node::new("state/domain");
+    let (cluster, port) = (Cluster::start(&node), free_port());
+    cluster.wait_until("there is a namespace", || {
+        cluster.kubectl("get namespace default").run().status.success()
+    });
+    let plain = admission::plain_spec(&cluster);
+    assert_refused(&cluster.install(&node, "policy=fair"), "set image.repository");
+    assert_refused(&cluster.install(&node, "image.repository=xsched,metrics.prot=1"), "prot");
+    let settings =
+        format!("image.repository=xsched,policy=HPF,metrics.address=127.0.0.1,metrics.port={port}");
+    cluster.install(&node, &settings).assert_success();
+
+    admission::wait_until_in_force(&cluster);
+    admission::other_pods_are_untouched(&cluster, &plain);
+    admission::annotations_mean_what_the_settings_do(&cluster);
+    admission::what_is_invalid_is_refused_by_name(&cluster);
+    admission::a_copy_of_an_admitted_pod_gets_nothing_twice(&cluster);
+    admission::a_containers_own_preload_list_stays(&cluster);
+    admission::opting_in_needs_the_privileged_level(&cluster);
+    if runc::is_available() {
+        pods_compete_across_a_restart_of_the_daemon(&node, &cluster, port);
+        every_preload_of_a_pod_is_kept(&node, &cluster);
+        programs_for_musl_still_run(&node, &cluster);
+    } else {
+        say_skipped(&format!("running the pods: {NEEDS_RUNC}"));
+    }
+
+    cluster.helm("uninstall xsched").run().assert_success();
+    cluster.wait_until("the policies are gone", || cluster.create(&pod(json!({})))["spec"] == plain);
+}
+
+/// Runs the DaemonSet's pod, as far as its server listening.
+fn start_daemon(node: &Node, cluster: &Cluster) -> (Container, Child) {
+    let pod = &cluster.get("daemonset/xsched -n xsched")["spec"]["template"];
+    let container = |list: &str| kubelet::container(node, cluster, pod, &pod["spec"][list][0], &[]);
+    assert_eq!(container("initContainers").program().run().assert_success().stderr, "");
+    let mut metrics = container("containers");
+    metrics.share("network");
+    let mut server = metrics.program().spawn();
+    assert!(server.line().ends_with("/metrics"));
+    (metrics, server)
+}
+
+fn scrape(port: u16) -> String {
+    let (mut stream, mut page) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
+    stream.write_all(b"GET /metrics HTTP/1.1\r\nHost: xsched\r\nConnection: close\r\n\r\n").unwrap();
+    stream.read_to_string(&mut page).unwrap();
+    page
+}
+
+fn pods_compete_across_a_restart_of_the_daemon(node: &Node, cluster: &Cluster, port: u16) {
+    let daemon = start_daemon(node, cluster);
+    assert_refused(&OUTSIDER.runs(node.xsched("ps")).run(), "Permission denied");
+    let admit = |priority: &str, user: u32| {
+        let mut pod = pod(json!({"xsched/priority": priority, "xsched/share": "40%"}));
+        pod["spec"]["containers"][0]["securityContext"] = json!({"runAsUser": user, "runAsGroup": user});
+        pod["spec"]["containers"][0]["env"] = json!([{"name": "XSCHED_PRIORITY", "value": "5"}]);
+        let pod = cluster.create(&pod);
+        let name = format!("default/{}/main", text(&pod["metadata"]["name"]));
+        (kubelet::container(node, cluster, &pod, &pod["spec"]["containers"][0], &[]), name)
+    };
+    let (trainer, name) = admit("-3", 1000);
+    let mut low = Client::idle(&trainer.program());
+    node.wait_row(json!({"pid": trainer.pid(), "workload": name, "priority": -3, "share": 40}));
+
+    // The old library stays mapped, and the old table in use.
+    drop(daemon);
+    let inodes = || {
+        ["files/lib/libxsched.so", "state/domain/xsched.table"]
+            .map(|path| fs::metadata(node.path(path)).unwrap().ino())
+    };
+    let before = inodes();
+    let (daemon, _server) = start_daemon(node, cluster);
+    assert!(inodes()[0] != before[0] && inodes()[1] == before[1]);
+
+    let (server, _) = admit("10", 2000);
+    let mut urgent = Client::busy(&server.program());
+    node.assert_held((&mut low, trainer.pid()), (&mut urgent, server.pid()));
+    let page = scrape(port);
+    let series =
+        format!(r#"xsched_priority{{pid="{}",program="opencl-client",workload="{name}","#, trainer.pid());
+    assert!(page.lines().any(|line| line.starts_with(&series) && line.ends_with(" -3")), "{page}");
+    assert!(daemon.exec("xsched ps").run().assert_success().stdout.contains(&name));
+    trainer.exec("/var/lib/xsched/bin/xsched set 1 --cap 90").run().assert_clean();
+    node.wait_row(json!({"pid": trainer.pid(), "cap": 90}));
+
+    server.kill();
+    low.request("check");
+    low.into_child().finish().assert_clean();
+}
+
+fn every_preload_of_a_pod_is_kept(node: &Node, cluster: &Cluster) {
+    const OWN: &str = "/usr/local/lib/libown.so";
+    compile_c(&node.path("prefix/lib"), "libown.so", "int own;", &[]);
+    let data = json!({"LD_PRELOAD": OWN});
+    cluster
+        .create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "own"}, "data": data}));
+    let by_reference = json!({"configMapKeyRef": {"name": "own", "key": "LD_PRELOAD"}});
+    let containers = [
+        ("env", "env", json!([{"name": "LD_PRELOAD", "value": OWN}])),
+        ("value-from", "env", json!([{"name": "LD_PRELOAD", "valueFrom": by_reference}])),
+        ("env-from", "envFrom", json!([{"configMapRef": {"name": "own"}}])),
+        ("image", "env", Value::Null),
+    ];
+    let containers = containers
+        .map(|(name, key, value)| json!({"name": name, "image": name, "command": ["cat", "/proc/self/maps"], key: value}));
+    let mut pod = pod(json!({}));
+    pod["spec"] = json!({"initContainers": containers[..1], "containers": containers[1..]});
+    let pod = cluster.create(&pod);
+    for spec in ["initContainers", "containers"].iter().flat_map(|list| pod["spec"][list].as_array().unwrap())
+    {
+        let image_env: &[_] = if spec["image"] == "image" { &[("LD_PRELOAD", OWN)] } else { &[] };
+        let outcome = kubelet::container(node, cluster, &pod, spec, image_env).program().run();
+        let has_both =
+            [OWN, "/var/lib/xsched/lib/libxsched.so"].iter().all(|path| outcome.stdout.contains(path));
+        assert!(has_both && outcome.stderr.is_empty(), "{spec}: {outcome}");
+    }
+}
+
+fn programs_for_musl_still_run(node: &Node, cluster: &Cluster) {
+    let Some(compiler) = find_program("musl-gcc") else {
+        return say_skipped("musl: musl-gcc is not installed");
+    };
+    fs::write(node.path("hello.c"), "int puts(const char *); int main(void) { return puts(\"hello\") < 0; }")
+        .unwrap();
+    Program::new(compiler)
+        .args(["hello.c", "-o", "prefix/bin/hello"])
+        .current_dir(node.path(""))
+        .run()
+        .assert_success();
+    let mut pod = pod(json!({}));
+    pod["spec"]["containers"][0]["command"] = json!(["hello"]);
+    let pod = cluster.create(&pod);
+    let outcome = kubelet::container(node, cluster, &pod, &pod["spec"]["containers"][0], &[]).program().run();
+    assert_eq!((&*outcome.assert_success().stdout, &*outcome.stderr), ("hello\n", ""));
+}
