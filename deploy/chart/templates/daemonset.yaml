@@ -1,5 +1,10 @@
 {{- $repository := required "set image.repository to where you have pushed the image of deploy/Containerfile" .Values.image.repository }}
 {{- $image := printf "%s:%v" $repository (.Values.image.tag | default .Chart.AppVersion) }}
+{{- $policy := trim .Values.policy }}
+{{- $policies := "priority, HPF, HHPF, CHPF, UP, share, PUP, SPUP, deadline, KEDF, LAX, AWF, fair, CFS, MLFQ" }}
+{{- if and $policy (not (has (lower $policy) (splitList ", " (lower $policies)))) }}
+{{- fail (printf "there is no policy %q: give one of %s" $policy $policies) }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -41,7 +46,7 @@ spec:
               xsched domain create --group 0 --containers
               xsched policy "$0"
               set-up-node /files
-            - {{ .Values.policy | trim | default "--reset" | quote }}
+            - {{ $policy | default "--reset" | quote }}
           env:
             - {name: XSCHED_DOMAIN, value: /state/domain}
           resources: {{ toJson .Values.resources }}

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 
+use sched_core::policy::Policy;
 use serde_json::{Value, json};
 use xsched_tests::opencl::Client;
 use xsched_tests::{Child, Program, compile_c, find_program, say_skipped, skip};
@@ -28,8 +29,11 @@ fn the_chart_schedules_the_pods_that_opt_in() {
     let plain = admission::plain_spec(&cluster);
     assert_refused(&cluster.install(&node, "policy=fair"), "set image.repository");
     assert_refused(&cluster.install(&node, "image.repository=xsched,metrics.prot=1"), "prot");
+    let names: Vec<_> = Policy::all().flat_map(|policy| policy.names().to_vec()).collect();
+    let advice = format!("no policy \"fast\": give one of {}", names.join(", "));
+    assert_refused(&cluster.install(&node, "image.repository=xsched,policy=fast"), &advice);
     let settings =
-        format!("image.repository=xsched,policy=HPF,metrics.address=127.0.0.1,metrics.port={port}");
+        format!("image.repository=xsched,policy=hpf,metrics.address=127.0.0.1,metrics.port={port}");
     cluster.install(&node, &settings).assert_success();
 
     admission::wait_until_in_force(&cluster);
@@ -46,6 +50,11 @@ fn the_chart_schedules_the_pods_that_opt_in() {
     } else {
         say_skipped(&format!("running the pods: {NEEDS_RUNC}"));
     }
+
+    cluster.install(&node, &format!("{settings},namespaceSelector.matchLabels.team=ml")).assert_success();
+    cluster.wait_until("other namespaces are left out", || cluster.create(&pod(json!({})))["spec"] == plain);
+    cluster.kubectl("label namespace default team=ml").run().assert_success();
+    cluster.wait_until("this one is let in", || cluster.create(&pod(json!({})))["spec"] != plain);
 
     cluster.helm("uninstall xsched").run().assert_success();
     cluster.wait_until("the policies are gone", || cluster.create(&pod(json!({})))["spec"] == plain);

@@ -8,11 +8,14 @@ mod kubelet;
 mod kubernetes;
 mod node;
 mod podman;
+mod recipes;
 mod runc;
 
 use std::path::{Path, PathBuf};
 
 use xsched_tests::Outcome;
+
+const MANUAL: &str = include_str!("../../../docs/sharing.md");
 
 /// A file of the checkout's `deploy` folder.
 fn deployed(name: &str) -> PathBuf {

@@ -3,9 +3,7 @@
 use xsched_tests::{Program, find_program, skip};
 
 use crate::node::Node;
-use crate::{deployed, runc};
-
-const MANUAL: &str = include_str!("../../../docs/sharing.md");
+use crate::{MANUAL, deployed, runc};
 
 /// The mounts and variables in the manual's command line that starts with `start`.
 fn flags_after(start: &str) -> String {
