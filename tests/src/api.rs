@@ -38,11 +38,6 @@ impl Api {
     pub fn level(self, most: u8) -> u8 {
         if self == Self::Ascend { 1 } else { most }
     }
-
-    /// Whether `XSCHED_TEST_GPU=1` gives it a real device.
-    pub fn reaches_gpu(self) -> bool {
-        matches!(self, Self::Cuda | Self::OpenCl)
-    }
 }
 
 /// One test's simulated devices. Dropping it fails the test if a stand-in driver has seen a violation.

@@ -109,6 +109,19 @@ impl Peer<'_> {
         self.wait_idle();
     }
 
+    /// Its work keeps all new work of `client` from the device, and then lets that run.
+    #[track_caller]
+    pub fn assert_holds(&mut self, client: &mut Self) {
+        let before = client.finished();
+        self.occupy();
+        client.send("kernels 4 100, check");
+        client.wait_held();
+        self.advance(3);
+        assert_eq!(client.finished(), before, "kernels of a held program ran");
+        self.rest();
+        client.rest();
+    }
+
     #[track_caller]
     pub fn unit(&self) -> Observed {
         self.domain.unit(self.pid())

@@ -3,25 +3,26 @@
 use xsched_tests::{Api, Rig, on_gpu, skip};
 
 use crate::URGENT;
-use crate::holds::{assert_does_not_hold, assert_holds};
+use crate::holds::assert_does_not_hold;
 
-pub fn one_device_through_two_apis_is_contested(rig: &Rig) {
-    let other = match rig.api {
-        Api::Cuda if on_gpu() => Api::OpenCl,
-        Api::Cuda => Api::HipOverCuda,
-        Api::OpenCl if !on_gpu() => skip!("no other API reaches PoCL's device; it needs a GPU"),
-        _ => Api::Cuda,
+pub fn programs_compete_on_one_device_whatever_their_api(rig: &Rig) {
+    if on_gpu() {
+        skip!("it needs two devices");
+    }
+    let (other, second_device) = match rig.api {
+        // No other API reaches PoCL's only device.
+        Api::OpenCl => (Api::OpenCl, rig.program_on(Api::Cuda, 0)),
+        Api::Cuda => (Api::Hip, rig.program_on(Api::Cuda, 1)),
+        api => (Api::Cuda, rig.program_on(api, 1)),
     };
     let [mut urgent, mut client] = rig.join([rig.program_on(other, 0).priority(URGENT), rig.program(0)]);
     assert_eq!(urgent.unit().device, client.unit().device);
-    assert_holds(&mut urgent, &mut client);
+    urgent.assert_holds(&mut client);
     let [mut top] = rig.join([rig.program(URGENT + 1)]);
-    assert_holds(&mut top, &mut urgent);
-    if !on_gpu() {
-        let [mut elsewhere] = rig.join([rig.program_on(rig.api, 1)]);
-        assert_does_not_hold(&mut urgent, &mut elsewhere);
-        elsewhere.leave();
-    }
+    top.assert_holds(&mut urgent);
+    let [mut elsewhere] = rig.join([second_device]);
+    assert_does_not_hold(&mut urgent, &mut elsewhere);
+    elsewhere.leave();
     client.leave();
 }
 
@@ -38,7 +39,7 @@ pub fn hhpf_holds_across_devices(rig: &Rig) {
     assert_does_not_hold(&mut middle, &mut low);
 
     let [_chooser] = rig.join([rig.program(0).env("XSCHED_POLICY", "HHPF")]);
-    assert_holds(&mut top, &mut middle);
-    assert_holds(&mut middle, &mut low);
+    top.assert_holds(&mut middle);
+    middle.assert_holds(&mut low);
     [top, middle, low].into_iter().for_each(|peer| _ = peer.leave());
 }

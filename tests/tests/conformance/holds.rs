@@ -14,19 +14,6 @@ pub fn assert_stands_still(client: &mut Peer, holder: &mut Peer) {
     assert_eq!(client.finished(), before, "kernels of a held program ran");
 }
 
-/// Work of `holder` keeps all new work of `client` from the device, and then lets it run.
-#[track_caller]
-pub fn assert_holds(holder: &mut Peer, client: &mut Peer) {
-    let before = client.finished();
-    holder.occupy();
-    client.send("kernels 4 100, check");
-    client.wait_held();
-    holder.advance(3);
-    assert_eq!(client.finished(), before, "kernels of a held program ran");
-    holder.rest();
-    client.rest();
-}
-
 #[track_caller]
 pub fn assert_does_not_hold(other: &mut Peer, client: &mut Peer) {
     let holds = client.unit().holds;
@@ -120,6 +107,6 @@ pub fn a_stopped_or_killed_peer_holds_nobody(rig: &Rig) {
     }
     client.rest();
     let [mut next] = rig.join([rig.program(URGENT)]);
-    assert_holds(&mut next, &mut client);
+    next.assert_holds(&mut client);
     client.leave();
 }

@@ -1,8 +1,9 @@
 //! One body of tests for every back end: OpenCL on PoCL, and the others on stand-in drivers that share their
-//! devices. With `XSCHED_TEST_GPU=1`, CUDA and OpenCL run on the real GPU, and the others are skipped.
+//! devices. With `XSCHED_TEST_GPU=1`, CUDA runs on the real GPU, and the others are skipped.
 
 mod devices;
 mod holds;
+mod queues;
 mod results;
 
 use xsched_tests::{Api, Rig, on_gpu, skip};
@@ -10,8 +11,8 @@ use xsched_tests::{Api, Rig, on_gpu, skip};
 const URGENT: i32 = 10;
 
 fn run(api: Api, most: u8, test: fn(&Rig)) {
-    if on_gpu() && !api.reaches_gpu() {
-        skip!("it runs on a stand-in driver only");
+    if on_gpu() && api != Api::Cuda {
+        skip!("only CUDA runs on the GPU");
     }
     test(&Rig::new(api, most));
 }
@@ -33,7 +34,7 @@ macro_rules! suite {
                 results::a_lone_program_gets_the_same_results_and_each_command_counts_once,
                 results::no_other_back_ends_library_is_loaded,
                 holds::idle_programs_and_equals_hold_nobody,
-                devices::one_device_through_two_apis_is_contested,
+                devices::programs_compete_on_one_device_whatever_their_api,
                 devices::hhpf_holds_across_devices,
             }
             $(mod $level {
@@ -45,6 +46,7 @@ macro_rules! suite {
                     holds::ranks_run_from_the_top_down,
                     holds::work_follows_the_shares,
                     holds::a_stopped_or_killed_peer_holds_nobody,
+                    queues::a_wrapped_queue_is_suspended_and_resumed,
                 }
             })*
         }
@@ -54,4 +56,8 @@ macro_rules! suite {
 suite! {
     cuda: Cuda, level_1 1, level_2 2;
     opencl: OpenCl, level_2 2;
+    hip: Hip, level_1 1, level_2 2;
+    hip_default_streams: HipDefaultStreams, level_2 2;
+    hip_over_cuda: HipOverCuda, level_2 2;
+    ascend: Ascend, level_1 1;
 }

@@ -1,0 +1,94 @@
+//! Signatures, constants and layouts.
+
+use xsched_tests::Api;
+use xsched_tests::headers::{Row, rows};
+
+use crate::vendor::{HIP, Vendor, waits};
+
+for_both! {
+    each_function_has_the_signature_in_the_header,
+    each_constant_has_the_value_in_the_header,
+    nothing_that_submits_or_waits_lacks_a_hook,
+}
+
+const HIP_TYPES: [(&str, &str); 9] = [
+    ("Device", "IS(T, int)"),
+    ("Ordinal", "IS(T, int)"),
+    ("Status", "IS(T, hipError_t)"),
+    ("Stream", "IS(T, hipStream_t)"),
+    ("Handle", "IS_POINTER(T) && !IS(T, hipStream_t)"),
+    ("Dim3", "IS(T, dim3) && sizeof(T) == 12"),
+    ("Pitched", "IS(T, hipPitchedPtr) && sizeof(T) == 32"),
+    ("Extent", "IS(T, hipExtent) && sizeof(T) == 24"),
+    ("Location", "IS(T, hipMemLocation) && sizeof(T) == 8"),
+];
+const ACL_TYPES: [(&str, &str); 4] = [
+    ("Device", "IS(T, int32_t)"),
+    ("Status", "IS(T, aclError)"),
+    ("Stream", "IS(T, aclrtStream)"),
+    ("Text", "IS(T, const char *)"),
+];
+
+fn each_function_has_the_signature_in_the_header(vendor: &Vendor) {
+    let (header, hooks) = (header!(vendor), vendor.hooks());
+    let types: &[_] = if vendor.api == Api::Hip { &HIP_TYPES } else { &ACL_TYPES };
+    header.assert_signatures(&hooks, types);
+    header.assert_signatures(&rows(vendor.driver, "driver"), types);
+    for Row { arguments, names, parameters, .. } in
+        hooks.iter().filter(|row| vendor.submits_work(&row.names[0]))
+    {
+        // To the compiler, ACL's stream is like any other pointer.
+        let declared = &header.prototype(&names[0]).parameters;
+        if let Some(at) = declared.iter().position(|c_type| c_type.ends_with(vendor.stream)) {
+            assert!(arguments.contains(&parameters[at].0), "{} is not scheduled in its own stream", names[0]);
+        }
+    }
+}
+
+fn each_constant_has_the_value_in_the_header(vendor: &Vendor) {
+    let names: &[_] = match vendor.api {
+        Api::Hip => &[
+            ("SUCCESS", "hipSuccess"),
+            ("INVALID_VALUE", "hipErrorInvalidValue"),
+            ("NOT_READY", "hipErrorNotReady"),
+            ("CAPTURE_UNMATCHED", "hipErrorStreamCaptureUnmatched"),
+            ("CAPTURE_WRONG_THREAD", "hipErrorStreamCaptureWrongThread"),
+        ],
+        _ => &[("SUCCESS", "ACL_SUCCESS")],
+    };
+    header!(vendor).assert_constants(vendor.driver, names);
+}
+
+#[test]
+fn streams_lie_in_hips_structures_where_the_hooks_look() {
+    let header = header!(HIP);
+    let shared = include_str!("../../../shim/src/streams/driver.rs");
+    header.assert_constants(shared, &[("PER_THREAD", "hipStreamPerThread")]);
+    let calls = include_str!("../../../shim/src/hip/calls.rs");
+    let structures = [
+        ("LAUNCH", "hipLaunchParams", "stream"),
+        ("MODULE_LAUNCH", "hipFunctionLaunchParams", "hStream"),
+        ("CONFIG", "hipLaunchConfig_t", "stream"),
+        ("CONFIG", "HIP_LAUNCH_CONFIG", "hStream"),
+    ];
+    header.assert_all(structures.map(|(ours, theirs, field)| {
+        let line = calls.lines().find(|line| line.contains(&format!("const {ours}: Layout"))).expect(ours);
+        let numbers: Vec<usize> = line.split([' ', ',']).filter_map(|word| word.parse().ok()).collect();
+        let claim =
+            format!("sizeof({theirs}) == {} && offsetof({theirs}, {field}) == {}", numbers[0], numbers[1]);
+        (format!("{ours} is not {theirs}"), claim)
+    }));
+}
+
+fn nothing_that_submits_or_waits_lacks_a_hook(vendor: &Vendor) {
+    let declared = header!(vendor).prototypes;
+    for Row { names, .. } in vendor.hooks() {
+        let twin = Some(format!("{}_spt", names[0])).filter(|twin| declared.contains_key(twin));
+        assert_eq!(names.get(1), twin.as_ref(), "the per-thread form of {}", names[0]);
+    }
+    let needed: Vec<_> = declared.keys().filter(|name| vendor.submits_work(name) || waits(name)).collect();
+    assert!(needed.len() > 40, "the header was not understood: {needed:?}");
+    let hooked = vendor.hooked();
+    let missing: Vec<_> = needed.into_iter().filter(|name| !hooked.contains(name)).collect();
+    assert!(missing.is_empty(), "no hook for {missing:?}");
+}
