@@ -63,7 +63,9 @@ impl XQueue {
             _ if mode.held => {
                 // The watcher does not ask about the tail of a queue that has a caller.
                 self.end_batch();
+                self.with_ledger(|ledger| ledger.held_callers += 1);
                 self.await_change(mode, NEVER);
+                self.with_ledger(|ledger| ledger.held_callers -= 1);
                 false
             }
             _ => self.await_room(mode),

@@ -9,7 +9,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::admit::Tracking;
+use super::ledger::Entry;
 use super::{Command, Pass, XQueue};
+use crate::backend::Gating;
 use crate::clock::{self, NEVER, Nanos};
 use crate::process::{self, Inside};
 use crate::sync::lock;
@@ -44,6 +46,18 @@ pub struct Launcher<'a> {
 }
 
 impl<'a> Launcher<'a> {
+    /// For a command that cannot be given a one-shot gate: waits until it needs none.
+    pub fn admit_ungated(self) -> Pass<'a> {
+        loop {
+            let pass = Self { ..self }.admit(Command::default());
+            if pass.gate().is_none() || pass.latch().is_some() {
+                return pass;
+            }
+            drop(pass);
+            while !self.queue.await_room_to_launch() {}
+        }
+    }
+
     pub fn admit(self, command: Command) -> Pass<'a> {
         let pass = self.queue.admit_now(command);
         if let Tracking::Single { id, .. } = pass.tracking {
@@ -212,7 +226,10 @@ impl XQueue {
             self.with_ledger(|ledger| {
                 let now = clock::now();
                 ledger.pace.follow(mode.epoch, mode.held, now);
-                !ledger.waiting.is_empty() || ledger.is_at_threshold(now)
+                let next = Entry { commands: 1, ..Entry::default() };
+                let needs_gate = self.traits.gating == Gating::OneShot
+                    && !self.window(ledger, mode, now).is_some_and(|window| ledger.has_room(&next, window));
+                needs_gate || !ledger.waiting.is_empty() || ledger.is_at_threshold(now)
             })
         };
         let must_wait = || !mode.off && (mode.held || self.unit().never_runs() || is_full());

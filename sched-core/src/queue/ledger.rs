@@ -72,6 +72,8 @@ pub(super) struct Ledger {
     pub tail_start: Option<Arc<dyn Marker>>,
     /// Calls under way that have no entry.
     pub callers: u32,
+    /// How many of those sleep until a hold ends.
+    pub held_callers: u32,
     /// Deferred commands that the worker has not come to.
     pub deferred: u32,
     /// Whether the worker is at one now.

@@ -205,8 +205,7 @@ fn with_no_rival_commands_are_only_counted_and_a_rival_finds_them() {
 
 #[test]
 fn deferred_commands_run_in_order_and_before_a_later_inline_one() {
-    let (rig, (release, released)) = (Rig::new(Gating::None, None), mpsc::channel());
-    rig.change(|mode| mode.standing = Standing::Alone);
+    let (rig, (release, released)) = (Rig::new(Gating::Switched, None), mpsc::channel());
     rig.defer('1', move || released.recv().unwrap());
     "2345678".chars().for_each(|name| rig.defer(name, || ()));
     thread::scope(|scope| {
@@ -214,7 +213,7 @@ fn deferred_commands_run_in_order_and_before_a_later_inline_one() {
         linger();
         release.send(()).unwrap();
     });
-    assert_eq!((rig.stream().as_str(), rig.queue.commands()), ("123456789", 9));
+    assert_eq!((rig.stream().replace(['G', 'M'], "").as_str(), rig.queue.commands()), ("123456789", 9));
 }
 
 #[test]
@@ -378,10 +377,11 @@ fn stands_down_after(fail: impl FnOnce(&Rig)) {
 #[test]
 fn a_panic_in_a_deferred_command_stands_the_process_down_and_later_ones_run() {
     stands_down_after(|rig| {
+        let rig = Rig::on(rig.queue.unit().scheduler().unscheduled_unit(), Gating::Switched, None);
         rig.defer('1', || panic!("on purpose"));
         rig.defer('2', || ());
         rig.queue.await_deferred();
-        assert_eq!(rig.stream(), "2");
+        assert_eq!(rig.stream(), "2M");
     });
 }
 

@@ -144,7 +144,11 @@ impl XQueue {
         let next = self.with_ledger(|ledger| match ledger.running.front() {
             _ if !ledger.has_work() => None,
             Some(entry) => Some((entry.start.clone(), entry.marker.clone())),
-            None => (ledger.tail > 0).then(|| (ledger.tail_start.clone(), None)),
+            None => {
+                // A callback, or a custom device's marker, is the work itself.
+                let is_in_call = self.is_managed() && ledger.callers > ledger.held_callers;
+                (ledger.tail > 0 || is_in_call).then(|| (ledger.tail_start.clone(), None))
+            }
         });
         next.is_some_and(|(start, marker)| {
             (is_only_queue && start.is_none_or(|start| start.is_done()))

@@ -2,7 +2,7 @@
 
 use super::XQueue;
 use super::deferred::{Place, Ticket};
-use crate::backend::Error;
+use crate::backend::{Error, Gating};
 use crate::clock::{self, NEVER};
 use crate::process::Inside;
 use crate::unit::Mode;
@@ -60,8 +60,20 @@ impl XQueue {
 
     /// Returns once the device runs nothing of the queue's. What a suspension keeps back is not waited for.
     pub fn await_device(&self) -> Result<(), Error> {
-        self.poll(|| !self.is_suspended() || self.mode().stopped || !self.is_running(true))?;
-        if self.is_suspended() { Ok(()) } else { self.synchronize() }
+        while self.is_suspended() && !self.mode().off && !self.mode().stopped && self.is_running(true) {
+            self.nap(self.mode(), false);
+            self.advance();
+        }
+        if self.is_suspended() && !self.mode().off { Ok(()) } else { self.synchronize() }
+    }
+
+    /// The same, and for what went round the scheduler too, unless that is behind what is kept back.
+    pub fn await_native(&self) -> Result<(), Error> {
+        self.await_device()?;
+        let is_clear = self.traits.gating == Gating::None
+            || self
+                .with_ledger(|ledger| ledger.entries().next().is_none() && ledger.tail + ledger.callers == 0);
+        if self.is_suspended() && is_clear { self.synchronize() } else { Ok(()) }
     }
 
     fn synchronize(&self) -> Result<(), Error> {
@@ -80,10 +92,12 @@ impl XQueue {
                 return self.synchronize();
             }
             self.advance();
+            // Asked first, since the last of it may end between the two questions.
+            let nothing_can_end = mode.held && (mode.stopped || !self.is_running(true));
             if is_over() {
                 return Ok(());
             }
-            self.nap(mode, mode.held && (mode.stopped || !self.is_running(true)));
+            self.nap(mode, nothing_can_end);
         }
     }
 

@@ -8,10 +8,7 @@ use super::values::switch;
 /// Those of `XSCHED_<N>_LIB` that name a library that xsched never loads.
 const LIBRARIES: &[&str] = &[
     "CUPTI",
-    "LEVELZERO",
-    "HIP",
     "HIP_COMGR",
-    "ASCEND",
     "ACL_OP_COMPILER",
     "ACL_CBLAS",
     "ACL_NNOP_BASE",
@@ -40,7 +37,8 @@ fn reason(name: &str) -> Option<&'static str> {
 }
 
 pub fn is_known(name: &str) -> bool {
-    reason(name).is_some() || matches!(name, "XSCHED_CUDA_LIB" | "XSCHED_OPENCL_LIB")
+    let vendor = name.strip_prefix("XSCHED_").and_then(|rest| rest.strip_suffix("_LIB"));
+    reason(name).is_some() || matches!(vendor, Some("CUDA" | "OPENCL" | "LEVELZERO" | "HIP" | "ASCEND"))
 }
 
 pub fn remark(name: &str, value: &OsStr) -> Option<String> {

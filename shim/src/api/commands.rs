@@ -1,6 +1,6 @@
 //! HwCommands, from when they are made until a queue takes them.
 
-use sched_core::{Command, Launcher};
+use sched_core::Launcher;
 
 use super::{Failure, Handle, Native, Place, Platform, XResult, call, objects};
 
@@ -48,7 +48,7 @@ struct Callback {
 
 impl Work for Callback {
     fn launch(&self, native: &Native, launcher: Option<Launcher>) -> Result<(), Failure> {
-        let pass = launcher.map(|launcher| launcher.admit(Command::default()));
+        let pass = launcher.map(Launcher::admit_ungated);
         // SAFETY: the header demands that the callback takes `data` on any thread, until the command has ended.
         let result = unsafe { (self.launch)(native.handle, self.data) };
         // One that fails may have launched a part of its work.

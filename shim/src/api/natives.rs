@@ -184,5 +184,5 @@ extern "C" fn HwQueueLaunch(handle: Handle, command: Handle) -> XResult {
 
 #[unsafe(no_mangle)]
 extern "C" fn HwQueueSynchronize(handle: Handle) -> XResult {
-    call("HwQueueSynchronize", || Ok(Native::find(handle)?.queue.await_device()?))
+    call("HwQueueSynchronize", || Ok(Native::find(handle)?.queue.await_native()?))
 }

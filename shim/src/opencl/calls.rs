@@ -216,9 +216,8 @@ pub unsafe fn bar(
     let Some((_inside, known)) = (unsafe { enter(site, queue) }) else { return real() };
     let kind = Kind::Ordering { follows_all: count == 0, precedes_all: true };
     // SAFETY: so is the list.
-    let pass = contain(|| {
-        known.queue.admit(unsafe { command(&known, kind, wait_list(count, list).unwrap_or_default()) })
-    });
+    let command = || unsafe { command(&known, kind, wait_list(count, list).unwrap_or_default()) };
+    let pass = contain(|| known.queue.admit(command()));
     let status = real();
     contain(|| pass.filter(|_| status == Status::SUCCESS).map(|pass| pass.submitted(None)));
     status
