@@ -45,16 +45,19 @@ _blocks: list[_Block] = []
 _followers: set[XQueueHandle] = set()
 
 
-def _renew_lock() -> None:
+def _start_afresh() -> None:
     global _lock
     _lock = threading.RLock()
+    _blocks.clear()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+os.register_at_fork(after_in_child=_start_afresh)
 
 
 def set_priority(priority: Priority, *, stream: object = None) -> None:
     """Sets the priority of this process: -255 to 255, larger wins, and -256 never runs.
+
+    Children do not inherit it: they start from XSCHED_PRIORITY.
 
     With `stream`, only that one gets it, and it counts against the process's other streams too. Give a
     stream of PyTorch or CuPy, or a driver's handle as an integer. The first call for a stream waits for it.
@@ -92,7 +95,8 @@ def priority(priority: Priority, *, stream: object = None) -> Iterator[None]:
         yield
     finally:
         with _lock:
-            _end(block)
+            if block in _blocks:  # In the child of a fork it is not.
+                _end(block)
 
 
 def _end(block: _Block) -> None:

@@ -1,7 +1,7 @@
 /* What the scheduler should know about this process and its queues.
  *
  * A queue without hints follows its process, whose values come from XSCHED_PRIORITY and the other settings. A hint
- * that the policy in force has no use for is kept. A value out of range is no error, but draws a warning. */
+ * that the policy in force has no use for is kept. A hint out of range is no error, but draws a warning. */
 #ifndef XSCHED_HINT_H
 #define XSCHED_HINT_H
 
@@ -17,7 +17,7 @@ XResult XHintSetScheduler(XSchedulerType scheduler, XPolicyType policy);
 /* Gives the queue a priority of its own. For HPF, HHPF and CFS. */
 XResult XHintPriority(XQueueHandle xq, Priority prio);
 
-/* Gives the queue a share of its device's time. For UP and PUP. */
+/* Under UP, gives the queue a share of its device's time. Under other policies it is the process's share. */
 XResult XHintUtilization(XQueueHandle xq, Utilization util);
 
 /* Sets the length of turns, for all queues of the scheduler. */
@@ -33,7 +33,8 @@ XResult XHintDeadline(XQueueHandle xq, Deadline ddl_us);
 XResult XHintKDeadline(size_t k);
 
 /* Sets the priority of the process, in place of XSCHED_PRIORITY. It holds for every queue that has none of its
- * own, now and later, on all devices. */
+ * own, now and later, on all devices. Children do not inherit it. One outside -256 to 255 gives
+ * kXSchedErrorInvalidValue. */
 XResult XSetProcessPriority(Priority prio);
 
 /* Gives the priority of the process. */

@@ -35,8 +35,8 @@ typedef struct KernelArgument {
 } KernelArgument;
 
 /* The commands below take the arguments of the matching clEnqueue function, and go to XQueueSubmit or
- * HwQueueLaunch. `wait_list` is read now. `*event` is written at launch, so `event`, unless it is null, must stay
- * valid until then: read it after XQueueWait. */
+ * HwQueueLaunch. `wait_list` is read and `*event` is written at launch, so both must stay valid until then. A
+ * command can thus wait for the event of an earlier one. Read `*event` yourself only after XQueueWait. */
 
 /* Makes a command that sets `args` and enqueues the kernel. The sizes and the bytes of `args` are copied now, and
  * the kernel's other arguments are what they are at launch. `global_offset` and `local_size` may be null. */
