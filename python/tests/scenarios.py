@@ -1,0 +1,292 @@
+"""Programs that use the package. test_package.py runs each in a process and a domain of its own."""
+
+import ctypes
+import gc
+import os
+import sys
+import threading
+import time
+import warnings
+import weakref
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import xsched
+from xsched import XPolicyType, XQueueState, XResult, XSched, XSchedulerType
+from xsched.ascend import XSchedAscend
+from xsched.cuda import XSchedCuda
+from xsched.hip import XSchedHip
+
+OK = XResult.kXSchedSuccess
+
+
+@contextmanager
+def raises(kind, words=""):
+    try:
+        yield
+    except kind as error:
+        assert words in str(error), error
+    else:
+        raise AssertionError(f"no {kind.__name__}")
+
+
+def value(answer):
+    assert answer[0] is OK, (answer, XSched.XGetLastError())
+    return answer[1]
+
+
+def new_queue(level=2):
+    hwq = value(XSched.HwQueueCreateCustom("abacus"))
+    return hwq, value(XSched.XQueueCreate(hwq=hwq, level=level, flags=0))
+
+
+def submit(xq, launch, finalize=None):
+    command = value(XSched.HwCommandCreateCallback(launch, finalize))
+    assert XSched.XQueueSubmit(xq=xq, hw_cmd=command) is OK
+    return command
+
+
+class Cuda:
+    def __init__(self):
+        self.driver = ctypes.CDLL("libcuda.so.1")
+        assert self.driver.cuInit(0) == 0
+        assert self.driver.cuCtxSetCurrent(self.make("cuDevicePrimaryCtxRetain", 0)) == 0
+        module = self.make("cuModuleLoadData", b".visible .entry empty() { ret; }")
+        self.kernel = self.make("cuModuleGetFunction", module, b"empty")
+
+    def make(self, function, *arguments):
+        handle = ctypes.c_void_p()
+        assert getattr(self.driver, function)(ctypes.byref(handle), *arguments) == 0
+        return handle
+
+    def stream(self):
+        return self.make("cuStreamCreate", 1).value
+
+    def work(self, stream):
+        stream = ctypes.c_void_p(stream)
+        assert self.driver.cuLaunchKernel(self.kernel, 1, 1, 1, 1, 1, 1, 0, stream, None, None) == 0
+        assert self.driver.cuStreamSynchronize(stream) == 0
+
+
+@contextmanager
+def held(cuda, stream):
+    """Work on `stream` does not finish inside the block, and can after it."""
+    with xsched.priority(xsched.PRIORITY_NO_EXECUTE, stream=stream):
+        address = ctypes.c_void_p(getattr(stream, "cuda_stream", stream))
+        assert cuda.driver.cuLaunchKernel(cuda.kernel, 1, 1, 1, 1, 1, 1, 0, address, None, None) == 0
+        yield
+        time.sleep(0.05)
+        assert cuda.driver.cuStreamQuery(address) != 0
+    assert cuda.driver.cuStreamSynchronize(address) == 0
+
+
+def either_every_function_works_with_xscheds_parameter_names():
+    hwq, xq = new_queue()
+    seen = []
+    assert XSched.XQueueGet(hwq=hwq) == (OK, xq)
+    assert (
+        XSched.XHintSetScheduler(
+            scheduler=XSchedulerType.kSchedulerLocal, policy=XPolicyType.kPolicyHighestPriorityFirst
+        )
+        is OK
+    )
+    results = [
+        XSched.XQueueSetPreemptLevel(xq=xq, level=xsched.XPreemptLevel.kPreemptLevelBlock),
+        XSched.XQueueSetLaunchConfig(xq=xq, threshold=4, batch_size=2),
+        XSched.XHintPriority(xq=xq, prio=-3),
+        XSched.XHintUtilization(xq=xq, util=50),
+        XSched.XHintTimeslice(ts_us=xsched.TIMESLICE_DEFAULT),
+        XSched.XHintLaxity(xq=xq, lax_us=xsched.NO_LAXITY, lax_prio=0, crit_prio=1),
+        XSched.XHintDeadline(xq=xq, ddl_us=2**33),
+        XSched.XHintKDeadline(k=2),
+        XSched.XQueueSuspend(xq=xq, flags=xsched.XQueueSuspendFlag.kQueueSuspendFlagMaskAll),
+    ]
+    command = submit(xq, seen.append)
+    assert value(XSched.XQueueQuery(xq=xq)) is XQueueState.kQueueStateReady and not seen
+    results += [
+        XSched.XQueueResume(xq=xq, flags=0),
+        XSched.XQueueWait(xq=xq, hw_cmd=command),
+        XSched.XQueueWaitAll(xq=xq),
+        XSched.HwQueueLaunch(hwq=hwq, hw_cmd=value(XSched.HwCommandCreateCallback(seen.append))),
+        XSched.HwCommandDestroy(hw_cmd=value(XSched.HwCommandCreateCallback(seen.append))),
+        XSched.HwQueueSynchronize(hwq=hwq),
+    ]
+    assert XSched.XQueueProfileHwCommandCount(xq=xq) == (OK, 1)
+    results += [XSched.XQueueDestroy(xq=xq), XSched.HwQueueDestroy(hwq=hwq)]
+    assert all(result is OK for result in results), results
+    assert seen == [hwq, hwq]
+
+
+def either_failures_are_results_with_a_message():
+    hwq, xq = new_queue()
+    for bad in 0, -1, xq + 2**64, hwq:
+        assert XSched.XQueueQuery(bad) == (XResult.kXSchedErrorNotFound, XQueueState.kQueueStateUnknown)
+        assert XSched.XGetLastError()
+    assert XSched.XQueueSetPreemptLevel(xq, 2**32 + 1) is XResult.kXSchedErrorInvalidValue
+    assert XSchedCuda.CudaQueueCreate(stream=0) == (XResult.kXSchedErrorNotSupported, 0)
+    assert XSchedHip.HipQueueCreate(stream=0) == (XResult.kXSchedErrorNotSupported, 0)
+    assert XSchedAscend.AclQueueCreate(stream=0) == (XResult.kXSchedErrorInvalidValue, 0)
+    with raises(TypeError):
+        XSched.XQueueWaitAll(str(xq))
+    with raises(TypeError):
+        XSched.HwCommandCreateCallback(None)
+    assert XSched.XQueueWait(xq, submit(xq, lambda _: None)) is OK and XSched.XGetLastError() == ""
+
+
+def either_a_callback_fails_by_a_result_or_an_exception():
+    _, xq = new_queue()
+    submit(xq, lambda _: XResult.kXSchedErrorHardware)
+    assert XSched.XQueueWaitAll(xq) is XResult.kXSchedErrorHardware
+    submit(xq, lambda _: 1 / 0)
+    assert XSched.XQueueWaitAll(xq) is XResult.kXSchedErrorUnknown
+    submit(xq, lambda _: 17)
+    assert XSched.XQueueWaitAll(xq) is OK
+
+
+def either_callbacks_live_as_long_as_their_commands():
+    class Work:
+        def __call__(self, _):
+            ran.append(1)
+
+    _, xq = new_queue()
+    ran, finalized, alive = [], [], weakref.WeakSet()
+    for drops in 0, 1:
+        XSched.XQueueSuspend(xq, 0)
+        for _ in range(10):
+            alive.add(work := Work())
+            submit(xq, work, lambda: finalized.append(1))
+        del work
+        gc.collect()
+        assert len(alive) == 10
+        XSched.XQueueResume(xq, drops)
+        assert XSched.XQueueWaitAll(xq) is OK
+        assert (len(ran), len(finalized), len(alive)) == (10, 10 + 10 * drops, 0)
+
+
+def either_a_custom_device_is_synchronized():
+    pending = []
+    hwq = value(XSched.HwQueueCreateCustom("abacus", lambda _: pending.clear()))
+    xq = value(XSched.XQueueCreate(hwq, 1, 0))
+    gc.collect()
+    assert XSched.XQueueWait(xq, submit(xq, pending.append)) is OK and not pending
+
+
+def either_python_may_exit_while_callbacks_are_due():
+    for synchronize in None, lambda _: time.sleep(0.001):
+        xq = value(XSched.XQueueCreate(value(XSched.HwQueueCreateCustom("abacus", synchronize)), 1, 0))
+        first = submit(xq, lambda _: None)
+        for _ in range(3000):
+            submit(xq, lambda _: time.sleep(0.001))
+        XSched.XQueueWait(xq, first)
+
+
+def either_cuda_streams_are_wrapped():
+    cuda = Cuda()
+    stream = cuda.stream()
+    assert XSchedCuda.CudaQueueGet(stream=stream)[0] is XResult.kXSchedErrorNotFound
+    assert XSchedCuda.CudaQueueCreate(stream=stream) == XSchedCuda.CudaQueueGet(stream) == (OK, stream)
+    xq = value(XSched.XQueueCreate(stream, 1, 0))
+    launch = cuda.driver.cuLaunchKernel
+    statuses = []
+    arguments = (cuda.kernel, 1, 1, 1, 1, 1, 1, 0, ctypes.c_void_p(stream), None, None)
+    assert XSched.XQueueWait(xq, submit(xq, lambda _: statuses.append(launch(*arguments)))) is OK
+    assert statuses == [0]
+
+
+def unloaded_a_priority_warns_that_it_has_no_effect():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        xsched.set_priority(10)
+        with xsched.priority(11):
+            assert XSched.XIsPreloaded() == (OK, False)
+    assert [warning.filename for warning in caught] == [__file__] * 2
+    assert "xsched run" in str(caught[0].message)
+    _, xq = new_queue()
+    XSched.XQueueWait(xq, submit(xq, lambda _: None))
+
+
+def preloaded_blocks_nest_and_restore():
+    xsched.set_priority(3)
+    with xsched.priority(10):
+        with raises(KeyError), xsched.priority(-20):
+            assert xsched.get_priority() == -20
+            raise KeyError
+        assert xsched.get_priority() == 10
+        xsched.set_priority(11)
+    assert XSched.XGetProcessPriority() == (OK, 3)
+
+    first, second = xsched.priority(4), xsched.priority(5)
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert xsched.get_priority() == 5
+    second.__exit__(None, None, None)
+
+    @xsched.priority(6)
+    def decorated():
+        return xsched.get_priority()
+
+    assert [decorated(), decorated(), xsched.get_priority()] == [6, 6, 3]
+    Cuda().work(None)
+
+
+def preloaded_bad_arguments_are_refused_and_change_nothing():
+    cuda = Cuda()
+    for priority in 256, -257, 2**32:
+        with raises(ValueError, "-256 to 255"):
+            xsched.set_priority(priority)
+    for priority in "10", 1.5, None:
+        with raises(TypeError), xsched.priority(priority):
+            pass
+    with raises(ValueError, "default stream"):
+        xsched.set_priority(1, stream=SimpleNamespace(cuda_stream=0))
+    with raises(TypeError, "stream"):
+        xsched.set_priority(1, stream="cuda:0")
+    with raises(xsched.XSchedError):
+        xsched.set_priority(1, stream=0xDEAD0)
+    assert xsched.get_priority() == 0
+    cuda.work(None)
+
+
+def preloaded_the_priority_of_the_process_holds_its_launches():
+    cuda = Cuda()
+    context = cuda.make("cuCtxGetCurrent")
+    thread = threading.Thread(target=lambda: (cuda.driver.cuCtxSetCurrent(context), cuda.work(None)))
+    cuda.work(None)
+    with xsched.priority(xsched.PRIORITY_NO_EXECUTE):
+        thread.start()
+        thread.join(0.2)
+        assert thread.is_alive()
+    thread.join()
+
+
+def preloaded_a_stream_has_its_own_priority():
+    cuda = Cuda()
+    stream, other = cuda.stream(), cuda.stream()
+    with held(cuda, SimpleNamespace(cuda_stream=stream)):
+        cuda.work(other)
+        assert (xsched.get_priority(stream=stream), xsched.get_priority(stream=other)) == (-256, 0)
+    xsched.set_priority(2)
+    assert xsched.get_priority(stream=stream) == 2
+    xsched.set_priority(7, stream=SimpleNamespace(ptr=stream))
+    with held(cuda, stream):
+        xsched.set_priority(3)
+    assert xsched.get_priority(stream=SimpleNamespace(__cuda_stream__=lambda: (0, stream))) == 7
+    with xsched.priority(1, stream=other):
+        assert cuda.driver.cuStreamDestroy_v2(ctypes.c_void_p(other)) == 0
+
+
+def preloaded_a_child_starts_afresh_and_may_leave_the_block():
+    xsched.set_priority(3)
+    with xsched.priority(10):
+        child = os.fork()
+        inside = xsched.get_priority()
+    assert (inside, xsched.get_priority()) == ((10, 3) if child else (0, 0))
+    if child:
+        assert os.waitpid(child, 0)[1] == 0
+        Cuda().work(None)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("error", RuntimeWarning)
+    globals()[sys.argv[1]]()

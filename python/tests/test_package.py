@@ -1,0 +1,88 @@
+"""Runs the package as it is installed.
+
+First run `cargo build --release -p xsched-shim -p standin-cuda`, or set XSCHED_BIN_DIR.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+CHECKOUT = HERE.parent.parent
+TARGET = CHECKOUT / os.environ.get("CARGO_TARGET_DIR", "target")
+BUILT = Path(os.environ.get("XSCHED_BIN_DIR", TARGET / "release")).resolve()
+LIBRARY = BUILT / "libxsched.so"
+SCENARIOS = re.findall(r"^def ((either|preloaded|unloaded)_\w+)", (HERE / "scenarios.py").read_text(), re.M)
+CASES = [
+    (name, way) for name, ways in SCENARIOS for way in ("preloaded", "unloaded") if ways in ("either", way)
+]
+LOADED_COPIES = (
+    "import xsched; print(*{line.split()[-1] for line in open('/proc/self/maps') if 'xsched.so' in line})"
+)
+
+
+@pytest.fixture
+def package(tmp_path):
+    """Where the tarball has it, with no library yet."""
+    return Path(shutil.copytree(CHECKOUT / "python/xsched", tmp_path / "lib/python/xsched"))
+
+
+@pytest.fixture
+def python(tmp_path, package):
+    (tmp_path / "libcuda.so.1").symlink_to(BUILT / "libstandin_cuda.so")
+    usual = {
+        "PYTHONPATH": package.parent,
+        "LD_LIBRARY_PATH": tmp_path,
+        "XSCHED_DOMAIN": tmp_path / "domain",
+        "XSCHED_REPORT": tmp_path / "report",
+    }
+
+    def run(*arguments, fails=False, **variables):
+        done = subprocess.run(
+            [sys.executable, *arguments], env=usual | variables, capture_output=True, text=True, timeout=60
+        )
+        assert (done.returncode != 0) == fails, done.stderr
+        assert "xsched[" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "way"), CASES)
+def test_scenario(python, tmp_path, name, way):
+    (tmp_path / "lib/libxsched.so").symlink_to(LIBRARY)
+    done = python(HERE / "scenarios.py", name, LD_PRELOAD=LIBRARY if way == "preloaded" else "")
+    assert ("ZeroDivisionError" in done.stderr) if "exception" in name else not done.stderr
+    assert json.loads((tmp_path / "report").read_text().splitlines()[-1])["commands"] > 0
+
+
+def test_the_library_is_the_loaded_one_else_the_wheels_else_the_tarballs(python, tmp_path, package):
+    assert "RuntimeError: cannot load libxsched.so" in python("-c", "import xsched", fails=True).stderr
+    for folder in tmp_path, tmp_path / "lib", package:
+        copy = shutil.copy(LIBRARY, folder)
+        assert python("-c", LOADED_COPIES).stdout.split() == [copy]
+    assert python("-c", LOADED_COPIES, LD_PRELOAD=LIBRARY).stdout.split() == [str(LIBRARY)]
+    opened = f"import ctypes; ctypes.CDLL({str(LIBRARY)!r}); {LOADED_COPIES}"
+    assert python("-c", opened).stdout.split() == [str(LIBRARY)]
+
+
+def test_the_names_and_numbers_are_those_of_the_headers(python):
+    folder = CHECKOUT / "shim/include/xsched"
+    types = re.sub(r"/\*.*?\*/", "", (folder / "types.h").read_text(), flags=re.S)
+    facts = [f"{name} is int" for name in re.findall(r"typedef u?int\d+_t (\w+);", types)]
+    facts += [f"{name} == {value}" for name, value in re.findall(r"#define (\w+) (\S+)", types)]
+    enums = re.findall(r"typedef enum \{(.*?)\} (\w+);", types, re.S)
+    facts += [f"{name}.__members__ == dict({members.strip()})" for members, name in enums]
+    functions = re.findall(
+        r"^XResult (\w+)", (folder / "xqueue.h").read_text() + (folder / "hint.h").read_text(), re.M
+    )
+    facts += [f"XSched.{name.removesuffix('Ex')}" for name in functions]
+    assert len(enums) == 11 and len(facts) > 60
+    program = "from xsched import *\nUINT64_MAX = 2**64 - 1\n" + "\n".join(f"assert {fact}" for fact in facts)
+    python("-c", program, LD_PRELOAD=LIBRARY)
