@@ -11,6 +11,7 @@ mod api;
 mod ascend;
 mod cuda;
 mod hip;
+mod levelzero;
 mod nvidia;
 mod opencl;
 mod streams;

@@ -14,6 +14,10 @@ static cl_int device_info(cl_device_id device, cl_device_info name, size_t size,
     next->clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
     next->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &first, NULL);
     memset(value, device == first ? 1 : 2, size);
+#ifdef FIRST_UUID
+    if (device == first)
+        memcpy(value, (unsigned char[]){FIRST_UUID}, size);
+#endif
     if (written)
         *written = size;
     return CL_SUCCESS;

@@ -9,6 +9,8 @@ use standin_device::Machine;
 
 use crate::{Domain, Program, artifact, compile_c, hip, on_gpu, opencl};
 
+const LEVEL_ZERO_DRIVER: &str = "libze_standin.so";
+
 /// A way to reach a device. Each is a back end of `tests/conformance-client`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
@@ -20,6 +22,9 @@ pub enum Api {
     /// A HIP runtime that calls CUDA's driver.
     HipOverCuda,
     Ascend,
+    /// Command queues, under Intel's loader.
+    LevelZero,
+    LevelZeroImmediate,
 }
 
 impl Api {
@@ -31,6 +36,8 @@ impl Api {
             Self::Hip | Self::HipOverCuda => "hip",
             Self::HipDefaultStreams => "hip-default-streams",
             Self::Ascend => "ascend",
+            Self::LevelZero => "levelzero",
+            Self::LevelZeroImmediate => "levelzero-immediate",
         }
     }
 
@@ -59,6 +66,7 @@ impl Devices {
         match api {
             Api::Cuda => self.link("standin-cuda", "libcuda.so.1"),
             Api::OpenCl => {}
+            Api::LevelZero | Api::LevelZeroImmediate => self.link("standin-levelzero", LEVEL_ZERO_DRIVER),
             Api::Hip | Api::HipDefaultStreams => {
                 self.link("standin-hip", "libstandin_hip.so");
                 let (source, versions) = hip::front();
@@ -106,6 +114,11 @@ impl Devices {
         match api {
             Api::OpenCl => opencl::on_device(program),
             Api::Cuda if on_gpu() => program,
+            Api::LevelZero | Api::LevelZeroImmediate => {
+                self.install(api);
+                let driver = self.folder.join(LEVEL_ZERO_DRIVER);
+                program.env("ZE_ENABLE_ALT_DRIVERS", driver).env("STANDIN_DIR", &self.folder)
+            }
             _ => program.env("LD_LIBRARY_PATH", self.install(api)).env("STANDIN_DIR", &self.folder),
         }
     }

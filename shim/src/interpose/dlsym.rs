@@ -94,6 +94,7 @@ pub fn hooked(name: &CStr) -> Option<&'static Symbol> {
         [b'c', b'l', b'A'..=b'Z', ..] => opencl::SYMBOLS,
         [b'h', b'i', b'p', b'A'..=b'Z', ..] | [b'_', b'Z', b'2', b'4', b'h', b'i', b'p', ..] => hip::SYMBOLS,
         [b'a', b'c', b'l', b'a'..=b'z' | b'A'..=b'Z', ..] => return ascend::symbol(name),
+        [b'z', b'e', b'A'..=b'Z', ..] => crate::levelzero::SYMBOLS,
         _ => return None,
     };
     symbols.iter().copied().find(|symbol| symbol.name == name)

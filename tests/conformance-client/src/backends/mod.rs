@@ -3,6 +3,7 @@
 mod ascend;
 mod cuda;
 mod hip;
+mod levelzero;
 mod opencl;
 
 use std::sync::atomic::AtomicU32;
@@ -48,6 +49,8 @@ pub fn open(name: &str, device: i32) -> Result<Box<dyn Backend>> {
         "hip" => Box::new(hip::Hip::open(device, None)?),
         "hip-default-streams" => Box::new(hip::Hip::open(device, Some(hip::NULL_AND_PER_THREAD.into()))?),
         "ascend" => Box::new(ascend::Ascend::open(device)?),
+        "levelzero" => Box::new(levelzero::LevelZero::open(device, false)?),
+        "levelzero-immediate" => Box::new(levelzero::LevelZero::open(device, true)?),
         _ => bail!("there is no back end {name:?}"),
     })
 }

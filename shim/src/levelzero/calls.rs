@@ -1,0 +1,241 @@
+//! What happens around each kind of hooked call.
+//!
+//! Every function here is unsafe in the same way: its inputs must be arguments of the program's call,
+//! and `real` must make that call.
+
+use std::ptr::null;
+
+use sched_core::process::Inside;
+use sched_core::sync::lock;
+use sched_core::{Kind, Scheduler, XQueue, clock, contain};
+
+use super::driver::*;
+use super::events::{Capture, Uses};
+pub use super::objects::*;
+use super::queue::Shape;
+use super::registry::{Known, Registry};
+use super::submit::{self, ORDERING};
+pub use super::tables::{fill_table, look_up};
+use crate::interpose::Site;
+
+/// The event to signal, the length of the wait list, and the list.
+pub type Events = (Handle, u32, *const Handle);
+pub type Append<'a> = &'a dyn Fn(Events) -> Status;
+pub type Real<'a> = &'a dyn Fn() -> Status;
+
+/// `None` if this call is nested in another, or xsched is switched off.
+fn enter(site: Site) -> Option<(InLoader, &'static Registry)> {
+    Some((InLoader::enter()?, contain(|| Registry::at(site))??))
+}
+
+pub fn before(site: Site, note: impl FnOnce(&Registry), real: Real) -> Status {
+    let entered = enter(site);
+    entered.as_ref().map(|(_, registry)| contain(|| note(registry)));
+    real()
+}
+
+pub fn on_success(site: Site, real: Real, note: impl FnOnce(&'static Registry)) -> Status {
+    let entered = enter(site);
+    let status = real();
+    entered.filter(|_| status == Status::SUCCESS).map(|(_in_loader, registry)| contain(|| note(registry)));
+    status
+}
+
+/// `None` for an array that the driver should refuse. It must then see that array as it is.
+unsafe fn array<'a>(length: u32, first: *const Handle) -> Option<&'a [Handle]> {
+    // SAFETY: the driver demands `length` handles there.
+    let read = || unsafe { std::slice::from_raw_parts(first, length as usize) };
+    if length == 0 { Some(&[]) } else { (!first.is_null()).then(read) }
+}
+
+fn of_lists(registry: &Registry, lists: &[Handle]) -> Uses {
+    let mut uses = Uses::default();
+    for list in lists {
+        registry.recorded.get(list).inspect(|recorded| uses.then(recorded));
+        uses.acts = true;
+    }
+    uses
+}
+
+/// Whether a command on this list is only recorded into a graph.
+fn is_captured(known: &Known, uses: &Uses) -> bool {
+    let mut capture = lock(&known.capture);
+    *capture =
+        capture.take().filter(Capture::is_on).or_else(|| uses.waits.iter().find_map(|event| event.capture()));
+    capture.iter().for_each(|capture| uses.changes.iter().for_each(|(event, _)| event.note_capture(capture)));
+    capture.is_some()
+}
+
+/// `middle` says what the command does between its waits and its signal.
+unsafe fn append(
+    site: Site,
+    list: Handle,
+    kind: Kind,
+    middle: impl FnOnce(&Registry) -> Uses,
+    events: Events,
+    real: Append,
+) -> Status {
+    let (signal, count, first) = events;
+    // SAFETY: the wait list is the program's.
+    let Some(((_in_loader, registry), waits)) = enter(site).zip(unsafe { array(count, first) }) else {
+        return real(events);
+    };
+    let Some((known, uses)) = contain(|| {
+        let waits = waits.iter().filter_map(|event| registry.known_event(*event)).collect();
+        let mut uses = Uses { waits, ..Uses::default() };
+        uses.then(&middle(registry));
+        uses.changes.extend((signal != 0).then(|| (registry.event(signal), true)));
+        (registry.known(list), uses)
+    }) else {
+        return real(events);
+    };
+    let Some(known) = known else {
+        let status = real(events);
+        let recorded = || registry.recorded.get_mut(&list).map(|mut recorded| recorded.then(&uses));
+        contain(|| (status == Status::SUCCESS).then(recorded));
+        return status;
+    };
+    let real = |events| {
+        let _appending = known.if_scheduled().map(|scheduled| lock(&scheduled.native.appending));
+        real(events)
+    };
+    // SAFETY: the list is an argument of the program's call.
+    let schedule = || (!is_captured(&known, &uses)).then(|| unsafe { known.schedule(registry.loader) })?;
+    let inside = Inside::enter();
+    let Some(scheduled) = inside.as_ref().and_then(|_| contain(schedule)?) else { return real(events) };
+    submit::append(scheduled, kind, &uses, signal, &|signal, gate| match gate {
+        Some(gate) => real((signal, count + 1, [waits, &[gate]].concat().as_ptr())),
+        None => real((signal, count, first)),
+    })
+}
+
+fn acts(_: &Registry) -> Uses {
+    Uses { acts: true, ..Uses::default() }
+}
+
+pub unsafe fn work(site: Site, list: Handle, events: Events, real: Append) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe { append(site, list, Kind::Compute, acts, events, real) }
+}
+
+pub unsafe fn order(site: Site, list: Handle, events: Events, real: Append) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe { append(site, list, ORDERING, acts, events, real) }
+}
+
+pub unsafe fn append_lists(
+    site: Site,
+    list: Handle,
+    length: u32,
+    lists: *const Handle,
+    events: Events,
+    real: Append,
+) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let lists = array(length, lists).unwrap_or_default();
+        append(site, list, Kind::Compute, |registry| of_lists(registry, lists), events, real)
+    }
+}
+
+pub unsafe fn wait_on(
+    site: Site,
+    list: Handle,
+    (count, waits): (u32, *const Handle),
+    real: &dyn Fn((u32, *const Handle)) -> Status,
+) -> Status {
+    let real = |(_, count, waits)| real((count, waits));
+    // SAFETY: the caller's promise. A command that only orders is given no event of ours to signal.
+    unsafe { append(site, list, ORDERING, |_| Uses::default(), (0, count, waits), &real) }
+}
+
+pub unsafe fn signal(site: Site, list: Handle, event: Handle, real: Real) -> Status {
+    // SAFETY: the caller's promise. With no waits it gets no gate, so nothing is changed.
+    unsafe { order(site, list, (event, 0, null()), &|_| real()) }
+}
+
+pub unsafe fn reset(site: Site, list: Handle, event: Handle, real: Real) -> Status {
+    let resets = |registry: &Registry| Uses {
+        changes: Vec::from_iter(registry.known_event(event).zip(Some(false))),
+        ..acts(registry)
+    };
+    // SAFETY: as for a signal.
+    unsafe { append(site, list, ORDERING, resets, (0, 0, null()), &|_| real()) }
+}
+
+pub unsafe fn execute(
+    site: Site,
+    queue: Handle,
+    length: u32,
+    lists: *const Handle,
+    fence: Handle,
+    real: &dyn Fn(Handle) -> Status,
+) -> Status {
+    let Some((_in_loader, registry)) = enter(site) else { return real(fence) };
+    let inside = Inside::enter();
+    let known = contain(|| {
+        registry.take_fence(fence);
+        registry.known(queue).filter(|_| inside.is_some())
+    });
+    // SAFETY: the queue and the lists are arguments of the program's call.
+    let prepare = || unsafe {
+        let lists = array(length, lists).filter(|lists| !lists.is_empty())?;
+        Some((known.as_ref()?.as_ref()?.schedule(registry.loader)?, of_lists(registry, lists)))
+    };
+    match contain(prepare).flatten() {
+        Some((scheduled, uses)) => submit::execute(registry, scheduled, &uses, fence, real),
+        None => real(fence),
+    }
+}
+
+pub unsafe fn begin_capture(site: Site, list: Handle, real: Real) -> Status {
+    on_success(site, real, |registry| {
+        registry.known(list).inspect(|known| *lock(&known.capture) = Some(Capture::default()));
+    })
+}
+
+pub unsafe fn end_capture(site: Site, list: Handle, real: Real) -> Status {
+    on_success(site, real, |registry| {
+        registry.known(list).and_then(|known| lock(&known.capture).take()).inspect(Capture::end);
+    })
+}
+
+/// The driver has every command that a hook has seen, so it keeps the timeout itself.
+pub unsafe fn wait(_: Site, timeout: u64, real: Real) -> Status {
+    let Some((_in_loader, scheduler)) = InLoader::enter().zip(Scheduler::get()) else { return real() };
+    contain(|| scheduler.before_wait());
+    let status = real();
+    contain(|| match status {
+        Status::SUCCESS if timeout > 0 => scheduler.units().for_each(|unit| unit.settle()),
+        Status::SUCCESS => scheduler.after_wait(),
+        _ => {}
+    });
+    status
+}
+
+/// Waits until the driver has what was submitted through the C API to the queues that are wanted, and returns
+/// what is left of `timeout`.
+fn await_deferred(site: Site, timeout: u64, is_wanted: impl Fn(&Shape) -> bool) -> Option<u64> {
+    let deadline = clock::now().saturating_add(timeout);
+    let queues = Registry::at(site).map(|registry| registry.all(is_wanted)).unwrap_or_default();
+    let mut scheduled = queues.iter().filter_map(|known| known.if_scheduled());
+    let left = || if timeout == FOREVER { FOREVER } else { deadline.saturating_sub(clock::now()) };
+    scheduled.all(|scheduled| scheduled.queue.await_deferred_until(deadline)).then(left)
+}
+
+pub unsafe fn drain(site: Site, queue: Handle, timeout: u64, real: &dyn Fn(u64) -> Status) -> Status {
+    let deferred = || contain(|| await_deferred(site, timeout, |shape| shape.handle == queue));
+    match XQueue::any_deferred().then(deferred).flatten().unwrap_or(Some(timeout)) {
+        // SAFETY: the caller's promise.
+        Some(left) => unsafe { wait(site, timeout, &|| real(left)) },
+        None => Status::NOT_READY,
+    }
+}
+
+pub unsafe fn drain_device(site: Site, device: Handle, real: Real) -> Status {
+    if XQueue::any_deferred() {
+        contain(|| await_deferred(site, FOREVER, |shape| shape.device == device));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { wait(site, FOREVER, real) }
+}

@@ -1,0 +1,201 @@
+//! A command queue or an immediate list as the scheduler sees it. A gate is an event that we signal from the
+//! host. A marker is an event of ours on an immediate list, and a fence on a command queue.
+
+use std::mem;
+use std::ptr::null;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use sched_core::backend::{self, Error, Gate as _, Gating, HwQueue, Marker, Traits};
+use sched_core::sync::lock;
+use sched_core::warn_once;
+
+use super::driver::{FOREVER, Handle, Loader, Status};
+use super::marks::{Gate, Gates, Mark};
+use super::supplies::Supplies;
+use crate::interpose::Missing;
+
+/// How long the destruction of a queue waits for a marker of ours, which may trail the program's last event.
+const LAST_MARKER: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_micros(50);
+
+/// What a queue was created with.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub handle: Handle,
+    /// `None` if we did not see the queue created. It then gets no gates.
+    pub context: Option<Handle>,
+    pub device: Handle,
+    pub ordinal: u32,
+    /// Whether it is an immediate list.
+    pub is_list: bool,
+    /// Commands always start in order. This says that they also end so.
+    pub in_order: bool,
+    /// Each call returns when its command has ended.
+    pub is_synchronous: bool,
+}
+
+pub struct Queue {
+    pub supplies: Arc<Supplies>,
+    traits: Traits,
+    address: u64,
+    /// Held while anything is appended to an immediate list, since the C API may do so beside the program.
+    pub appending: Mutex<()>,
+    /// Gates that the driver has not been given yet, each after the thread that it was made for.
+    fresh: Mutex<Vec<(libc::pthread_t, Arc<Gate>)>>,
+    /// Gates that the device may yet have to pass, and that no marker follows.
+    unmarked: Arc<Mutex<Gates>>,
+    last_mark: Mutex<Weak<Mark>>,
+    /// The latch of the last command that waited for the program.
+    pub last_latch: Mutex<Option<Arc<dyn Marker>>>,
+}
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+impl Queue {
+    pub fn new(loader: Loader, shape: Shape, lanes: u32, address: u64) -> Self {
+        let supplies = Arc::new(Supplies::new(loader, shape));
+        let gates = supplies.stock_gate();
+        if let Err(why @ Error::Driver(..)) = gates {
+            warn_once!("a Level Zero queue gets no gates, so its callers wait while it is held: {why}");
+        }
+        let traits = Traits {
+            gating: if gates.is_ok() { Gating::OneShot } else { Gating::None },
+            lanes: (gates.is_ok() && !shape.in_order).then_some(lanes),
+            watchable: gates.is_err(),
+        };
+        let (appending, fresh, unmarked, last_mark, last_latch) = Default::default();
+        Self { supplies, traits, address, appending, fresh, unmarked, last_mark, last_latch }
+    }
+
+    /// The gates that this thread's next marker follows: earlier ones that have none, and its own.
+    pub fn take_gates(&self) -> Gates {
+        let mut gates = mem::take(&mut *lock(&self.unmarked));
+        gates.extend(
+            lock(&self.fresh).extract_if(.., |(thread, _)| *thread == this_thread()).map(|(_, gate)| gate),
+        );
+        gates
+    }
+
+    /// Takes them back when no marker came to follow them.
+    pub fn leave_gates(&self, gates: Gates) {
+        lock(&self.unmarked).extend(gates);
+    }
+
+    /// A marker for the caller to put in the queue: the program's fence, or else something of ours.
+    pub fn new_mark(&self, fence: Option<Handle>, gates: Gates) -> Result<Arc<Mark>, Error> {
+        match fence.map_or_else(|| self.supplies.marker(), Ok) {
+            Ok(handle) => Ok(Mark::new(&self.supplies, handle, fence.is_none(), gates, &self.unmarked)),
+            Err(why) => {
+                self.leave_gates(gates);
+                Err(why)
+            }
+        }
+    }
+
+    pub fn note_submitted(&self, mark: &Arc<Mark>) {
+        *lock(&self.last_mark) = Arc::downgrade(mark);
+    }
+
+    pub fn last_mark(&self) -> Option<Arc<Mark>> {
+        lock(&self.last_mark).upgrade()
+    }
+
+    /// Makes a command queue execute one list of ours.
+    pub fn execute(&self, list: Handle, fence: Handle) -> Result<(), Error> {
+        let queue = self.supplies.shape.handle;
+        self.supplies.with(|driver| {
+            // SAFETY: the queue lives, and the list and the fence were made for it.
+            unsafe { driver.zeCommandQueueExecuteCommandLists(queue, 1, &list, fence) }
+                .check("zeCommandQueueExecuteCommandLists")
+        })
+    }
+
+    /// Puts a marker after all that the queue holds.
+    pub fn mark_after(&self, mut gates: Gates) -> Result<Arc<Mark>, Error> {
+        let Shape { handle, is_list, .. } = self.supplies.shape;
+        // A fence needs a list to follow, and an open gate does nothing.
+        let filler = (!is_list).then(|| Gate::new(&self.supplies).inspect(|gate| gate.open()));
+        let filler = filler.transpose().inspect_err(|_| self.leave_gates(mem::take(&mut gates)))?;
+        gates.extend(filler.clone());
+        let mark = self.new_mark(None, gates)?;
+        match filler {
+            Some(filler) => self.execute(filler.handle(), mark.handle),
+            None => self.supplies.with(|driver| {
+                let _appending = lock(&self.appending);
+                // SAFETY: the list lives, and no other thread is appending to it.
+                unsafe { driver.zeCommandListAppendBarrier(handle, mark.handle, 0, null()) }
+                    .check("zeCommandListAppendBarrier")
+            }),
+        }?;
+        self.note_submitted(&mark);
+        Ok(mark)
+    }
+
+    fn wait(&self, timeout: u64) -> Result<(&'static str, Status), Error> {
+        let Shape { handle, is_list, .. } = self.supplies.shape;
+        // SAFETY: the queue lives.
+        self.supplies.with(|driver| Ok(unsafe { driver.synchronize(handle, is_list, timeout) }))
+    }
+
+    /// To be called before the queue is destroyed, by the thread that does so.
+    pub fn close(&self) {
+        let gates = self.take_gates();
+        let last = if gates.is_empty() { Ok(self.last_mark()) } else { self.mark_after(gates).map(Some) };
+        let start = Instant::now();
+        while last.iter().flatten().any(|last| !last.is_done()) && start.elapsed() < LAST_MARKER {
+            std::thread::sleep(POLL);
+        }
+        self.supplies.close(last.is_ok_and(|last| last.is_none_or(|last| last.is_reached())));
+    }
+}
+
+impl HwQueue for Queue {
+    fn traits(&self) -> Traits {
+        self.traits
+    }
+
+    fn handle(&self) -> usize {
+        self.supplies.shape.handle
+    }
+
+    fn address(&self) -> u64 {
+        self.address
+    }
+
+    fn synchronize(&self) -> Result<(), Error> {
+        match self.wait(FOREVER)? {
+            // Before version 1.6 of the API, a list can only be waited for through an event.
+            (_, Status::MISSING) if self.supplies.shape.is_list => {
+                let mark = self.mark_after(Gates::new())?;
+                while !mark.is_done() {
+                    std::thread::sleep(POLL);
+                }
+                Ok(())
+            }
+            (call, status) => status.check(call),
+        }
+    }
+
+    fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
+        Ok(self.mark_after(self.take_gates())?)
+    }
+
+    fn drained(&self) -> Option<bool> {
+        let _appending = self.appending.try_lock().ok().filter(|_| self.traits.watchable)?;
+        match self.wait(0) {
+            Ok((_, Status::MISSING)) => None,
+            Ok((_, status)) => Some(status != Status::NOT_READY),
+            Err(_) => Some(true),
+        }
+    }
+
+    fn create_gate(&self) -> Result<Arc<dyn backend::Gate>, Error> {
+        let gate = Gate::new(&self.supplies)?;
+        lock(&self.fresh).push((this_thread(), gate.clone()));
+        Ok(gate)
+    }
+}

@@ -1,0 +1,175 @@
+//! From the handle of a command queue or an immediate list to its XQueue, and what we know of the program's
+//! regular lists, events and fences. Nothing calls the driver while it holds a part of these maps.
+
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use dashmap::{DashMap, DashSet};
+use sched_core::backend::{DeviceId, DeviceKind, Gating, HwQueue, Level};
+use sched_core::process::PerProcess;
+use sched_core::settings::Settings;
+use sched_core::{Scheduler, XQueue, warn_once};
+
+use super::driver::*;
+use super::events::{Capture, Event, Uses};
+use super::marks::Mark;
+use super::queue::{Queue, Shape};
+use crate::interpose::Site;
+
+const SHARDS: usize = 16;
+
+static REGISTRY: PerProcess<Option<Registry>> = PerProcess::new();
+
+pub struct Registry {
+    pub loader: Loader,
+    queues: DashMap<Handle, Arc<Known>>,
+    /// Regular lists, but for those whose commands can be changed afterwards.
+    pub recorded: DashMap<Handle, Uses>,
+    /// The pools whose events this process's host may signal, and no other process.
+    pub local_pools: DashSet<Handle>,
+    pub events: DashMap<Handle, Arc<Event>>,
+    /// The program's fences that serve as our markers.
+    pub fences: DashMap<Handle, Weak<Mark>>,
+}
+
+pub struct Known {
+    pub shape: Shape,
+    pub capture: Mutex<Option<Capture>>,
+    /// Made at the first command; `None` if it cannot be scheduled.
+    scheduled: OnceLock<Option<Scheduled>>,
+}
+
+pub struct Scheduled {
+    pub queue: Arc<XQueue>,
+    pub native: Arc<Queue>,
+}
+
+impl Registry {
+    /// `None` if xsched is switched off.
+    pub fn at(site: Site) -> Option<&'static Self> {
+        if let Some(registry) = REGISTRY.get() {
+            return registry.as_ref();
+        }
+        let driver = (!Settings::is_disabled()).then(|| Driver::at(site)).flatten();
+        let new = |driver| Self {
+            loader: Loader(driver),
+            queues: DashMap::with_shard_amount(SHARDS),
+            recorded: DashMap::with_shard_amount(SHARDS),
+            local_pools: DashSet::new(),
+            events: DashMap::with_shard_amount(SHARDS),
+            fences: DashMap::with_shard_amount(SHARDS),
+        };
+        REGISTRY.get_or_init(|| driver.map(new)).as_ref()
+    }
+
+    pub fn add(&self, shape: Shape) -> Arc<Known> {
+        let known = Arc::new(Known { shape, capture: Mutex::default(), scheduled: OnceLock::new() });
+        self.recorded.remove(&shape.handle);
+        self.queues.insert(shape.handle, known.clone());
+        known
+    }
+
+    pub fn known(&self, handle: Handle) -> Option<Arc<Known>> {
+        self.queues.get(&handle).map(|known| known.clone())
+    }
+
+    pub fn all(&self, is_wanted: impl Fn(&Shape) -> bool) -> Vec<Arc<Known>> {
+        self.queues.iter().filter(|known| is_wanted(&known.shape)).map(|known| known.clone()).collect()
+    }
+
+    /// An event whose creation we did not see, such as a counter-based one, is only signalled by commands.
+    pub fn event(&self, handle: Handle) -> Arc<Event> {
+        self.known_event(handle).unwrap_or_else(|| self.events.entry(handle).or_default().clone())
+    }
+
+    pub fn known_event(&self, handle: Handle) -> Option<Arc<Event>> {
+        self.events.get(&handle).map(|event| event.clone())
+    }
+
+    /// To be called before the program resets the fence, destroys it or submits it again.
+    pub fn take_fence(&self, fence: Handle) {
+        self.fences.remove(&fence).and_then(|(_, mark)| mark.upgrade()).inspect(|mark| mark.give_back());
+    }
+
+    /// To be called before a queue or a list of either kind is destroyed.
+    pub fn remove(&self, handle: Handle) {
+        self.recorded.remove(&handle);
+        let Some(known) = self.known(handle) else { return };
+        if let Some(Scheduled { queue, native }) = known.if_scheduled() {
+            queue.close();
+            Scheduler::get().map(Scheduler::before_wait);
+            native.close();
+            Scheduler::get().iter().flat_map(|scheduler| scheduler.units()).for_each(|unit| unit.nudge());
+        }
+        self.queues.remove(&handle);
+    }
+}
+
+impl Known {
+    pub fn if_scheduled(&self) -> Option<&Scheduled> {
+        self.scheduled.get()?.as_ref()
+    }
+
+    /// # Safety
+    /// The queue must be an argument of a call that this thread is making.
+    pub unsafe fn schedule(&self, loader: Loader) -> Option<&Scheduled> {
+        let learn = || {
+            crate::scheduler()?;
+            // SAFETY: the queue, for which the caller vouches, keeps its device alive.
+            let device = unsafe { Device::ask(loader, self.shape.device) }
+                .inspect_err(|why| warn_once!("a Level Zero queue runs unscheduled: {why}"))
+                .ok()?;
+            let unit = crate::unit_for(device.id(), &device.properties.name, None)?;
+            let native = Arc::new(Queue::new(loader, self.shape, device.lanes(), device.address()));
+            if native.traits().gating == Gating::None {
+                unit.demote(Level::Block);
+            }
+            Some(Scheduled { queue: unit.add_queue(native.clone()), native })
+        };
+        self.scheduled.get_or_init(learn).as_ref()
+    }
+}
+
+struct Device {
+    properties: DeviceProperties,
+    /// Domain, bus, device and function.
+    pci: Option<[u32; 4]>,
+}
+
+impl Device {
+    unsafe fn ask(loader: Loader, device: Handle) -> Result<Self, sched_core::backend::Error> {
+        let driver = loader.call();
+        // SAFETY: the caller vouches for the device, and both structures hold only integers.
+        unsafe {
+            let mut properties =
+                DeviceProperties { stype: ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES, ..std::mem::zeroed() };
+            let mut pci = PciProperties { stype: ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES, ..std::mem::zeroed() };
+            driver.zeDeviceGetProperties(device, &mut properties).check("zeDeviceGetProperties")?;
+            let has_pci = driver.zeDevicePciGetPropertiesExt(device, &mut pci) == Status::SUCCESS;
+            Ok(Self { properties, pci: has_pci.then_some(pci.address) })
+        }
+    }
+
+    /// From the same bytes as OpenCL gives for the device's UUID, or else for its PCI address.
+    fn id(&self) -> DeviceId {
+        let DeviceProperties { uuid, name, .. } = &self.properties;
+        match self.pci {
+            _ if *uuid != [0; 16] => DeviceId::of(uuid),
+            Some(pci) => DeviceId::of(pci.map(u32::to_ne_bytes).as_flattened()),
+            None => DeviceId::of(name.split(|byte| *byte == 0).next().unwrap_or_default()),
+        }
+    }
+
+    fn address(&self) -> u64 {
+        let kind = match self.properties.r#type {
+            ZE_DEVICE_TYPE_GPU => DeviceKind::Gpu,
+            ZE_DEVICE_TYPE_CPU => DeviceKind::Cpu,
+            ZE_DEVICE_TYPE_VPU => DeviceKind::Npu,
+            _ => DeviceKind::Unknown,
+        };
+        kind.at(self.pci.unwrap_or_default())
+    }
+
+    fn lanes(&self) -> u32 {
+        self.properties.numSlices.saturating_mul(self.properties.numSubslicesPerSlice).clamp(1, 64)
+    }
+}

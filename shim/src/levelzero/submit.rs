@@ -1,0 +1,139 @@
+//! The way of one command into a scheduled queue: its gate before it, and its marker after.
+
+use std::sync::Arc;
+
+use sched_core::backend::{Gating, HwQueue, Marker};
+use sched_core::sync::lock;
+use sched_core::{Command, Kind, Pass, contain};
+
+use super::driver::{Handle, Status};
+use super::events::{Source, Uses};
+use super::marks::{After, Gates, Mark};
+use super::registry::{Registry, Scheduled};
+
+pub const ORDERING: Kind = Kind::Ordering { follows_all: false, precedes_all: false };
+
+/// A command that has been admitted, and is about to be given to the driver.
+struct Admitted<'a> {
+    scheduled: &'a Scheduled,
+    pass: Pass<'a>,
+    /// The work in other units that it waits for.
+    dependencies: Vec<Arc<dyn Marker>>,
+    gates: Gates,
+    /// The marker that the command itself is to signal.
+    mark: Option<Arc<Mark>>,
+}
+
+impl<'a> Admitted<'a> {
+    fn new(scheduled: &'a Scheduled, kind: Kind, uses: &Uses) -> Self {
+        let Scheduled { queue, native } = scheduled;
+        let mut command = Command::from(kind);
+        uses.waits.iter().for_each(|event| event.explain(queue, &native.supplies.is_gone, &mut command));
+        // Nothing may pass a wait before we have seen its event, which what follows may reset.
+        if !command.after.is_empty() {
+            command.kind = Kind::Compute;
+        }
+        // Even where commands end out of order, none starts before an earlier one.
+        let earlier = lock(&native.last_latch).clone();
+        command.after.extend(earlier.filter(|latch| native.traits().lanes.is_some() && !latch.is_done()));
+        let dependencies = command.dependencies.iter().map(|dependency| dependency.marker.clone()).collect();
+        if native.traits().gating == Gating::OneShot {
+            let _ = native.supplies.stock_gate();
+        }
+        let pass = queue.admit(command);
+        Self { scheduled, gates: native.take_gates(), pass, dependencies, mark: None }
+    }
+
+    fn needs_marker(&self) -> bool {
+        self.pass.wants_marker() && !self.scheduled.native.supplies.shape.is_synchronous
+    }
+
+    fn prepare_mark(&mut self, fence: Option<Handle>) -> Option<Arc<Mark>> {
+        self.mark = self.scheduled.native.new_mark(fence, std::mem::take(&mut self.gates)).ok();
+        self.mark.clone()
+    }
+
+    fn finish(self, status: Status, kind: Kind, uses: &Uses) {
+        let Self { scheduled: Scheduled { queue, native }, pass, mut dependencies, gates, mark } = self;
+        let is_synchronous = native.supplies.shape.is_synchronous;
+        if status != Status::SUCCESS {
+            mark.into_iter().for_each(Mark::withdraw);
+            return native.leave_gates(gates);
+        }
+        if !pass.wants_marker() {
+            native.leave_gates(gates);
+            return pass.submitted(None);
+        }
+        let mark = match mark {
+            _ if is_synchronous => None,
+            Some(mark) => Some(mark).inspect(|mark| native.note_submitted(mark)),
+            // The program's own event is no marker: it may be reset, or hidden from the host.
+            None if kind != ORDERING || pass.gate().is_some() => native.mark_after(gates).ok(),
+            None => {
+                native.leave_gates(gates);
+                None
+            }
+        };
+        let marker: Arc<dyn Marker> = match mark {
+            Some(mark) => mark,
+            None => {
+                dependencies.extend(native.last_mark().map(|mark| mark as _));
+                Arc::new(After(dependencies))
+            }
+        };
+        let latch = pass.latch();
+        if latch.is_some() {
+            lock(&native.last_latch).clone_from(&latch);
+        }
+        let source = Source { queue: Arc::downgrade(queue), marker: Arc::downgrade(&marker), latch };
+        pass.submitted(Some(marker));
+        uses.apply(&source);
+        if is_synchronous {
+            queue.unit().settle();
+        }
+    }
+}
+
+/// Appends a command to an immediate list. `real` makes the program's call with an event to signal, and a
+/// gate to add to the wait list.
+pub fn append(
+    scheduled: &Scheduled,
+    kind: Kind,
+    uses: &Uses,
+    signal: Handle,
+    real: &dyn Fn(Handle, Option<Handle>) -> Status,
+) -> Status {
+    let admit = || {
+        let mut admitted = Admitted::new(scheduled, kind, uses);
+        let is_free = signal == 0 && kind != ORDERING && admitted.needs_marker();
+        let mark = is_free.then(|| admitted.prepare_mark(None)).flatten();
+        (admitted, mark.map_or(signal, |mark| mark.handle))
+    };
+    let Some((admitted, signal)) = contain(admit) else { return real(signal, None) };
+    let status = real(signal, admitted.pass.gate());
+    contain(|| admitted.finish(status, kind, uses));
+    status
+}
+
+/// Executes lists on a command queue. `real` makes the program's call with a fence.
+pub fn execute(
+    registry: &Registry,
+    scheduled: &Scheduled,
+    uses: &Uses,
+    fence: Handle,
+    real: &dyn Fn(Handle) -> Status,
+) -> Status {
+    let admit = || {
+        let mut admitted = Admitted::new(scheduled, Kind::Compute, uses);
+        // A call of its own, since a driver may refuse to mix other lists with cooperative kernels.
+        admitted.pass.gate().map(|gate| scheduled.native.execute(gate, 0));
+        let programs = Some(fence).filter(|fence| *fence != 0);
+        let mark = admitted.needs_marker().then(|| admitted.prepare_mark(programs)).flatten();
+        programs.zip(mark.as_ref()).map(|(fence, mark)| registry.fences.insert(fence, Arc::downgrade(mark)));
+        (admitted, mark.map_or(fence, |mark| mark.handle))
+    };
+    let Some((admitted, fence)) = contain(admit) else { return real(fence) };
+    let status = real(fence);
+    contain(|| admitted.finish(status, Kind::Compute, uses));
+    status
+}

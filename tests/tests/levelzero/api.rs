@@ -1,0 +1,52 @@
+//! The C API on command queues and immediate lists. A function says its `XResult`.
+
+use crate::{A_WHILE, ASYNCHRONOUS, Setup, on_each_loader};
+
+#[test]
+fn the_constructors_wait_for_the_queue_and_refuse_what_is_none() {
+    let setup = Setup::new();
+    for kind in ["queue", "ordered"] {
+        for program in on_each_loader(setup.program(kind)) {
+            let mut client = program.spawn();
+            assert_eq!(client.ask("construct 1, construct 2, construct 3"), "2 2 2");
+            assert_eq!(client.ask("kernels 3 5000, construct, finished, construct"), "0 3 0");
+            assert_eq!(client.ask("bypass, finished"), "4");
+            assert_eq!(setup.leave(client).commands, 3);
+        }
+    }
+}
+
+#[test]
+fn a_suspended_queue_takes_launches_and_keeps_them_back() {
+    let setup = Setup::new();
+    for kind in ASYNCHRONOUS {
+        let mut client = setup.program(kind).spawn();
+        assert_eq!(client.ask(&format!("manage, suspend, kernels 2 10 -1 0, event 0 {A_WHILE}")), "1");
+        assert_eq!(client.ask("use 1, kernels 1 10, drain, use 0, finished"), "1");
+        assert_eq!(client.ask("resume, wait-all, finished"), "0 3");
+        setup.leave(client);
+    }
+}
+
+#[test]
+fn the_programs_waits_respect_submitted_commands_and_their_own_timeouts() {
+    let setup = Setup::new();
+    let lists = on_each_loader(setup.program("ordered")).into_iter().skip(1).map(|program| (program, "list"));
+    for (program, wait) in [(setup.program("queue"), "queue")].into_iter().chain(lists) {
+        let mut client = program.spawn();
+        assert_eq!(client.ask(&format!("manage, suspend, defer 20, {wait} 0, {wait} {A_WHILE}")), "1 1");
+        assert_eq!(client.ask(&format!("resume, {wait}, finished")), "0 20");
+        assert_eq!(setup.leave(client).commands, 20);
+    }
+}
+
+#[test]
+fn every_new_queue_can_have_an_xqueue_until_it_is_destroyed() {
+    let setup = Setup::new();
+    for kind in ["queue", "ordered"] {
+        let mut client = setup.program(kind).env("XSCHED_AUTO_XQUEUE", "ON").spawn();
+        assert_eq!(client.ask("use 1, adopt, defer 5, wait-all, finished"), "0 0 5");
+        assert_eq!(client.ask("tidy, wait-all"), "3");
+        setup.rig.domain.assert_scheduled(client.finish().assert_clean().pid);
+    }
+}
