@@ -13,10 +13,10 @@ pub static NEXT: Next = Next::new(c"dlsym");
 
 /// Returned in two registers.
 #[repr(C)]
-struct Routing {
-    answer: usize,
+pub struct Routing {
+    pub answer: usize,
     /// If this is not zero, it answers instead.
-    jump_to: usize,
+    pub jump_to: usize,
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -6,6 +6,7 @@
 
 mod copies;
 mod dlsym;
+mod dlvsym;
 mod imports;
 mod loader;
 mod search;
