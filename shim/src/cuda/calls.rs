@@ -7,8 +7,8 @@ use std::ffi::c_char;
 use std::mem::offset_of;
 
 use cudarc::driver::sys::{CUDA_LAUNCH_PARAMS, CUlaunchConfig};
+use sched_core::contain;
 use sched_core::profile::Profile;
-use sched_core::{Kind, contain};
 
 use super::driver::{Device, Status};
 use super::hooks::SYMBOLS;
@@ -47,15 +47,8 @@ pub unsafe fn launch_graph(site: Site, stream: Stream, real: Real) -> Status {
 #[cold]
 #[inline(never)]
 unsafe fn timed(site: Site, kernel: Option<Handle>, stream: Stream, real: Real) -> Status {
-    let Some((_inside, registry)) = enter::<Cuda>(site) else { return real() };
     // SAFETY: the caller's promise.
-    unsafe {
-        let submit = |real: Real| submit(registry, site, Kind::Compute, stream, real);
-        match contain(|| registry.queue(registry.key(site, stream)?)).flatten() {
-            Some((_, queue)) => profile::time(&queue, kernel, real, submit),
-            None => submit(real),
-        }
-    }
+    unsafe { watched(site, stream, real, |queue, submit| profile::time(queue, kernel, real, submit)) }
 }
 
 pub unsafe fn configured(site: Site, config: *const u8, kernel: Handle, real: Real) -> Status {

@@ -10,12 +10,13 @@ use std::sync::Arc;
 
 use sched_core::clock::NEVER;
 use sched_core::process::Inside;
-use sched_core::{Kind, Scheduler, contain};
+use sched_core::{Kind, Scheduler, XQueue, contain};
 
 pub use super::api::create_stream;
+use super::registry::Known;
 use super::waits::{Scope, catch_up};
 pub use super::waits::{follow, follow_context, query_stream, wait, wait_for_context, wait_for_stream};
-use super::{Answer, Context, Handle, PER_THREAD, Primitives, Registry, Stream};
+use super::{Answer, Context, Handle, PER_THREAD, Primitives, Queue, Registry, Stream, recent};
 use crate::interpose::{Library, Site, Symbol};
 
 pub type Real<'a, S> = &'a dyn Fn() -> S;
@@ -27,34 +28,57 @@ pub fn enter<A: Primitives>(site: Site) -> Option<(Inside, &'static Registry<A>)
 }
 
 /// Admits the command, makes the call, and tracks it.
-#[inline(always)]
-pub unsafe fn submit<S: Answer>(
-    registry: &'static Registry<S::Api>,
-    site: Site,
-    kind: Kind,
-    stream: Stream,
-    real: Real<S>,
-) -> S {
-    let Some(key) = registry.key(site, stream) else { return real() };
-    if key.stream < PER_THREAD {
-        registry.catch_up(site, Scope::Stream(stream), NEVER);
-    }
-    // SAFETY: the stream is an argument of the program's call.
-    unsafe {
-        registry.with_queue(key, |queue| {
-            let pass = queue.and_then(|queue| contain(|| queue.admit(kind.into())));
-            let status = real();
-            contain(|| pass.filter(|_| status == S::SUCCESS).map(|pass| pass.submitted(None)));
-            status
-        })
-    }
+#[inline(never)]
+fn run<S: Answer>(queue: &XQueue, kind: Kind, real: Real<S>) -> S {
+    let pass = contain(|| queue.admit(kind.into()));
+    let status = real();
+    contain(|| pass.filter(|_| status == S::SUCCESS).map(|pass| pass.submitted(None)));
+    status
 }
 
+/// The queue for a command, which the thread then has among its recent ones.
+#[inline(never)]
+unsafe fn find<A: Primitives>(
+    inside: &mut Inside,
+    registry: &'static Registry<A>,
+    site: Site,
+    stream: Stream,
+) -> Option<Known<A>> {
+    contain(|| {
+        let (key, era) = (registry.key(site, stream)?, registry.era());
+        if key.stream < PER_THREAD {
+            registry.catch_up(site, Scope::Stream(stream), NEVER);
+        }
+        // SAFETY: the stream is an argument of the program's call.
+        unsafe { registry.queue(key) }.inspect(|(queue, _)| recent::keep(inside, era, key, queue))
+    })?
+}
+
+/// Every launch comes this way, so one with no rival touches only what is its thread's own or rarely written.
 #[inline(never)]
 unsafe fn command<S: Answer>(site: Site, kind: Kind, stream: Stream, real: Real<S>) -> S {
-    let Some((_inside, registry)) = enter(site) else { return real() };
+    let Some((mut inside, registry)) = enter::<S::Api>(site) else { return real() };
+    let Some(key) = registry.key(site, stream) else { return real() };
+    let needs_a_look = registry.is_capturing() || (key.stream < PER_THREAD && XQueue::any_deferred());
+    if !needs_a_look && let Some((queue, _thread)) = recent::find(&inside, registry.era(), key) {
+        return run(queue, kind, real);
+    }
     // SAFETY: the caller's promise.
-    unsafe { submit(registry, site, kind, stream, real) }
+    let found = unsafe { find(&mut inside, registry, site, stream) };
+    found.map_or_else(real, |(queue, _)| run(&queue, kind, real))
+}
+
+/// The same for a launch that `around` watches. It is given the stream, and what submits a call.
+pub unsafe fn watched<S: Answer>(
+    site: Site,
+    stream: Stream,
+    real: Real<S>,
+    around: impl FnOnce(&Arc<Queue<S::Api>>, &dyn Fn(Real<S>) -> S) -> S,
+) -> S {
+    let Some((mut inside, registry)) = enter(site) else { return real() };
+    // SAFETY: the caller's promise.
+    let found = unsafe { find(&mut inside, registry, site, stream) };
+    found.map_or_else(real, |(queue, native)| around(&native, &|real| run(&queue, Kind::Compute, real)))
 }
 
 /// A command that takes the device's time.
@@ -105,27 +129,19 @@ pub unsafe fn on_devices<S: Answer>(
     real: Real<S>,
 ) -> S {
     const MOST_DEVICES: u32 = 64;
-    unsafe fn on_each<S: Answer>(
-        registry: &'static Registry<S::Api>,
-        site: Site,
-        streams: &[Stream],
-        real: Real<S>,
-    ) -> S {
-        let [stream, rest @ ..] = streams else { return real() };
-        // SAFETY: the streams are the program's arguments.
-        unsafe { submit(registry, site, Kind::Compute, *stream, &|| on_each(registry, site, rest, real)) }
+    fn on_each<S: Answer>(queues: &[Known<S::Api>], real: Real<S>) -> S {
+        let [(queue, _), rest @ ..] = queues else { return real() };
+        run(queue, Kind::Compute, &|| on_each(rest, real))
     }
-    let Some((_inside, registry)) = enter(site).filter(|_| !launches.is_null() && count <= MOST_DEVICES)
+    let Some((mut inside, registry)) = enter(site).filter(|_| !launches.is_null() && count <= MOST_DEVICES)
     else {
         return real();
     };
     // SAFETY: the driver demands `count` of those structures there.
-    unsafe {
-        let streams: Vec<_> = (0..count as usize)
-            .filter_map(|index| layout.stream(launches.add(index * layout.size)))
-            .collect();
-        on_each(registry, site, &streams, real)
-    }
+    let queue = |index| unsafe {
+        find(&mut inside, registry, site, layout.stream(launches.add(index * layout.size))?)
+    };
+    on_each(&(0..count as usize).filter_map(queue).collect::<Vec<_>>(), real)
 }
 
 /// Notes whose event it is, once the process has more than one unit.

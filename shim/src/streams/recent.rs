@@ -2,8 +2,11 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use sched_core::XQueue;
+use sched_core::process::Inside;
 
 use super::registry::Key;
 
@@ -14,47 +17,39 @@ pub type Era = (usize, u64);
 
 struct Recent {
     era: Era,
-    /// The last one found comes first.
+    /// Tells this thread from the others.
+    thread: usize,
+    /// The last one kept comes first.
     queues: [Option<(Key, Arc<XQueue>)>; KEPT],
 }
 
 thread_local! {
-    static RECENT: RefCell<Recent> = const { RefCell::new(Recent { era: (0, 0), queues: [const { None }; KEPT] }) };
+    static RECENT: RefCell<Recent> =
+        const { RefCell::new(Recent { era: (0, 0), thread: 0, queues: [const { None }; KEPT] }) };
 }
 
-/// Lends `work` the queue of `key`, for which `find` is asked if need be.
+/// The queue of `key`, and the thread's number.
 #[inline(always)]
-pub fn with<T>(
-    era: Era,
-    key: Key,
-    find: impl Fn() -> Option<Arc<XQueue>>,
-    work: impl Fn(Option<&XQueue>) -> T,
-) -> T {
-    let known = RECENT.try_with(|recent| {
-        let recent = recent.try_borrow().ok().filter(|recent| recent.era == era)?;
-        let (_, queue) = recent.queues.iter().flatten().find(|(known, _)| *known == key)?;
-        Some(work(Some(queue)))
-    });
-    known.ok().flatten().unwrap_or_else(|| find_and_keep(era, key, &find, &work))
+pub fn find(_: &Inside, era: Era, key: Key) -> Option<(&XQueue, usize)> {
+    // SAFETY: a thread has one `Inside` at a time, which `keep` needs for itself. So nothing changes what is
+    // kept while that is borrowed, and the thread does not end.
+    let recent = unsafe { &*RECENT.try_with(RefCell::as_ptr).ok()? };
+    let (_, queue) = recent.queues.iter().flatten().find(|(known, _)| *known == key)?;
+    (recent.era == era).then_some((queue, recent.thread))
 }
 
-/// Nothing is kept by a thread that is ending, or that is lending a queue already.
-#[cold]
-#[inline(never)]
-fn find_and_keep<T>(
-    era: Era,
-    key: Key,
-    find: &dyn Fn() -> Option<Arc<XQueue>>,
-    work: &dyn Fn(Option<&XQueue>) -> T,
-) -> T {
-    let queue = find();
+/// Does nothing in a thread that is ending.
+pub fn keep(_: &mut Inside, era: Era, key: Key, queue: &Arc<XQueue>) {
+    static THREADS: AtomicUsize = AtomicUsize::new(1);
     let _ = RECENT.try_with(|recent| {
-        let (mut recent, queue) = recent.try_borrow_mut().ok().zip(queue.clone())?;
+        let mut recent = recent.borrow_mut();
         if recent.era != era {
-            *recent = Recent { era, queues: Default::default() };
+            let thread = if recent.thread == 0 { THREADS.fetch_add(1, Relaxed) } else { recent.thread };
+            *recent = Recent { era, thread, queues: Default::default() };
         }
-        recent.queues.rotate_right(1);
-        recent.queues[0].replace((key, queue))
+        if !recent.queues.iter().flatten().any(|(known, _)| *known == key) {
+            recent.queues.rotate_right(1);
+            recent.queues[0] = Some((key, queue.clone()));
+        }
     });
-    work(queue.as_deref())
 }

@@ -12,7 +12,8 @@ use sched_core::settings::Settings;
 use sched_core::sync::lock;
 use sched_core::{Exemption, XQueue, contain};
 
-use super::{Context, Handle, PER_THREAD, Primitives, Queue, Stream, recent};
+use super::recent::Era;
+use super::{Context, Handle, PER_THREAD, Primitives, Queue, Stream};
 use crate::interpose::Site;
 
 const SHARDS: usize = 16;
@@ -90,36 +91,21 @@ impl<A: Primitives> Registry<A> {
         self.captures.load(SeqCst) > 0
     }
 
+    #[inline]
+    pub(super) fn era(&self) -> Era {
+        (std::ptr::from_ref(self) as usize, self.epoch.load(Relaxed))
+    }
+
+    /// The queue for a command; `None` if the command is only captured, or cannot be scheduled.
+    ///
     /// # Safety
     /// The key's stream must be the argument of a call that this thread is making.
-    #[inline]
-    unsafe fn only_captures(&self, key: Key) -> bool {
+    pub(super) unsafe fn queue(&'static self, key: Key) -> Option<Known<A>> {
         // SAFETY: the caller's promise.
-        self.is_capturing() && self.api.quietly(|| unsafe { self.api.is_capturing(key.stream) })
-    }
-
-    /// Lends `work` the queue for a command; none if the command is only captured, or cannot be scheduled.
-    ///
-    /// # Safety
-    /// As for [`Self::only_captures`].
-    #[inline(always)]
-    pub(super) unsafe fn with_queue<T>(&'static self, key: Key, work: impl Fn(Option<&XQueue>) -> T) -> T {
-        // SAFETY: the caller's promise.
-        if unsafe { self.only_captures(key) } {
-            return work(None);
+        unsafe {
+            let is_captured = self.is_capturing() && self.api.quietly(|| self.api.is_capturing(key.stream));
+            (!is_captured).then(|| self.learn(key))?
         }
-        let era = (std::ptr::from_ref(self) as usize, self.epoch.load(Relaxed));
-        // SAFETY: the caller's promise.
-        recent::with(era, key, || Some(contain(|| unsafe { self.learn(key) })??.0), work)
-    }
-
-    /// The same queue and its stream, to keep.
-    ///
-    /// # Safety
-    /// As for [`Self::only_captures`].
-    pub unsafe fn queue(&'static self, key: Key) -> Option<Known<A>> {
-        // SAFETY: the caller's promise.
-        unsafe { (!self.only_captures(key)).then(|| self.learn(key))? }
     }
 
     pub fn known(&self, key: Key) -> Option<Known<A>> {
@@ -135,7 +121,7 @@ impl<A: Primitives> Registry<A> {
     }
 
     /// # Safety
-    /// As for [`Self::only_captures`].
+    /// As for [`Self::queue`].
     #[inline(never)]
     pub(super) unsafe fn learn(&'static self, key: Key) -> Option<Known<A>> {
         if let Some(known) = self.known(key) {
@@ -156,7 +142,7 @@ impl<A: Primitives> Registry<A> {
     }
 
     /// # Safety
-    /// As for [`Self::only_captures`].
+    /// As for [`Self::queue`].
     unsafe fn context(&'static self, key: Key) -> Option<Arc<Context<A>>> {
         // SAFETY: the caller's promise.
         let handle = if key.context == 0 { unsafe { self.api.context_of(key.stream) }? } else { key.context };
