@@ -16,7 +16,7 @@ macro_rules! entries {
         unsafe extern "C" fn $name($($params)*) -> i32 {
             // No two functions share an address, even if they do the same.
             std::hint::black_box(stringify!($name));
-            crate::status::call(|| Ok($body?))
+            crate::status::call(|| $body.map_err(Into::into))
         }
     )*};
 }
