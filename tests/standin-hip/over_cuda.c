@@ -7,7 +7,8 @@ typedef struct { unsigned x, y, z; } Dim3;
 int cuInit(unsigned), cuDevicePrimaryCtxRetain(Handle *, int), cuCtxSetCurrent(Handle);
 int cuDeviceGetName(char *, int, int), cuDeviceGetPCIBusId(char *, int, int), cuDeviceGetUuid(void *, int);
 int cuModuleLoadData(Handle *, const void *), cuModuleGetFunction(Handle *, Handle, const char *);
-int cuLaunchKernel(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void **, void **);
+int cuLaunchKernel(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
+                   void **, void **);
 int cuMemAlloc_v2(void **, size_t), cuMemHostAlloc(void **, size_t, unsigned);
 int cuMemcpyAsync(void *, const void *, size_t, Handle), cuMemsetD8Async(void *, unsigned char, size_t, Handle);
 int cuStreamCreate(Handle *, unsigned), cuStreamDestroy_v2(Handle), cuStreamSynchronize(Handle), cuStreamQuery(Handle);

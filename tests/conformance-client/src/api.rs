@@ -74,7 +74,8 @@ macro_rules! api {
         let function = $function;
         // SAFETY: the row has the function's signature. For the arguments, see the top of this file.
         unsafe {
-            std::mem::transmute::<*mut std::ffi::c_void, unsafe extern "C" fn($($type),*) -> $result>(function)($($param),*)
+            type Found = *mut std::ffi::c_void;
+            std::mem::transmute::<Found, unsafe extern "C" fn($($type),*) -> $result>(function)($($param),*)
         }
     }};
 }

@@ -59,7 +59,9 @@ entries! {
         let found = (driver.modules.get(binary)?.0, unsafe { kernel_named(name) }?);
         put(function, driver.functions.insert(found))
     }
-    fn aclrtLaunchKernel(function: Handle, blocks: u32, arguments: Option<&Arguments>, _bytes: usize, stream: Handle) {
+    fn aclrtLaunchKernel(
+        function: Handle, blocks: u32, arguments: Option<&Arguments>, _bytes: usize, stream: Handle
+    ) {
         launch(function, blocks, arguments, stream)
     }
     fn aclrtLaunchKernelWithHostArgs(
@@ -87,7 +89,8 @@ entries! {
     // It waits for no stream.
     fn aclrtMemcpy(to: Address, room: usize, from: Address, bytes: usize, _kind: u32) {
         driver()?.forbid_unless_relaxed()?;
-        require(to != 0 && from != 0 && bytes <= room, Error::InvalidValue).map(|()| Command::Copy { to, from, bytes }.finish())
+        require(to != 0 && from != 0 && bytes <= room, Error::InvalidValue)
+            .map(|()| Command::Copy { to, from, bytes }.finish())
     }
     fn aclrtMemcpyAsync(to: Address, room: usize, from: Address, bytes: usize, _kind: u32, stream: Handle) {
         require(bytes <= room, Error::InvalidValue)?;

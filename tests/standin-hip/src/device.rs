@@ -95,7 +95,9 @@ entries! {
     }
     fn hipDeviceSynchronize() { wait_for(&streams::work_in_context(0)?) }
     fn hipDeviceReset() { close_context(CURRENT.get()).map(drop) }
-    fn hipGetProcAddress(name: *const c_char, function: Out<*mut c_void>, _version: i32, _flags: u64, status: Out<u32>) {
+    fn hipGetProcAddress(
+        name: *const c_char, function: Out<*mut c_void>, _version: i32, _flags: u64, status: Out<u32>
+    ) {
         require(!name.is_null(), Error::InvalidValue)?;
         // SAFETY: the names are C strings. The real runtime too asks the loader, in the ordinary way.
         let found = unsafe { libc::dlsym(libc::dlopen(c"libamdhip64.so.6".as_ptr(), libc::RTLD_LAZY), name) };

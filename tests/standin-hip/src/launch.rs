@@ -87,7 +87,9 @@ entries! {
         // SAFETY: the program passes the kernel's arguments.
         unsafe { launch(loaded(function)?, Dim3([gx, gy, gz]), Dim3([bx, by, bz]), params, named(stream)) }
     }
-    fn hipLaunchHostFunc | hipLaunchHostFunc_spt(stream: Handle, function: Option<HostFunction>, data: usize) as named {
+    fn hipLaunchHostFunc | hipLaunchHostFunc_spt(
+        stream: Handle, function: Option<HostFunction>, data: usize
+    ) as named {
         submit(named(stream), Command::Host(function.ok_or(Error::InvalidValue)?, data)).map(drop)
     }
 

@@ -44,7 +44,9 @@ entries! {
     fn hipMemcpyWithStream(to: Address, from: Address, bytes: usize, _kind: u32, stream: Handle) as named {
         copy(to, from, bytes, named(stream), WhenDone)
     }
-    fn hipMemcpyAsync | hipMemcpyAsync_spt(to: Address, from: Address, bytes: usize, _kind: u32, stream: Handle) as named {
+    fn hipMemcpyAsync | hipMemcpyAsync_spt(
+        to: Address, from: Address, bytes: usize, _kind: u32, stream: Handle
+    ) as named {
         copy(to, from, bytes, named(stream), AtOnce)
     }
     fn hipMemset | hipMemset_spt(to: Address, value: i32, count: usize) as named {

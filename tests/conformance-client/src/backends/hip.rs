@@ -33,7 +33,9 @@ api! { Api in c"libamdhip64.so.6":
     fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: u32);
     fn hipEventCreateWithFlags(event: &mut Handle, flags: u32);
     fn hipEventRecord(event: Handle, stream: Handle);
-    fn hipLaunchKernel(stub: Address, grid: Dim3, block: Dim3, params: &[Address; 4], shared_bytes: usize, stream: Handle);
+    fn hipLaunchKernel(
+        stub: Address, grid: Dim3, block: Dim3, params: &[Address; 4], shared_bytes: usize, stream: Handle
+    );
     fn hipLaunchCooperativeKernel(
         stub: Address, grid: Dim3, block: Dim3, params: &[Address; 4], shared_bytes: u32, stream: Handle
     );

@@ -25,14 +25,20 @@ api! { Api in c"libOpenCL.so.1":
     fn clCreateContext(
         properties: Address, count: u32, devices: &Handle, notify: Address, data: Address, code: &mut i32
     ) -> Handle;
-    fn clCreateProgramWithSource(context: Handle, count: u32, texts: &Address, lengths: Address, code: &mut i32) -> Handle;
-    fn clBuildProgram(program: Handle, count: u32, devices: Address, options: Address, notify: Address, data: Address);
+    fn clCreateProgramWithSource(
+        context: Handle, count: u32, texts: &Address, lengths: Address, code: &mut i32
+    ) -> Handle;
+    fn clBuildProgram(
+        program: Handle, count: u32, devices: Address, options: Address, notify: Address, data: Address
+    );
     fn clCreateKernel(program: Handle, name: Address, code: &mut i32) -> Handle;
     fn clSetKernelArg(kernel: Handle, index: u32, bytes: usize, value: Address);
     fn clSetKernelArgSVMPointer(kernel: Handle, index: u32, at: Address);
     fn clCreateBuffer(context: Handle, flags: u64, bytes: usize, host: Address, code: &mut i32) -> Handle;
     fn clSVMAlloc(context: Handle, flags: u64, bytes: usize, alignment: u32) -> Address;
-    fn clCreateCommandQueueWithProperties(context: Handle, device: Handle, properties: Address, code: &mut i32) -> Handle;
+    fn clCreateCommandQueueWithProperties(
+        context: Handle, device: Handle, properties: Address, code: &mut i32
+    ) -> Handle;
     fn clReleaseCommandQueue(queue: Handle);
     fn clFlush(queue: Handle);
     fn clFinish(queue: Handle);
