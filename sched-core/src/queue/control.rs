@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use super::XQueue;
 use crate::Unit;
-use crate::backend::Level;
+use crate::backend::{Gating, Level};
 use crate::clock::Nanos;
 use crate::plan::Standing;
 use crate::policy::{Policy, QueueHint};
@@ -202,6 +202,12 @@ impl XQueue {
     fn adjusted(&self, unit: &Unit, mode: Mode) -> Mode {
         if mode.off || !self.is_managed() {
             return mode;
+        }
+        // At level 1 a deferred command finishes once it is launched. Behind a closed gate, it would hold up the
+        // driver's calls that wait for the whole device, perhaps on the thread that is to resume the queue.
+        if self.traits.gating == Gating::Switched && self.is_launching_here() && self.level() == Level::Block
+        {
+            return Mode { level: Level::Block, ..mode };
         }
         // The thread that launches on a suspended queue may be the one that will resume it, so it must not wait.
         let callers_wait =

@@ -46,6 +46,8 @@ SCENARIO(each_flag_waits_for_what_it_names) {
             if (all_flags[i] & WAITS)
                 COMPARE(finished(queue), ==, goal);
             submit_slow(queue, 1);
+            if (all_flags[i] == kQueueSuspendFlagSyncHwQueue && level == 1)
+                COMPARE(finished(queue), ==, queue->launched);
             if (all_flags[i] == kQueueSuspendFlagSyncHwQueue || all_flags[i] == kQueueSuspendFlagMaskAll)
                 REQUIRE_STANDS_STILL(queue, finished(queue));
             OK(XQueueResume(queue->xq, kQueueResumeFlagNone));
