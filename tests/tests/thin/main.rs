@@ -43,7 +43,7 @@ impl Installed {
 
     /// A program that is to use the stand-in driver.
     fn on_standin(&self, path: &Path) -> Program {
-        Program::new(path).env("STANDIN_CUDA_DIR", self.domain.scratch())
+        Program::new(path).env("STANDIN_DIR", self.domain.scratch())
     }
 
     /// `tests/c/lookups.c`, which prints what `dlsym` answers.
