@@ -1,4 +1,5 @@
-//! XSched's environment variables: each has its effect, or says once that it has none.
+//! XSched's environment variables: each has its effect, or says once that it has none. The suite `thin` has
+//! those that name a driver.
 
 use sched_core::table::{Console, Domain, Listed};
 use xsched_tests::Program;
@@ -36,8 +37,8 @@ fn a_variable_without_effect_says_so_once() {
         "XSCHED_CUDA_SINGLE_STREAM_PER_PROCESS",
         "XSCHED_LEVELZERO_SLICE_CNT",
     ];
-    let libraries = "CUPTI LEVELZERO HIP HIP_COMGR ASCEND ACL_OP_COMPILER ACL_CBLAS ACL_NNOP_BASE ACL_OP_API CUDLA \
-                     CUDART VPI COREX COREX_RT";
+    let libraries =
+        "CUPTI HIP_COMGR ACL_OP_COMPILER ACL_CBLAS ACL_NNOP_BASE ACL_OP_API CUDLA CUDART VPI COREX COREX_RT";
     let libraries = libraries.split(' ').map(|name| (format!("XSCHED_{name}_LIB"), "/opt/vendor/library.so"));
     let others = [("XSCHED_AUTO_XQUEUE".into(), "OFF")];
     let all: Vec<_> =
