@@ -7,7 +7,7 @@ use sched_core::backend::{Error, Gating};
 use super::driver::{EVENT_NOT_READY, RELAXED, STREAM_NOT_READY, Status, TRACKS_PROGRESS};
 use super::registry::Acl;
 use crate::interpose::Missing;
-use crate::streams::{Handle, Handles, Primitives, Stream, in_mode, output};
+use crate::streams::{Context, Handle, Handles, Primitives, Stream, in_mode, output};
 
 impl Primitives for Acl {
     const GATING: Gating = Gating::None;
@@ -65,5 +65,9 @@ impl Primitives for Acl {
             self.within(context, || output(|state| self.driver.aclrtQueryEventStatus(event, state)))
         };
         state.flatten() != Some(EVENT_NOT_READY)
+    }
+
+    fn before_end(context: &Context<Self>) {
+        context.registry.api.births.retain(|_, birth| *birth != Some(context.handle));
     }
 }
