@@ -178,6 +178,16 @@ def either_python_may_exit_while_callbacks_are_due():
         for _ in range(3000):
             submit(xq, lambda _: time.sleep(0.001))
         XSched.XQueueWait(xq, first)
+    _, endless = new_queue()
+    _, starved = new_queue()
+
+    def again(_):
+        time.sleep(0.001)
+        submit(endless, again, lambda: None)
+
+    XSched.XHintPriority(starved, xsched.PRIORITY_NO_EXECUTE)
+    submit(starved, print)
+    again(None)
 
 
 def either_cuda_streams_are_wrapped():

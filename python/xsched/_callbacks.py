@@ -5,12 +5,24 @@ from __future__ import annotations
 import atexit
 import ctypes
 import itertools
+import time
 import traceback
 from dataclasses import dataclass
 from typing import Callable
 
-from ._library import call, i64, make, u64
-from ._types import HwCommandHandle, HwQueueHandle, XQueueHandle, XQueueSuspendFlag, XResult
+from ._library import call, i32, i64, make, u64
+from ._types import (
+    HwCommandHandle,
+    HwQueueHandle,
+    XPreemptLevel,
+    XQueueHandle,
+    XQueueResumeFlag,
+    XQueueState,
+    XQueueSuspendFlag,
+    XResult,
+)
+
+_PATIENCE_AT_EXIT = 0.5
 
 QueueCallback = Callable[[HwQueueHandle], object]
 """Fails by raising, or by returning an `XResult` that says so. Any other value is success."""
@@ -99,8 +111,25 @@ def forget_hw_queue(hwq: HwQueueHandle) -> None:
     _callbacks.pop(_keys_of_custom_queues.pop(hwq, 0), None)
 
 
+def _is_ready(xq: XQueueHandle) -> bool:
+    state = ctypes.c_int32()
+    call("XQueueQuery", u64(xq), ctypes.byref(state))
+    return state.value == XQueueState.kQueueStateReady
+
+
 @atexit.register
 def _stop_calling_back() -> None:
-    """A thread that enters an interpreter which is shutting down takes the process with it."""
-    for xq in list(_queues_that_call_back):
+    """A thread that enters an interpreter which is shutting down takes the process with it.
+
+    Suspension is the last resort, since work behind a closed gate can hold up a framework's own teardown.
+    """
+    busy = [xq for xq in list(_queues_that_call_back) if _is_ready(xq)]
+    for xq in busy:
+        call("XQueueSuspend", u64(xq), i64(XQueueSuspendFlag.kQueueSuspendFlagNone))
+        call("XQueueSetPreemptLevel", u64(xq), i32(XPreemptLevel.kPreemptLevelDeactivate))
+        call("XQueueResume", u64(xq), i64(XQueueResumeFlag.kQueueResumeFlagDropCommands))
+    deadline = time.monotonic() + _PATIENCE_AT_EXIT
+    while any(map(_is_ready, busy)) and time.monotonic() < deadline:
+        time.sleep(0.001)
+    for xq in filter(_is_ready, busy):
         call("XQueueSuspend", u64(xq), i64(XQueueSuspendFlag.kQueueSuspendFlagSyncHwQueue))
