@@ -39,3 +39,4 @@ mod programs;
 mod real_hip;
 mod signatures;
 mod vendor;
+mod versions;
