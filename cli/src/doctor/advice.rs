@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::measure::Measurement;
-use super::protocol::DeviceInfo;
+use super::protocol::{Api, DeviceInfo};
 
 /// What, apart from the device, decides its level.
 #[derive(Clone, Copy)]
 pub struct Circumstances {
+    pub api: Api,
     pub max_level: u8,
     pub is_wsl: bool,
 }
@@ -49,18 +50,23 @@ pub fn on_level(device: &DeviceInfo, around: Circumstances, measured: &Measureme
         notes.push("No level 2: queued commands did not wait. A driver that runs each one as it is submitted has none to hold.".into());
     }
     if (1..3).contains(&reported) {
-        if reported == around.max_level {
+        if reported == around.max_level && around.api != Api::Ascend {
             notes
                 .push(format!("XSCHED_MAX_LEVEL={reported} allows no more. Unset it to get the best level."));
         } else if reported == 1 {
-            notes.push(
-                "No level 2: the driver cannot make a stream wait for a value in memory. A newer one may."
-                    .into(),
-            );
+            notes.push(format!("No level 2: {}", why_no_gates(around.api)));
         }
         notes.extend(why_no_level_3(device, around, has_reason).map(|why| format!("No level 3: {why}")));
     }
     notes
+}
+
+fn why_no_gates(api: Api) -> &'static str {
+    match api {
+        Api::Ascend => "ACL's streams get no gates, so what a program has already queued runs out.",
+        Api::LevelZero => "the driver does not make the events that serve as gates. A newer one may.",
+        _ => "the driver cannot make a stream wait for a value in memory. A newer one may.",
+    }
 }
 
 fn why_no_level_3(device: &DeviceInfo, around: Circumstances, has_reason: bool) -> Option<&'static str> {
@@ -90,7 +96,9 @@ fn why_no_level_3(device: &DeviceInfo, around: Circumstances, has_reason: bool) 
 
 /// What to do about a probe's `error`, if we know.
 pub fn on_error(error: &str, device: Option<&DeviceInfo>) -> Option<&'static str> {
-    const REMEDIES: [(&str, &str); 7] = [
+    const OPERATORS: &str = "The probes need CANN's package of operators for this chip, and the \
+        variables that its set_env.sh sets.";
+    const REMEDIES: [(&str, &str); 14] = [
         ("the probe hung", "If the machine is only slow, give a longer --timeout."),
         (
             "CUDA_ERROR_NO_DEVICE",
@@ -113,6 +121,22 @@ pub fn on_error(error: &str, device: Option<&DeviceInfo>) -> Option<&'static str
             "The MPS server does not serve this user. Stop MPS, or check CUDA_MPS_PIPE_DIRECTORY.",
         ),
         ("JIT_COMPILER_NOT_FOUND", "The probes need libnvidia-ptxjitcompiler, which comes with the driver."),
+        (
+            "ZE_RESULT_ERROR_UNINITIALIZED",
+            "Check ZE_AFFINITY_MASK, and that this user may open /dev/dri/renderD*: that often takes the group `render`.",
+        ),
+        ("zeModuleCreate", "The probes need a device that builds SPIR-V kernels, which an NPU does not."),
+        (
+            "hipErrorNoDevice",
+            "If there is an AMD GPU, check HIP_VISIBLE_DEVICES, and that this user may open /dev/kfd and /dev/dri/renderD*.",
+        ),
+        (
+            "hiprtc",
+            "The probes need ROCm's run-time compiler: libhiprtc and libamd_comgr, of the runtime's release.",
+        ),
+        ("libopapi", OPERATORS),
+        ("aclnnMatmul", OPERATORS),
+        ("aclrtMalloc", "Each of two probes needs 1.2 GiB on the device. Try again when it has room."),
     ];
     let by_mode = device.filter(|device| device.is_exclusive).map(|_| {
         "The GPU's compute mode does not let two programs share it. Root can change that with `nvidia-smi -c DEFAULT`."
@@ -134,7 +158,7 @@ mod tests {
         ] {
             let device = DeviceInfo { is_nvidia: true, uses_mps, ..DeviceInfo::default() };
             let measured = Measurement { reported: 2, level: 2, ..Measurement::default() };
-            let notes = on_level(&device, Circumstances { max_level, is_wsl }, &measured);
+            let notes = on_level(&device, Circumstances { api: Api::Cuda, max_level, is_wsl }, &measured);
             assert!(matches!(&notes[..], [note] if note.contains(reason)), "{notes:?}");
         }
     }

@@ -130,7 +130,7 @@ impl Doctor {
                 reported_level: Some(measured.reported),
                 notes: advice::on_level(
                     info,
-                    Circumstances { max_level: self.max_level, is_wsl: advice::is_wsl() },
+                    Circumstances { api: address.api, max_level: self.max_level, is_wsl: advice::is_wsl() },
                     &measured,
                 ),
                 latency: measured.latencies,

@@ -14,7 +14,7 @@ use super::report::{Outside, Outsider};
 use crate::text;
 
 /// Programs that compute open one of these. Those that only draw or monitor do not.
-const COMPUTE_FILES: [&str; 2] = ["/dev/nvidia-uvm", "/dev/kfd"];
+const COMPUTE_FILES: [&str; 3] = ["/dev/nvidia-uvm", "/dev/kfd", "/dev/davinci_manager"];
 const NVIDIA_LIBRARIES: [&str; 2] = ["/libcuda.so", "/libnvidia-opencl.so"];
 /// The kernel gives its first PID namespace this number.
 const HOST_NAMESPACE: &str = "pid:[4026531836]";

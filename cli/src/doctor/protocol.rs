@@ -10,20 +10,26 @@ use serde::{Deserialize, Serialize};
 pub enum Api {
     Cuda,
     OpenCl,
+    LevelZero,
+    Hip,
+    Ascend,
 }
 
 impl Api {
-    pub const ALL: [Self; 2] = [Self::Cuda, Self::OpenCl];
+    pub const ALL: [Self; 5] = [Self::Cuda, Self::OpenCl, Self::LevelZero, Self::Hip, Self::Ascend];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Cuda => "CUDA",
             Self::OpenCl => "OpenCL",
+            Self::LevelZero => "Level Zero",
+            Self::Hip => "HIP",
+            Self::Ascend => "Ascend",
         }
     }
 }
 
-/// CUDA has one driver. OpenCL has one for each platform.
+/// OpenCL has a driver for each platform, Level Zero may have several too, and the others have one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Address {
     pub api: Api,

@@ -88,15 +88,21 @@ structures! {
 driver! {
     fn zeDeviceGetProperties(device: Handle, properties: *mut DeviceProperties) -> Status;
     fn zeDevicePciGetPropertiesExt(device: Handle, properties: *mut PciProperties) -> Status;
-    fn zeCommandQueueExecuteCommandLists(queue: Handle, count: u32, lists: *const Handle, fence: Handle) -> Status;
+    fn zeCommandQueueExecuteCommandLists(
+        queue: Handle, count: u32, lists: *const Handle, fence: Handle
+    ) -> Status;
     fn zeCommandQueueSynchronize(queue: Handle, timeout: u64) -> Status;
-    fn zeCommandListCreate(context: Handle, device: Handle, desc: *const ListDesc, list: *mut Handle) -> Status;
+    fn zeCommandListCreate(
+        context: Handle, device: Handle, desc: *const ListDesc, list: *mut Handle
+    ) -> Status;
     fn zeCommandListClose(list: Handle) -> Status;
     fn zeCommandListDestroy(list: Handle) -> Status;
     fn zeCommandListAppendBarrier(list: Handle, signal: Handle, count: u32, waits: *const Handle) -> Status;
     fn zeCommandListAppendWaitOnEvents(list: Handle, count: u32, waits: *const Handle) -> Status;
     fn zeCommandListHostSynchronize(list: Handle, timeout: u64) -> Status;
-    fn zeEventPoolCreate(context: Handle, desc: *const PoolDesc, count: u32, devices: *const Handle, pool: *mut Handle) -> Status;
+    fn zeEventPoolCreate(
+        context: Handle, desc: *const PoolDesc, count: u32, devices: *const Handle, pool: *mut Handle
+    ) -> Status;
     fn zeEventPoolDestroy(pool: Handle) -> Status;
     fn zeEventCreate(pool: Handle, desc: *const EventDesc, event: *mut Handle) -> Status;
     fn zeEventDestroy(event: Handle) -> Status;

@@ -113,8 +113,8 @@ hooks! {
         );
     order(list) changing (signal, count, waits)
         fn zeCommandListAppendQueryKernelTimestamps(
-            list: Handle, length: u32, events: Handle, to: Handle, offsets: Handle, signal: Handle, count: u32,
-            waits: *const Handle
+            list: Handle, length: u32, events: Handle, to: Handle, offsets: Handle, signal: Handle,
+            count: u32, waits: *const Handle
         );
     order(list) changing (signal, count, waits)
         fn zeCommandListAppendSignalExternalSemaphoreExt | zeCommandListAppendWaitExternalSemaphoreExt(
@@ -178,14 +178,20 @@ hooks! {
     take_fence(fence) fn zeFenceReset | zeFenceDestroy(fence: Handle);
 
     // Ways to find the functions above.
-    look_up(name, found) fn zeDriverGetExtensionFunctionAddress(driver: Handle, name: *const c_char, found: *mut Handle);
+    look_up(name, found)
+        fn zeDriverGetExtensionFunctionAddress(driver: Handle, name: *const c_char, found: *mut Handle);
     fill_table(tables::DRIVER, version, table) fn zeGetDriverProcAddrTable(version: u32, table: *mut Handle);
     fill_table(tables::DEVICE, version, table) fn zeGetDeviceProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::CONTEXT, version, table) fn zeGetContextProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::COMMAND_QUEUE, version, table) fn zeGetCommandQueueProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::COMMAND_LIST, version, table) fn zeGetCommandListProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::COMMAND_LIST_EXP, version, table) fn zeGetCommandListExpProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::EVENT_POOL, version, table) fn zeGetEventPoolProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(tables::CONTEXT, version, table)
+        fn zeGetContextProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(tables::COMMAND_QUEUE, version, table)
+        fn zeGetCommandQueueProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(tables::COMMAND_LIST, version, table)
+        fn zeGetCommandListProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(tables::COMMAND_LIST_EXP, version, table)
+        fn zeGetCommandListExpProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(tables::EVENT_POOL, version, table)
+        fn zeGetEventPoolProcAddrTable(version: u32, table: *mut Handle);
     fill_table(tables::EVENT, version, table) fn zeGetEventProcAddrTable(version: u32, table: *mut Handle);
     fill_table(tables::FENCE, version, table) fn zeGetFenceProcAddrTable(version: u32, table: *mut Handle);
 }

@@ -66,10 +66,13 @@ fn append_lists(list: Handle, length: u32, lists: Array, events: Events) -> Resu
 
 /// As `entries!`, for functions that take a list first and their events last. Others follow a semicolon.
 macro_rules! appends {
-    ($list:ident, $events:ident: $($table:ident $index:literal fn $name:ident($($param:ident: $type:ty),*) $body:block)*
+    ($list:ident,
+        $events:ident: $($table:ident $index:literal fn $name:ident($($param:ident: $type:ty),*) $body:block)*
      ; $($others:tt)*) => {
         entries! {
-            $($table $index fn $name($list: Handle, $($param: $type,)* signal: Handle, count: u32, waits: Array) {
+            $($table $index fn $name(
+                $list: Handle, $($param: $type,)* signal: Handle, count: u32, waits: Array
+            ) {
                 let $events = (signal, count, waits);
                 $body
             })*
@@ -79,12 +82,16 @@ macro_rules! appends {
 }
 
 appends! { list, events:
-    CommandList 5 fn zeCommandListAppendWriteGlobalTimestamp(_to: usize) { append(list, Command::Marker, events) }
+    CommandList 5 fn zeCommandListAppendWriteGlobalTimestamp(_to: usize) {
+        append(list, Command::Marker, events)
+    }
     CommandList 6 fn zeCommandListAppendBarrier() { append(list, Command::Marker, events) }
     CommandList 7 fn zeCommandListAppendMemoryRangesBarrier(_length: u32, _sizes: usize, _ranges: usize) {
         append(list, Command::Marker, events)
     }
-    CommandList 8 fn zeCommandListAppendMemoryCopy(to: usize, from: usize, bytes: usize) { copy(list, to, from, bytes, events) }
+    CommandList 8 fn zeCommandListAppendMemoryCopy(to: usize, from: usize, bytes: usize) {
+        copy(list, to, from, bytes, events)
+    }
     CommandList 9 fn zeCommandListAppendMemoryFill(to: usize, pattern: usize, length: usize, bytes: usize) {
         fill(list, to, pattern, length, bytes, events)
     }
@@ -92,11 +99,17 @@ appends! { list, events:
         _to: usize, _to_region: usize, _to_row: u32, _to_slice: u32, _from: usize, _from_region: usize,
         _from_row: u32, _from_slice: u32
     ) { append(list, Command::Empty, events) }
-    CommandList 11 fn zeCommandListAppendMemoryCopyFromContext(to: usize, _context: Handle, from: usize, bytes: usize) {
+    CommandList 11 fn zeCommandListAppendMemoryCopyFromContext(
+        to: usize, _context: Handle, from: usize, bytes: usize
+    ) {
         copy(list, to, from, bytes, events)
     }
-    CommandList 12 fn zeCommandListAppendImageCopy(_to: Handle, _from: Handle) { append(list, Command::Empty, events) }
-    CommandList 13 fn zeCommandListAppendImageCopyRegion(_to: Handle, _from: Handle, _to_region: usize, _from_region: usize) {
+    CommandList 12 fn zeCommandListAppendImageCopy(_to: Handle, _from: Handle) {
+        append(list, Command::Empty, events)
+    }
+    CommandList 13 fn zeCommandListAppendImageCopyRegion(
+        _to: Handle, _from: Handle, _to_region: usize, _from_region: usize
+    ) {
         append(list, Command::Empty, events)
     }
     CommandList 14 fn zeCommandListAppendImageCopyToMemory(_to: usize, _from: Handle, _region: usize) {
@@ -105,10 +118,14 @@ appends! { list, events:
     CommandList 15 fn zeCommandListAppendImageCopyFromMemory(_to: Handle, _from: usize, _region: usize) {
         append(list, Command::Empty, events)
     }
-    CommandList 21 fn zeCommandListAppendQueryKernelTimestamps(_length: u32, _events: usize, _to: usize, _offsets: usize) {
+    CommandList 21 fn zeCommandListAppendQueryKernelTimestamps(
+        _length: u32, _events: usize, _to: usize, _offsets: usize
+    ) {
         append(list, Command::Marker, events)
     }
-    CommandList 22 fn zeCommandListAppendLaunchKernel(kernel: Handle, groups: Groups) { append(list, launch(kernel, groups)?, events) }
+    CommandList 22 fn zeCommandListAppendLaunchKernel(kernel: Handle, groups: Groups) {
+        append(list, launch(kernel, groups)?, events)
+    }
     CommandList 23 fn zeCommandListAppendLaunchCooperativeKernel(kernel: Handle, groups: Groups) {
         objects().lists.get(list)?.is_cooperative = true;
         append(list, launch(kernel, groups)?, events)
@@ -116,23 +133,35 @@ appends! { list, events:
     CommandList 24 fn zeCommandListAppendLaunchKernelIndirect(kernel: Handle, groups: Groups) {
         append(list, launch(kernel, groups)?, events)
     }
-    CommandList 25 fn zeCommandListAppendLaunchMultipleKernelsIndirect(most: u32, kernels: Array, _wanted: usize, groups: Groups) {
+    CommandList 25 fn zeCommandListAppendLaunchMultipleKernelsIndirect(
+        most: u32, kernels: Array, _wanted: usize, groups: Groups
+    ) {
         let launches = kernels.read(most)?.into_iter().map(|kernel| launch(kernel, groups).map(Step::Run));
         append_steps(list, launches.collect::<Result<_>>()?, events)
     }
-    CommandList 26 fn zeCommandListAppendImageCopyToMemoryExt(_to: usize, _from: Handle, _region: usize, _row: u32, _slice: u32) {
+    CommandList 26 fn zeCommandListAppendImageCopyToMemoryExt(
+        _to: usize, _from: Handle, _region: usize, _row: u32, _slice: u32
+    ) {
         append(list, Command::Empty, events)
     }
-    CommandList 27 fn zeCommandListAppendImageCopyFromMemoryExt(_to: Handle, _from: usize, _region: usize, _row: u32, _slice: u32) {
+    CommandList 27 fn zeCommandListAppendImageCopyFromMemoryExt(
+        _to: Handle, _from: usize, _region: usize, _row: u32, _slice: u32
+    ) {
         append(list, Command::Empty, events)
     }
-    CommandList 34 fn zeCommandListAppendSignalExternalSemaphoreExt(_length: u32, _semaphores: usize, _values: usize) {
+    CommandList 34 fn zeCommandListAppendSignalExternalSemaphoreExt(
+        _length: u32, _semaphores: usize, _values: usize
+    ) {
         append(list, Command::Marker, events)
     }
-    CommandList 35 fn zeCommandListAppendWaitExternalSemaphoreExt(_length: u32, _semaphores: usize, _values: usize) {
+    CommandList 35 fn zeCommandListAppendWaitExternalSemaphoreExt(
+        _length: u32, _semaphores: usize, _values: usize
+    ) {
         append(list, Command::Marker, events)
     }
-    CommandList 36 fn zeCommandListAppendLaunchKernelWithParameters(kernel: Handle, groups: Groups, _next: usize) {
+    CommandList 36 fn zeCommandListAppendLaunchKernelWithParameters(
+        kernel: Handle, groups: Groups, _next: usize
+    ) {
         append(list, launch(kernel, groups)?, events)
     }
     CommandList 37 fn zeCommandListAppendLaunchKernelWithArguments(
@@ -142,13 +171,19 @@ appends! { list, events:
         // SAFETY: the API demands a pointer to each of the kernel's arguments.
         append(list, unsafe { Command::kernel(name, threads as usize, arguments.0.cast()) }?, events)
     }
-    CommandList 38 fn zeCommandListAppendMemoryCopyWithParameters(to: usize, from: usize, bytes: usize, _next: usize) {
+    CommandList 38 fn zeCommandListAppendMemoryCopyWithParameters(
+        to: usize, from: usize, bytes: usize, _next: usize
+    ) {
         copy(list, to, from, bytes, events)
     }
-    CommandList 39 fn zeCommandListAppendMemoryFillWithParameters(to: usize, pattern: usize, length: usize, bytes: usize, _next: usize) {
+    CommandList 39 fn zeCommandListAppendMemoryFillWithParameters(
+        to: usize, pattern: usize, length: usize, bytes: usize, _next: usize
+    ) {
         fill(list, to, pattern, length, bytes, events)
     }
-    CommandList 40 fn zeCommandListImmediateAppendCommandListsWithParameters(length: u32, lists: Array, _next: usize) {
+    CommandList 40 fn zeCommandListImmediateAppendCommandListsWithParameters(
+        length: u32, lists: Array, _next: usize
+    ) {
         append_lists(list, length, lists, events)
     }
     CommandList 50 fn zeCommandListAppendGraphExt(graph: Handle, _next: usize) {

@@ -83,11 +83,16 @@ entries! {
     Driver 2 fn zeDriverGetProperties(_driver: Handle, properties: Option<&mut Desc<DriverProperties>>) {
         blank(properties, 0x1).map(|properties| properties.version = 0x0103_0001)
     }
-    Driver 4 fn zeDriverGetExtensionProperties(_driver: Handle, count: Out<u32>, _all: usize) { put(count, 0) }
-    Driver 5 fn zeDriverGetExtensionFunctionAddress(_driver: Handle, name: *const c_char, found: Out<*const ()>) {
+    Driver 4 fn zeDriverGetExtensionProperties(_driver: Handle, count: Out<u32>, _all: usize) {
+        put(count, 0)
+    }
+    Driver 5 fn zeDriverGetExtensionFunctionAddress(
+        _driver: Handle, name: *const c_char, found: Out<*const ()>
+    ) {
         // SAFETY: the API demands a C string.
         let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-        put(found, tables::all().find(|entry| entry.name.as_bytes() == name).ok_or(Error::InvalidArgument)?.function)
+        let entry = tables::all().find(|entry| entry.name.as_bytes() == name);
+        put(found, entry.ok_or(Error::InvalidArgument)?.function)
     }
     Device 0 fn zeDeviceGet(_driver: Handle, count: Option<&mut u32>, devices: *mut Handle) {
         list(&gpus().iter().map(|gpu| FIRST_DEVICE + gpu).collect::<Vec<_>>(), count, devices)
@@ -105,7 +110,8 @@ entries! {
     ) {
         gpu_of(device)?;
         if group.is_some() {
-            *blank(group, 0x6)? = GroupProperties { flags: COMPUTE_AND_COPY, longest_pattern: 128, queues: 1 };
+            *blank(group, 0x6)? = GroupProperties { flags: COMPUTE_AND_COPY, longest_pattern: 128,
+                queues: 1 };
         }
         put(count, 1)
     }
@@ -131,7 +137,9 @@ entries! {
     ) {
         fields(desc, 0x15).and(gpu_of(device)).and_then(|_| allocate(context, bytes, at))
     }
-    Mem 2 fn zeMemAllocHost(context: Handle, desc: Option<&Desc<u32>>, bytes: usize, _alignment: usize, at: Out<usize>) {
+    Mem 2 fn zeMemAllocHost(
+        context: Handle, desc: Option<&Desc<u32>>, bytes: usize, _alignment: usize, at: Out<usize>
+    ) {
         fields(desc, 0x16).and_then(|_| allocate(context, bytes, at))
     }
 }

@@ -47,8 +47,9 @@ entries! {
         // SAFETY: the API demands a C string.
         let (name, mut objects) = (unsafe { CStr::from_ptr(fields(desc, 0x1d)?.name) }, objects());
         let text = name.to_bytes_with_nul();
-        require(objects.modules.get(module)?.windows(text.len()).any(|part| part == text), Error::InvalidKernelName)?;
-        let name = KERNELS.into_iter().find(|known| known.as_bytes() == name.to_bytes()).ok_or(Error::InvalidKernelName)?;
+        let is_there = objects.modules.get(module)?.windows(text.len()).any(|part| part == text);
+        let known = KERNELS.into_iter().find(|known| is_there && known.as_bytes() == name.to_bytes());
+        let name = known.ok_or(Error::InvalidKernelName)?;
         put(kernel, objects.kernels.insert(Kernel { name, group: 1, arguments: [0; 4] }))
     }
     Kernel 3 fn zeKernelSetGroupSize(kernel: Handle, x: u32, _y: u32, _z: u32) {
@@ -63,7 +64,8 @@ entries! {
     Kernel 6 fn zeKernelSetArgumentValue(kernel: Handle, index: u32, bytes: usize, value: *const u8) {
         let mut objects = objects();
         let argument = objects.kernels.get(kernel)?.arguments.get_mut(index as usize);
-        let argument = argument.filter(|_| bytes <= size_of::<u64>() && !value.is_null()).ok_or(Error::InvalidArgument)?;
+        let fits = bytes <= size_of::<u64>() && !value.is_null();
+        let argument = argument.filter(|_| fits).ok_or(Error::InvalidArgument)?;
         // SAFETY: the API demands so many bytes there, and they fit.
         unsafe { value.copy_to(ptr::from_mut(argument).cast(), bytes) };
         Ok(())

@@ -60,19 +60,28 @@ fn end_capture(list: Handle, out: Out<Handle>) -> Result {
 }
 
 entries! {
-    CommandQueue 0 fn zeCommandQueueCreate(context: Handle, device: Handle, desc: Option<&QueueDesc>, out: Out<Handle>) {
+    CommandQueue 0 fn zeCommandQueueCreate(
+        context: Handle, device: Handle, desc: Option<&QueueDesc>, out: Out<Handle>
+    ) {
         let queue = new_queue(context, device, desc)?;
         put(out, objects().queues.insert(queue))
     }
     CommandQueue 1 fn zeCommandQueueDestroy(queue: Handle) {
         let mut objects = objects();
-        forbid(objects.fences.live.values().any(|fence| fence.queue == queue), "a queue was destroyed before its fences");
+        forbid(
+            objects.fences.live.values().any(|fence| fence.queue == queue),
+                "a queue was destroyed before its fences"
+        );
         destroy(objects.queues.remove(queue)?)
     }
-    CommandQueue 2 fn zeCommandQueueExecuteCommandLists(queue: Handle, length: u32, lists: Array, fence: Handle) {
+    CommandQueue 2 fn zeCommandQueueExecuteCommandLists(
+        queue: Handle, length: u32, lists: Array, fence: Handle
+    ) {
         let (lists, mut objects) = (lists.read(length)?, objects());
         let Queue { stream, is_synchronous, .. } = *objects.queues.get(queue)?;
-        require(fence == 0 || objects.fences.get(fence)?.queue == queue, Error::InvalidSynchronizationObject)?;
+        require(
+            fence == 0 || objects.fences.get(fence)?.queue == queue, Error::InvalidSynchronizationObject
+        )?;
         let steps = steps_of(&mut objects, &lists)?;
         let end = objects.run(stream, &steps)?;
         for list in lists {
@@ -88,13 +97,17 @@ entries! {
         let stream = objects().queues.get(queue)?.stream;
         wait(&streams::work(stream)?, timeout)
     }
-    CommandList 0 fn zeCommandListCreate(context: Handle, device: Handle, desc: Option<&Desc<[u32; 2]>>, out: Out<Handle>) {
+    CommandList 0 fn zeCommandListCreate(
+        context: Handle, device: Handle, desc: Option<&Desc<[u32; 2]>>, out: Out<Handle>
+    ) {
         let mut objects = objects();
         fields(desc, 0xf).and(gpu_of(device))?;
         objects.contexts.get(context)?;
         put(out, objects.lists.insert(List { context, ..List::default() }))
     }
-    CommandList 1 fn zeCommandListCreateImmediate(context: Handle, device: Handle, desc: Option<&QueueDesc>, out: Out<Handle>) {
+    CommandList 1 fn zeCommandListCreateImmediate(
+        context: Handle, device: Handle, desc: Option<&QueueDesc>, out: Out<Handle>
+    ) {
         let immediate = Some(new_queue(context, device, desc)?);
         put(out, objects().lists.insert(List { context, immediate, ..List::default() }))
     }
@@ -119,7 +132,9 @@ entries! {
         wait(&streams::work(queue.stream)?, timeout)
     }
     CommandList 45 fn zeCommandListBeginGraphCaptureExt(list: Handle, _next: usize) { begin_capture(list) }
-    CommandList 48 fn zeCommandListEndGraphCaptureExt(list: Handle, _next: usize, graph: Out<Handle>) { end_capture(list, graph) }
+    CommandList 48 fn zeCommandListEndGraphCaptureExt(list: Handle, _next: usize, graph: Out<Handle>) {
+        end_capture(list, graph)
+    }
     Graph 3 fn zeGraphInstantiateExt(graph: Handle, _next: usize, executable: Out<Handle>) {
         let mut objects = objects();
         let steps = objects.graphs.get(graph)?.clone();

@@ -42,7 +42,10 @@ entries! {
     }
     EventPool 1 fn zeEventPoolDestroy(pool: Handle) {
         let mut objects = objects();
-        forbid(objects.events.live.values().any(|event| event.pool == pool), "a pool was destroyed before its events");
+        forbid(
+            objects.events.live.values().any(|event| event.pool == pool),
+                "a pool was destroyed before its events"
+        );
         Ok(objects.pools.remove(pool).map(drop)?)
     }
     Event 0 fn zeEventCreate(pool: Handle, desc: Option<&Desc<[u32; 3]>>, event: Out<Handle>) {

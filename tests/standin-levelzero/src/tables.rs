@@ -42,7 +42,9 @@ macro_rules! getters {
             #[unsafe(export_name = concat!(stringify!($api), "Get", stringify!($table), "ProcAddrTable"))]
             unsafe extern "C" fn get(version: u32, functions: *mut *const ()) -> u32 {
                 // SAFETY: the loader gives its table for this version.
-                if stringify!($api) == "ze" { unsafe { fill(stringify!($table), version, functions) } } else { 0 }
+                if stringify!($api) == "ze" { unsafe { fill(
+                    stringify!($table), version, functions
+                ) } } else { 0 }
             }
         };)*)*
     };

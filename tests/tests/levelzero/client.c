@@ -120,15 +120,17 @@ static void start(const char *kind, const char *route) {
     finished = data + 15;
     for (int hidden = 0; hidden < 2; hidden++) {
         uint32_t flags = hidden ? 0 : ZE_EVENT_POOL_FLAG_HOST_VISIBLE;
-        OK(ze.EventPool.pfnCreate(context, DESC(ze_event_pool_desc_t, EVENT_POOL_DESC, .flags = flags, .count = EVENTS),
-                                  0, NULL, &pools[hidden]));
+        ze_event_pool_desc_t *desc = DESC(ze_event_pool_desc_t, EVENT_POOL_DESC, .flags = flags);
+        desc->count = EVENTS;
+        OK(ze.EventPool.pfnCreate(context, desc, 0, NULL, &pools[hidden]));
     }
     for (uint32_t index = 0; index < EVENTS; index++)
         OK(ze.Event.pfnCreate(pools[index == HIDDEN], DESC(ze_event_desc_t, EVENT_DESC, .index = index),
                               &events[index]));
     is_immediate = !strstr(kind, "queue");
     ze_command_queue_desc_t *desc = DESC(ze_command_queue_desc_t, COMMAND_QUEUE_DESC);
-    desc->mode = strstr(kind, "synchronous") ? ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS : ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS;
+    bool waits = strstr(kind, "synchronous");
+    desc->mode = waits ? ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS : ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS;
     desc->flags = is_immediate && !strstr(kind, "unordered") ? IN_ORDER : 0;
     for (struct queue *queue = queues; queue < queues + QUEUES; queue++) {
         queue->device = devices[queue == &queues[QUEUES - 1]];

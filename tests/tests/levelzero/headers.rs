@@ -13,8 +13,10 @@ fn header() -> Header {
     Header::read("#include <level_zero/ze_ddi.h>\n", "/usr/include")
 }
 
-/// The name of each structure in Rust and in C, and its fields with their sizes.
-fn structures() -> Vec<(&'static str, &'static str, Vec<(&'static str, usize)>)> {
+/// The name of a structure in Rust and in C, and its fields with their sizes.
+type Structure = (&'static str, &'static str, Vec<(&'static str, usize)>);
+
+fn structures() -> Vec<Structure> {
     let table = DRIVER.split_once("\nstructures! {").and_then(|(_, rest)| rest.split_once("\n}")).unwrap().0;
     let size = |kind: &str| match kind.trim_matches(['[', ']']).split_once("; ") {
         Some((bits, count)) => bits[1..].parse::<usize>().unwrap() / 8 * count.parse::<usize>().unwrap(),

@@ -16,7 +16,8 @@ static int construct(long way) {
     if (!is_immediate)
         return XSCHED(ZeQueueCreate, &hwqueue, device, queue);
     int result = XSCHED(ZeListreate, &hwqueue, device, queue);
-    return result == XSCHED(ZeListCreate, &other, device, queue) && (result || other == hwqueue) ? result : -1;
+    bool is_alike = result == XSCHED(ZeListCreate, &other, device, queue) && (result || other == hwqueue);
+    return is_alike ? result : -1;
 }
 
 static void manage(void) {

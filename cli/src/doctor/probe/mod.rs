@@ -1,8 +1,14 @@
-//! The hidden subcommand: an ordinary CUDA or OpenCL program that does what the doctor asks. Only probes call
-//! drivers, so one that crashes or hangs costs no more than an answer.
+//! The hidden subcommand: an ordinary program, on any of the APIs, that does what the doctor asks. Only
+//! probes call drivers, so one that crashes or hangs costs no more than an answer.
 
+#[macro_use]
+mod library;
+mod ascend;
 mod cuda;
+mod hip;
+mod levelzero;
 mod opencl;
+mod stream;
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
@@ -28,6 +34,19 @@ trait Queue {
     fn finish(&self) -> Result<()>;
 }
 
+/// Calls the function of this name in the module of an API.
+macro_rules! on {
+    ($api:expr, $function:ident $arguments:tt) => {
+        match $api {
+            Api::Cuda => cuda::$function $arguments,
+            Api::OpenCl => opencl::$function $arguments,
+            Api::LevelZero => levelzero::$function $arguments,
+            Api::Hip => hip::$function $arguments,
+            Api::Ascend => ascend::$function $arguments,
+        }
+    };
+}
+
 /// Answers requests until the socket that is stdin closes.
 pub fn run() -> Result<()> {
     // SAFETY: this option takes a signal's number. With it, a probe that hangs does not outlive the doctor.
@@ -38,15 +57,10 @@ pub fn run() -> Result<()> {
     for line in BufReader::new(&socket).lines() {
         let queue = opened.as_deref().context("no device is open");
         match serde_json::from_str(&line?)? {
-            Request::Drivers(Api::Cuda) => answer(&socket, cuda::drivers()),
-            Request::Drivers(Api::OpenCl) => answer(&socket, opencl::drivers()),
-            Request::Devices { api: Api::Cuda, .. } => answer(&socket, cuda::devices()),
-            Request::Devices { api: Api::OpenCl, driver } => answer(&socket, opencl::devices(driver)),
+            Request::Drivers(api) => answer(&socket, on!(api, drivers())),
+            Request::Devices { api, driver } => answer(&socket, on!(api, devices(driver))),
             Request::Open(address) => {
-                let queue = match address.api {
-                    Api::Cuda => cuda::open(address.device),
-                    Api::OpenCl => opencl::open(address.driver, address.device),
-                };
+                let queue = on!(address.api, open(address.driver, address.device));
                 answer(&socket, queue.and_then(|queue| warm_up(&**opened.insert(queue))))
             }
             Request::Calibrate => answer(&socket, queue.and_then(calibrate)),

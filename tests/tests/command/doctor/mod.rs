@@ -1,5 +1,7 @@
 //! `xsched doctor`. Its times are not judged here: only that it finds each level, and survives each driver.
 
+mod vendors;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -113,9 +115,18 @@ fn a_machine_without_drivers_gets_a_report() {
     if report["drivers"][0]["api"] == "cuda" && (on_gpu() || fs::exists("/dev/nvidiactl").unwrap()) {
         skip!("this machine has a CUDA driver");
     }
-    assert_eq!(report["drivers"], json!([]));
+    // Other tests need AMD's runtime and Intel's loader. The one then finds no device, and the other no driver.
+    let drivers = report["drivers"].as_array().unwrap();
+    assert!(
+        drivers.iter().all(|driver| driver["api"] == "hip" && driver["devices"] == json!([])),
+        "{report:#}"
+    );
+    drivers.iter().for_each(|driver| assert_says(&driver["notes"], "/dev/kfd"));
     assert_eq!(report["domain"], json!({ "path": domain.path(), "error": null }));
-    assert_eq!(doctor.run().assert_success().stdout.matches("no driver is installed").count(), 2);
+    assert_eq!(
+        doctor.run().assert_success().stdout.matches("no driver is installed").count(),
+        5 - drivers.len()
+    );
 }
 
 #[test]
