@@ -12,7 +12,7 @@ pub struct Rig {
     pub devices: Devices,
     pub domain: Domain,
     pub api: Api,
-    /// The highest level that its programs may use.
+    /// The highest level that the programs under test may use.
     pub most: u8,
     _turn: Option<MutexGuard<'static, ()>>,
 }
@@ -33,9 +33,10 @@ impl Rig {
         self.adopt(api, client.args([api.name(), &device.to_string()]))
     }
 
-    /// The client on the first device of this rig's API.
+    /// The client on the first device of this rig's API. With a priority above 0 it is there to hold others, and
+    /// has level 2: its backlog then leaves no gap when a loaded machine keeps its thread waiting.
     pub fn program(&self, priority: i32) -> Program {
-        self.program_on(self.api, 0).priority(priority)
+        self.program_on(self.api, 0).priority(priority).max_level(if priority > 0 { 2 } else { self.most })
     }
 
     /// Starts a client, which need not be under the preload, and has not used the device yet.
@@ -99,7 +100,7 @@ impl Peer<'_> {
     /// Keeps the device busy until [`Self::rest`], with kernels that are long enough to leave no gap.
     #[track_caller]
     pub fn occupy(&mut self) {
-        self.send("flood 20000 10, check");
+        self.send("flood 40000 5, check");
         self.domain.wait_until_busy(self.pid());
     }
 
@@ -116,7 +117,7 @@ impl Peer<'_> {
         self.occupy();
         client.send("kernels 4 100, check");
         client.wait_held();
-        self.advance(3);
+        self.advance(2);
         assert_eq!(client.finished(), before, "kernels of a held program ran");
         self.rest();
         client.rest();

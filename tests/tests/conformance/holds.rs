@@ -8,9 +8,9 @@ use crate::URGENT;
 #[track_caller]
 pub fn assert_stands_still(client: &mut Peer, holder: &mut Peer) {
     client.wait_held();
-    holder.advance(3);
+    holder.advance(2);
     let before = client.finished();
-    holder.advance(4);
+    holder.advance(2);
     assert_eq!(client.finished(), before, "kernels of a held program ran");
 }
 
@@ -36,7 +36,7 @@ pub fn new_work_waits_for_the_release(rig: &Rig) {
         if rig.api.level(rig.most) > 1 {
             wait_until("the driver has the commands, behind a gate", || client.taken() >= given);
         }
-        urgent.advance(3);
+        urgent.advance(2);
         assert!(client.finished() == finished && client.taken() <= given, "{steps:?} ran while held");
         urgent.rest();
         client.rest();

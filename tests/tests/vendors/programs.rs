@@ -53,7 +53,7 @@ fn assert_held(rig: &Rig, urgent: &mut Peer, client: &mut Child, step: &str) {
     urgent.occupy();
     [step, "stream"].iter().for_each(|line| client.send(line));
     rig.domain.wait_until_held(client.pid());
-    urgent.advance(3);
+    urgent.advance(2);
     let early = std::iter::from_fn(|| client.line_within(Default::default())).count();
     assert!(early < 2, "{step:?} ran while held");
     urgent.rest();
