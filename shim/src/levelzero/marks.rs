@@ -1,6 +1,6 @@
 //! Gates and markers. A gate may only be closed again once the device has passed it, so the next marker keeps it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use sched_core::backend::{self, Error, Marker};
 use sched_core::sync::lock;
@@ -14,12 +14,17 @@ pub type Gates = Vec<Arc<Gate>>;
 pub struct Gate {
     supplies: Arc<Supplies>,
     parts: GateParts,
+    opened: Once,
 }
 
 impl Gate {
     /// A closed one.
     pub fn new(supplies: &Arc<Supplies>) -> Result<Arc<Self>, Error> {
-        Ok(Arc::new(Self { parts: supplies.gate()?, supplies: supplies.clone() }))
+        Ok(Arc::new(Self { parts: supplies.gate()?, supplies: supplies.clone(), opened: Once::new() }))
+    }
+
+    pub fn await_open(&self) {
+        self.opened.wait();
     }
 }
 
@@ -32,6 +37,7 @@ impl backend::Gate for Gate {
     fn open(&self) {
         // SAFETY: the event is ours, and lives as long as the queue.
         let _ = self.supplies.with(|driver| Ok(unsafe { driver.zeEventHostSignal(self.parts.event) }));
+        self.opened.call_once(|| {});
     }
 }
 

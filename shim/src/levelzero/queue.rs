@@ -56,7 +56,7 @@ fn this_thread() -> libc::pthread_t {
 }
 
 impl Queue {
-    pub fn new(loader: Loader, shape: Shape, lanes: u32, address: u64) -> Self {
+    pub fn new(loader: Loader, shape: Shape, lanes: Option<u32>, address: u64) -> Self {
         let supplies = Arc::new(Supplies::new(loader, shape));
         let gates = supplies.stock_gate();
         if let Err(why @ Error::Driver(..)) = gates {
@@ -64,7 +64,7 @@ impl Queue {
         }
         let traits = Traits {
             gating: if gates.is_ok() { Gating::OneShot } else { Gating::None },
-            lanes: (gates.is_ok() && !shape.in_order).then_some(lanes),
+            lanes: lanes.filter(|_| gates.is_ok()),
             watchable: gates.is_err(),
         };
         let (appending, fresh, unmarked, last_mark, last_latch) = Default::default();

@@ -119,7 +119,14 @@ impl Known {
                 .inspect_err(|why| warn_once!("a Level Zero queue runs unscheduled: {why}"))
                 .ok()?;
             let unit = crate::unit_for(device.id(), &device.properties.name, None)?;
-            let native = Arc::new(Queue::new(loader, self.shape, device.lanes(), device.address()));
+            // Where there are lanes, stalled commands give up their room. A caller that waits at level 1 needs
+            // that, since what stalls may be a list that waits for its signal.
+            let lanes = if self.shape.in_order {
+                (unit.level() == Level::Block).then_some(1)
+            } else {
+                Some(device.lanes())
+            };
+            let native = Arc::new(Queue::new(loader, self.shape, lanes, device.address()));
             if native.traits().gating == Gating::None {
                 unit.demote(Level::Block);
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sched_core::backend::{Gating, HwQueue, Marker};
+use sched_core::backend::{Gate, Gating, HwQueue, Level, Marker};
 use sched_core::sync::lock;
 use sched_core::{Command, Kind, Pass, contain};
 
@@ -19,6 +19,8 @@ struct Admitted<'a> {
     pass: Pass<'a>,
     /// The work in other units that it waits for.
     dependencies: Vec<Arc<dyn Marker>>,
+    /// What the driver is to be given before it, and all the gates that its marker will follow.
+    gate: Option<Handle>,
     gates: Gates,
     /// The marker that the command itself is to signal.
     mark: Option<Arc<Mark>>,
@@ -41,7 +43,14 @@ impl<'a> Admitted<'a> {
             let _ = native.supplies.stock_gate();
         }
         let pass = queue.admit(command);
-        Self { scheduled, gates: native.take_gates(), pass, dependencies, mark: None }
+        let (mut gate, gates) = (pass.gate(), native.take_gates());
+        // At level 1 the caller waits at the gate in place of the device, unless it may be the very thread
+        // that has to signal an event or resume the queue first.
+        if queue.unit().level() == Level::Block && pass.latch().is_none() && !queue.is_suspended() {
+            let own = gate.take().filter(|_| queue.has_rival());
+            gates.iter().filter(|gate| Some(gate.handle()) == own).for_each(|gate| gate.await_open());
+        }
+        Self { scheduled, pass, dependencies, gate, gates, mark: None }
     }
 
     fn needs_marker(&self) -> bool {
@@ -54,7 +63,7 @@ impl<'a> Admitted<'a> {
     }
 
     fn finish(self, status: Status, kind: Kind, uses: &Uses) {
-        let Self { scheduled: Scheduled { queue, native }, pass, mut dependencies, gates, mark } = self;
+        let Self { scheduled: Scheduled { queue, native }, pass, mut dependencies, gate, gates, mark } = self;
         let is_synchronous = native.supplies.shape.is_synchronous;
         if status != Status::SUCCESS {
             mark.into_iter().for_each(Mark::withdraw);
@@ -68,7 +77,7 @@ impl<'a> Admitted<'a> {
             _ if is_synchronous => None,
             Some(mark) => Some(mark).inspect(|mark| native.note_submitted(mark)),
             // The program's own event is no marker: it may be reset, or hidden from the host.
-            None if kind != ORDERING || pass.gate().is_some() => native.mark_after(gates).ok(),
+            None if kind != ORDERING || gate.is_some() => native.mark_after(gates).ok(),
             None => {
                 native.leave_gates(gates);
                 None
@@ -110,7 +119,7 @@ pub fn append(
         (admitted, mark.map_or(signal, |mark| mark.handle))
     };
     let Some((admitted, signal)) = contain(admit) else { return real(signal, None) };
-    let status = real(signal, admitted.pass.gate());
+    let status = real(signal, admitted.gate);
     contain(|| admitted.finish(status, kind, uses));
     status
 }
@@ -126,7 +135,7 @@ pub fn execute(
     let admit = || {
         let mut admitted = Admitted::new(scheduled, Kind::Compute, uses);
         // A call of its own, since a driver may refuse to mix other lists with cooperative kernels.
-        admitted.pass.gate().map(|gate| scheduled.native.execute(gate, 0));
+        admitted.gate.map(|gate| scheduled.native.execute(gate, 0));
         let programs = Some(fence).filter(|fence| *fence != 0);
         let mark = admitted.needs_marker().then(|| admitted.prepare_mark(programs)).flatten();
         programs.zip(mark.as_ref()).map(|(fence, mark)| registry.fences.insert(fence, Arc::downgrade(mark)));

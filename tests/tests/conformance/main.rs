@@ -61,5 +61,5 @@ suite! {
     hip_over_cuda: HipOverCuda, level_2 2;
     ascend: Ascend, level_1 1;
     levelzero: LevelZero, level_1 1, level_2 2;
-    levelzero_immediate: LevelZeroImmediate, level_2 2;
+    levelzero_immediate: LevelZeroImmediate, level_1 1, level_2 2;
 }

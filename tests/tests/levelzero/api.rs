@@ -19,8 +19,8 @@ fn the_constructors_wait_for_the_queue_and_refuse_what_is_none() {
 #[test]
 fn a_suspended_queue_takes_launches_and_keeps_them_back() {
     let setup = Setup::new();
-    for kind in ASYNCHRONOUS {
-        let mut client = setup.program(kind).spawn();
+    for (kind, level) in ASYNCHRONOUS.into_iter().flat_map(|kind| [(kind, 1), (kind, 2)]) {
+        let mut client = setup.program(kind).max_level(level).spawn();
         assert_eq!(client.ask(&format!("manage, suspend, kernels 2 10 -1 0, event 0 {A_WHILE}")), "1");
         assert_eq!(client.ask("use 1, kernels 1 10, drain, use 0, finished"), "1");
         assert_eq!(client.ask("resume, wait-all, finished"), "0 3");

@@ -71,6 +71,21 @@ fn a_synchronous_call_returns_when_its_command_has_run() {
     }
 }
 
+#[test]
+fn at_level_1_a_held_caller_waits() {
+    let setup = Setup::new();
+    for kind in ASYNCHRONOUS {
+        let mut client = setup.program(kind).max_level(1).priority(NEVER).spawn();
+        client.send("kernels 1 100");
+        setup.rig.domain.wait_until_held(client.pid());
+        assert_eq!(client.line_within(std::time::Duration::from_nanos(A_WHILE)), None, "{kind}");
+        setup.release(&client);
+        client.expect("ok");
+        assert_eq!(client.ask("kernels 20 10, drain, finished"), "21");
+        assert_eq!(setup.leave(client).level, 1);
+    }
+}
+
 /// A command queue has fewer gates than this.
 #[test]
 fn a_deep_backlog_is_taken_at_once_and_stays_held() {

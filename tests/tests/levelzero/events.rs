@@ -43,8 +43,8 @@ fn fences_and_events_can_be_used_again_and_destroyed_at_once() {
 fn work_that_waits_for_the_host_is_not_busy() {
     let setup = Setup::new();
     let [mut low] = setup.rig.join([setup.rig.program(0)]);
-    for kind in ASYNCHRONOUS {
-        let mut client = setup.program(kind).priority(URGENT).spawn();
+    for (kind, level) in [("queue", 2), ("ordered", 2), ("unordered", 2), ("queue", 1), ("ordered", 1)] {
+        let mut client = setup.program(kind).priority(URGENT).max_level(level).spawn();
         let mut kernels = 0;
         for (steps, count) in [
             ("kernels 1 10 0, kernels 100 1", 101),
@@ -106,4 +106,13 @@ fn a_wait_for_a_later_command_in_another_queue_ends() {
         }
         setup.leave(client);
     }
+}
+
+#[test]
+fn at_level_1_a_caller_gets_past_a_list_that_waits_for_its_signal() {
+    let setup = Setup::new();
+    let [_rival] = setup.rig.join([setup.rig.program(URGENT)]);
+    let mut client = setup.program("queue").max_level(1).spawn();
+    assert_eq!(client.ask("launch 10, launch 10 0, submit, kernels 1 10, signal 0, drain, finished"), "3");
+    assert_eq!(setup.leave(client).level, 1);
 }
