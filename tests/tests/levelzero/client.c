@@ -5,6 +5,7 @@
 // ROUTE says how it finds the functions: linked, dlsym or tables.
 #include <dlfcn.h>
 #include <level_zero/ze_ddi.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,7 +25,7 @@
     X(EventPool, Create) X(Event, Create) X(Event, Destroy) X(Event, HostSignal) X(Event, HostReset)         \
     X(Event, HostSynchronize) X(Fence, HostSynchronize) X(Fence, Reset) X(Fence, Destroy)
 
-enum { IN_ORDER = 2, QUEUES = 3, EVENTS = 64, HIDDEN = EVENTS - 1, MOST_LISTS = 4096 };
+enum { IN_ORDER = 2, QUEUES = 3, EVENTS = 64, HIDDEN = EVENTS - 1, MOST_LISTS = 4096, THREADS = 4, SHARE = 40 };
 
 static ze_dditable_t ze;
 static void *loader;
@@ -91,6 +92,27 @@ static void drain(void) {
     OK(ze.CommandList.pfnAppendBarrier(list(), events[HIDDEN - 1], 0, NULL));
     OK(ze.Event.pfnHostSynchronize(events[HIDDEN - 1], UINT64_MAX));
     OK(ze.Event.pfnHostReset(events[HIDDEN - 1]));
+}
+
+static void *execute_share(void *share) {
+    for (int index = 0; index < SHARE; index++)
+        OK(ze.CommandQueue.pfnExecuteCommandLists(current->queue, 1, (ze_command_list_handle_t *)share + index,
+                                                  NULL));
+    return NULL;
+}
+
+// Several threads execute lists of one kernel on one command queue.
+static void crowd(void) {
+    pthread_t threads[THREADS];
+    ze_command_list_handle_t *first = &lists[list_count];
+    for (int index = 0; index < THREADS * SHARE; index++, current->list = NULL) {
+        launch(50, -1, -1);
+        OK(zeCommandListClose(list()));
+    }
+    for (int index = 0; index < THREADS; index++)
+        OK(pthread_create(&threads[index], NULL, execute_share, first + index * SHARE));
+    for (int index = 0; index < THREADS; index++)
+        OK(pthread_join(threads[index], NULL));
 }
 
 static void find(const char *route) {
@@ -189,6 +211,7 @@ static void take(char *step) {
         set_arguments(1);
         OK(zeCommandListAppendLaunchCooperativeKernel(list(), churn, &ONE, NULL, 0, NULL));
     }
+    ON("crowd") crowd();
     ON("signal") OK(ze.Event.pfnHostSignal(events[a]));
     ON("reset") OK(ze.Event.pfnHostReset(events[a]));
     ON("reset-fence") OK(ze.Fence.pfnReset(current->fence));

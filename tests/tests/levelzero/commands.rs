@@ -2,7 +2,7 @@
 
 use xsched_tests::Program;
 
-use crate::{A_WHILE, ASYNCHRONOUS, NEVER, Setup, on_each_loader};
+use crate::{A_WHILE, ASYNCHRONOUS, NEVER, Setup, URGENT, on_each_loader};
 
 #[track_caller]
 fn assert_held_and_counted_once(setup: &Setup, program: &Program) {
@@ -96,6 +96,22 @@ fn a_deep_backlog_is_taken_at_once_and_stays_held() {
         setup.release(&client);
         assert_eq!(client.ask("kernels 50 1, drain, finished"), "350", "{kind}");
         setup.leave(client);
+    }
+}
+
+#[test]
+fn threads_share_a_command_queue_through_holds() {
+    let setup = Setup::new();
+    let [mut urgent] = setup.rig.join([setup.rig.program(URGENT)]);
+    for level in [1, 2] {
+        let mut client = setup.program("queue").max_level(level).spawn();
+        urgent.occupy();
+        client.send("crowd, crowd, drain, crowd, drain, finished");
+        setup.rig.domain.wait_until_held(client.pid());
+        urgent.rest();
+        (0..10).for_each(|_| _ = urgent.run("kernels 2 1000, wait"));
+        client.expect("480");
+        assert_eq!(setup.leave(client).commands, 480);
     }
 }
 
