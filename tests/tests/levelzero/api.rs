@@ -1,6 +1,8 @@
 //! The C API on command queues and immediate lists. A function says its `XResult`.
 
-use crate::{A_WHILE, ASYNCHRONOUS, Setup, on_each_loader};
+use xsched_tests::library;
+
+use crate::{A_WHILE, ASYNCHRONOUS, NEVER, Setup, on_each_loader};
 
 #[test]
 fn the_constructors_wait_for_the_queue_and_refuse_what_is_none() {
@@ -49,4 +51,26 @@ fn every_new_queue_can_have_an_xqueue_until_it_is_destroyed() {
         assert_eq!(client.ask("tidy, wait-all"), "3");
         setup.rig.domain.assert_scheduled(client.finish().assert_clean().pid);
     }
+}
+
+#[test]
+fn submitted_commands_are_scheduled_where_the_loader_comes_before_the_hooks() {
+    let setup = Setup::new();
+    let mut client = setup.program("queue").preloads(["libze_loader.so.1".into(), library()]).spawn();
+    assert_eq!(client.ask("kernels 3 5000, manage, finished"), "3");
+    assert_eq!(client.ask(&format!("suspend, defer 5, event 0 {A_WHILE}, finished")), "1 3");
+    assert_eq!(client.ask("resume, wait-all, finished"), "0 8");
+    let report = setup.leave(client);
+    assert_eq!((report.commands, report.level), (5, 1));
+}
+
+#[test]
+fn switched_off_it_leaves_every_route_and_the_domain_alone() {
+    let setup = Setup::new();
+    for route in ["linked", "dlsym", "tables"] {
+        let mut client = setup.program_by("queue", route).env("XSCHED_DISABLE", "1").priority(NEVER).spawn();
+        assert_eq!(client.ask("kernels 3 10, manage, defer 2, wait-all, finished, tidy"), "0 5");
+        client.finish().assert_clean();
+    }
+    assert!(!setup.rig.domain.path().exists());
 }
