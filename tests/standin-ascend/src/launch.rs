@@ -11,7 +11,7 @@ use standin_device::memory::{self, Returns, copy, fill};
 use standin_device::status::{Error, Out, put, require};
 
 use crate::status::Result;
-use crate::stream::own;
+use crate::stream::{is_building, own};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -39,6 +39,9 @@ fn churn(arguments: Option<&Arguments>, blocks: u32) -> Result<Command> {
 
 fn launch(function: Handle, blocks: u32, arguments: Option<&Arguments>, stream: Handle) -> Result {
     require(driver()?.functions.get(function)?.1 == "churn", Error::NotSupported)?;
+    if is_building(stream) {
+        return Ok(());
+    }
     Ok(submit(own(stream)?, churn(arguments, blocks)?).map(drop)?)
 }
 

@@ -1,17 +1,35 @@
 //! Streams, events, waits and captures.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use standin_device::capture::exchange_mode;
 use standin_device::driver::{LEGACY, driver, wait_for, wait_within};
 use standin_device::engine::Point;
 use standin_device::handles::Handle;
+use standin_device::machine::violation;
 use standin_device::status::{Error, Out, put, require};
 use standin_device::{events, streams};
 
 use crate::status::{Code, EVENT_TIMEOUT, Result, STREAM_TIMEOUT, WRONG_CONTEXT};
 
 const FOREVER: i32 = -1;
+const PERSISTENT: u32 = 4;
+
+/// The streams whose tasks become part of a model, and do not run: persistent ones, and those in an update.
+static BUILDING: Mutex<BTreeSet<Handle>> = Mutex::new(BTreeSet::new());
+
+pub fn is_building(stream: Handle) -> bool {
+    BUILDING.lock().unwrap().contains(&stream)
+}
+
+fn abort(stream: Handle) -> Result {
+    let (stream, mut driver) = (own(stream)?, driver()?);
+    let queue = driver.queue_of(stream)?;
+    driver.queues.get(queue).discard();
+    Ok(())
+}
 
 /// The simulator's handle for `stream`, which must be of the current context.
 pub fn own(stream: Handle) -> Result<Handle> {
@@ -33,14 +51,20 @@ fn is_over(answer: standin_device::status::Result) -> Result<bool> {
 
 entries! {
     fn aclrtCreateStream(stream: Out<Handle>) { put(stream, streams::create(false)?) }
-    fn aclrtCreateStreamWithConfig(stream: Out<Handle>, _priority: u32, _flags: u32) {
-        put(stream, streams::create(false)?)
+    fn aclrtCreateStreamWithConfig(stream: Out<Handle>, _priority: u32, flags: u32) {
+        let created = streams::create(false)?;
+        BUILDING.lock().unwrap().extend((flags & PERSISTENT != 0).then_some(created));
+        put(stream, created)
     }
     fn aclrtDestroyStream(stream: Handle) {
         wait_for(&streams::work(own(stream)?)?)?;
         streams::destroy(stream)
     }
-    fn aclrtDestroyStreamForce(stream: Handle) { streams::destroy(own(stream)?) }
+    fn aclrtDestroyStreamForce(stream: Handle) {
+        abort(stream)?;
+        streams::destroy(stream)
+    }
+    fn aclrtStreamAbort(stream: Handle) { abort(stream) }
     fn aclrtStreamQuery(stream: Handle, status: Out<u32>) {
         put(status, (!is_over(streams::query(own(stream)?))?).into())
     }
@@ -57,7 +81,12 @@ entries! {
     fn aclrtCreateEventWithFlag(event: Out<Handle>, _flags: u32) { put(event, events::create(true)?) }
     fn aclrtCreateEventExWithFlag(event: Out<Handle>, _flags: u32) { put(event, events::create(true)?) }
     fn aclrtDestroyEvent(event: Handle) { events::destroy(event) }
-    fn aclrtRecordEvent(event: Handle, stream: Handle) { events::record(event, own(stream)?) }
+    fn aclrtRecordEvent(event: Handle, stream: Handle) {
+        if is_building(stream) {
+            violation("an event was put among the tasks of a model");
+        }
+        events::record(event, own(stream)?)
+    }
     fn aclrtStreamWaitEvent(stream: Handle, event: Handle) { events::wait_in(own(stream)?, event) }
     fn aclrtQueryEventStatus(event: Handle, status: Out<u32>) { put(status, is_over(events::query(event))?.into()) }
     fn aclrtSynchronizeEvent(event: Handle) { wait_for(&events::work(event)?) }
@@ -75,5 +104,11 @@ entries! {
         put(status, streams::capture_status(own(stream)?)?)
     }
     fn aclmdlRICaptureThreadExchangeMode(mode: Option<&mut u32>) { exchange_mode(mode) }
+    fn aclmdlRICaptureTaskUpdateBegin(stream: Handle, _group: Handle) {
+        require(BUILDING.lock().unwrap().insert(own(stream)?), Error::InvalidValue)
+    }
+    fn aclmdlRICaptureTaskUpdateEnd(stream: Handle) {
+        require(BUILDING.lock().unwrap().remove(&stream), Error::InvalidValue)
+    }
     fn aclmdlRIExecuteAsync(model: Handle, stream: Handle) { streams::launch_graph(model, own(stream)?) }
 }

@@ -60,6 +60,11 @@ impl Queue {
         self.pending.len() >= 1020
     }
 
+    /// Throws away what has not run. Events among it are not reached.
+    pub fn discard(&mut self) {
+        self.pending.clear();
+    }
+
     /// Whether the first command, which nothing else holds back, is over when the context's clock is at `now_ns`.
     fn run_first(&mut self, now_ns: u64) -> bool {
         let first = &self.pending[0];

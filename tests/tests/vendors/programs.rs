@@ -147,3 +147,30 @@ fn acls_timeouts_hold_while_the_program_is_held() {
         take(client, "join, stream-times-out -1");
     });
 }
+
+#[test]
+fn tasks_for_an_acl_model_are_neither_held_nor_counted() {
+    beside_a_rival(&ASCEND, |rig, urgent, client| {
+        take(client, "kernels 3, begin-update");
+        urgent.occupy();
+        take(client, "kernels 40, end-update, persistent 40");
+        urgent.rest();
+        take(client, "kernels 1, stream");
+        assert_eq!(client.ask("finished"), "5");
+        rig.domain.wait_for(client.pid(), "idle, after 5 commands", |unit| !unit.busy && unit.commands == 5);
+    });
+}
+
+#[test]
+fn work_that_acl_throws_away_leaves_the_program_idle() {
+    beside_a_rival(&ASCEND, |rig, _, client| {
+        for end in ["abort", "destroy-by-force"] {
+            take(client, "long 20000");
+            rig.domain.wait_until_busy(client.pid());
+            take(client, end);
+            rig.domain.wait_for(client.pid(), "idle", |unit| !unit.busy);
+            take(client, "long 1, device");
+        }
+        assert_eq!(client.ask("finished"), "3");
+    });
+}
