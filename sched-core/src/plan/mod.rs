@@ -26,6 +26,12 @@ pub enum Standing {
     Leading,
     /// It may be held at any moment.
     Contested,
+    /// As `Leading`, but the hardware makes way for it, so others need not know at once.
+    Preempting,
+}
+
+impl Standing {
+    pub const ALL: [Self; 4] = [Self::Alone, Self::Leading, Self::Contested, Self::Preempting];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,8 +39,9 @@ pub struct Order {
     pub standing: Standing,
     pub held: bool,
     pub slice: Slice,
-    /// Whether it has the turn among its equals.
+    /// Whether it has the turn among its equals, and whether one of those waits for it.
     pub turn: bool,
+    pub is_awaited: bool,
     /// Whether it stopped beating while its work could run, and that work may be running still.
     pub stray: bool,
 }
@@ -72,8 +79,9 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
 
     let (mut parties, round) = judge(units, &terms, now);
     let timetables = turns::Timetables::new(&parties, terms.timeslice, round);
+    let spans_devices = terms.policy.spans_devices() && parties.chunk_by(Party::is_beside).count() > 1;
     for device in parties.chunk_by_mut(Party::is_beside) {
-        hold_and_slice(device);
+        hold_and_slice(device, spans_devices);
         turns::grant(device, &timetables, now);
     }
     for scope in parties.chunk_by_mut(|a, b| terms.policy.spans_devices() || a.is_beside(b)) {
@@ -135,9 +143,10 @@ fn views(units: &[Status], now: Nanos) -> Vec<UnitView> {
 }
 
 /// The orders for one device, but for turns.
-fn hold_and_slice(parties: &mut [Party]) {
+fn hold_and_slice(parties: &mut [Party], spans_devices: bool) {
     let leaders = || parties.iter().filter(|party| party.rank().is_none());
     let leader_is_ready = parties.iter().any(Party::is_leading);
+    let leader_bursts = parties.iter().any(|party| party.is_leading() && party.status.bursts);
     // A short slice yields only to a context that takes turns with it in the same hardware.
     let hardware_preempts =
         leaders().count() > 0 && leaders().all(|party| party.status.level == Level::Interrupt);
@@ -154,17 +163,24 @@ fn hold_and_slice(parties: &mut [Party]) {
         side_by_side.next().is_none_or(|first| side_by_side.all(|it| it.is_sibling_of(first)));
     let shorts: Vec<_> = parties.iter().map(yields_by_slice).collect();
     let (leaders_go_long, best_rank) = (is_one_process && shorts.contains(&true), best_rank(parties));
+    let all_yield_by_slice =
+        parties.iter().zip(&shorts).all(|(party, short)| *short || party.rank().is_none());
 
     for (party, short) in parties.iter_mut().zip(shorts) {
         party.order.held = party.ready
             && match party.verdict {
-                Verdict::Yield { rank } => Some(rank) < best_rank || (leader_is_ready && !short),
+                Verdict::Yield { rank } => {
+                    Some(rank) < best_rank || (leader_is_ready && !short) || leader_bursts
+                }
                 verdict => verdict == Verdict::Hold,
             };
         if short {
             party.order.slice = Slice::Short;
         } else if leaders_go_long && party.rank().is_none() && party.status.is_sliced() {
             party.order.slice = Slice::Long;
+            if party.order.standing == Standing::Leading && all_yield_by_slice && !spans_devices {
+                party.order.standing = Standing::Preempting;
+            }
         }
     }
 }

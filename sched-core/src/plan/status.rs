@@ -26,6 +26,8 @@ pub struct Status {
     pub turn_since: Nanos,
     /// Whether the device may be running its work.
     pub exposed: bool,
+    /// Whether its work comes in steps, whose gaps others should stay out of.
+    pub bursts: bool,
     /// Whether it is on a short slice, and so runs only when no other unit does.
     pub yields: bool,
     /// See [`crate::backend::Interrupter::switches`].
@@ -49,6 +51,7 @@ impl Status {
             progress_at,
             turn_since,
             exposed,
+            bursts: false,
             yields,
             switches,
             usage,

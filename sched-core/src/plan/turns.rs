@@ -89,7 +89,7 @@ fn grant_among(parties: &mut [Party], verdict: Verdict, timetable: &Timetable, n
         }
         _ => (choice.winner, choice.until),
     };
-    let winner = equals[winner];
+    let (winner, is_awaited) = (equals[winner], equals.len() > 1);
 
     let claimed_at = if winner.status.turn_since == 0 { now } else { winner.status.turn_since };
     let patience_ends = |other: &Party| match other.status.level {
@@ -108,6 +108,7 @@ fn grant_among(parties: &mut [Party], verdict: Verdict, timetable: &Timetable, n
     for party in parties.iter_mut().filter(|party| competes(party)) {
         party.until = party.until.min(until);
         party.order.turn = party.index == winner;
+        party.order.is_awaited = party.order.turn && is_awaited;
         if !party.order.turn {
             party.order.held = true;
         } else if let Some(starts_at) = starts_at {

@@ -2,7 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::ledger::Latch;
 use super::{Command, XQueue};
@@ -18,23 +18,36 @@ pub struct Pass<'a> {
 
 pub(super) enum Tracking {
     None,
-    Loose,
+    /// With the number of the thread.
+    Loose(usize),
     Batched,
-    Single { id: u64, gate: Option<Arc<dyn Gate>>, latch: Option<Arc<Latch>> },
+    Single {
+        id: u64,
+        gate: Option<Arc<dyn Gate>>,
+        latch: Option<Arc<Latch>>,
+    },
 }
 
 impl XQueue {
     /// To be called right before the driver. May wait, unless the queue has one-shot gates.
     #[inline]
     pub fn admit(&self, command: Command) -> Pass<'_> {
-        if self.traits.gating != Gating::OneShot && !self.is_managed() && self.unit().mode.is_alone() {
-            return Pass { queue: self, tracking: Tracking::Loose };
-        }
-        self.await_deferred();
-        self.admit_now(command)
+        self.admit_alone(0).unwrap_or_else(|| {
+            self.await_deferred();
+            self.admit_now(command)
+        })
+    }
+
+    /// The same if the command need only be counted. Neither this nor its pass can wait or panic.
+    /// Threads that give different numbers mostly count in different cache lines.
+    #[inline(always)]
+    pub fn admit_alone(&self, thread: usize) -> Option<Pass<'_>> {
+        (self.traits.gating != Gating::OneShot && !self.is_managed() && self.unit().mode.is_alone())
+            .then(|| Pass { queue: self, tracking: Tracking::Loose(thread) })
     }
 
     pub(super) fn admit_now(&self, command: Command) -> Pass<'_> {
+        self.unit().bursts.note_work();
         if self.traits.gating == Gating::OneShot {
             self.admit_single(command)
         } else {
@@ -77,13 +90,13 @@ impl Pass<'_> {
     }
 
     /// The driver took the command.
-    #[inline]
+    #[inline(always)]
     pub fn submitted(mut self, marker: Option<Arc<dyn Marker>>) {
         let queue = self.queue;
         match mem::replace(&mut self.tracking, Tracking::None) {
             Tracking::None => return,
-            Tracking::Loose => {
-                queue.loose.0.fetch_add(1, SeqCst);
+            Tracking::Loose(thread) => {
+                queue.loose.add(thread);
                 // A rival that came during the call may have missed this command.
                 if !queue.unit().mode.is_alone() {
                     queue.unit().nudge();
@@ -105,7 +118,7 @@ impl Drop for Pass<'_> {
     #[inline]
     fn drop(&mut self) {
         match self.tracking {
-            Tracking::None | Tracking::Loose => {}
+            Tracking::None | Tracking::Loose(_) => {}
             Tracking::Batched => {
                 self.queue.with_ledger(|ledger| ledger.callers -= 1);
                 self.queue.unit().nudge();

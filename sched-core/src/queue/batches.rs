@@ -27,6 +27,10 @@ impl XQueue {
     pub(super) fn admit_to_batch(&self, kind: Kind) -> Pass<'_> {
         self.with_ledger(|ledger| ledger.callers += 1);
         let pass = Pass { queue: self, tracking: Tracking::Batched };
+        // Publishing would keep the command from the driver for 30 us, so the watcher does it.
+        if self.mode().standing == Standing::Preempting {
+            return pass;
+        }
         let mut mode = self.activate();
         if kind == Kind::Compute || self.unit().never_runs() {
             let mut patience_ends = None;

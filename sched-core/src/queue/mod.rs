@@ -89,7 +89,7 @@ pub struct XQueue {
     /// What the ledger holds, for those who need not lock it.
     summary: AtomicU8,
     /// The commands that went by with no rival in sight, and left no other trace.
-    loose: Padded,
+    loose: Tally,
     /// How many of those the ledger has taken over.
     adopted: AtomicU64,
     tracked: AtomicU64,
@@ -100,6 +100,21 @@ pub struct XQueue {
 #[derive(Default)]
 #[repr(align(128))]
 struct Padded(AtomicU64);
+
+/// A count that threads add to apart. Each part only grows, so a total is never less than an earlier one.
+#[derive(Default)]
+struct Tally([Padded; 8]);
+
+impl Tally {
+    #[inline]
+    fn add(&self, thread: usize) {
+        self.0[thread % self.0.len()].0.fetch_add(1, SeqCst);
+    }
+
+    fn total(&self) -> u64 {
+        self.0.iter().map(|part| part.0.load(SeqCst)).sum()
+    }
+}
 
 const HAS_WORK: u8 = 1;
 const HAS_ENTRIES: u8 = 2;
@@ -144,7 +159,7 @@ impl XQueue {
     }
 
     fn inline_commands(&self) -> u64 {
-        self.loose.0.load(Relaxed) + self.tracked.load(Relaxed)
+        self.loose.total() + self.tracked.load(Relaxed)
     }
 
     /// Whether every command is known to have ended.
@@ -166,7 +181,7 @@ impl XQueue {
             _ if !ledger.parked.is_empty() => Wait::Program,
             _ => Wait::Nothing,
         };
-        let loose = (self.loose.0.load(SeqCst) - self.adopted.load(SeqCst)).try_into().unwrap_or(u32::MAX);
+        let loose = (self.loose.total() - self.adopted.load(SeqCst)).try_into().unwrap_or(u32::MAX);
         let pending = ledger
             .entries()
             .map(|entry| entry.commands)
@@ -176,7 +191,7 @@ impl XQueue {
     }
 
     pub(crate) fn has_loose(&self) -> bool {
-        self.loose.0.load(SeqCst) != self.adopted.load(SeqCst)
+        self.loose.total() != self.adopted.load(SeqCst)
     }
 
     /// Markers and gates call the driver when they are dropped, so `change` must return those it removes.

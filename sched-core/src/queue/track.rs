@@ -91,7 +91,7 @@ impl XQueue {
     pub(super) fn adopt_loose(&self) -> bool {
         self.has_loose()
             && self.with_ledger(|ledger| {
-                let loose = self.loose.0.load(SeqCst);
+                let loose = self.loose.total();
                 ledger.extend_tail(
                     (loose - self.adopted.swap(loose, SeqCst)).try_into().unwrap_or(u32::MAX),
                     clock::now(),

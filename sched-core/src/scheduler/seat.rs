@@ -6,14 +6,14 @@ use super::decision::{HEARTBEAT, Snapshot};
 use super::gang;
 use super::steering::Steering;
 use crate::Unit;
-use crate::backend::{Level, Slice};
+use crate::backend::{Level, Slice, Stop};
 use crate::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::plan::{Meter, Order, Standing, Status};
 use crate::policy::Hints;
 use crate::queue::Role;
 use crate::settings::NEVER_RUNS;
 use crate::table::{Account, Entry, LEASE, State, Table};
-use crate::unit::{Mode, new_epoch};
+use crate::unit::{Mode, Turn, new_epoch};
 
 pub(super) struct Seat {
     pub unit: &'static Unit,
@@ -131,7 +131,7 @@ impl Seat {
         status.progress_at = unit.progress_at.load(Relaxed);
         let insists = unit.insists.swap(false, SeqCst);
         status.exposed = busy && (status.exposed || (insists && !is_stopped));
-        status.level = unit.level();
+        (status.level, status.bursts) = (unit.level(), unit.bursts.gap().is_some());
         status.one_context = status.level == Level::Interrupt
             && unit.hardware.interrupter.as_deref().is_some_and(|it| it.contexts() <= 1);
     }
@@ -220,11 +220,17 @@ impl Seat {
         self.unit.is_exempt() || (self.status.busy_until != 0 && !self.is_held())
     }
 
-    /// Whether it is held, and has work that only stopping the contexts keeps back.
-    pub fn needs_stop(&self, is_stopped: bool) -> bool {
-        self.is_held()
+    /// How far the contexts must stop for its sake: not at all unless it is held, and has work that nothing else keeps back.
+    pub fn needs_stop(&self, is_stopped: bool) -> Stop {
+        let is_needed = self.is_held()
             && self.role != (Role::Suspended { interrupts: false })
-            && (self.status.exposed || (is_stopped && !self.unit.has_run_out(self.unit.mode.get())))
+            && (self.status.exposed || (is_stopped && !self.unit.has_run_out(self.unit.mode.get())));
+        match self.order.slice {
+            _ if !is_needed => Stop::No,
+            // It is held for another context, which will take its place by itself.
+            Slice::Short if !self.status.usage.throttled => Stop::AtSwitch,
+            _ => Stop::Now,
+        }
     }
 
     /// Those of a suspended unit are closed even while it is not busy, as when it waits for another.
@@ -241,6 +247,7 @@ impl Seat {
         let is_tracked_anyway = (self.is_watched || around.units > 1) && !off;
         let standing = match self.order.standing {
             Standing::Alone if is_tracked_anyway => Standing::Leading,
+            Standing::Preempting if around.units > 1 => Standing::Leading,
             standing => standing,
         };
         // The hardware cannot hold one unit of a process without the others, and a closed gate may hold them too.
@@ -253,7 +260,11 @@ impl Seat {
         let is_off_device = stopped || (old.held && unit.has_run_out(old));
         status.exposed = busy && (!held || ((status.exposed || around.was_stopped) && !is_off_device));
         (status.level, status.yields) = (unit.level(), around.slice == Slice::Short);
-        unit.has_turn.store(self.order.turn, Relaxed);
+        let turn = match self.order {
+            Order { turn: false, .. } => Turn::None,
+            Order { is_awaited: false, .. } => Turn::Sole,
+            _ => Turn::AmongEquals,
+        };
 
         let now = clock::now();
         if held && !old.held {
@@ -262,7 +273,7 @@ impl Seat {
             unit.holds.end(now);
         }
         let epoch = if held == old.held { old.epoch } else { new_epoch() };
-        unit.mode.set(Mode { standing, level, busy: busy && !off, held, stopped, off, epoch });
+        unit.mode.set(Mode { standing, level, busy: busy && !off, held, turn, stopped, off, epoch });
         if (old.held, old.standing, old.level, old.off) != (held, standing, level, off) {
             log::debug!("device {:016x}: {:?}", unit.device.0, self.order);
             status.progress_at = now;

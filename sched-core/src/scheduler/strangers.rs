@@ -27,7 +27,10 @@ impl Strangers {
         let all = snapshot.entries.iter().map(|entry| &entry.status).zip(&snapshot.plan.orders);
         let peers = all.filter(|(peer, _)| peer.device == status.device);
         self.crowding.note_strays(peers.clone().filter(|(_, order)| order.stray).count());
+        // Controls take turns in the kernel, so a reading would hold up a handover that is under way.
+        let is_changing_hands = peers.clone().any(|(peer, order)| order.held && (peer.exposed || order.turn));
         self.is_wanted = status.level == Level::Interrupt
+            && !is_changing_hands
             && peers.clone().any(|(_, order)| order.turn && order.slice == Slice::Short);
         self.has_run |= has_run;
         if std::mem::take(&mut self.is_fresh) && order.slice == Slice::Short {

@@ -19,7 +19,16 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
     let Entry { status, order, account, .. } = entry;
     let paused = account.paused_at_priority.map_or(0, |priority| 1 << 16 | u64::from(priority as u16));
     let Status { hints, usage, .. } = status;
-    let flags = [status.one_context, status.exposed, status.yields, usage.throttled, order.held, order.turn];
+    let flags = [
+        status.one_context,
+        status.exposed,
+        status.yields,
+        usage.throttled,
+        order.held,
+        order.turn,
+        order.is_awaited,
+        status.bursts,
+    ];
     let flags = flags.iter().rfold(0, |flags, flag| flags << 1 | u8::from(*flag));
     let policy = hints.policy.map_or(0, Policy::number);
     let [lax, critical] = hints.lax_priorities.unwrap_or([NO_PRIORITY; 2]);
@@ -68,8 +77,8 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [as_of, ran, device_time, virtual_time, heat, ready_at, wakes_at, rest @ ..] = rest;
     let [commands, holds, held_time, steering] = rest;
     let [flags, level, standing, slice, policy, share, cap, group] = bytes.to_le_bytes();
-    let [one_context, exposed, yields, throttled, held, turn] =
-        [0, 1, 2, 3, 4, 5].map(|bit| flags >> bit & 1 != 0);
+    let [one_context, exposed, yields, throttled, held, turn, is_awaited, bursts] =
+        [0, 1, 2, 3, 4, 5, 6, 7].map(|bit| flags >> bit & 1 != 0);
     let [priority, cpu_priority, k, bell_slot] = [0, 16, 32, 48].map(|shift| (quarters >> shift) as u16);
 
     let hints = Hints {
@@ -104,14 +113,15 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         progress_at: progress_at.min(horizon),
         turn_since: turn_since.min(horizon),
         exposed,
+        bursts,
         yields,
         switches: switches as u32,
         usage,
         ..Status::idle(0, DeviceId(device), hints, Level::from_number(level.into())?)
     };
-    let standing = *[Standing::Alone, Standing::Leading, Standing::Contested].get(usize::from(standing))?;
+    let standing = *Standing::ALL.get(usize::from(standing))?;
     let slice = *[Slice::Stock, Slice::Long, Slice::Short].get(usize::from(slice))?;
-    let order = Order { standing, held, slice, turn, stray: false };
+    let order = Order { standing, held, slice, turn, is_awaited, stray: false };
     let paused_at_priority = (steering >> 48 & 1 != 0).then_some((steering >> 32) as i16);
     let account = Account {
         group,

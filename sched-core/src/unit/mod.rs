@@ -3,8 +3,10 @@
 //!
 //! Busy or idle is a race between hooks and the watcher. A hook first records its command in its
 //! queue and then looks at the mode; the watcher first clears `busy` in the mode and then looks at the
-//! queues. So a hook that finds the unit busy can rely on it staying so.
+//! queues. So a hook that finds the unit busy can rely on it staying so. One that finds it idle makes it busy or,
+//! if nobody needs to know at once, leaves that to the watcher.
 
+mod bursts;
 mod hardware;
 mod mode;
 mod watcher;
@@ -13,12 +15,14 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use bursts::Bursts;
 pub use hardware::Exemption;
 pub(crate) use hardware::Hardware;
-pub(crate) use mode::{Mode, ModeCell, new_epoch};
+pub(crate) use mode::{Mode, ModeCell, Turn, new_epoch};
 
 use crate::backend::{DeviceId, HwQueue, Interrupter, Level};
 use crate::clock::{self, MILLISECOND};
+use crate::plan::Standing;
 use crate::report::Holds;
 use crate::sync::{Bell, lock, lock_within};
 use crate::table::{LISTED_QUEUES, QueueState};
@@ -45,9 +49,9 @@ pub struct Unit {
     /// The epoch of the last hold in which all that had started was seen to end.
     run_out_in: AtomicU32,
     pub(crate) never_runs: AtomicBool,
-    pub(crate) has_turn: AtomicBool,
     exemptions: AtomicU32,
     pub(crate) holds: Holds,
+    pub(crate) bursts: Bursts,
     bell: Bell,
     /// Whether the watcher sleeps for so long that new work must wake it.
     dozing: AtomicBool,
@@ -106,9 +110,9 @@ impl Unit {
             waits_for: AtomicU64::new(0),
             run_out_in: AtomicU32::new(u32::MAX),
             never_runs: AtomicBool::new(false),
-            has_turn: AtomicBool::new(false),
             exemptions: AtomicU32::new(0),
             holds: Holds::default(),
+            bursts: Bursts::default(),
             bell: Bell::default(),
             dozing: AtomicBool::new(false),
             surveying: Mutex::new(()),
@@ -181,7 +185,13 @@ impl Unit {
 
     #[inline]
     pub(crate) fn after_wait(&self) {
-        if !self.mode.is_alone() && self.mode.get().busy && !self.has_turn.load(Relaxed) {
+        if self.mode.is_alone() {
+            return;
+        }
+        self.bursts.note_wait();
+        // Waking the watcher takes this thread some 20 us.
+        let mode = self.mode.get();
+        if mode.busy && mode.standing != Standing::Preempting && mode.turn != Turn::AmongEquals {
             self.nudge();
         }
     }

@@ -15,6 +15,7 @@ pub(crate) struct Mode {
     /// Whether the table says that the unit is busy. Until then `held` means nothing.
     pub busy: bool,
     pub held: bool,
+    pub turn: Turn,
     /// Whether the hardware keeps its work back, so that callers need not wait.
     pub stopped: bool,
     /// Scheduling has ended for good.
@@ -27,6 +28,14 @@ pub(crate) struct Mode {
 pub(crate) fn new_epoch() -> u16 {
     static LAST: AtomicU16 = AtomicU16::new(0);
     LAST.fetch_add(1, SeqCst).wrapping_add(1)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Turn {
+    None,
+    /// It has the turn, and none of its equals is busy.
+    Sole,
+    AmongEquals,
 }
 
 const STANDING: u32 = 0b11;
@@ -42,6 +51,7 @@ impl Mode {
             level,
             busy: false,
             held: false,
+            turn: Turn::None,
             stopped: false,
             off: false,
             epoch: 0,
@@ -51,13 +61,17 @@ impl Mode {
     fn pack(self) -> u32 {
         let flags = [(self.busy, BUSY), (self.held, HELD), (self.stopped, STOPPED), (self.off, OFF)];
         let flags: u32 = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum();
-        self.standing as u32 | (self.level as u32) << 2 | flags | u32::from(self.epoch) << 16
+        self.standing as u32
+            | (self.level as u32) << 2
+            | flags
+            | (self.turn as u32) << 8
+            | u32::from(self.epoch) << 16
     }
 
     fn unpack(word: u32) -> Self {
         Self {
-            standing: [Standing::Alone, Standing::Leading, Standing::Contested]
-                [(word & STANDING).min(2) as usize],
+            standing: Standing::ALL[(word & STANDING) as usize],
+            turn: [Turn::None, Turn::Sole, Turn::AmongEquals][(word >> 8 & 0b11).min(2) as usize],
             level: Level::from_number((word >> 2 & 0b11).into()).unwrap_or(Level::Block),
             busy: word & BUSY != 0,
             held: word & HELD != 0,

@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use super::{Mode, Unit};
+use super::{Mode, Turn, Unit};
 use crate::backend::Level;
 use crate::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
 use crate::plan::Standing;
@@ -53,18 +53,19 @@ impl Unit {
         let gone = lock(&self.queues).purge();
         drop(gone);
         let (mut outlook, mut is_polled) = (Outlook::default(), false);
-        // The holder of a turn lingers for so long that a slow poll will do, which disturbs it less than prompt news.
-        let has_turn = self.has_turn.load(Relaxed);
+        let is_unhurried = is_unhurried(before);
         let queues = self.active_queues();
         for queue in &queues {
             let seen = queue.advance();
-            let is_urgent = seen.has_waiting || before.held || !has_turn;
+            let is_urgent = seen.has_waiting || before.held || !is_unhurried;
             is_polled |= seen.has_work && !(is_urgent && queue.ask_for_notice());
             outlook = outlook.and(seen);
         }
         let may_overrun = before.held && before.level < Level::Interrupt && !self.has_run_out(before);
-        let overruns =
-            may_overrun && queues.iter().any(|queue| queue.is_running(queues.len() == 1 || before.stopped));
+        // Work that is wrongly taken to run only stops contexts that nobody needs. The reverse would let a kernel go on.
+        let errs_safely =
+            queues.len() == 1 || before.stopped || (self.never_runs() && self.level() == Level::Interrupt);
+        let overruns = may_overrun && queues.iter().any(|queue| queue.is_running(errs_safely));
         drop((queues, surveying));
 
         if may_overrun && !overruns {
@@ -77,15 +78,31 @@ impl Unit {
         let mode = if outlook.has_work { self.activate() } else { self.mode.get() };
         let quiet = clock::now().saturating_sub(self.progress_at.load(Relaxed));
         if mode.busy && !outlook.has_work {
-            let linger = if has_turn { TURN_LINGER } else { LINGER };
-            if quiet < linger {
-                return Some((linger - quiet).min(SLOWEST_POLL));
+            if let left @ 1.. = self.lingers_until(mode).saturating_sub(clock::now()) {
+                return Some(left.min(SLOWEST_POLL));
             }
             self.scheduler.rest(self);
             return Some(QUICKEST_POLL * u64::from(self.mode.get().busy));
         }
-        Some(period(mode, outlook, Findings { is_polled, overruns, has_turn, quiet }))
+        Some(period(mode, outlook, Findings { is_polled, overruns, quiet }))
     }
+
+    /// Until when a unit that has no work stays busy.
+    fn lingers_until(&self, mode: Mode) -> Nanos {
+        let (seen_at, waited_at) = (self.progress_at.load(Relaxed), self.bursts.waited_at());
+        match (mode.turn, waited_at.zip(self.bursts.gap())) {
+            (Turn::AmongEquals, _) => seen_at + TURN_LINGER,
+            (_, Some((waited_at, gap))) => waited_at + gap.max(LINGER),
+            // A program that has not waited for its work is not at the end of a request.
+            (Turn::Sole, None) if waited_at.is_none() => seen_at + TURN_LINGER,
+            _ => seen_at + LINGER,
+        }
+    }
+}
+
+/// Whether a slow poll will do, which disturbs the program less than prompt news.
+fn is_unhurried(mode: Mode) -> bool {
+    mode.turn != Turn::None || mode.standing == Standing::Preempting
 }
 
 struct Findings {
@@ -93,16 +110,11 @@ struct Findings {
     is_polled: bool,
     /// Work that began before the hold has not ended.
     overruns: bool,
-    has_turn: bool,
     /// How long nothing has finished.
     quiet: Nanos,
 }
 
-fn period(
-    mode: Mode,
-    outlook: Outlook,
-    Findings { is_polled, overruns, has_turn, quiet }: Findings,
-) -> Nanos {
+fn period(mode: Mode, outlook: Outlook, Findings { is_polled, overruns, quiet }: Findings) -> Nanos {
     let is_alone = mode.standing == Standing::Alone;
     if !outlook.has_work && outlook.waits_for == 0 {
         if is_alone && quiet < SECOND / 4 {
@@ -119,7 +131,7 @@ fn period(
         SAMPLE
     } else if (!is_polled && outlook.waits_for == 0) || quiet > SECOND {
         BACKSTOP
-    } else if has_turn && !outlook.has_waiting {
+    } else if is_unhurried(mode) && !outlook.has_waiting {
         SLOWEST_POLL
     } else {
         (quiet / 4).clamp(QUICKEST_POLL, SLOWEST_POLL)

@@ -43,9 +43,12 @@ fn quiet(span: Nanos, status: Status) -> Status {
     Status { progress_at: NOW - span, ..status }
 }
 
-/// Gives the units ids from 1, and jobs in the same order.
+/// Gives the units ids from 1 and, unless they have one, jobs in the same order.
 fn table(units: &[Status]) -> Vec<Status> {
-    let name = |(unit, id): (&Status, u64)| Status { id, hints: Hints { job: id, ..unit.hints }, ..*unit };
+    let name = |(unit, id): (&Status, u64)| {
+        let job = if unit.hints.job == 0 { id } else { unit.hints.job };
+        Status { id, hints: Hints { job, ..unit.hints }, ..*unit }
+    };
     units.iter().zip(1..).map(name).collect()
 }
 
@@ -71,14 +74,16 @@ fn check(cases: &[(&str, &[Status], &str)]) {
 
 #[test]
 fn standing_follows_who_is_present() {
-    use Standing::{Alone, Contested, Leading};
+    use Standing::{Alone, Contested, Leading, Preempting};
     let capped = Status { hints: crate::cap(30), ..idle(0) };
-    let cases: [(&[Status], &[Standing]); 6] = [
+    let cases: [(&[Status], &[Standing]); 8] = [
         (&[busy(0)], &[Alone]),
         (&[capped], &[Contested]),
         (&[busy(0), Status { device: DeviceId(1), ..busy(1) }], &[Alone, Alone]),
         (&[busy(0), idle(0)], &[Leading, Leading]),
-        (&[idle(1), idle(0)], &[Leading, Contested]),
+        (&[idle(1), idle(0)], &[Preempting, Contested]),
+        (&[gated(idle(1)), gated(idle(0))], &[Leading, Contested]),
+        (&[idle(1), idle(0), gated(idle(0))], &[Leading, Contested, Contested]),
         (&[busy(0), busy(NEVER_RUNS)], &[Alone, Contested]),
     ];
     for (units, want) in cases {
@@ -102,6 +107,29 @@ fn level_3_yields_by_slices() {
         ("lower has two contexts", &[busy(1), two_contexts(busy(0))], "-, held"),
         ("higher has two contexts", &[two_contexts(busy(1)), busy(0)], "-, short turn"),
         ("never runs", &[busy(NEVER_RUNS), idle(NEVER_RUNS)], "held, -"),
+    ]);
+}
+
+#[test]
+fn a_leader_that_works_in_bursts_holds_the_others_while_it_is_busy() {
+    let bursty = |status| Status { bursts: true, ..status };
+    check(&[
+        ("in a burst", &[bursty(busy(1)), busy(0)], "long, short held"),
+        ("between bursts", &[bursty(idle(1)), busy(0)], "long, short turn"),
+        ("the lower one bursts", &[busy(1), bursty(busy(0))], "long, short turn"),
+        ("equals", &[bursty(busy(0)), busy(0)], "-, -"),
+    ]);
+}
+
+#[test]
+fn units_of_one_process_yield_to_each_other_by_holds() {
+    let ours = |status: Status| Status { hints: Hints { job: 1, ..status.hints }, ..status };
+    check(&[
+        ("higher is busy", &[ours(busy(1)), ours(busy(0))], "-, held"),
+        ("higher is idle", &[ours(idle(1)), ours(busy(0))], "-, -"),
+        ("another process between", &[ours(idle(2)), ours(busy(0)), busy(1)], "long, held, short turn"),
+        ("both on top", &[ours(busy(1)), ours(busy(1)), busy(0)], "long, long, short turn"),
+        ("both below", &[ours(idle(1)), ours(busy(0)), busy(2)], "short, short turn, long"),
     ]);
 }
 

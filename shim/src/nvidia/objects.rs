@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use sched_core::backend::{Error, Slice};
+use sched_core::backend::{Error, Slice, Stop};
 
 use super::abi::{Allocation, Class, Client, Free};
 use super::{Gpu, Uuid};
@@ -13,6 +13,8 @@ use super::{Gpu, Uuid};
 const LONG_SLICE_US: u64 = 50_000;
 /// An urgent request waits out what is left of this. A shorter one gains nothing more.
 const SHORT_SLICE_US: u64 = 16;
+/// The same for copies, which may share their engine with those of other units that yield.
+const SHORT_COPY_SLICE_US: u64 = 64;
 
 #[derive(Default)]
 pub struct Objects {
@@ -30,7 +32,9 @@ pub struct Group {
     channels: Vec<u32>,
     stock_us: u64,
     slice: Slice,
-    stopped: bool,
+    stop: Stop,
+    /// The context's other groups, in which its copies run, with their stock slices.
+    copiers: Vec<(u32, u64)>,
     /// Set once it has been adopted.
     gpu: Option<&'static Gpu>,
 }
@@ -92,7 +96,8 @@ impl Objects {
             channels,
             stock_us,
             slice: Slice::Stock,
-            stopped: false,
+            stop: Stop::No,
+            copiers: Vec::new(),
             gpu: None,
         });
     }
@@ -101,6 +106,9 @@ impl Objects {
     pub fn forget(&mut self, &Free { client, handle, .. }: &Free) {
         if handle != client && self.find(client, handle).is_none() {
             return;
+        }
+        for group in self.groups.iter_mut().filter(|group| group.client.handle == client) {
+            group.copiers.retain(|(copier, _)| *copier != handle);
         }
         let mut gone = vec![handle];
         // Parents are made before their children.
@@ -118,7 +126,7 @@ impl Objects {
                     .any(|part| gone.contains(part))
         };
         for mut group in self.groups.extract_if(.., is_affected) {
-            let _ = (group.set_slice(Slice::Stock), group.set_stopped(false));
+            let _ = (group.set_slice(Slice::Stock), group.set_stop(Stop::No));
             group.gpu.inspect(|gpu| _ = gpu.contexts.fetch_sub(1, SeqCst));
         }
     }
@@ -145,33 +153,61 @@ impl Objects {
                 Err(why) => log::info!("no level 3 for a context: {why}"),
             }
         }
-        adopted
+        adopted.inspect(|gpu| self.find_copiers(gpu))
+    }
+
+    /// Nothing says which context another group belongs to, but only a process's sole context on a GPU is given slices.
+    fn find_copiers(&mut self, gpu: &Gpu) {
+        let mut groups = self.groups.iter().enumerate().filter(|(_, group)| group.is_on(gpu));
+        let (Some((index, group)), None) = (groups.next(), groups.next()) else { return };
+        let client = group.client;
+        let Some(device) = self.find(client.handle, group.handle).map(|object| object.parent) else { return };
+        let is_other = |handle: &u32| {
+            self.groups.iter().all(|group| (group.client.handle, group.handle) != (client.handle, *handle))
+        };
+        let others = self.children(client.handle, device, Class::Group).filter(is_other);
+        self.groups[index].copiers =
+            others.filter_map(|handle| Some((handle, client.slice(handle).ok()?))).collect();
     }
 
     pub fn groups_of(&mut self, gpu: &Gpu) -> impl Iterator<Item = &mut Group> {
-        self.groups.iter_mut().filter(|group| group.gpu.is_some_and(|its| its.uuid == gpu.uuid))
+        self.groups.iter_mut().filter(|group| group.is_on(gpu))
     }
 }
 
 impl Group {
+    fn is_on(&self, gpu: &Gpu) -> bool {
+        self.gpu.is_some_and(|its| its.uuid == gpu.uuid)
+    }
+
     pub fn set_slice(&mut self, slice: Slice) -> Result<(), Error> {
         if std::mem::replace(&mut self.slice, slice) == slice {
             return Ok(());
         }
-        let micros = match slice {
-            Slice::Stock => self.stock_us,
+        let micros = |stock_us, short_us| match slice {
+            Slice::Stock => stock_us,
             Slice::Long => LONG_SLICE_US,
-            Slice::Short => SHORT_SLICE_US,
+            Slice::Short => short_us,
         };
-        self.client.set_slice(self.handle, micros)
+        self.client.set_slice(self.handle, micros(self.stock_us, SHORT_SLICE_US))?;
+        for (copier, stock_us) in &self.copiers {
+            if let Err(why) = self.client.set_slice(*copier, micros(*stock_us, SHORT_COPY_SLICE_US)) {
+                log::info!("copies keep their time slice: {why}");
+            }
+        }
+        Ok(())
     }
 
     /// After a failure it counts as stopped, so that it is started again to be sure.
-    pub fn set_stopped(&mut self, stopped: bool) -> Result<(), Error> {
-        if self.stopped != stopped {
-            self.stopped = true;
-            self.client.set_disabled(self.subdevice, &self.channels, stopped)?;
-            self.stopped = stopped;
+    pub fn set_stop(&mut self, stop: Stop) -> Result<(), Error> {
+        // The driver might take channels that are disabled already to need nothing more.
+        if (self.stop, stop) == (Stop::AtSwitch, Stop::Now) {
+            self.set_stop(Stop::No)?;
+        }
+        if self.stop != stop {
+            self.stop = self.stop.max(stop);
+            self.client.set_stop(self.subdevice, &self.channels, stop)?;
+            self.stop = stop;
         }
         Ok(())
     }

@@ -60,8 +60,13 @@ unsafe fn command<S: Answer>(site: Site, kind: Kind, stream: Stream, real: Real<
     let Some((mut inside, registry)) = enter::<S::Api>(site) else { return real() };
     let Some(key) = registry.key(site, stream) else { return real() };
     let needs_a_look = registry.is_capturing() || (key.stream < PER_THREAD && XQueue::any_deferred());
-    if !needs_a_look && let Some((queue, _thread)) = recent::find(&inside, registry.era(), key) {
-        return run(queue, kind, real);
+    if !needs_a_look && let Some((queue, thread)) = recent::find(&inside, registry.era(), key) {
+        let Some(pass) = queue.admit_alone(thread) else { return run(queue, kind, real) };
+        let status = real();
+        if status == S::SUCCESS {
+            pass.submitted(None);
+        }
+        return status;
     }
     // SAFETY: the caller's promise.
     let found = unsafe { find(&mut inside, registry, site, stream) };

@@ -78,6 +78,8 @@ struct Object {
     gpu: usize,
     /// For a compute group and its channels.
     slot: Option<&'static Slot>,
+    /// For a group.
+    slice_us: Option<&'static AtomicU64>,
 }
 
 type Objects = BTreeMap<u32, Object>;
@@ -98,23 +100,31 @@ static DESCRIPTOR: LazyLock<c_int> = LazyLock::new(|| {
 
 /// Opens a GPU as `cuInit` does, and returns its device object.
 pub fn open_device(gpu: usize) -> u32 {
-    let device = allocate(Object { class: DEVICE, parent: CLIENT, gpu, slot: None });
-    let subdevice = allocate(Object { class: SUBDEVICE, parent: device, gpu, slot: None });
+    let device = allocate(Object { class: DEVICE, parent: CLIENT, gpu, slot: None, slice_us: None });
+    let subdevice = allocate(Object { class: SUBDEVICE, parent: device, gpu, slot: None, slice_us: None });
     control(subdevice, GET_UUID, Uuid { index: 0, flags: 2, length: 0, bytes: [0; 256] });
     device
 }
 
 /// Makes a context's groups: one for kernels, which runs in `slot`, and three for copies.
 pub fn open_groups(device: u32, slot: &'static Slot) -> [u32; 4] {
-    let groups =
-        [(Some(slot), COMPUTE_CHANNELS), (None, 4), (None, 4), (None, 4)].map(|(runs_in, channels)| {
-            let object = Object { class: GROUP, parent: device, gpu: slot.gpu(), slot: runs_in };
+    let [first, second, third] = slot.copy_slices_us.each_ref().map(|slice| (None, 4, slice));
+    let groups = [(Some(slot), COMPUTE_CHANNELS, &slot.slice_us), first, second, third].map(
+        |(runs_in, channels, slice)| {
+            let object = Object {
+                class: GROUP,
+                parent: device,
+                gpu: slot.gpu(),
+                slot: runs_in,
+                slice_us: Some(slice),
+            };
             let group = allocate(object);
             for _ in 0..channels {
                 allocate(Object { class: CHANNEL, parent: group, ..object });
             }
             group
-        });
+        },
+    );
     control(groups[0], SET_SLICE, STOCK_SLICE_US);
     groups
 }
@@ -187,8 +197,8 @@ unsafe fn obey(control: &Control) -> Result<(), u32> {
             (GROUP, SET_SLICE) if SETTINGS.ignore_slice => {}
             (GROUP, SET_SLICE) if SETTINGS.feign_slice => FEIGNED_SLICE_US.store(*params(control)?, SeqCst),
             (GROUP, GET_SLICE) if SETTINGS.feign_slice => *params(control)? = FEIGNED_SLICE_US.load(SeqCst),
-            (GROUP, SET_SLICE) => compute_slot(object)?.slice_us.store(*params(control)?, SeqCst),
-            (GROUP, GET_SLICE) => *params(control)? = compute_slot(object)?.slice_us.load(SeqCst),
+            (GROUP, SET_SLICE) => object.slice_us.ok_or(NOT_SUPPORTED)?.store(*params(control)?, SeqCst),
+            (GROUP, GET_SLICE) => *params(control)? = object.slice_us.ok_or(NOT_SUPPORTED)?.load(SeqCst),
             (SUBDEVICE, DISABLE_CHANNELS) => disable(&objects, object.gpu, params(control)?)?,
             (SUBDEVICE, GET_SWITCHES) => {
                 let counts = params::<[u32; 8]>(control)?;
@@ -205,6 +215,9 @@ fn disable(objects: &Objects, gpu: usize, request: &Disable) -> Result<(), u32> 
     let channels = request.clients.iter().zip(&request.channels).take(request.count as usize);
     let slots = channels.map(|(&client, &channel)| channel_slot(objects, gpu, client, channel));
     let mut slots = slots.collect::<Result<Vec<_>, _>>()?;
+    if request.rewind != 0 {
+        return Err(misuse("work was to be discarded", INVALID_ARGUMENT));
+    }
     slots.sort_by_key(|slot| ptr::from_ref(*slot));
     for group in slots.chunk_by(|a, b| ptr::eq(*a, *b)) {
         if group.len() != COMPUTE_CHANNELS {

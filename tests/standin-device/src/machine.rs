@@ -59,6 +59,8 @@ pub struct Slot {
     pid: AtomicU32,
     gpu: AtomicUsize,
     pub slice_us: AtomicU64,
+    /// Those of the context's groups for copies. They are kept, and have no effect.
+    pub copy_slices_us: [AtomicU64; 3],
     pub disabled: AtomicBool,
     pub disables: AtomicU64,
     pub wanted_ns: AtomicU64,
@@ -91,6 +93,7 @@ pub struct ContextView {
     pub pid: u32,
     pub gpu: usize,
     pub slice_us: u64,
+    pub copy_slices_us: [u64; 3],
     /// Whether its channels are disabled, and how often they have been.
     pub disabled: bool,
     pub disables: u64,
@@ -142,6 +145,7 @@ impl Machine {
             pid: slot.pid.load(SeqCst),
             gpu: slot.gpu(),
             slice_us: slot.slice_us.load(SeqCst),
+            copy_slices_us: slot.copy_slices_us.each_ref().map(|slice| slice.load(SeqCst)),
             disabled: slot.disabled.load(SeqCst),
             disables: slot.disables.load(SeqCst),
             served: Duration::from_nanos(slot.served_ns.load(SeqCst)),
@@ -167,7 +171,10 @@ impl Machine {
         let slot = &self.shared.slots[self.shared.slots_used.fetch_add(1, SeqCst)];
         slot.pid.store(process::id(), SeqCst);
         slot.gpu.store(gpu, SeqCst);
-        slot.slice_us.store(STOCK_SLICE_US, SeqCst);
+        slot.copy_slices_us
+            .iter()
+            .chain([&slot.slice_us])
+            .for_each(|slice| slice.store(STOCK_SLICE_US, SeqCst));
         self.lock(slot, libc::F_SETLK, libc::F_WRLCK);
         slot
     }

@@ -174,7 +174,10 @@ impl<'a> Client<'a> {
     pub fn wait_slice(&self, slice: Slice) {
         self.wait_unit(&format!("on the {slice:?} slice"), |unit| unit.slice == slice);
         if !on_gpu() {
-            self.wait_contexts(&format!("set to the {slice:?} slice"), |context| slice_of(context) == slice);
+            self.wait_contexts(&format!("set to the {slice:?} slice"), |context| {
+                let side = |micros: u64| micros.cmp(&STOCK_SLICE_US);
+                slice_of(context) == slice && context.copy_slices_us.map(side) == [side(context.slice_us); 3]
+            });
         }
     }
 

@@ -56,6 +56,22 @@ fn a_lone_lower_program_yields_without_a_hold() {
 }
 
 #[test]
+fn a_lower_program_is_held_through_the_bursts_of_an_urgent_one() {
+    let rig = Rig::new(3);
+    let [mut urgent, mut lower] = rig.join([rig.client(URGENT), rig.client(0)]);
+    lower.start(STEADY);
+    lower.wait_slice(Short);
+    let holds = lower.unit().holds;
+    urgent.start("kernel micros=3000 batch=1 wait=stream");
+    lower.wait_unit("held", |unit| unit.held && unit.holds > holds);
+    urgent.finish();
+    lower.advance(20);
+    lower.wait_slice(Short);
+    lower.leave();
+    assert_eq!(urgent.leave().holds, 0);
+}
+
+#[test]
 fn of_several_lower_ranks_only_the_best_busy_one_runs() {
     let rig = Rig::new(3);
     let [urgent, mut second, mut third, mut fourth] = rig.join([URGENT, 3, 2, 1].map(|p| rig.client(p)));
