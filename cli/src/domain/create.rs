@@ -8,10 +8,9 @@ use anyhow::{Context, bail, ensure};
 use clap::ValueHint;
 use sched_core::table::{Console, Domain};
 
-use super::folder::Folder;
+use super::folder::{Folder, HOME};
 use crate::{output, owner};
 
-const HOME: &str = "/run/xsched";
 const TMPFILES: &str = "/etc/tmpfiles.d";
 
 #[derive(clap::Args)]
@@ -50,7 +49,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         written.with_context(|| format!("the domain is made, but cannot write {}", path.display()))?;
     }
     if let Some(closed) = folders[0].closed_above() {
-        output::say(format_args!("warning: the group may not enter {}", closed.display()));
+        output::say(format_args!(
+            "warning: the group may not enter {}; `chmod o+x` on it would let it",
+            closed.display()
+        ));
     }
     output::print(format_args!("{}\n", directory.display()))
 }
@@ -67,7 +69,7 @@ impl Args {
 
 fn make(folders: &[Folder]) -> anyhow::Result<()> {
     let [gates @ .., domain] = folders else { bail!("it has no directory") };
-    gates.iter().try_for_each(Folder::make_gate)?;
+    gates.iter().try_for_each(|gate| gate.make_gate(domain.path))?;
     domain.make_domain()?;
     // So that the table is not the property of whichever member comes first.
     Console::create(&Domain::new(Some(domain.path)))?;

@@ -1,6 +1,6 @@
 //! Gives a directory to a group, without harm to one that serves another purpose.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
@@ -10,6 +10,8 @@ use anyhow::{Context, bail, ensure};
 
 use crate::owner;
 
+/// Where domains are, unless the user says otherwise.
+pub const HOME: &str = "/run/xsched";
 const TABLE: &str = "xsched.table";
 
 /// A directory as it shall be.
@@ -20,13 +22,13 @@ pub struct Folder<'a> {
 }
 
 impl Folder<'_> {
-    /// The directory above a domain that is open to all. One that is there already is never changed.
-    pub fn make_gate(&self) -> anyhow::Result<()> {
+    /// The directory above a domain that is open to all. One that somebody has set up is never changed.
+    pub fn make_gate(&self, domain: &Path) -> anyhow::Result<()> {
         let (folder, is_new) = self.open()?;
-        if is_new {
+        let found = folder.metadata()?;
+        if is_new || self.is_made_in_passing(&found, domain)? {
             return self.hand_over(&folder);
         }
-        let found = folder.metadata()?;
         let (path, lets_in) = (self.path.display(), |bit| found.mode() & bit != 0);
         ensure!(
             !self.path.join(TABLE).exists(),
@@ -37,6 +39,13 @@ impl Folder<'_> {
             "{path} would have to let in this group and nobody else. Give a path with one more directory in it"
         );
         Ok(())
+    }
+
+    /// As by Docker, or by a program of root's, that was given `domain` before it existed.
+    fn is_made_in_passing(&self, found: &Metadata, domain: &Path) -> io::Result<bool> {
+        Ok(self.path.parent() == Some(Path::new(HOME))
+            && matches!(found.mode() & 0o7777, 0o755 | 0o700)
+            && fs::read_dir(self.path)?.flatten().all(|entry| entry.path() == domain))
     }
 
     pub fn make_domain(&self) -> anyhow::Result<()> {

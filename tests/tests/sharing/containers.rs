@@ -6,7 +6,7 @@ use serde_json::json;
 use xsched_tests::opencl::Client;
 use xsched_tests::{Program, say_skipped, skip};
 
-use crate::node::{GROUP, MEMBERS, Node};
+use crate::node::{GROUP, MEMBERS, Node, set_mode};
 use crate::runc::{self, Container, NEEDS_RUNC};
 
 fn member(node: &Node, host_name: &str) -> Container {
@@ -84,4 +84,44 @@ fn a_container_with_the_group_yields_to_a_member_on_the_host() {
     urgent.into_child().finish().assert_clean();
     low.request("check");
     low.into_child().finish().assert_clean();
+}
+
+#[test]
+fn set_up_node_replaces_a_directory_that_docker_has_made_for_a_file() {
+    let node = Node::new("unused");
+    let path = format!("{}:/usr/bin:/bin", node.path("prefix/bin").display());
+    let set_up = || Program::new(node.path("prefix/bin/set-up-node")).env("PATH", &path);
+    assert!(set_up().arg("--help").run().assert_success().stdout.starts_with("usage: set-up-node"));
+    assert_eq!(set_up().arg("--folder").run().status.code(), Some(2));
+
+    let list = node.path("files/ld.so.preload");
+    fs::create_dir_all(&list).unwrap();
+    set_up().arg(node.path("files")).run().assert_success();
+    assert_eq!(fs::read_to_string(list).unwrap(), "/var/lib/xsched/lib/libxsched.so\n");
+}
+
+#[test]
+fn a_program_that_gains_privileges_runs_with_the_preload_list_and_stays_out_of_the_domain() {
+    if !runc::is_available() {
+        skip!("{NEEDS_RUNC}");
+    }
+    let node = Node::new("gpu/domain");
+    node.create(" --containers");
+    fs::write(node.path("list"), "/libxsched.so\n").unwrap();
+    let client = node.path("prefix/bin/opencl-client");
+    // The library is in the variable as well as in the list. PoCL cannot compile under set-user-ID.
+    for (mode, rows) in [(0o755, 1), (0o2755, 0)] {
+        set_mode(&client, mode);
+        let mut container = member(&node, "trainer");
+        container.mount(&node.path("list"), "/etc/ld.so.preload", "ro");
+        container.config["process"]["noNewPrivileges"] = false.into();
+        let mut client = Client::idle(&container.program());
+        client.request("in-order");
+        client.request("check");
+        assert!(
+            fs::read_to_string(format!("/proc/{}/maps", container.pid())).unwrap().contains("libxsched.so")
+        );
+        assert_eq!(node.rows().len(), rows, "mode {mode:o}");
+        client.into_child().finish().assert_success();
+    }
 }

@@ -153,20 +153,44 @@ fn the_table_is_for_those_who_may_write_to_its_directory() {
     }
 }
 
+fn can_mount() -> bool {
+    Program::new("unshare").args(["--mount", "true"]).run().status.success()
+}
+
+/// What `script` prints on a machine whose /run is empty. The command is its `$0`.
+fn after_boot(script: &str) -> String {
+    let (node, script) = (Node::new("unused"), format!("mount -t tmpfs -o mode=755 none /run; {script}"));
+    let shell = Program::new("unshare").args(["--mount", "sh", "-ec", &script]);
+    shell.arg(node.path("prefix/bin/xsched")).run().assert_success().stdout.clone()
+}
+
+#[test]
+fn directories_that_docker_has_made_for_a_mount_are_handed_over() {
+    if !can_mount() {
+        skip!("needs mount namespaces");
+    }
+    let script = r#"umask 022; mkdir -p /run/xsched/54000/domain /run/xsched/54001/other
+        "$0" domain create --group 54000 --containers
+        "$0" domain create --group 54001 --containers || echo refused
+        "$0" domain create --group 54002 --containers /run/xsched/54000/domain || echo refused
+        cd /run/xsched; stat -c '%n %g %a' 54000 54000/domain 54001"#;
+    assert_eq!(
+        after_boot(script),
+        "/run/xsched/54000/domain\nrefused\nrefused\n54000 54000 750\n54000/domain 54000 777\n54001 0 755\n"
+    );
+}
+
 #[test]
 fn systemd_makes_the_domain_again_at_boot() {
-    let can_mount = Program::new("unshare").args(["--mount", "true"]).run().status.success();
-    if !can_mount || find_program("systemd-tmpfiles").is_none() {
+    if !can_mount() || find_program("systemd-tmpfiles").is_none() {
         skip!("needs mount namespaces and systemd-tmpfiles");
     }
-    let node = Node::new("unused");
-    let script = r#"mount -t tmpfs -o mode=755 none /run; mount -t tmpfs none /etc/tmpfiles.d
+    let script = r#"mount -t tmpfs none /etc/tmpfiles.d
         "$0" domain create --group root --at-boot; "$0" domain create --group " 54000" --containers --at-boot
         rm -r /run/xsched; systemd-tmpfiles --create /etc/tmpfiles.d/*
         cd /run/xsched; stat -c '%n %g %a' . root 54000 54000/domain"#;
-    let shell = Program::new("unshare").args(["--mount", "sh", "-ec", script]);
     assert_eq!(
-        shell.arg(node.path("prefix/bin/xsched")).run().assert_success().stdout,
+        after_boot(script),
         "/run/xsched/root\n/run/xsched/54000/domain\n. 0 755\nroot 0 2770\n54000 54000 750\n54000/domain 54000 777\n"
     );
 }
