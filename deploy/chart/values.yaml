@@ -19,7 +19,7 @@ node:
   state: /run/xsched/kubernetes
 
 metrics:
-  # "[::]" in a cluster with IPv6.
+  # "::" in a cluster with IPv6.
   address: 0.0.0.0
   port: 9477
   # Whether to make a PodMonitor for the Prometheus operator.

@@ -19,6 +19,21 @@ resourceRules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
 {{- end }}
 
+{{/* What makes pods from a template. No selector can look into that, so this matches everybody's. */}}
+{{- define "xsched.controllers" -}}
+namespaceSelector: {{ toJson .Values.namespaceSelector }}
+resourceRules:
+  - apiGroups: [apps, batch]
+    apiVersions: [v1]
+    resources: [deployments, statefulsets, daemonsets, jobs, cronjobs]
+    operations: [CREATE, UPDATE]
+{{- end }}
+
+{{/* The metadata of the pods that one of those makes. */}}
+{{- define "xsched.template" -}}
+(has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).spec.template.?metadata.orValue({})
+{{- end }}
+
 {{/* The values of the label, as patterns. */}}
 {{- define "xsched.on" }}'(?i)^(true|yes|on|1)$'{{ end }}
 {{- define "xsched.off" }}'(?i)^(false|no|off|0)$'{{ end }}

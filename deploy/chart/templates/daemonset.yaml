@@ -5,6 +5,8 @@
 {{- if and $policy (not (has (lower $policy) (splitList ", " (lower $policies)))) }}
 {{- fail (printf "there is no policy %q: give one of %s" $policy $policies) }}
 {{- end }}
+{{- $address := trimAll " []" .Values.metrics.address }}
+{{- $listen := printf (ternary "[%s]:%v" "%s:%v" (contains ":" $address)) $address .Values.metrics.port }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -63,7 +65,7 @@ spec:
         - name: metrics
           image: {{ $image | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [xsched, serve, --listen, {{ printf "%s:%v" .Values.metrics.address .Values.metrics.port | quote }}]
+          command: [xsched, serve, --listen, {{ quote $listen }}]
           env:
             - {name: XSCHED_DOMAIN, value: /state/domain}
           ports:

@@ -4,6 +4,9 @@ Gives a pod that opts in its mounts and its settings. A second pass changes noth
 The library is named in /etc/ld.so.preload and not in LD_PRELOAD. Admission cannot see an LD_PRELOAD that
 comes from the image or from envFrom, so it would replace it. And musl, which cannot load the library,
 ignores the file but not the variable.
+
+That file puts the library into every program, and some cannot start with it, such as those of an image that
+lacks libdl.so.2. So it is kept from containers that have no use for it.
 */}}
 {{- $version := "admissionregistration.k8s.io/v1" }}
 {{- if semverCompare "<1.36.0-0" .Capabilities.KubeVersion.Version }}
@@ -12,7 +15,8 @@ ignores the file but not the variable.
 {{- $node := .Values.node }}
 {{- $mounts := list
   (dict "name" "xsched-files" "from" $node.files "type" "Directory" "to" "/var/lib/xsched" "readOnly" true)
-  (dict "name" "xsched-preload" "from" (print $node.files "/ld.so.preload") "type" "File" "to" "/etc/ld.so.preload" "readOnly" true)
+  (dict "name" "xsched-preload" "from" (print $node.files "/ld.so.preload") "type" "File" "to" "/etc/ld.so.preload" "readOnly" true
+    "if" "container.name in variables.scheduled")
   (dict "name" "xsched-domain" "from" (print $node.state "/domain") "type" "Directory" "to" "/run/xsched/domain" "readOnly" false) }}
 {{- /* Each takes the place of the container's own entry of that name; of several, the last counts. */}}
 {{- $settings := dict "XSCHED_DOMAIN" (dict "if" "true" "value" "'/run/xsched/domain'") }}
@@ -21,6 +25,14 @@ ignores the file but not the variable.
   "if" (printf "'xsched/%s' in variables.annotations" $key)
   "value" (printf "string(variables.annotations['xsched/%s']).trim()" $key)) }}
 {{- end }}
+{{- $hasVariable := "container.?env.orValue([]).exists(own, own.name == '%s' && %s)" }}
+{{- $disableIs := printf $hasVariable "XSCHED_DISABLE" "own.?value.orValue('').trim().matches(%s)" }}
+{{- $kinds := dict
+  "every" "true"
+  "withDevice" "container.?resources.?limits.orValue({}).exists(name, name.contains('/') && string(container.resources.limits[name]) != '0') || size(container.?resources.?claims.orValue([])) > 0"
+  "disabled" (printf $disableIs (include "xsched.on" .))
+  "chosen" (printf "%s || %s" (printf $disableIs (include "xsched.off" .))
+    (printf $hasVariable "NVIDIA_VISIBLE_DEVICES" "!(own.?value.orValue('all') in ['', 'void', 'none'])")) }}
 apiVersion: {{ $version }}
 kind: MutatingAdmissionPolicy
 metadata:
@@ -37,6 +49,17 @@ spec:
   variables:
     - name: annotations
       expression: object.metadata.?annotations.orValue({})
+    {{- /* Each of these holds names of containers. */}}
+    {{- range $name, $test := $kinds }}
+    - name: {{ $name }}
+      expression: >-
+        object.spec.?initContainers.orValue([]).map(container, {{ $test }}, container.name)
+        + object.spec.containers.map(container, {{ $test }}, container.name)
+    {{- end }}
+    - name: scheduled
+      expression: >-
+        (size(variables.withDevice) == 0 ? variables.every : variables.withDevice + variables.chosen)
+        .filter(name, !(name in variables.disabled))
   mutations:
     - patchType: JSONPatch
       jsonPatch:
@@ -56,7 +79,8 @@ spec:
         expression: >-
           {{ $each }} !has(container.volumeMounts), JSONPatch{op: 'add', {{ $path }} '/volumeMounts', value: []})
           {{- range $mounts }}
-          + {{ $each }} !container.?volumeMounts.orValue([]).exists(own, own.mountPath == '{{ .to }}'),
+          + {{ $each }} {{ .if | default "true" }}
+          && !container.?volumeMounts.orValue([]).exists(own, own.mountPath == '{{ .to }}'),
           JSONPatch{op: 'add', {{ $path }} '/volumeMounts/-', value:
           Object.spec.{{ $list }}.volumeMounts{name: '{{ .name }}', mountPath: '{{ .to }}', readOnly: {{ .readOnly }}}})
           {{- end }}

@@ -1,8 +1,6 @@
 {{- /* Refuses a bad label or annotation: in a pod, and in the pod template of what would make such pods. */}}
 {{- $annotations := include "xsched.annotations" . | fromYaml }}
-{{- $metadata := dict
-  "pods" "object.metadata"
-  "templates" "(has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).spec.template.?metadata.orValue({})" }}
+{{- $metadata := dict "pods" "object.metadata" "templates" (include "xsched.template" .) }}
 {{- range $what, $of := $metadata }}
 {{- $name := printf "%s-%s" $.Release.Name $what }}
 ---
@@ -16,15 +14,9 @@ spec:
   failurePolicy: Fail
   matchConstraints: {{- include "xsched.labelledPods" $ | nindent 4 }}
   {{- else }}
-  # No selector can look into a template, so this sees everybody's, and a fault of ours must not stop them.
+  # This sees everybody's, and a fault of ours must not stop them.
   failurePolicy: Ignore
-  matchConstraints:
-    namespaceSelector: {{ toJson $.Values.namespaceSelector }}
-    resourceRules:
-      - apiGroups: [apps, batch]
-        apiVersions: [v1]
-        resources: [deployments, statefulsets, daemonsets, jobs, cronjobs]
-        operations: [CREATE, UPDATE]
+  matchConstraints: {{- include "xsched.controllers" $ | nindent 4 }}
   matchConditions:
     - name: has-a-new-spec
       expression: oldObject == null || object.spec != oldObject.spec

@@ -16,9 +16,25 @@ fn labelled(labels: Value, annotations: Value) -> Value {
 }
 
 fn deployment(pod: &Value) -> Value {
-    let selector = json!({"matchLabels": pod["metadata"]["labels"]});
-    let spec = json!({"selector": selector, "template": {"metadata": pod["metadata"], "spec": pod["spec"]}});
+    let mut template = json!({"metadata": pod["metadata"], "spec": pod["spec"]});
+    template["metadata"]["labels"]["app"] = "one".into();
+    let spec = json!({"selector": {"matchLabels": {"app": "one"}}, "template": template});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"generateName": "app-"}, "spec": spec})
+}
+
+fn cron_job(pod: &Value) -> Value {
+    let mut template = deployment(pod)["spec"]["template"].clone();
+    template["spec"]["restartPolicy"] = "Never".into();
+    let spec = json!({"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}});
+    json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec})
+}
+
+/// The object as admission leaves it.
+#[track_caller]
+fn assert_warned(cluster: &Cluster, object: &Value, warning: &str) -> Value {
+    let outcome = cluster.send(TRY, object);
+    assert!(outcome.assert_success().stderr.contains(warning), "expected {warning:?} from {outcome}");
+    serde_json::from_str(&outcome.stdout).unwrap()
 }
 
 /// The spec of a pod that has not opted in.
@@ -28,12 +44,13 @@ pub fn plain_spec(cluster: &Cluster) -> Value {
 
 /// The API server takes a moment to load each policy.
 pub fn wait_until_in_force(cluster: &Cluster) {
-    let bad = pod(json!({"xsched/cap": "0"}));
+    let (bad, odd) = (pod(json!({"xsched/cap": "0"})), labelled(json!({}), json!({"xsched/cap": "1"})));
     cluster.wait_until("the policies are in force", || {
         cluster.send(TRY, &pod(json!({}))).stdout.contains("XSCHED_DOMAIN")
             && !cluster.send(TRY, &bad).status.success()
             && !cluster.send(TRY, &deployment(&bad)).status.success()
-            && cluster.send(TRY, &labelled(json!({}), json!({"xsched/cap": "1"}))).stderr.contains("Warning")
+            && cluster.send(TRY, &odd).stderr.contains("Warning")
+            && cluster.send(TRY, &deployment(&odd)).stderr.contains("Warning")
     });
 }
 
@@ -44,12 +61,58 @@ pub fn other_pods_are_untouched(cluster: &Cluster, before: &Value) {
     for (labels, annotations, warning) in [
         (json!({}), json!({"xsched/priority": "high"}), "xsched/priority has no effect without the label"),
         (json!({"xsched/cap": "5"}), json!({}), "xsched/cap has no effect as a label"),
+        (json!({}), json!({"xsched/enabled": "true"}), "xsched/enabled has no effect as an annotation"),
+        (json!({"xsched.io/enable": "true"}), json!({}), "there is no label xsched.io/enable"),
     ] {
-        let outcome = cluster.send(TRY, &labelled(labels, annotations));
-        assert!(outcome.assert_success().stderr.contains(warning), "{outcome}");
-        assert_eq!(serde_json::from_str::<Value>(&outcome.stdout).unwrap()["spec"], *before);
+        let pod = labelled(labels, annotations);
+        assert_eq!(assert_warned(cluster, &pod, warning)["spec"], *before);
+        assert_warned(cluster, &deployment(&pod), warning);
     }
-    cluster.create(&deployment(&labelled(json!({"app": "other"}), json!({"xsched/priority": "high"}))));
+    cluster.create(&deployment(&labelled(json!({}), Value::Null)));
+}
+
+pub fn what_misses_the_pod_template_is_pointed_out(cluster: &Cluster) {
+    let (label, plain) = (json!({"xsched/enabled": "true"}), labelled(json!({}), json!({})));
+    let mut outer = deployment(&plain);
+    outer["metadata"]["labels"] = label.clone();
+    assert_warned(cluster, &outer, "xsched/enabled has no effect on the Deployment itself");
+    // Charts often put their labels on both.
+    outer["spec"] = deployment(&pod(json!({})))["spec"].clone();
+    cluster.create(&outer);
+    outer["metadata"]["annotations"] = json!({"xsched/priority": "10"});
+    assert_warned(cluster, &outer, "xsched/priority has no effect on the Deployment itself");
+    let mut job = cron_job(&plain);
+    job["spec"]["jobTemplate"]["metadata"] = json!({"labels": label});
+    assert_warned(cluster, &job, "xsched/enabled has no effect on the CronJob itself");
+}
+
+pub fn only_containers_that_may_use_a_device_get_the_library(cluster: &Cluster) {
+    let gpu = json!({"limits": {"nvidia.com/gpu": 1}});
+    let with = |name: &str, resources: &Value, variable: &str, value: &str| json!({"name": name, "image": name, "resources": resources, "env": [{"name": variable, "value": value}]});
+    let preloaded = |containers: &[Value]| {
+        let mut pod = pod(json!({}));
+        pod["spec"] = json!({"initContainers": containers[..1], "containers": containers[1..],
+            "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]});
+        let spec = cluster.create(&pod)["spec"].clone();
+        let all = ["initContainers", "containers"].iter().flat_map(|list| spec[list].as_array().unwrap());
+        let has_list = |container: &&Value| container["volumeMounts"].to_string().contains("ld.so.preload");
+        all.filter(has_list).map(|container| text(&container["name"])).collect::<Vec<_>>().join(" ")
+    };
+    let (init, cpu) =
+        (json!({"name": "init", "image": "busybox"}), json!({"limits": {"cpu": 1, "nvidia.com/gpu": 0}}));
+    let mixed = [
+        init.clone(),
+        with("main", &gpu, "A", ""),
+        with("claim", &json!({"claims": [{"name": "gpu"}]}), "A", ""),
+        with("proxy", &cpu, "NVIDIA_VISIBLE_DEVICES", "void"),
+        with("visible", &cpu, "NVIDIA_VISIBLE_DEVICES", "all"),
+        with("in", &cpu, "XSCHED_DISABLE", "0"),
+        with("out", &gpu, "XSCHED_DISABLE", " True"),
+    ];
+    assert_eq!(preloaded(&mixed), "main claim visible in");
+    assert_eq!(preloaded(&[with("warm-up", &gpu, "A", ""), with("main", &cpu, "A", "")]), "warm-up");
+    let none_asks = [init, with("main", &cpu, "A", ""), with("out", &cpu, "XSCHED_DISABLE", "1")];
+    assert_eq!(preloaded(&none_asks), "init main");
 }
 
 pub fn annotations_mean_what_the_settings_do(cluster: &Cluster) {
@@ -91,11 +154,7 @@ pub fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
     let unclear = labelled(json!({"xsched/enabled": "maybe"}), json!({}));
     assert_refused(&cluster.send(TRY, &unclear), r#"the label xsched/enabled is "maybe""#);
 
-    let mut template = deployment(&pod(json!({"xsched/share": "half"})))["spec"]["template"].clone();
-    template["spec"]["restartPolicy"] = "Never".into();
-    let spec = json!({"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}});
-    let job =
-        json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec});
+    let job = cron_job(&pod(json!({"xsched/share": "half"})));
     assert_refused(&cluster.send(TRY, &job), r#"xsched/share is "half""#);
     cluster.create(&deployment(&pod(json!({"xsched/share": "50"}))));
 }
@@ -119,8 +178,7 @@ pub fn a_containers_own_preload_list_stays(cluster: &Cluster) {
     own["spec"]["volumes"] = json!([{"name": "own", "configMap": {"name": "own"}}]);
     own["spec"]["containers"][0]["volumeMounts"] =
         json!([{"name": "own", "mountPath": "/etc/ld.so.preload", "subPath": "list"}]);
-    let outcome = cluster.send(TRY, &own);
-    assert!(outcome.assert_success().stderr.contains("its own /etc/ld.so.preload"), "{outcome}");
+    assert_warned(cluster, &own, "its own /etc/ld.so.preload");
 }
 
 pub fn opting_in_needs_the_privileged_level(cluster: &Cluster) {

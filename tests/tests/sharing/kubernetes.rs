@@ -14,7 +14,7 @@ use crate::cluster::{self, Cluster, free_port, pod};
 use crate::kubelet::{self, text};
 use crate::node::{Node, OUTSIDER};
 use crate::runc::{self, Container, NEEDS_RUNC};
-use crate::{admission, assert_refused};
+use crate::{admission, assert_refused, deployed};
 
 #[test]
 fn the_chart_schedules_the_pods_that_opt_in() {
@@ -32,12 +32,20 @@ fn the_chart_schedules_the_pods_that_opt_in() {
     let names: Vec<_> = Policy::all().flat_map(|policy| policy.names().to_vec()).collect();
     let advice = format!("no policy \"fast\": give one of {}", names.join(", "));
     assert_refused(&cluster.install(&node, "image.repository=xsched,policy=fast"), &advice);
+    for address in ["::", "[::]"] {
+        let values =
+            format!("template --kube-version 1.34.0 --set image.repository=xsched,metrics.address={address}");
+        let outcome = cluster.helm(&values).arg(deployed("chart")).run();
+        assert!(outcome.assert_success().stdout.contains(r#"--listen, "[::]:9477""#), "{outcome}");
+    }
     let settings =
         format!("image.repository=xsched,policy=hpf,metrics.address=127.0.0.1,metrics.port={port}");
     cluster.install(&node, &settings).assert_success();
 
     admission::wait_until_in_force(&cluster);
     admission::other_pods_are_untouched(&cluster, &plain);
+    admission::what_misses_the_pod_template_is_pointed_out(&cluster);
+    admission::only_containers_that_may_use_a_device_get_the_library(&cluster);
     admission::annotations_mean_what_the_settings_do(&cluster);
     admission::what_is_invalid_is_refused_by_name(&cluster);
     admission::a_copy_of_an_admitted_pod_gets_nothing_twice(&cluster);
