@@ -98,6 +98,7 @@ scenarios! {
         below_level_3_a_kernel_runs_to_its_end;
     [cuda_preloaded]:
         a_native_queue_takes_its_handles_with_it,
+        the_default_stream_and_frees_wait_for_submitted_commands,
         queries_events_and_context_waits_include_submitted_commands;
     [opencl_linked opencl_preloaded]:
         both_constructors_give_one_queue,

@@ -97,3 +97,24 @@ SCENARIO(a_native_queue_takes_its_handles_with_it) {
     NOT_FOUND(XQueueWaitAll(queue->xq));
     NOT_FOUND(HwQueueSynchronize(queue->hwq));
 }
+
+SCENARIO(the_default_stream_and_frees_wait_for_submitted_commands) {
+    int cuMemFreeHost(void *);
+    struct queue *apart = new_queue(1), *blocking = new_native_queue();
+    CU(cuStreamCreate(&blocking->native, 0));
+    OK(make_hw_queue(blocking, &blocking->hwq));
+    OK(XQueueCreate(&blocking->xq, blocking->hwq, 1, kQueueCreateFlagNone));
+    struct queue *queues[] = {blocking, apart};
+    for (int index = 0; index < 2; index++) {
+        OK(XQueueSuspend(queues[index]->xq, kQueueSuspendFlagNone));
+        submit(queues[index], 10);
+    }
+    for (int index = 0; index < 2; index++) {
+        void *memory;
+        CU(cuMemHostAlloc(&memory, 4, 0));
+        pthread_t resumer = start_thread(resume_soon, queues[index]);
+        CU(index ? cuMemFreeHost(memory) : cuStreamSynchronize(NULL));
+        COMPARE(queues[index]->launched, ==, 10);
+        pthread_join(resumer, NULL);
+    }
+}
