@@ -103,7 +103,7 @@ unsafe fn append(
     let schedule = || (!is_captured(&known, &uses)).then(|| unsafe { known.schedule(registry.loader) })?;
     let inside = Inside::enter();
     let Some(scheduled) = inside.as_ref().and_then(|_| contain(schedule)?) else { return real(events) };
-    submit::append(scheduled, kind, &uses, signal, &|signal, gate| match gate {
+    submit::append(registry, scheduled, kind, &uses, signal, &|signal, gate| match gate {
         Some(gate) => real((signal, count + 1, [waits, &[gate]].concat().as_ptr())),
         None => real((signal, count, first)),
     })

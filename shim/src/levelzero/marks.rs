@@ -1,6 +1,7 @@
 //! Gates and markers. A gate may only be closed again once the device has passed it, so the next marker keeps it.
 
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use sched_core::backend::{self, Error, Marker};
 use sched_core::sync::lock;
@@ -14,17 +15,20 @@ pub type Gates = Vec<Arc<Gate>>;
 pub struct Gate {
     supplies: Arc<Supplies>,
     parts: GateParts,
-    opened: Once,
+    is_open: Mutex<bool>,
+    opened: Condvar,
 }
 
 impl Gate {
     /// A closed one.
     pub fn new(supplies: &Arc<Supplies>) -> Result<Arc<Self>, Error> {
-        Ok(Arc::new(Self { parts: supplies.gate()?, supplies: supplies.clone(), opened: Once::new() }))
+        let (is_open, opened) = Default::default();
+        Ok(Arc::new(Self { parts: supplies.gate()?, supplies: supplies.clone(), is_open, opened }))
     }
 
-    pub fn await_open(&self) {
-        self.opened.wait();
+    pub fn opens_within(&self, time: Duration) -> bool {
+        let waited = self.opened.wait_timeout_while(lock(&self.is_open), time, |is_open| !*is_open);
+        *waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }
 
@@ -37,7 +41,8 @@ impl backend::Gate for Gate {
     fn open(&self) {
         // SAFETY: the event is ours, and lives as long as the queue.
         let _ = self.supplies.with(|driver| Ok(unsafe { driver.zeEventHostSignal(self.parts.event) }));
-        self.opened.call_once(|| {});
+        *lock(&self.is_open) = true;
+        self.opened.notify_all();
     }
 }
 

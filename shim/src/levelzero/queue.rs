@@ -17,6 +17,8 @@ use crate::interpose::Missing;
 
 /// How long the destruction of a queue waits for a marker of ours, which may trail the program's last event.
 const LAST_MARKER: Duration = Duration::from_secs(1);
+/// How long a caller waits at a gate before it looks whether that is still of use.
+pub const PATIENCE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_micros(50);
 
 /// What a queue was created with.
@@ -46,6 +48,8 @@ pub struct Queue {
     /// Gates that the device may yet have to pass, and that no marker follows.
     unmarked: Arc<Mutex<Gates>>,
     last_mark: Mutex<Weak<Mark>>,
+    /// The last marker that a caller gave up waiting for.
+    stalled: Mutex<Weak<Mark>>,
     /// The latch of the last command that waited for the program.
     pub last_latch: Mutex<Option<Arc<dyn Marker>>>,
 }
@@ -67,8 +71,8 @@ impl Queue {
             lanes: lanes.filter(|_| gates.is_ok()),
             watchable: gates.is_err(),
         };
-        let (appending, fresh, unmarked, last_mark, last_latch) = Default::default();
-        Self { supplies, traits, address, appending, fresh, unmarked, last_mark, last_latch }
+        let (appending, fresh, unmarked, last_mark, stalled, last_latch) = Default::default();
+        Self { supplies, traits, address, appending, fresh, unmarked, last_mark, stalled, last_latch }
     }
 
     /// The gates that this thread's next marker follows: earlier ones that have none, and its own.
@@ -102,6 +106,22 @@ impl Queue {
 
     pub fn last_mark(&self) -> Option<Arc<Mark>> {
         lock(&self.last_mark).upgrade()
+    }
+
+    /// Waits until `gate` opens, or returns `false` if earlier work does not end: that may need this very thread.
+    pub fn waits_at(&self, gate: &Gate) -> bool {
+        let unfinished = |mark: &Mutex<Weak<Mark>>| {
+            let mark = lock(mark).upgrade();
+            mark.filter(|mark| !mark.is_done())
+        };
+        while unfinished(&self.stalled).is_none() {
+            if gate.opens_within(PATIENCE) {
+                return true;
+            }
+            let last = unfinished(&self.last_mark);
+            *lock(&self.stalled) = last.as_ref().map(Arc::downgrade).unwrap_or_default();
+        }
+        false
     }
 
     /// Makes a command queue execute one list of ours.

@@ -76,6 +76,18 @@ impl Registry {
         self.queues.iter().filter(|known| is_wanted(&known.shape)).map(|known| known.clone()).collect()
     }
 
+    /// Whether a queue with other hints may be on the same engine. Queues there run in the order of submission, so
+    /// a gate that is closed for that queue's sake would keep it back too.
+    pub fn has_rival_on_engine(&self, Scheduled { queue, native }: &Scheduled) -> bool {
+        let (own, shape) = (queue.unit(), native.supplies.shape);
+        let is_rival = |known: &Known| {
+            let unit = known.if_scheduled().map(|other| other.queue.unit());
+            (known.shape.device, known.shape.ordinal) == (shape.device, shape.ordinal)
+                && unit.is_some_and(|unit| !std::ptr::eq(unit, own) && !unit.never_runs())
+        };
+        queue.has_rival() && self.queues.iter().any(|known| is_rival(&known))
+    }
+
     /// An event whose creation we did not see, such as a counter-based one, is only signalled by commands.
     pub fn event(&self, handle: Handle) -> Arc<Event> {
         self.known_event(handle).unwrap_or_else(|| self.events.entry(handle).or_default().clone())

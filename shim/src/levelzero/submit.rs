@@ -9,6 +9,7 @@ use sched_core::{Command, Kind, Pass, contain};
 use super::driver::{Handle, Status};
 use super::events::{Source, Uses};
 use super::marks::{After, Gates, Mark};
+use super::queue::PATIENCE;
 use super::registry::{Registry, Scheduled};
 
 pub const ORDERING: Kind = Kind::Ordering { follows_all: false, precedes_all: false };
@@ -27,7 +28,7 @@ struct Admitted<'a> {
 }
 
 impl<'a> Admitted<'a> {
-    fn new(scheduled: &'a Scheduled, kind: Kind, uses: &Uses) -> Self {
+    fn new(registry: &Registry, scheduled: &'a Scheduled, kind: Kind, uses: &Uses) -> Self {
         let Scheduled { queue, native } = scheduled;
         let mut command = Command::from(kind);
         uses.waits.iter().for_each(|event| event.explain(queue, &native.supplies.is_gone, &mut command));
@@ -44,11 +45,18 @@ impl<'a> Admitted<'a> {
         }
         let pass = queue.admit(command);
         let (mut gate, gates) = (pass.gate(), native.take_gates());
-        // At level 1 the caller waits at the gate in place of the device, unless it may be the very thread
+        // The caller may wait at the gate in place of the device, unless it may be the very thread
         // that has to signal an event or resume the queue first.
-        if queue.unit().level() == Level::Block && pass.latch().is_none() && !queue.is_suspended() {
-            let own = gate.take().filter(|_| queue.has_rival());
-            gates.iter().filter(|gate| Some(gate.handle()) == own).for_each(|gate| gate.await_open());
+        if let Some(own) = gates.iter().find(|own| Some(own.handle()) == gate)
+            && pass.latch().is_none()
+            && !queue.is_suspended()
+        {
+            if queue.unit().level() == Level::Block {
+                while queue.has_rival() && !own.opens_within(PATIENCE) {}
+                gate = None;
+            } else if registry.has_rival_on_engine(scheduled) && native.waits_at(own) {
+                gate = None;
+            }
         }
         Self { scheduled, pass, dependencies, gate, gates, mark: None }
     }
@@ -106,6 +114,7 @@ impl<'a> Admitted<'a> {
 /// Appends a command to an immediate list. `real` makes the program's call with an event to signal, and a
 /// gate to add to the wait list.
 pub fn append(
+    registry: &Registry,
     scheduled: &Scheduled,
     kind: Kind,
     uses: &Uses,
@@ -113,7 +122,7 @@ pub fn append(
     real: &dyn Fn(Handle, Option<Handle>) -> Status,
 ) -> Status {
     let admit = || {
-        let mut admitted = Admitted::new(scheduled, kind, uses);
+        let mut admitted = Admitted::new(registry, scheduled, kind, uses);
         let is_free = signal == 0 && kind != ORDERING && admitted.needs_marker();
         let mark = is_free.then(|| admitted.prepare_mark(None)).flatten();
         (admitted, mark.map_or(signal, |mark| mark.handle))
@@ -133,7 +142,7 @@ pub fn execute(
     real: &dyn Fn(Handle) -> Status,
 ) -> Status {
     let admit = || {
-        let mut admitted = Admitted::new(scheduled, Kind::Compute, uses);
+        let mut admitted = Admitted::new(registry, scheduled, Kind::Compute, uses);
         // A call of its own, since a driver may refuse to mix other lists with cooperative kernels.
         admitted.gate.map(|gate| scheduled.native.execute(gate, 0));
         let programs = Some(fence).filter(|fence| *fence != 0);

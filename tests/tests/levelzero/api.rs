@@ -30,6 +30,29 @@ fn a_suspended_queue_takes_launches_and_keeps_them_back() {
     }
 }
 
+/// Intel's queues share engines, where a closed gate would also stop the urgent one.
+#[test]
+fn a_queue_that_yields_to_a_sibling_gets_no_closed_gate() {
+    let setup = Setup::new();
+    for kind in ASYNCHRONOUS {
+        let mut client = setup.program(kind).spawn();
+        assert_eq!(client.ask("kernels 1 10, drain, use 1, manage, priority 10, kernels 1 10, drain"), "ok");
+        let finished = client.ask("kernels 3 50000, use 0, kernels 1 10, finished");
+        assert!(["5", "6"].contains(&finished.as_str()), "the launch returned after {finished} kernels");
+        assert_eq!(client.ask("drain, use 1, drain, finished"), "6");
+        setup.leave(client);
+    }
+}
+
+#[test]
+fn beside_a_sibling_a_caller_goes_on_when_earlier_work_needs_it() {
+    let setup = Setup::new();
+    let mut client = setup.program("queue").spawn();
+    assert_eq!(client.ask("use 1, manage, priority 10, kernels 1 10, drain, use 0"), "ok");
+    assert_eq!(client.ask("launch 10, await 0, submit, kernels 80 10, signal 0, drain, finished"), "82");
+    setup.leave(client);
+}
+
 #[test]
 fn the_programs_waits_respect_submitted_commands_and_their_own_timeouts() {
     let setup = Setup::new();

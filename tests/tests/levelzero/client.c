@@ -229,6 +229,7 @@ static void take(char *step) {
     ON("construct") say(construct(a));
     ON("manage") manage();
     ON("adopt") say(XSCHED(XQueueGet, &xqueue, native()));
+    ON("priority") OK(XSCHED(XHintPriority, xqueue, (int32_t)a));
     ON("suspend") OK(XSCHED(XQueueSuspend, xqueue, 0L));
     ON("resume") OK(XSCHED(XQueueResume, xqueue, 0L));
     ON("defer") while (a--) OK(XSCHED(XQueueSubmit, xqueue, callback()));
