@@ -129,6 +129,9 @@ pub trait Handles: Send + Sync + Sized + 'static {
 /// What the scheduler needs done in a driver's streams.
 pub trait Primitives: Handles {
     const GATING: Gating;
+    /// Whether the query of an event uses the stream in which it was last recorded. It would then ruin a capture
+    /// that has begun since, or read a stream that is freed.
+    const EVENTS_TOUCH_STREAMS: bool = false;
     /// What the back end keeps for itself.
     type PerContext: Default + Send + Sync;
     type PerQueue: Default + Send + Sync;

@@ -14,15 +14,25 @@ pub struct Queue<A: Primitives> {
     pub stream: Stream,
     pub own: A::PerQueue,
     switch: Switch,
-    pub(super) is_destroyed: AtomicBool,
+    pub(super) state: Arc<State>,
+}
+
+/// What a stream's events need to know of it, even when it has gone.
+#[derive(Default)]
+pub(super) struct State {
+    /// Set before the driver begins to destroy it.
+    pub is_destroyed: AtomicBool,
+    /// Set when nothing says any more that its work is still there.
+    is_abandoned: AtomicBool,
+    is_closed: AtomicBool,
     /// How often the driver has thrown its work away, and with it the events that were to follow.
-    discards: Arc<AtomicU32>,
+    discards: AtomicU32,
 }
 
 impl<A: Primitives> Queue<A> {
     pub(super) fn new(context: Arc<Context<A>>, stream: Stream) -> Self {
-        let (own, is_destroyed, discards) = Default::default();
-        Self { switch: context.switches.take(), context, stream, own, is_destroyed, discards }
+        let (own, state) = Default::default();
+        Self { switch: context.switches.take(), context, stream, own, state }
     }
 
     pub fn api(&self) -> &'static A {
@@ -46,7 +56,7 @@ impl<A: Primitives> Queue<A> {
     }
 
     fn is_alive(&self) -> bool {
-        self.context.has_ended().is_none() && !self.is_destroyed.load(SeqCst)
+        self.context.has_ended().is_none() && !self.state.is_destroyed.load(SeqCst)
     }
 
     pub(super) fn precedes_default(&self) -> bool {
@@ -58,7 +68,12 @@ impl<A: Primitives> Queue<A> {
 
     /// Says that what was marked so far will never run.
     pub fn note_discard(&self) {
-        self.discards.fetch_add(1, SeqCst);
+        self.state.discards.fetch_add(1, SeqCst);
+    }
+
+    /// Says that the work of a destroyed stream, if its events cannot tell, has ended unless it is held.
+    pub fn abandon(&self) {
+        self.state.is_abandoned.store(true, SeqCst);
     }
 }
 
@@ -93,13 +108,13 @@ impl<A: Primitives> HwQueue for Queue<A> {
     }
 
     fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
-        let (context, discards) = (self.context.clone(), self.discards.clone());
+        let (context, state) = (self.context.clone(), self.state.clone());
         // SAFETY: this thread is in a call of the program's on the stream, or in a deferred one, which is awaited
         // before the stream is destroyed.
         unsafe {
             self.outside_capture(|| {
                 let handle = context.take_event().ok_or(Error::Unsupported)?;
-                let event = Event { context, handle, discards_before: discards.load(SeqCst), discards };
+                let event = Event { context, handle, discards_before: state.discards.load(SeqCst), state };
                 self.api().record(handle, self.stream).map(|()| Arc::new(event) as _)
             })
         }
@@ -108,7 +123,7 @@ impl<A: Primitives> HwQueue for Queue<A> {
     fn drained(&self) -> Option<bool> {
         let (registry, api) = (self.context.registry, self.api());
         registry.ask(|| {
-            let ended = self.context.has_ended().or(self.is_destroyed.load(SeqCst).then_some(true));
+            let ended = self.context.has_ended().or(self.state.is_destroyed.load(SeqCst).then_some(true));
             // Any stream may join a capture at any moment, and a query would then ruin it.
             if ended.is_some() || self.stream == PER_THREAD || registry.is_capturing() {
                 return ended;
@@ -130,6 +145,7 @@ impl<A: Primitives> HwQueue for Queue<A> {
     }
 
     fn set_gates(&self, open: bool) -> Result<(), Error> {
+        self.state.is_closed.store(!open, SeqCst);
         self.switch.set(open);
         Ok(())
     }
@@ -138,8 +154,20 @@ impl<A: Primitives> HwQueue for Queue<A> {
 struct Event<A: Primitives> {
     context: Arc<Context<A>>,
     handle: Handle,
-    discards: Arc<AtomicU32>,
+    state: Arc<State>,
     discards_before: u32,
+}
+
+impl<A: Primitives> Event<A> {
+    /// Whether its work has ended, where the driver must not be asked.
+    fn presumed(&self) -> Option<bool> {
+        let State { is_destroyed, is_abandoned, is_closed, .. } = &*self.state;
+        let is_unsafe = || is_destroyed.load(SeqCst) || self.context.registry.is_capturing();
+        self.context.has_ended().or_else(|| {
+            (A::EVENTS_TOUCH_STREAMS && is_unsafe())
+                .then(|| is_abandoned.load(SeqCst) && !is_closed.load(SeqCst))
+        })
+    }
 }
 
 impl<A: Primitives> Marker for Event<A> {
@@ -148,8 +176,8 @@ impl<A: Primitives> Marker for Event<A> {
         // SAFETY: the event lives as long as its context, which does not go during a question.
         let query =
             || api.quietly(|| api.relaxed(|| unsafe { api.has_happened(self.handle, context.handle) }));
-        self.discards.load(SeqCst) != self.discards_before
-            || context.registry.ask(|| context.has_ended().unwrap_or_else(query))
+        self.state.discards.load(SeqCst) != self.discards_before
+            || context.registry.ask(|| self.presumed().unwrap_or_else(query))
     }
 }
 

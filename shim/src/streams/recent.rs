@@ -53,3 +53,15 @@ pub fn keep(_: &mut Inside, era: Era, key: Key, queue: &Arc<XQueue>) {
         }
     });
 }
+
+/// Runs `errand` when this thread ends, before the destructors of thread-locals that it has used so far.
+pub fn at_thread_end(errand: impl Fn() + 'static) {
+    struct Errand(Box<dyn Fn()>);
+    impl Drop for Errand {
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    thread_local!(static ERRANDS: RefCell<Vec<Errand>> = const { RefCell::new(Vec::new()) });
+    let _ = ERRANDS.try_with(|errands| errands.borrow_mut().push(Errand(Box::new(errand))));
+}

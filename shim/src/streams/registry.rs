@@ -12,7 +12,7 @@ use sched_core::settings::Settings;
 use sched_core::sync::lock;
 use sched_core::{Exemption, XQueue, contain};
 
-use super::recent::Era;
+use super::recent::{self, Era};
 use super::{Context, Handle, PER_THREAD, Primitives, Queue, Stream};
 use crate::interpose::Site;
 
@@ -130,8 +130,13 @@ impl<A: Primitives> Registry<A> {
         crate::scheduler()?;
         // SAFETY: the caller's promise.
         let context = self.api.quietly(|| unsafe { self.context(key) })?;
-        // Nothing tells us when a thread's stream goes. A thread that still uses its own keeps it as a recent one.
+        if key.thread != 0 && A::EVENTS_TOUCH_STREAMS {
+            // The driver has met this thread already, so it ends the stream after this.
+            recent::at_thread_end(move || self.end_thread(key));
+        }
+        // Otherwise a thread's stream goes unseen. A thread that still uses its own keeps it as a recent one.
         if key.thread != 0
+            && !A::EVENTS_TOUCH_STREAMS
             && self.streams.iter().filter(|known| known.key().thread != 0).count() >= MOST_THREADS
         {
             self.streams.retain(|key, _| key.thread == 0);
@@ -161,12 +166,25 @@ impl<A: Primitives> Registry<A> {
             queue.close();
             queue.mark_tail();
         }
-        if let Some((_, (_, native))) = self.streams.remove(&key) {
+        self.remove_stream(key);
+    }
+
+    fn remove_stream(&self, key: Key) -> Option<Known<A>> {
+        let known = self.streams.remove(&key).map(|(_, known)| known);
+        if let Some((_, native)) = &known {
             self.epoch.fetch_add(1, SeqCst);
-            native.is_destroyed.store(true, SeqCst);
+            native.state.is_destroyed.store(true, SeqCst);
             self.fence();
         }
         self.after_capture(key);
+        known
+    }
+
+    /// The child of a `fork` inherits this errand, but not the registry.
+    fn end_thread(&self, key: Key) {
+        if A::registry().get().and_then(Option::as_ref).is_some_and(|own| std::ptr::eq(own, self)) {
+            contain(|| self.remove_stream(key).map(|(_, native)| native.abandon()));
+        }
     }
 
     fn change_origins<T>(&self, change: impl FnOnce(&mut HashSet<Key>) -> T) -> T {

@@ -36,6 +36,7 @@ fn enter() -> Result {
     static OPENING: Mutex<()> = Mutex::new(());
     require(!VISIBLE.is_empty(), Error::NoDevice)?;
     initialize()?;
+    _ = crate::stream::THREADS_LIFE.try_with(|_| ());
     let (device, _opening) = (DEVICE.get(), OPENING.lock().unwrap());
     CURRENT.set(0x0800_0000 + 64 * device);
     if !driver()?.contexts.live.contains_key(&CURRENT.get()) {

@@ -1,13 +1,48 @@
 //! Streams, events and captures.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+
 use standin_device::capture::exchange_mode;
-use standin_device::driver::{driver, wait_for};
+use standin_device::driver::{LEGACY, PER_THREAD, driver, wait_for};
 use standin_device::handles::Handle;
+use standin_device::machine::violation;
 use standin_device::status::{Error, Out, Result, put, require};
 use standin_device::{events, streams};
 
 const NON_BLOCKING: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
+
+/// The stream in which each event was last recorded, and whether a thread still has it as its own.
+static RECORDED_IN: Mutex<BTreeMap<Handle, (Handle, Weak<()>)>> = Mutex::new(BTreeMap::new());
+
+thread_local!(pub static THREADS_LIFE: Arc<()> = Arc::default());
+
+fn record(event: Handle, stream: Handle) -> Result {
+    events::record(event, stream)?;
+    let life = THREADS_LIFE.try_with(Arc::downgrade).unwrap_or_default();
+    RECORDED_IN.lock().unwrap().insert(event, (stream, life));
+    Ok(())
+}
+
+/// As in ROCm 6 and 7, it looks at the event's stream, whatever has become of that.
+fn query(event: Handle) -> Result {
+    let recorded = RECORDED_IN.lock().unwrap().get(&event).cloned();
+    let is_freed = match recorded {
+        None | Some((LEGACY, _)) => false,
+        Some((PER_THREAD, life)) => life.strong_count() == 0,
+        Some((stream, _)) => {
+            let mut driver = driver()?;
+            let queue = driver.streams.get(stream).copied();
+            queue.map_or(Ok(()), |queue| driver.forbid_on_capturing(queue))?;
+            queue.is_err()
+        }
+    };
+    if is_freed {
+        violation("an event was queried after the end of its stream");
+    }
+    events::query(event)
+}
 
 fn create(stream: Out<Handle>, flags: u32) -> Result {
     require(flags <= NON_BLOCKING, Error::InvalidValue)?;
@@ -42,9 +77,9 @@ entries! {
     }
     fn hipEventDestroy(event: Handle) { events::destroy(event) }
     fn hipEventRecord | hipEventRecord_spt(event: Handle, stream: Handle) as named {
-        events::record(event, named(stream))
+        record(event, named(stream))
     }
-    fn hipEventQuery(event: Handle) { events::query(event) }
+    fn hipEventQuery(event: Handle) { query(event) }
     fn hipEventSynchronize(event: Handle) { wait_for(&events::work(event)?) }
     fn hipEventElapsedTime(milliseconds: Out<f32>, start: Handle, end: Handle) {
         put(milliseconds, events::milliseconds_between(start, end)?)

@@ -9,6 +9,7 @@ use crate::vendor::{ASCEND, HIP, Vendor};
 
 for_both! {
     a_capture_survives_a_hold_and_its_graph_is_held,
+    a_capture_survives_earlier_work_in_its_own_stream,
     captured_launches_are_not_counted,
     the_last_error_is_the_programs_own,
     every_wait_covers_submitted_commands,
@@ -76,6 +77,16 @@ fn a_capture_survives_a_hold_and_its_graph_is_held(vendor: &Vendor) {
     });
 }
 
+fn a_capture_survives_earlier_work_in_its_own_stream(vendor: &Vendor) {
+    beside_a_rival(vendor, |rig, _, client| {
+        take(client, "long-here 100, begin, kernels 2");
+        wait_until("the earlier kernel has run", || client.ask("finished") == "2");
+        take(client, "end 2, replay, stream");
+        assert_eq!(client.ask("finished"), "4");
+        rig.domain.wait_for(client.pid(), "idle", |unit| !unit.busy);
+    });
+}
+
 fn captured_launches_are_not_counted(vendor: &Vendor) {
     let (header, rig) = (header!(vendor), Rig::new(vendor.api, 2));
     let mut client = build(vendor, &header, &rig).spawn();
@@ -121,6 +132,27 @@ fn hips_per_thread_streams_are_held() {
     beside_a_rival(&HIP, |rig, urgent, client| {
         (0..3).for_each(|_| assert_held(rig, urgent, client, "thread"));
         assert_eq!(client.ask("finished"), "4");
+    });
+}
+
+/// The stand-in reports a query of an event whose stream has gone.
+#[test]
+fn hips_streams_may_end_before_their_work_is_seen_to() {
+    beside_a_rival(&HIP, |rig, urgent, client| {
+        for end in ["long 20, destroy", "short-lived 2, device"].repeat(5) {
+            take(client, end);
+            rig.domain.wait_for(client.pid(), "idle", |unit| !unit.busy);
+        }
+        assert_eq!(client.ask("finished"), "16");
+        if rig.most == 2 {
+            urgent.occupy();
+            take(client, "short-lived 2");
+            rig.domain.wait_until_held(client.pid());
+            urgent.advance(2);
+            assert_eq!(client.ask("finished"), "16");
+            urgent.rest();
+            take(client, "device");
+        }
     });
 }
 
