@@ -50,3 +50,12 @@ static int launch(Executor *executor, void *stream) {
 // One of Huawei's, and one that a user might have written.
 OPERATOR(aclnnAdd)
 OPERATOR(aclnnChurnCustom)
+
+// Named like an operator, but it runs on the host and has other parameters.
+int aclnnTransQuantParam(const float *scales, uint64_t scale_count, const float *offsets, uint64_t offset_count,
+                         uint64_t **packed, uint64_t *packed_count) {
+    if (!scales || (offset_count && !offsets)) return NULL_PARAMETER;
+    *packed = calloc(scale_count, sizeof **packed);
+    *packed_count = scale_count;
+    return 0;
+}

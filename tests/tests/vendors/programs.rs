@@ -194,6 +194,11 @@ fn tasks_for_an_acl_model_are_neither_held_nor_counted() {
 }
 
 #[test]
+fn a_function_that_is_only_named_like_an_operator_gets_all_its_arguments() {
+    beside_a_rival(&ASCEND, |_, _, client| take(client, "pack-scales"));
+}
+
+#[test]
 fn work_that_acl_throws_away_leaves_the_program_idle() {
     beside_a_rival(&ASCEND, |rig, _, client| {
         for end in ["abort", "destroy-by-force"] {
