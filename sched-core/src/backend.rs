@@ -35,16 +35,6 @@ pub enum Slice {
     Short,
 }
 
-/// Whether a context's kernels are kept off the device. They later go on where they were.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stop {
-    #[default]
-    No,
-    /// From when the hardware next turns to another context. This is quicker, and disturbs that one less.
-    AtSwitch,
-    Now,
-}
-
 /// Names a physical device alike in every process, whichever API or index reaches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeviceId(pub u64);
@@ -101,8 +91,8 @@ pub trait Interrupter: Send + Sync {
     fn contexts(&self) -> usize;
     /// Does nothing to contexts that already have this slice.
     fn set_slice(&self, slice: Slice) -> Result<(), Error>;
-    /// Not counted: a repeat does nothing.
-    fn set_stop(&self, stop: Stop) -> Result<(), Error>;
+    /// Stops the running kernels, or lets them go on where they were. Not counted: a repeat does nothing.
+    fn set_stopped(&self, stopped: bool) -> Result<(), Error>;
     /// How often the hardware has put these contexts on the device in place of another. Wraps.
     fn switches(&self) -> Result<u32, Error>;
 }

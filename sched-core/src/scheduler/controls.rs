@@ -3,21 +3,17 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::Unit;
-use crate::backend::{Error, Level, Slice, Stop};
+use crate::backend::{Error, Level, Slice};
 
 #[derive(Default)]
 pub(super) struct Controls {
     pub slice: Slice,
-    stop: Stop,
+    pub stopped: bool,
 }
 
 impl Controls {
-    pub fn is_stopped(&self) -> bool {
-        self.stop != Stop::No
-    }
-
     /// If a control fails, the unit falls to level 2 with its contexts as the driver made them.
-    pub fn apply(&mut self, unit: &Unit, slice: Slice, stop: Stop) {
+    pub fn apply(&mut self, unit: &Unit, slice: Slice, stop: bool) {
         if unit.level() == Level::Interrupt
             && let Err(why) = self.try_to_apply(unit, slice, stop)
         {
@@ -26,28 +22,26 @@ impl Controls {
             );
             unit.demote(Level::Gate);
         }
-        if unit.level() != Level::Interrupt && (self.slice, self.stop) != (Slice::Stock, Stop::No) {
-            let _ = (
-                self.try_to_apply(unit, self.slice, Stop::No),
-                self.try_to_apply(unit, Slice::Stock, Stop::No),
-            );
+        if unit.level() != Level::Interrupt && (self.slice, self.stopped) != (Slice::Stock, false) {
+            let _ =
+                (self.try_to_apply(unit, self.slice, false), self.try_to_apply(unit, Slice::Stock, false));
         }
     }
 
     /// A context is stopped before its slice changes and started after, so that it never runs on the wrong one.
-    fn try_to_apply(&mut self, unit: &Unit, slice: Slice, stop: Stop) -> Result<(), Error> {
+    fn try_to_apply(&mut self, unit: &Unit, slice: Slice, stop: bool) -> Result<(), Error> {
         let Some(interrupter) = unit.hardware.interrupter.as_deref() else { return Ok(()) };
         let again = unit.hardware.has_new_contexts.swap(false, SeqCst);
-        if stop > self.stop || (stop != Stop::No && again) {
-            self.stop = self.stop.max(stop);
-            interrupter.set_stop(self.stop)?;
+        if stop && (!self.stopped || again) {
+            self.stopped = true;
+            interrupter.set_stopped(true)?;
         }
         if std::mem::replace(&mut self.slice, slice) != slice || again {
             interrupter.set_slice(slice)?;
         }
-        if stop == Stop::No && self.is_stopped() {
-            interrupter.set_stop(Stop::No)?;
-            self.stop = Stop::No;
+        if !stop && self.stopped {
+            interrupter.set_stopped(false)?;
+            self.stopped = false;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::seat::{Seat, Surroundings};
 use super::steering::Steering;
 use super::strangers::Strangers;
 use crate::Unit;
-use crate::backend::{Slice, Stop};
+use crate::backend::Slice;
 use crate::clock::Nanos;
 use crate::plan::Order;
 use crate::table::Table;
@@ -36,7 +36,7 @@ impl Device {
     pub fn publish(&mut self, table: &Table, steering: &Steering, bell_slot: usize, now: Nanos) {
         self.seats[0].status.switches = self.strangers.switches;
         for seat in &mut self.seats {
-            seat.refresh(table, steering, self.controls.is_stopped(), now);
+            seat.refresh(table, steering, self.controls.stopped, now);
             seat.publish(table, steering, &self.name, bell_slot, now);
         }
     }
@@ -58,18 +58,14 @@ impl Device {
 
     fn enforce(&mut self, off: bool) {
         self.seats.iter().for_each(|seat| seat.set_gates(off));
-        let (was_stopped, slice) = (self.controls.is_stopped(), self.slice());
-        let stop = match self.seats.iter().map(|seat| seat.needs_stop(was_stopped)).max().unwrap_or_default()
-        {
-            _ if self.seats.iter().any(Seat::needs_device) => Stop::No,
-            Stop::AtSwitch if slice != Slice::Short => Stop::Now,
-            stop => stop,
-        };
-        self.controls.apply(self.home(), slice, stop);
+        let was_stopped = self.controls.stopped;
+        let stop = !self.seats.iter().any(Seat::needs_device)
+            && self.seats.iter().any(|seat| seat.needs_stop(was_stopped));
+        self.controls.apply(self.home(), self.slice(), stop);
 
         let around = Surroundings {
             was_stopped,
-            stopped: self.controls.is_stopped(),
+            stopped: self.controls.stopped,
             slice: self.controls.slice,
             units: self.seats.iter().filter(|seat| !seat.is_vacant).count(),
             contenders: self.seats.iter().filter(|seat| seat.contends()).count(),

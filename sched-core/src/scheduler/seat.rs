@@ -6,7 +6,7 @@ use super::decision::{HEARTBEAT, Snapshot};
 use super::gang;
 use super::steering::Steering;
 use crate::Unit;
-use crate::backend::{Level, Slice, Stop};
+use crate::backend::{Level, Slice};
 use crate::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::plan::{Meter, Order, Standing, Status};
 use crate::policy::Hints;
@@ -220,17 +220,11 @@ impl Seat {
         self.unit.is_exempt() || (self.status.busy_until != 0 && !self.is_held())
     }
 
-    /// How far the contexts must stop for its sake: not at all unless it is held, and has work that nothing else keeps back.
-    pub fn needs_stop(&self, is_stopped: bool) -> Stop {
-        let is_needed = self.is_held()
+    /// Whether it is held, and has work that only stopping the contexts keeps back.
+    pub fn needs_stop(&self, is_stopped: bool) -> bool {
+        self.is_held()
             && self.role != (Role::Suspended { interrupts: false })
-            && (self.status.exposed || (is_stopped && !self.unit.has_run_out(self.unit.mode.get())));
-        match self.order.slice {
-            _ if !is_needed => Stop::No,
-            // It is held for another context, which will take its place by itself.
-            Slice::Short if !self.status.usage.throttled => Stop::AtSwitch,
-            _ => Stop::Now,
-        }
+            && (self.status.exposed || (is_stopped && !self.unit.has_run_out(self.unit.mode.get())))
     }
 
     /// Those of a suspended unit are closed even while it is not busy, as when it waits for another.

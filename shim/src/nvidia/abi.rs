@@ -3,7 +3,7 @@
 
 use std::ffi::{c_int, c_ulong, c_void};
 
-use sched_core::backend::{Error, Stop};
+use sched_core::backend::Error;
 
 use super::Uuid;
 
@@ -152,25 +152,25 @@ impl Client {
         if self.slice(group)? == micros { Ok(()) } else { Err(Error::Ignored(NAME)) }
     }
 
-    /// [`Stop::Now`] preempts what runs, and returns once it has been saved.
-    pub fn set_stop(self, subdevice: u32, channels: &[u32], stop: Stop) -> Result<(), Error> {
+    /// Disabling preempts what runs, and returns once it has been saved.
+    pub fn set_disabled(self, subdevice: u32, channels: &[u32], disabled: bool) -> Result<(), Error> {
         #[repr(C)]
         struct Params {
             disable: [u8; 4],
             count: u32,
-            /// Whether to leave what runs on the device, and then whether to discard work, which we never do.
+            /// Whether to leave a running context on the device, and whether to discard work: neither.
+            /// The first is quicker, but a context that was disabled so may never run again.
             options: [u8; 8],
             event: u64,
             clients: [u32; MOST_CHANNELS],
             channels: [u32; MOST_CHANNELS],
         }
         channels.chunks(MOST_CHANNELS).try_for_each(|some| {
-            let (disable, count, none) =
-                ([(stop != Stop::No).into(), 0, 0, 0], some.len(), [0; MOST_CHANNELS]);
+            let (disable, count, none) = ([disabled.into(), 0, 0, 0], some.len(), [0; MOST_CHANNELS]);
             let mut params = Params {
                 disable,
                 count: count as u32,
-                options: [(stop == Stop::AtSwitch).into(), 0, 0, 0, 0, 0, 0, 0],
+                options: [0; 8],
                 event: 0,
                 clients: none,
                 channels: none,

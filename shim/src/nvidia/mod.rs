@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use objects::{Group, Objects};
-use sched_core::backend::{Error, Interrupter, Slice, Stop};
+use sched_core::backend::{Error, Interrupter, Slice};
 use sched_core::process::PerProcess;
 use sched_core::settings::Settings;
 use sched_core::sync::lock;
@@ -85,8 +85,8 @@ impl Interrupter for &'static Gpu {
         self.each_group(|group| group.set_slice(slice))
     }
 
-    fn set_stop(&self, stop: Stop) -> Result<(), Error> {
-        self.each_group(|group| group.set_stop(stop))
+    fn set_stopped(&self, stopped: bool) -> Result<(), Error> {
+        self.each_group(|group| group.set_stopped(stopped))
     }
 
     fn switches(&self) -> Result<u32, Error> {

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use sched_core::backend::{Error, Slice, Stop};
+use sched_core::backend::{Error, Slice};
 
 use super::abi::{Allocation, Class, Client, Free};
 use super::{Gpu, Uuid};
@@ -32,7 +32,7 @@ pub struct Group {
     channels: Vec<u32>,
     stock_us: u64,
     slice: Slice,
-    stop: Stop,
+    stopped: bool,
     /// The context's other groups, in which its copies run, with their stock slices.
     copiers: Vec<(u32, u64)>,
     /// Set once it has been adopted.
@@ -96,7 +96,7 @@ impl Objects {
             channels,
             stock_us,
             slice: Slice::Stock,
-            stop: Stop::No,
+            stopped: false,
             copiers: Vec::new(),
             gpu: None,
         });
@@ -126,7 +126,7 @@ impl Objects {
                     .any(|part| gone.contains(part))
         };
         for mut group in self.groups.extract_if(.., is_affected) {
-            let _ = (group.set_slice(Slice::Stock), group.set_stop(Stop::No));
+            let _ = (group.set_slice(Slice::Stock), group.set_stopped(false));
             group.gpu.inspect(|gpu| _ = gpu.contexts.fetch_sub(1, SeqCst));
         }
     }
@@ -199,15 +199,11 @@ impl Group {
     }
 
     /// After a failure it counts as stopped, so that it is started again to be sure.
-    pub fn set_stop(&mut self, stop: Stop) -> Result<(), Error> {
-        // The driver might take channels that are disabled already to need nothing more.
-        if (self.stop, stop) == (Stop::AtSwitch, Stop::Now) {
-            self.set_stop(Stop::No)?;
-        }
-        if self.stop != stop {
-            self.stop = self.stop.max(stop);
-            self.client.set_stop(self.subdevice, &self.channels, stop)?;
-            self.stop = stop;
+    pub fn set_stopped(&mut self, stopped: bool) -> Result<(), Error> {
+        if self.stopped != stopped {
+            self.stopped = true;
+            self.client.set_disabled(self.subdevice, &self.channels, stopped)?;
+            self.stopped = stopped;
         }
         Ok(())
     }

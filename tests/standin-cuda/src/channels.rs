@@ -215,8 +215,8 @@ fn disable(objects: &Objects, gpu: usize, request: &Disable) -> Result<(), u32> 
     let channels = request.clients.iter().zip(&request.channels).take(request.count as usize);
     let slots = channels.map(|(&client, &channel)| channel_slot(objects, gpu, client, channel));
     let mut slots = slots.collect::<Result<Vec<_>, _>>()?;
-    if request.rewind != 0 {
-        return Err(misuse("work was to be discarded", INVALID_ARGUMENT));
+    if (request.only_scheduling, request.rewind) != (0, 0) {
+        return Err(misuse("channels were to be disabled in a way that loses work", INVALID_ARGUMENT));
     }
     slots.sort_by_key(|slot| ptr::from_ref(*slot));
     for group in slots.chunk_by(|a, b| ptr::eq(*a, *b)) {
