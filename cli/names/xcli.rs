@@ -2,4 +2,6 @@
 
 mod other_name;
 
-use other_name::main;
+fn main() -> std::process::ExitCode {
+    other_name::become_xsched()
+}
