@@ -55,7 +55,9 @@ impl Work for Callback {
         pass.into_iter().for_each(|pass| pass.submitted(None));
         match result {
             XResult::SUCCESS => Ok(()),
-            failure => failure.because(format_args!("a command's callback returned {}", failure.0)),
+            failure => {
+                failure.because(format_args!("a command's callback returned {}", failure.0.cast_signed()))
+            }
         }
     }
 }

@@ -130,8 +130,23 @@ impl Wrapper {
             .or_else(|why| XResult::UNKNOWN.because(format_args!("the queue cannot take the command: {why}")))
     }
 
+    /// `None` for a command that its caller launched, or that ended long ago.
+    fn ticket(&self, command: Handle) -> Result<Option<Ticket>, Failure> {
+        let state = self.state()?;
+        if let Some(ticket) = state.recent(command) {
+            return Ok(ticket.clone());
+        }
+        let is_old = state.forgotten.is_some_and(|(least, greatest)| (least..=greatest).contains(&command));
+        drop(state);
+        if is_old && !is_in_use(command) {
+            return Ok(None);
+        }
+        XResult::NOT_FOUND
+            .because(format_args!("{command:#x} is not a command that was submitted to this queue"))
+    }
+
     fn wait(&self, command: Option<Handle>) -> Result<(), Failure> {
-        let ticket = command.map(|command| self.state()?.ticket(command)).transpose()?.flatten();
+        let ticket = command.map(|command| self.ticket(command)).transpose()?.flatten();
         let queue = self.to_wait_for()?;
         match (&ticket, command) {
             (Some(ticket), _) => queue.await_command(ticket)?,
@@ -156,16 +171,21 @@ impl State {
         }
     }
 
-    fn ticket(&self, command: Handle) -> Result<Option<Ticket>, Failure> {
-        match self.submitted.iter().rfind(|(handle, _)| *handle == command) {
-            Some((_, ticket)) => Ok(ticket.clone()),
-            None if self.forgotten.is_some_and(|(least, greatest)| (least..=greatest).contains(&command)) => {
-                Ok(None)
-            }
-            None => XResult::NOT_FOUND
-                .because(format_args!("{command:#x} is not a command that was submitted to this queue")),
-        }
+    fn recent(&self, command: Handle) -> Option<&Option<Ticket>> {
+        self.submitted.iter().rfind(|(handle, _)| *handle == command).map(|(_, ticket)| ticket)
     }
+}
+
+/// Whether anything still knows `handle`, as it does of every command that has not ended. No state may be locked.
+fn is_in_use(handle: Handle) -> bool {
+    let objects = objects();
+    if objects.commands.contains_key(&handle) || objects.natives.contains_key(&handle) {
+        return true;
+    }
+    let wrappers: Vec<_> = objects.queues.values().cloned().collect();
+    // A submission takes the two locks in the other order.
+    drop(objects);
+    wrappers.iter().any(|wrapper| lock(&wrapper.state).recent(handle).is_some())
 }
 
 fn level_of(number: i64) -> Result<Level, Failure> {

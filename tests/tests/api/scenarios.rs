@@ -75,6 +75,7 @@ scenarios! {
         a_wait_for_one_command_ignores_later_ones;
     [custom_linked custom_preloaded]:
         null_pointers_are_invalid,
+        a_long_history_hides_no_foreign_command,
         the_last_error_is_the_threads_own_and_says_why,
         a_custom_queue_needs_a_name_and_reports_failures,
         a_destroyed_queue_is_never_synchronized,

@@ -38,7 +38,7 @@
 static struct {
     const char *name;
     void (*run)(void);
-} scenarios[64];
+} scenarios[128];
 static size_t scenario_count;
 
 #define SCENARIO(function)                                                                                   \

@@ -71,6 +71,23 @@ SCENARIO(a_submitted_handle_is_good_only_for_waiting) {
     REQUIRE(XQueueWait(queue->xq, new_step(queue, 0, 0)) != kXSchedSuccess);
 }
 
+SCENARIO(a_long_history_hides_no_foreign_command) {
+    struct queue *queue = new_queue(1);
+    HwCommandHandle own = submit(queue, 1);
+    struct queue *other = new_queue(1);
+    OK(XQueueSuspend(other->xq, kQueueSuspendFlagNone));
+    HwCommandHandle foreign = submit(other, 1), unsubmitted = new_step(queue, 0, 0);
+    OK(XQueueWait(queue->xq, submit(queue, 1500)));
+    OK(XQueueWait(queue->xq, submit(queue, 1)));
+    OK(XQueueWait(queue->xq, own));
+    NOT_FOUND(XQueueWait(queue->xq, foreign));
+    NOT_FOUND(XQueueWait(queue->xq, unsubmitted));
+    NOT_FOUND(XQueueWait(queue->xq, other->hwq));
+    OK(XQueueResume(other->xq, kQueueResumeFlagNone));
+    OK(XQueueWait(other->xq, foreign));
+    REQUIRE_ALL_RAN(other);
+}
+
 static XResult note_thread(HwQueueHandle, void *thread) {
     *(pthread_t *)thread = pthread_self();
     return kXSchedSuccess;
@@ -110,6 +127,8 @@ SCENARIO(the_next_wait_returns_a_failure) {
     OK(XQueueWaitAll(queue->xq));
     HwCommandHandle failing = submit_callback(queue, give_result, (void *)kXSchedErrorNotAllowed);
     GIVES(kXSchedErrorNotAllowed, XQueueWait(queue->xq, failing));
+    GIVES((XResult)-30, XQueueWait(queue->xq, submit_callback(queue, give_result, (void *)-30)));
+    REQUIRE(strstr(XGetLastError(), "returned -30"));
     OK(XQueueWait(queue->xq, submit(queue, 1)));
 }
 
