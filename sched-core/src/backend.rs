@@ -56,6 +56,9 @@ pub enum DeviceKind {
     Cpu,
     Gpu,
     Npu,
+    Fpga,
+    Asic,
+    Mca,
 }
 
 impl DeviceKind {

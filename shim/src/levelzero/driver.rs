@@ -28,6 +28,8 @@ pub const ZE_EVENT_POOL_FLAG_IPC: u32 = 2;
 pub const ZE_EVENT_SCOPE_FLAG_HOST: u32 = 4;
 pub const ZE_DEVICE_TYPE_GPU: u32 = 1;
 pub const ZE_DEVICE_TYPE_CPU: u32 = 2;
+pub const ZE_DEVICE_TYPE_FPGA: u32 = 3;
+pub const ZE_DEVICE_TYPE_MCA: u32 = 4;
 pub const ZE_DEVICE_TYPE_VPU: u32 = 5;
 
 /// The timeout of a wait that has none.

@@ -182,6 +182,8 @@ impl Device {
         let kind = match self.properties.r#type {
             ZE_DEVICE_TYPE_GPU => DeviceKind::Gpu,
             ZE_DEVICE_TYPE_CPU => DeviceKind::Cpu,
+            ZE_DEVICE_TYPE_FPGA => DeviceKind::Fpga,
+            ZE_DEVICE_TYPE_MCA => DeviceKind::Mca,
             ZE_DEVICE_TYPE_VPU => DeviceKind::Npu,
             _ => DeviceKind::Unknown,
         };
