@@ -1,7 +1,9 @@
 """Programs that use the package. test_package.py runs each in a process and a domain of its own."""
 
+import asyncio
 import ctypes
 import gc
+import inspect
 import os
 import sys
 import threading
@@ -95,6 +97,7 @@ def either_every_function_works_with_xscheds_parameter_names():
         XSched.XQueueSetLaunchConfig(xq=xq, threshold=4, batch_size=2),
         XSched.XHintPriority(xq=xq, prio=-3),
         XSched.XHintUtilization(xq=xq, util=50),
+        XSched.XHintTimeslice(ts_us=xsched.TIMESLICE_UNLIMITED),
         XSched.XHintTimeslice(ts_us=xsched.TIMESLICE_DEFAULT),
         XSched.XHintLaxity(xq=xq, lax_us=xsched.NO_LAXITY, lax_prio=0, crit_prio=1),
         XSched.XHintDeadline(xq=xq, ddl_us=2**33),
@@ -209,7 +212,8 @@ def unloaded_a_priority_warns_that_it_has_no_effect():
         xsched.set_priority(10)
         with xsched.priority(11):
             assert XSched.XIsPreloaded() == (OK, False)
-    assert [warning.filename for warning in caught] == [__file__] * 2
+        xsched.priority(12)(xsched.get_priority)()
+    assert [warning.filename for warning in caught] == [__file__] * 3
     assert "xsched run" in str(caught[0].message)
     _, xq = new_queue()
     XSched.XQueueWait(xq, submit(xq, lambda _: None))
@@ -237,6 +241,30 @@ def preloaded_blocks_nest_and_restore():
         return xsched.get_priority()
 
     assert [decorated(), decorated(), xsched.get_priority()] == [6, 6, 3]
+    Cuda().work(None)
+
+
+def preloaded_the_decorator_covers_the_body_of_a_coroutine_or_a_generator():
+    @xsched.priority(6)
+    async def coroutine():
+        await asyncio.sleep(0)
+        return xsched.get_priority()
+
+    @xsched.priority(7)
+    def generator():
+        sent = yield xsched.get_priority()
+        yield sent, xsched.get_priority()
+
+    async def stream():
+        yield
+
+    assert inspect.iscoroutinefunction(coroutine) and asyncio.run(coroutine()) == 6
+    steps = generator()
+    assert [xsched.get_priority(), next(steps), steps.send("sent")] == [0, 7, ("sent", 7)]
+    steps.close()
+    assert xsched.get_priority() == 0
+    with raises(TypeError, "async generator"):
+        xsched.priority(8)(stream)
     Cuda().work(None)
 
 

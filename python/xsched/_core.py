@@ -9,6 +9,7 @@ from . import _callbacks
 from ._callbacks import QueueCallback
 from ._library import call, i32, i64, last_error, make, u64
 from ._types import (
+    TIMESLICE_UNLIMITED,
     Deadline,
     HwCommandHandle,
     HwQueueHandle,
@@ -171,7 +172,7 @@ class XSched:
     @staticmethod
     def XHintTimeslice(ts_us: Timeslice) -> XResult:
         """Sets the length of turns, for all queues of the scheduler."""
-        return call("XHintTimeslice", i64(ts_us))
+        return call("XHintTimeslice", i64(-1 if ts_us == TIMESLICE_UNLIMITED else ts_us))  # as C converts it
 
     @staticmethod
     def XHintLaxity(xq: XQueueHandle, lax_us: Laxity, lax_prio: Priority, crit_prio: Priority) -> XResult:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copy
+import functools
+import inspect
 import operator
 import os
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any, Callable, TypeVar, cast
 
 from . import _streams
 from ._core import XSched, hinted_priorities
@@ -23,6 +25,7 @@ from ._types import (
 )
 
 _PROCESS: XQueueHandle = 0
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class XSchedError(RuntimeError):
@@ -62,7 +65,7 @@ def set_priority(priority: Priority, *, stream: object = None) -> None:
     With `stream`, only that one gets it, and it counts against the process's other streams too. Give a
     stream of PyTorch or CuPy, or a driver's handle as an integer. The first call for a stream waits for it.
     """
-    priority = _vetted(priority, stacklevel=3)
+    priority = _vetted(priority)
     target = _target(stream)
     with _lock:
         _check(_apply(target, priority))
@@ -79,24 +82,57 @@ def get_priority(*, stream: object = None) -> Priority:
     return priority
 
 
-@contextmanager
-def priority(priority: Priority, *, stream: object = None) -> Iterator[None]:
+class priority:
     """As `set_priority`, until the block ends. Wait for the GPU inside it: queued work reverts too.
 
     Blocks nest. Where those of several threads or tasks overlap, the latest that is still open counts.
+
+    As a decorator it puts the function's body into such a block, also that of a coroutine or a generator.
     """
-    priority = _vetted(priority, stacklevel=4)
-    target = _target(stream)
-    with _lock:
-        block = _Block(target, get_priority() if target == _PROCESS else _own(target))
-        _check(_apply(target, priority))
-        _blocks.append(block)
-    try:
-        yield
-    finally:
+
+    def __init__(self, priority: Priority, *, stream: object = None) -> None:
+        self._priority = _vetted(priority)
+        self._stream = stream
+        self._open: list[_Block] = []
+
+    def __enter__(self) -> None:
+        target = _target(self._stream)
         with _lock:
+            block = _Block(target, get_priority() if target == _PROCESS else _own(target))
+            _check(_apply(target, self._priority))
+            _blocks.append(block)
+            self._open.append(block)
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            block = self._open.pop()
             if block in _blocks:  # In the child of a fork it is not.
                 _end(block)
+
+    def __call__(self, function: _Function) -> _Function:
+        # Each call gets a copy, so that it ends its own block and not that of another thread.
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with self._copy():
+                return function(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            with self._copy():
+                return (yield from function(*args, **kwargs))
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with self._copy():
+                return await function(*args, **kwargs)
+
+        if inspect.isasyncgenfunction(function):
+            raise TypeError("cannot decorate an async generator; use `with xsched.priority(...)` inside it")
+        wrapper = generator if inspect.isgeneratorfunction(function) else plain
+        wrapper = coroutine if inspect.iscoroutinefunction(function) else wrapper
+        return cast(_Function, functools.wraps(function)(wrapper))
+
+    def _copy(self) -> priority:
+        twin = copy.copy(self)
+        twin._open = []
+        return twin
 
 
 def _end(block: _Block) -> None:
@@ -127,7 +163,7 @@ def _follows(xq: XQueueHandle, priority: Priority) -> bool:
     return XSched.XHintPriority(xq, priority) == XResult.kXSchedSuccess
 
 
-def _vetted(priority: Priority, stacklevel: int) -> Priority:
+def _vetted(priority: Priority) -> Priority:
     priority = operator.index(priority)
     if not PRIORITY_NO_EXECUTE <= priority <= PRIORITY_MAX:
         raise ValueError(f"a priority is from {PRIORITY_NO_EXECUTE} to {PRIORITY_MAX}, not {priority}")
@@ -136,7 +172,7 @@ def _vetted(priority: Priority, stacklevel: int) -> Priority:
             "xsched is not preloaded, so a priority has no effect on this program's kernels. "
             "Start it with `xsched run -- python ...`.",
             RuntimeWarning,
-            stacklevel=stacklevel,
+            stacklevel=3,
         )
     return priority
 
