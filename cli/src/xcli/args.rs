@@ -5,9 +5,8 @@ use std::time::Duration;
 use clap::value_parser;
 use sched_core::policy::Policy;
 
-use crate::settings;
 use crate::xserver::TokenSource;
-use crate::xserver::wire::{TIMESLICES, hex_handle};
+use crate::xserver::wire::{PolicyName, TIMESLICES, hex_handle};
 
 #[derive(clap::Args)]
 #[command(
@@ -70,7 +69,7 @@ pub struct Choice {
     #[arg(short, long)]
     pub set: bool,
     /// The policy for --set
-    #[arg(short, long, value_name = "POLICY", value_parser = settings::PolicyName)]
+    #[arg(short, long, value_name = "POLICY", value_parser = PolicyName)]
     pub name: Option<Policy>,
 }
 

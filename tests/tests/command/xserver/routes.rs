@@ -183,6 +183,10 @@ fn xcli_shows_help_or_names_the_fault() {
     ] {
         assert_fails(&server.client(words), status, why);
     }
+    for program in [server.client("policy -h"), named(&domain, "xserver").arg("-h")] {
+        let help = program.run().stdout;
+        assert!([" HPF,", " PUP,", " KEDF,", " CFS,"].iter().all(|name| help.contains(name)), "{help}");
+    }
     let mut top = server.client("top -f 30").spawn();
     (0..3).for_each(|_| while !top.line().starts_with("PID") {});
 }
