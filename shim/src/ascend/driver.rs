@@ -2,8 +2,6 @@
 
 use std::ffi::c_char;
 
-use sched_core::backend::Error;
-
 use super::registry::Acl;
 use crate::interpose::Missing;
 use crate::streams::{Answer, Handle, Stream};
@@ -36,14 +34,6 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     /// `ACL_ERROR_RT_STREAM_SYNC_TIMEOUT`.
     pub const TIMED_OUT: Self = Self(507_046);
-
-    pub fn check(self, call: &'static str) -> Result<(), Error> {
-        match self {
-            Self::SUCCESS => Ok(()),
-            Self::MISSING => Err(Error::Unsupported),
-            Self(code) => Err(Error::Driver(call, code.into())),
-        }
-    }
 }
 
 impl Missing for Status {

@@ -7,7 +7,7 @@ use sched_core::backend::{Error, Gating};
 use super::driver::{EVENT_NOT_READY, RELAXED, STREAM_NOT_READY, Status, TRACKS_PROGRESS};
 use super::registry::Acl;
 use crate::interpose::Missing;
-use crate::streams::{Context, Handle, Handles, Primitives, Stream, in_mode, output};
+use crate::streams::{Answer, Context, Handle, Handles, Primitives, Stream, in_mode, output};
 
 impl Primitives for Acl {
     const GATING: Gating = Gating::None;

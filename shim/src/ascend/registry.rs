@@ -10,7 +10,7 @@ use sched_core::process::PerProcess;
 use super::driver::{Device, Driver, THREAD_LEVEL};
 use crate::api::Platform;
 use crate::interpose::Site;
-use crate::streams::{Description, Handle, Handles, Registry, Stream, output, unnoticed};
+use crate::streams::{Answer, Description, Handle, Handles, Registry, Stream, output, unnoticed};
 
 pub struct Acl {
     pub driver: &'static Driver,

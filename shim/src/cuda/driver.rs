@@ -3,7 +3,6 @@
 use std::ffi::c_char;
 
 use cudarc::driver::sys::CUresult;
-use sched_core::backend::Error;
 
 use super::registry::Cuda;
 use crate::interpose::Missing;
@@ -26,14 +25,6 @@ impl Status {
     pub const INVALID_HANDLE: Self = Self(CUresult::CUDA_ERROR_INVALID_HANDLE as u32);
     pub const NOT_READY: Self = Self(CUresult::CUDA_ERROR_NOT_READY as u32);
     pub const NOT_SUPPORTED: Self = Self(CUresult::CUDA_ERROR_NOT_SUPPORTED as u32);
-
-    pub fn check(self, call: &'static str) -> Result<(), Error> {
-        match self {
-            Self::SUCCESS => Ok(()),
-            Self::NOT_SUPPORTED | Self::MISSING => Err(Error::Unsupported),
-            Self(code) => Err(Error::Driver(call, code.into())),
-        }
-    }
 }
 
 impl Missing for Status {
@@ -43,6 +34,10 @@ impl Missing for Status {
 impl Answer for Status {
     type Api = Cuda;
     const SUCCESS: Self = Self::SUCCESS;
+
+    fn is_unsupported(self) -> bool {
+        [Self::MISSING, Self::NOT_SUPPORTED].contains(&self)
+    }
 
     fn code(self) -> i64 {
         self.0.into()

@@ -15,7 +15,7 @@ use sched_core::sync::lock;
 
 use super::driver::{Driver, Status};
 use super::registry::Cuda;
-use crate::streams::{Handle, Handles, Primitives, output};
+use crate::streams::{Answer, Handle, Handles, Primitives, output};
 
 type Queue = crate::streams::Queue<Cuda>;
 

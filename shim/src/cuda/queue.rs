@@ -11,7 +11,7 @@ use super::driver::Status;
 use super::profile;
 use super::registry::Cuda;
 use crate::interpose::Missing;
-use crate::streams::{Context, Handle, Primitives, Stream, Word, in_mode, output};
+use crate::streams::{Answer, Context, Handle, Primitives, Stream, Word, in_mode, output};
 
 /// Registration covers whole pages.
 #[repr(align(4096))]

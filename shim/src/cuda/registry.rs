@@ -7,7 +7,7 @@ use sched_core::process::PerProcess;
 use super::driver::{Device, Driver, LEGACY};
 use crate::api::Platform;
 use crate::interpose::Site;
-use crate::streams::{Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output};
+use crate::streams::{Answer, Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output};
 
 pub struct Cuda {
     pub driver: &'static Driver,

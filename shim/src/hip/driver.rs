@@ -1,7 +1,5 @@
 //! The types at the boundary with `libamdhip64`, and the functions that we call for ourselves.
 
-use sched_core::backend::Error;
-
 use super::registry::Hip;
 use crate::interpose::Missing;
 use crate::streams::{Answer, Handle, Stream};
@@ -56,14 +54,6 @@ impl Status {
     pub const NOT_READY: Self = Self(600);
     pub const CAPTURE_UNMATCHED: Self = Self(903);
     pub const CAPTURE_WRONG_THREAD: Self = Self(908);
-
-    pub fn check(self, call: &'static str) -> Result<(), Error> {
-        match self {
-            Self::SUCCESS => Ok(()),
-            Self::MISSING => Err(Error::Unsupported),
-            Self(code) => Err(Error::Driver(call, code.into())),
-        }
-    }
 }
 
 impl Missing for Status {

@@ -6,7 +6,9 @@ use sched_core::process::PerProcess;
 use super::driver::{Device, Driver, LEGACY, Ordinal};
 use crate::api::Platform;
 use crate::interpose::{Missing, Site};
-use crate::streams::{Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output, unnoticed};
+use crate::streams::{
+    Answer, Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output, unnoticed,
+};
 
 pub struct Hip {
     pub driver: &'static Driver,

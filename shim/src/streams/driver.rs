@@ -10,7 +10,7 @@ use sched_core::process::PerProcess;
 
 use super::{Context, Registry, Word};
 use crate::api::Platform;
-use crate::interpose::Site;
+use crate::interpose::{Missing, Site};
 use crate::nvidia::Uuid;
 
 /// Any of a driver's opaque pointers, and any other pointer that we only pass on.
@@ -21,11 +21,23 @@ pub type Stream = Handle;
 pub const PER_THREAD: Stream = 2;
 
 /// A driver's status code. It also tells the shared code whose call it is in.
-pub trait Answer: Copy + PartialEq {
+pub trait Answer: Copy + PartialEq + Missing {
     type Api: Primitives;
     const SUCCESS: Self;
 
     fn code(self) -> i64;
+
+    fn is_unsupported(self) -> bool {
+        self == Self::MISSING
+    }
+
+    fn check(self, call: &'static str) -> Result<(), Error> {
+        match self {
+            _ if self == Self::SUCCESS => Ok(()),
+            _ if self.is_unsupported() => Err(Error::Unsupported),
+            _ => Err(Error::Driver(call, self.code())),
+        }
+    }
 }
 
 /// What `call` writes to its out-parameter, if it succeeds.
