@@ -1,5 +1,6 @@
 // Uses the device around signals, forks, exits and closed descriptors.
 #include "client.h"
+#include "late.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -75,7 +76,10 @@ static void fork_workers(void) {
         REQUIRE(status == 0);
 }
 
-static const char *late_scenario = "";
+static void first_work(void) {
+    queue = new_queue(0);
+    round_trip(queue);
+}
 
 static void late_work(void *when) {
     round_trip(queue);
@@ -83,33 +87,9 @@ static void late_work(void *when) {
     puts(when);
 }
 
-static void at_exit(void) {
-    late_work("atexit");
-}
-
-__attribute__((destructor)) static void at_unload(void) {
-    if (!strcmp(late_scenario, "destructors"))
-        late_work("static destructor");
-}
-
-static void *short_thread(void *unused) {
-    pthread_key_t key;
-    round_trip(queue);
-    pthread_key_create(&key, late_work);
-    pthread_setspecific(key, "thread-local destructor");
-    return unused;
-}
-
-// One handler is older than the first command and one younger, so they run on both sides of the library's.
 static void destructors(void) {
-    pthread_t thread;
     open_device();
-    atexit(at_exit);
-    queue = new_queue(0);
-    pthread_create(&thread, NULL, short_thread, NULL);
-    pthread_join(thread, NULL);
-    atexit(at_exit);
-    late_scenario = "destructors";
+    work_in_destructors();
 }
 
 static void leave_work(void) {

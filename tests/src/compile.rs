@@ -7,11 +7,12 @@ use crate::Program;
 
 /// Compiles `source` to `dir/name`, a shared library if the name has `.so` in it. `flags` come last.
 ///
-/// Pass `include_str!(..)`, so that a prebuilt test needs no checkout.
+/// Pass `include_str!(..)`, so that a prebuilt test needs no checkout. The source may include `late.h`.
 pub fn compile_c(dir: &Path, name: &str, source: &str, flags: &[&str]) -> PathBuf {
     let output = dir.join(name);
     let file = dir.join(format!("{name}.c"));
     fs::write(&file, source).expect("the scratch folder is writable");
+    fs::write(dir.join("late.h"), include_str!("../c/late.h")).expect("the scratch folder is writable");
     let kind: &[&str] = if name.contains(".so") { &["-shared", "-fPIC"] } else { &[] };
     let cc = Program::new("cc").args(["-D_GNU_SOURCE", "-Wall", "-Wextra", "-pthread"]).args(kind);
     cc.arg("-o").arg(&output).arg(file).args(flags).run().assert_success();

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "late.h"
+
 typedef void *handle;
 typedef int launcher(handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, handle,
                      void **, void **);
@@ -103,35 +105,13 @@ static void late_work(void *when) {
     printf("%s: %d %d %d %d\n", (char *)when, current, legacy, per_thread, cuCtxSynchronize());
 }
 
-static int works_at_unload;
-
-static void at_exit(void) {
-    late_work("atexit");
-}
-
-__attribute__((destructor)) static void at_unload(void) {
-    if (works_at_unload)
-        late_work("static destructor");
-}
-
-static void *short_thread(void *unused) {
-    pthread_key_t key;
-    late_work("thread");
-    pthread_key_create(&key, late_work);
-    pthread_setspecific(key, "thread-local destructor");
-    return unused;
-}
-
-// One handler is older than the first launch and one younger, so they run on both sides of the library's.
-static void destructors(void) {
-    pthread_t thread;
-    open_device();
-    atexit(at_exit);
+static void first_work(void) {
     round_trip(NULL);
-    pthread_create(&thread, NULL, short_thread, NULL);
-    pthread_join(thread, NULL);
-    atexit(at_exit);
-    works_at_unload = 1;
+}
+
+static void destructors(void) {
+    open_device();
+    work_in_destructors();
 }
 
 // The library exports a hook of this name, and the stand-in driver has no such function.

@@ -34,7 +34,10 @@ fn destructors_and_exit_handlers_may_use_the_device() {
         skip!("NVIDIA's driver shuts down in an exit handler of its own");
     }
     let outcome = scheduled_and_as_unloaded("destructors");
-    assert_eq!(outcome.assert_clean().stdout, "thread-local destructor\natexit\natexit\nstatic destructor\n");
+    assert_eq!(
+        outcome.assert_clean().stdout,
+        "thread\nthread-local destructor\natexit\natexit\nstatic destructor\n"
+    );
 }
 
 #[test]
