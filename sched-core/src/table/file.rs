@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, Per
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{MAGIC, POLICY_AT, SIZE, VERSION};
+use super::{MAGIC, POLICY_AT, SIZE, VERSION, VERSION_AT};
 use crate::{clock, process};
 
 /// The directory that holds a table.
@@ -82,7 +82,8 @@ impl TableFile {
                     Ok(()) => return Ok(table),
                     // Locking all of it proves that nobody uses it, and keeps other menders away.
                     Err(_) if table.try_lock(0..0) && table.is_current() => {
-                        install(domain, &directory, table.policy(), |new, path| fs::rename(new, path))?;
+                        let policy = table.word(POLICY_AT).unwrap_or(0);
+                        install(domain, &directory, policy, |new, path| fs::rename(new, path))?;
                     }
                     Err(fault) => {
                         why = fault;
@@ -117,19 +118,25 @@ impl TableFile {
         Ok(Self { file: ManuallyDrop::new(file), identity, path: None })
     }
 
-    /// The policy that was set in this table, if it is one of any version.
-    fn policy(&self) -> u32 {
-        let (mut magic, mut policy) = ([0; 8], [0; 4]);
-        let read = self
-            .file
-            .read_exact_at(&mut magic, 0)
-            .and_then(|()| self.file.read_exact_at(&mut policy, POLICY_AT));
-        if read.is_ok() && magic == MAGIC { u32::from_ne_bytes(policy) } else { 0 }
+    /// A word of the header, if this is a table of any version.
+    fn word(&self, at: u64) -> Option<u32> {
+        let (mut magic, mut word) = ([0; 8], [0; 4]);
+        self.file.read_exact_at(&mut magic, 0).and_then(|()| self.file.read_exact_at(&mut word, at)).ok()?;
+        (magic == MAGIC).then_some(u32::from_ne_bytes(word))
     }
 
+    /// Makes nothing, but replaces a table that an earlier release has left, if it may write.
     pub fn open_existing(domain: &Domain, write: bool) -> io::Result<Self> {
         domain.check_owner()?;
         let table = Self::open(domain, write)?;
+        if table.word(VERSION_AT).is_some_and(|version| (1..VERSION).contains(&version)) {
+            if write {
+                drop(table);
+                return Self::open_or_create(domain);
+            } else if table.holder(0..0).is_none() {
+                return Err(ErrorKind::NotFound.into());
+            }
+        }
         table.check().map(|()| table)
     }
 
@@ -143,11 +150,9 @@ impl TableFile {
 
     /// Whether this is a whole table of our version.
     pub fn check(&self) -> io::Result<()> {
-        let (found, mut header) = (self.file.metadata()?, [0; 12]);
-        if !found.is_file() || self.file.read_exact_at(&mut header, 0).is_err() || header[..8] != MAGIC {
-            return Err(io::Error::other("its table is damaged"));
-        }
-        match u32::from_ne_bytes([header[8], header[9], header[10], header[11]]) {
+        let found = self.file.metadata()?;
+        let version = found.is_file().then(|| self.word(VERSION_AT)).flatten();
+        match version.ok_or_else(|| io::Error::other("its table is damaged"))? {
             VERSION if found.len() == SIZE as u64 => Ok(()),
             VERSION => Err(io::Error::other("its table has the wrong size")),
             other => Err(io::Error::other(format!(

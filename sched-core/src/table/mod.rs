@@ -33,6 +33,7 @@ const MAGIC: [u8; 8] = *b"xsched\0\0";
 /// Changes with the layout, and with any rule that processes must agree on.
 const VERSION: u32 = 2;
 const SIZE: usize = size_of::<Layout>();
+const VERSION_AT: u64 = MAGIC.len() as u64;
 const POLICY_AT: u64 = std::mem::offset_of!(Layout, policy) as u64;
 
 #[repr(C)]

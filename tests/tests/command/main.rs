@@ -29,6 +29,7 @@ mod xserver;
 mod pty;
 mod top;
 mod trace;
+mod upgrade;
 
 mod doctor;
 
