@@ -70,6 +70,9 @@ impl Bursts {
 
 impl History {
     fn note_gap(&mut self, from: Nanos, now: Nanos) -> Option<Nanos> {
+        if self.began_at == 0 {
+            self.began_at = from;
+        }
         let (gap, length) = (now.saturating_sub(from), now.saturating_sub(self.began_at));
         let is_burst = if gap > LONGEST_GAP {
             Some(false)
@@ -116,6 +119,14 @@ mod tests {
             ("long gaps", 9, 10_000, 1500, None),
         ] {
             assert_eq!(expected(&mut History::default(), 3, steps, step, gap), [want; 3], "{case}");
+        }
+    }
+
+    #[test]
+    fn a_programs_first_short_request_is_no_burst() {
+        let history = &mut History::default();
+        for from in (1..8).map(|step| clock::SECOND + step * 300 * MICROSECOND) {
+            assert_eq!(history.note_gap(from, from + 50 * MICROSECOND), None);
         }
     }
 

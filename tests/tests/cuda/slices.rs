@@ -43,7 +43,8 @@ fn a_lone_lower_program_yields_without_a_hold() {
     lower.wait_slice(Short);
     urgent.wait_slice(Long);
     let holds = lower.unit().holds;
-    urgent.start("kernel micros=1000 batch=100");
+    // The pause keeps it from being a burst.
+    urgent.start("kernel micros=1000 batch=300 wait=stream pause=2000");
     urgent.advance(1);
     let before = lower.finished();
     urgent.advance(200);
