@@ -11,6 +11,8 @@ const GOOD: &[(&str, &str)] = &[
     ("XSCHED_PRIORITY", "-256"),
     ("XSCHED_PRIORITY", "+255"),
     ("XSCHED_AUTO_XQUEUE_PRIORITY", "7"),
+    ("XSCHED_AUTO_XQUEUE_UTILIZATION", "50.0"),
+    ("XLOG_LEVEL", "DEBUG"),
     ("XSCHED_POLICY", "priority"),
     ("XSCHED_POLICY", "HPF"),
     ("XSCHED_MAX_LEVEL", "1"),

@@ -90,7 +90,10 @@ settings! {
     batch_size: Option<u32> = None, shown "batches sized by time", env "XSCHED_AUTO_XQUEUE_BATCH_SIZE", by count;
     /// What to log, if `XSCHED_LOG` is not set: ERRO, WARN, INFO or DEBG.
     xlog_level: &'static str = "", shown "WARN", env "XLOG_LEVEL",
-        by |raw| one_of(raw, &[("ERRO", "error"), ("WARN", "warn"), ("INFO", "info"), ("DEBG", "info")]);
+        by |raw| one_of(raw, &[
+            ("ERRO", "error"), ("ERROR", "error"), ("WARN", "warn"), ("WARNING", "warn"),
+            ("INFO", "info"), ("DEBG", "info"), ("DEBUG", "info"),
+        ]);
     /// What to log to stderr, as an `env_logger` filter.
     log: String = String::new(), shown "warn", env "XSCHED_LOG", by log_filter;
     /// A file to which each process that used a device appends one line of JSON at exit.

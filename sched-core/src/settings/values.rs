@@ -32,8 +32,10 @@ pub fn read<T>(
         .ok()
 }
 
+/// Scripts write `50.0` for 50.
 pub fn integer(raw: &OsStr, range: RangeInclusive<i32>) -> Parsed<i32> {
-    let number = raw.to_str().and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
+    let whole = raw.to_str().map(|text| text.strip_suffix(".0").unwrap_or(text));
+    let number = whole.and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
     number.ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
 }
 
