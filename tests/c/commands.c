@@ -45,6 +45,14 @@ static cl_command_queue next_queue(void) {
 #define ENQUEUE(...) ENQUEUE_BY(CALL, __VA_ARGS__)
 #define MAP(...) ENQUEUE_BY(MAKE, __VA_ARGS__)
 
+// An array of one, which the program overwrites as soon as the call has returned.
+static void *volatile lent;
+#define LENT(value) (lent = (value), (void *)&lent)
+
+static void take_back(void) {
+    lent = (void *)8;
+}
+
 static bool device_has(cl_device_info info, cl_bitfield bit) {
     cl_bitfield bits = 0;
     return CL(clGetDeviceInfo)(device, info, sizeof bits, &bits, NULL) == CL_SUCCESS && bits & bit;
@@ -66,7 +74,8 @@ static void through_buffers(cl_mem a, cl_mem b) {
     ENQUEUE(clEnqueueCopyBufferRect, b, a, origin, origin, all_bytes, ROW, 0, ROW, 0);
     const size_t third_row[3] = {0, 2, 0}, one_row[3] = {ROW, 1, 1};
     ENQUEUE(clEnqueueWriteBufferRect, a, CL_FALSE, third_row, origin, one_row, ROW, 0, ROW, 0, source);
-    ENQUEUE(clEnqueueMigrateMemObjects, 1, &a, 0);
+    ENQUEUE(clEnqueueMigrateMemObjects, 1, LENT(a), 0);
+    take_back();
     for (size_t i = 0; i < PIXELS; i++)
         expected[i] = source[i] * 3 + (i == 0);
     expect_row(1, NULL);
@@ -100,11 +109,12 @@ static void through_svm(void) {
     ENQUEUE(clEnqueueSVMMemFill, svm, &pattern, sizeof pattern, ROW);
     ENQUEUE(clEnqueueSVMMap, CL_FALSE, CL_MAP_READ, svm, BYTES);
     ENQUEUE(clEnqueueSVMUnmap, svm);
-    ENQUEUE(clEnqueueSVMMigrateMem, 1, (const void **)&svm, NULL, 0);
+    ENQUEUE(clEnqueueSVMMigrateMem, 1, LENT(svm), NULL, 0);
+    take_back();
     ENQUEUE(clEnqueueSVMMemcpy, CL_FALSE, from_svm, svm, BYTES);
-    static void *unused;
-    unused = CL(clSVMAlloc)(context, CL_MEM_READ_WRITE, BYTES, 0);
-    ENQUEUE(clEnqueueSVMFree, 1, &unused, NULL, NULL);
+    void *unused = CL(clSVMAlloc)(context, CL_MEM_READ_WRITE, BYTES, 0);
+    ENQUEUE(clEnqueueSVMFree, 1, LENT(unused), NULL, NULL);
+    take_back();
 }
 
 static void native_kernel(void *arguments) {

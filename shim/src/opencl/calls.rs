@@ -12,6 +12,7 @@ use sched_core::process::Inside;
 use sched_core::profile::Profile;
 use sched_core::{Command, Kind, Pass, Scheduler, contain};
 
+pub use super::arrays::{with_array, with_arrays};
 use super::driver::{Address, Handle, Status};
 use super::hooks::SYMBOLS;
 pub use super::profile::{describe_queue, tell_time};

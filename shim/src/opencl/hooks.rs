@@ -106,34 +106,34 @@ hooks! {
         fn clEnqueueUnmapMemObject(
             queue: Handle, object: Handle, host: Handle, count: u32, list: *const Handle, event: *mut Handle
         );
-    enqueue(queue, 0) changing (count, list, event)
+    with_array(queue, object_count) changing (count, list, event, objects)
         fn clEnqueueMigrateMemObjects(
             queue: Handle, object_count: u32, objects: Handle, flags: u64, count: u32, list: *const Handle,
             event: *mut Handle
         );
-    enqueue(queue, 0) changing (count, list, event)
+    with_array(queue, object_count) changing (count, list, event, objects)
         fn clEnqueueAcquireGLObjects(
             queue: Handle, object_count: u32, objects: Handle, count: u32, list: *const Handle,
             event: *mut Handle
         );
-    enqueue(queue, 0) changing (count, list, event)
+    with_array(queue, object_count) changing (count, list, event, objects)
         fn clEnqueueReleaseGLObjects(
             queue: Handle, object_count: u32, objects: Handle, count: u32, list: *const Handle,
             event: *mut Handle
         );
-    enqueue(queue, 0) changing (count, list, event)
+    with_array(queue, object_count) changing (count, list, event, objects)
         fn clEnqueueAcquireEGLObjectsKHR(
             queue: Handle, object_count: u32, objects: Handle, count: u32, list: *const Handle,
             event: *mut Handle
         );
-    enqueue(queue, 0) changing (count, list, event)
+    with_array(queue, object_count) changing (count, list, event, objects)
         fn clEnqueueReleaseEGLObjectsKHR(
             queue: Handle, object_count: u32, objects: Handle, count: u32, list: *const Handle,
             event: *mut Handle
         );
 
     // Shared virtual memory.
-    enqueue(queue, 0) changing (count, list, event)
+    with_array(queue, address_count) changing (count, list, event, addresses)
         fn clEnqueueSVMFree(
             queue: Handle, address_count: u32, addresses: Handle, function: Handle, data: Handle, count: u32,
             list: *const Handle, event: *mut Handle
@@ -157,7 +157,7 @@ hooks! {
         fn clEnqueueSVMUnmap(
             queue: Handle, address: Handle, count: u32, list: *const Handle, event: *mut Handle
         );
-    enqueue(queue, 0) changing (count, list, event)
+    with_arrays(queue, address_count) changing (count, list, event, addresses, sizes)
         fn clEnqueueSVMMigrateMem(
             queue: Handle, address_count: u32, addresses: Handle, sizes: Handle, flags: u64, count: u32,
             list: *const Handle, event: *mut Handle

@@ -1,6 +1,7 @@
 //! OpenCL, at the loader's interface, and so for every vendor.
 
 mod api;
+mod arrays;
 mod calls;
 mod commands;
 mod driver;
