@@ -9,17 +9,9 @@ use super::ledger::{Entry, Latch, Ledger, Parked};
 use super::{Command, Kind, XQueue};
 use crate::backend::{Level, Marker};
 use crate::clock;
-use crate::unit::{Exemption, Mode};
+use crate::unit::Mode;
 
 impl XQueue {
-    /// Lets the queue's commands through while the result lives, held or not. `None` if it uses no gates,
-    /// or if waiting for it could take for ever.
-    pub fn let_drain(&self) -> Option<Exemption> {
-        let mode = self.mode();
-        let can_drain = !self.unit().never_runs() && self.with_ledger(|ledger| ledger.parked.is_empty());
-        (can_drain && !mode.off && !self.hardware_holds(mode)).then(|| self.unit().exempt_alone())
-    }
-
     /// Markers that are all done only when the commands taken so far have ended.
     pub fn last_markers(&self) -> Vec<Arc<dyn Marker>> {
         let wanted = if self.traits.lanes.is_none() { 1 } else { usize::MAX };

@@ -49,7 +49,6 @@ pub struct Unit {
     /// The epoch of the last hold in which all that had started was seen to end.
     run_out_in: AtomicU32,
     pub(crate) never_runs: AtomicBool,
-    exemptions: AtomicU32,
     pub(crate) holds: Holds,
     pub(crate) bursts: Bursts,
     bell: Bell,
@@ -110,7 +109,6 @@ impl Unit {
             waits_for: AtomicU64::new(0),
             run_out_in: AtomicU32::new(u32::MAX),
             never_runs: AtomicBool::new(false),
-            exemptions: AtomicU32::new(0),
             holds: Holds::default(),
             bursts: Bursts::default(),
             bell: Bell::default(),
@@ -169,13 +167,8 @@ impl Unit {
         Exemption::new(self.scheduler, &self.hardware.exemptions)
     }
 
-    /// The same for this unit's queues only.
-    pub(crate) fn exempt_alone(&'static self) -> Exemption {
-        Exemption::new(self.scheduler, &self.exemptions)
-    }
-
     pub(crate) fn is_exempt(&self) -> bool {
-        self.exemptions.load(SeqCst) > 0 || self.hardware.exemptions.load(SeqCst) > 0
+        self.hardware.exemptions.load(SeqCst) > 0
     }
 
     /// Says that some of its work may have ended. Never blocks, and never enters a driver.

@@ -140,30 +140,9 @@ pub unsafe fn launch(site: Site, queue: Handle, kernel: Handle, events: Events, 
     }
 }
 
-/// NVIDIA's driver crashes in its own thread after image commands that were behind a user event, with or
-/// without us. So what is ahead of one runs first, and it gets no gate.
-pub unsafe fn image(site: Site, queue: Handle, blocking: u32, events: Events, real: Enqueue) -> Status {
-    // SAFETY: all of these are arguments of the program's call.
-    unsafe {
-        let clear_the_way = || {
-            let (_inside, known) = enter(site, queue).filter(|(_, known)| known.native.is_nvidia)?;
-            let (registry, waits) = (known.native.registry, wait_list(events.0, events.1)?);
-            let needs_nothing = waits
-                .iter()
-                .all(|event| *event != 0 && registry.need(*event).is_none_or(|need| need.is_done()));
-            let _exemption = needs_nothing.then(|| known.queue.let_drain())??;
-            registry.driver.clFinish(queue);
-            (!waits.is_empty()).then(|| registry.driver.clWaitForEvents(events.0, events.1));
-            Some(UNGATED)
-        };
-        submit(site, queue, contain(clear_the_way).flatten().unwrap_or_default(), blocking != 0, events, real)
-    }
-}
-
 /// An enqueue that returns an address, and its status by a parameter that may be null.
 pub unsafe fn map(
     site: Site,
-    enqueue: unsafe fn(Site, Handle, u32, Events, Enqueue) -> Status,
     queue: Handle,
     blocking: u32,
     (count, list, event, status): (u32, *const Handle, *mut Handle, *mut Status),

@@ -34,7 +34,7 @@ hooks! {
             row: usize, slice: usize, host_row: usize, host_slice: usize, host: Handle, count: u32,
             list: *const Handle, event: *mut Handle
         );
-    image(queue, blocking) changing (count, list, event)
+    enqueue(queue, blocking) changing (count, list, event)
         fn clEnqueueReadImage(
             queue: Handle, image: Handle, blocking: u32, origin: Handle, region: Handle, row: usize,
             slice: usize, host: Handle, count: u32, list: *const Handle, event: *mut Handle
@@ -50,7 +50,7 @@ hooks! {
             row: usize, slice: usize, host_row: usize, host_slice: usize, host: Handle, count: u32,
             list: *const Handle, event: *mut Handle
         );
-    image(queue, blocking) changing (count, list, event)
+    enqueue(queue, blocking) changing (count, list, event)
         fn clEnqueueWriteImage(
             queue: Handle, image: Handle, blocking: u32, origin: Handle, region: Handle, row: usize,
             slice: usize, host: Handle, count: u32, list: *const Handle, event: *mut Handle
@@ -60,7 +60,7 @@ hooks! {
             queue: Handle, buffer: Handle, pattern: Handle, pattern_bytes: usize, offset: usize, bytes: usize,
             count: u32, list: *const Handle, event: *mut Handle
         );
-    image(queue, 0) changing (count, list, event)
+    enqueue(queue, 0) changing (count, list, event)
         fn clEnqueueFillImage(
             queue: Handle, image: Handle, colour: Handle, origin: Handle, region: Handle, count: u32,
             list: *const Handle, event: *mut Handle
@@ -76,27 +76,27 @@ hooks! {
             from_row: usize, from_slice: usize, to_row: usize, to_slice: usize, count: u32,
             list: *const Handle, event: *mut Handle
         );
-    image(queue, 0) changing (count, list, event)
+    enqueue(queue, 0) changing (count, list, event)
         fn clEnqueueCopyImage(
             queue: Handle, from: Handle, to: Handle, from_origin: Handle, to_origin: Handle, region: Handle,
             count: u32, list: *const Handle, event: *mut Handle
         );
-    image(queue, 0) changing (count, list, event)
+    enqueue(queue, 0) changing (count, list, event)
         fn clEnqueueCopyImageToBuffer(
             queue: Handle, from: Handle, to: Handle, origin: Handle, region: Handle, offset: usize,
             count: u32, list: *const Handle, event: *mut Handle
         );
-    image(queue, 0) changing (count, list, event)
+    enqueue(queue, 0) changing (count, list, event)
         fn clEnqueueCopyBufferToImage(
             queue: Handle, from: Handle, to: Handle, offset: usize, origin: Handle, region: Handle,
             count: u32, list: *const Handle, event: *mut Handle
         );
-    map(calls::enqueue, queue, blocking) changing (count, list, event, status)
+    map(queue, blocking) changing (count, list, event, status)
         fn clEnqueueMapBuffer(
             queue: Handle, buffer: Handle, blocking: u32, flags: u64, offset: usize, bytes: usize, count: u32,
             list: *const Handle, event: *mut Handle, status: *mut Status
         ) -> Address;
-    map(calls::image, queue, blocking) changing (count, list, event, status)
+    map(queue, blocking) changing (count, list, event, status)
         fn clEnqueueMapImage(
             queue: Handle, image: Handle, blocking: u32, flags: u64, origin: Handle, region: Handle,
             row: Handle, slice: Handle, count: u32, list: *const Handle, event: *mut Handle,
