@@ -47,6 +47,11 @@ impl DeviceId {
             (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
         }))
     }
+
+    /// From a PCI domain, bus, device and function. Back ends must agree on these bytes to see each other.
+    pub fn at_pci(address: [u32; 4]) -> Self {
+        Self::of(address.map(u32::to_ne_bytes).as_flattened())
+    }
 }
 
 /// XSched's types of device.

@@ -173,7 +173,7 @@ impl Device {
         let DeviceProperties { uuid, name, .. } = &self.properties;
         match self.pci {
             _ if *uuid != [0; 16] => DeviceId::of(uuid),
-            Some(pci) => DeviceId::of(pci.map(u32::to_ne_bytes).as_flattened()),
+            Some(pci) => DeviceId::at_pci(pci),
             None => DeviceId::of(name.split(|byte| *byte == 0).next().unwrap_or_default()),
         }
     }

@@ -183,9 +183,9 @@ impl Registry {
                     .collect::<Vec<_>>()
                     .concat()
             };
-            let place = || self.pci(device).map(|parts| parts.map(u32::to_ne_bytes).concat());
-            let identity = uuid.map(Vec::from).or_else(place).unwrap_or_else(names);
-            (DeviceId::of(&identity), name.unwrap_or([0; 1024]), uuid)
+            let identity =
+                uuid.map(|uuid| DeviceId::of(&uuid)).or_else(|| self.pci(device).map(DeviceId::at_pci));
+            (identity.unwrap_or_else(|| DeviceId::of(&names())), name.unwrap_or([0; 1024]), uuid)
         }
     }
 

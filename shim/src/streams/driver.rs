@@ -99,9 +99,8 @@ impl Pci {
         DeviceKind::Gpu.at(self.0)
     }
 
-    /// The same as OpenCL's for this address.
     pub fn identity(self) -> DeviceId {
-        DeviceId::of(self.0.map(u32::to_ne_bytes).as_flattened())
+        DeviceId::at_pci(self.0)
     }
 }
 
