@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
-use crate::Scheduler;
+use super::Unit;
 use crate::backend::{Interrupter, Level};
 
 pub(crate) struct Hardware {
@@ -31,20 +31,20 @@ impl Hardware {
     }
 }
 
-/// See [`super::Unit::exempt`].
-pub struct Exemption(&'static Scheduler, &'static AtomicU32);
+/// See [`Unit::exempt`].
+pub struct Exemption(&'static Unit);
 
 impl Exemption {
-    pub(super) fn new(scheduler: &'static Scheduler, count: &'static AtomicU32) -> Self {
-        count.fetch_add(1, SeqCst);
-        scheduler.reconcile();
-        Self(scheduler, count)
+    pub(super) fn new(unit: &'static Unit) -> Self {
+        unit.hardware.exemptions.fetch_add(1, SeqCst);
+        unit.scheduler.reconcile();
+        Self(unit)
     }
 }
 
 impl Drop for Exemption {
     fn drop(&mut self) {
-        self.1.fetch_sub(1, SeqCst);
-        self.0.reconcile();
+        self.0.hardware.exemptions.fetch_sub(1, SeqCst);
+        self.0.scheduler.reconcile();
     }
 }

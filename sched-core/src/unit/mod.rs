@@ -164,7 +164,7 @@ impl Unit {
     /// Lets all of the process's work on the device run as if unscheduled while the result lives, for a call
     /// that must wait for that work.
     pub fn exempt(&'static self) -> Exemption {
-        Exemption::new(self.scheduler, &self.hardware.exemptions)
+        Exemption::new(self)
     }
 
     pub(crate) fn is_exempt(&self) -> bool {
