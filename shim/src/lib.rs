@@ -1,9 +1,9 @@
 //! `libxsched.so`: puts every command that a program gives to a driver through an XQueue.
 //!
 //! Each back end has the same files: `hooks` lists the functions, `calls` says what happens around
-//! them, `registry` finds the XQueue of a handle, `queue` supplies the scheduler's primitives,
-//! `profile` times kernels, and `driver` is the functions that those need. CUDA, HIP and Ascend leave most
-//! of that to `streams`.
+//! them, `registry` finds the XQueue of a handle, `queue` supplies the scheduler's primitives, `api` is
+//! its part of the C API, and `driver` is the functions that those need. CUDA, HIP and Ascend leave most
+//! of that to `streams`. Only CUDA and OpenCL have a `profile`, which times kernels.
 
 #[macro_use]
 mod interpose;

@@ -9,7 +9,7 @@ use super::{Command, XQueue};
 use crate::backend::{Gate, Gating, Marker};
 use crate::unit::Mode;
 
-/// Leave to call the driver. Dropping it says that the driver refused the command.
+/// Permission to call the driver. Dropping it says that the driver refused the command.
 #[must_use]
 pub struct Pass<'a> {
     pub(super) queue: &'a XQueue,
@@ -18,7 +18,7 @@ pub struct Pass<'a> {
 
 pub(super) enum Tracking {
     None,
-    /// With the number of the thread.
+    /// Only counted, since the unit has no rival. With the number of the thread.
     Loose(usize),
     Batched,
     Single {

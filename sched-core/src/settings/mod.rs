@@ -1,4 +1,4 @@
-//! Every setting, one row each. Nothing else reads the environment.
+//! Every setting, one row each. Nothing else in the library reads a variable of xsched's.
 
 mod inert;
 mod values;

@@ -116,6 +116,7 @@ fn check(platform: &Platform, queue: usize) -> Result<(), Failure> {
 }
 
 /// The body of a back end's constructor. `find` gives the XQueue that the hooks use for `queue`.
+/// With `waits`, a new HwQueue is returned only once the queue's earlier work has ended.
 pub fn create(
     platform: &'static Platform,
     out: Place<Handle>,
