@@ -105,6 +105,10 @@ pub fn a_stopped_or_killed_peer_holds_nobody(rig: &Rig) {
     urgent.occupy();
     for signal in [libc::SIGSTOP, libc::SIGKILL] {
         urgent.signal(libc::SIGCONT);
+        // A stopped peer is no rival, so what the client queued meanwhile has no gates, and must run out.
+        // The peer's backlog of five may be counted all at once as it continues, so wait for one more.
+        client.wait_held();
+        urgent.advance(6);
         assert_stands_still(&mut client, &mut urgent);
         urgent.signal(signal);
         rig.domain.wait_for(client.pid(), "free", |unit| unit.held_by.is_none());
