@@ -10,7 +10,7 @@ use crate::{domain, output, settings};
 #[group(multiple = false)]
 pub struct Args {
     /// The policy for all of the domain's processes, present and future, whatever their XSCHED_POLICY
-    #[arg(value_parser = settings::PolicyName)]
+    #[arg(value_parser = settings::PolicyName(Policy::name))]
     name: Option<Policy>,
     /// Leave the policy and the timeslice to the processes again
     #[arg(long)]

@@ -24,7 +24,8 @@ pub const STATUS_HELP: &str = "The exit status is the program's, or 125 if xsche
 pub struct Args {
     #[command(flatten)]
     hints: settings::Hints,
-    #[arg(long, value_name = "NAME", value_parser = settings::PolicyName, hide_possible_values = true)]
+    #[arg(long, value_name = "NAME", hide_possible_values = true)]
+    #[arg(value_parser = settings::PolicyName(Policy::name))]
     #[arg(help = settings::meaning(settings::POLICY))]
     policy: Option<Policy>,
     /// The program and its arguments

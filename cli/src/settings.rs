@@ -62,9 +62,9 @@ pub fn parse(variable: &str, value: &OsStr) -> Result<Settings, String> {
     Err(advice.map_or_else(|| warning.clone(), |(valid, _)| format!("give {valid}")))
 }
 
-/// The value parser for a policy. It also tells help and completions the names.
+/// The value parser for a policy. It takes any name, and offers help and completions those that its function gives.
 #[derive(Clone)]
-pub struct PolicyName;
+pub struct PolicyName(pub fn(Policy) -> &'static str);
 
 impl TypedValueParser for PolicyName {
     type Value = Policy;
@@ -79,7 +79,7 @@ impl TypedValueParser for PolicyName {
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(Policy::all().map(|policy| PossibleValue::new(policy.name()).help(policy.about()))))
+        Some(Box::new(Policy::all().map(|policy| PossibleValue::new(self.0(policy)).help(policy.about()))))
     }
 }
 

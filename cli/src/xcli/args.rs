@@ -5,8 +5,9 @@ use std::time::Duration;
 use clap::value_parser;
 use sched_core::policy::Policy;
 
+use crate::settings::PolicyName;
 use crate::xserver::TokenSource;
-use crate::xserver::wire::{PolicyName, TIMESLICES, hex_handle};
+use crate::xserver::wire::{TIMESLICES, hex_handle, policy_name};
 
 #[derive(clap::Args)]
 #[command(
@@ -69,7 +70,7 @@ pub struct Choice {
     #[arg(short, long)]
     pub set: bool,
     /// The policy for --set
-    #[arg(short, long, value_name = "POLICY", value_parser = PolicyName)]
+    #[arg(short, long, value_name = "POLICY", value_parser = PolicyName(policy_name))]
     pub name: Option<Policy>,
 }
 

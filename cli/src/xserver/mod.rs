@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 use crate::http::{self, Request, Response, Status};
 use crate::interrupt::Interrupt;
 use crate::output;
+use crate::settings::PolicyName;
 pub use access::Caller;
 pub use call::Call;
 pub use service::Service;
@@ -35,7 +36,7 @@ const TICK: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 pub struct Args {
     /// The domain's policy for as long as the server runs [default: HPF]
-    #[arg(value_parser = wire::PolicyName, requires = "port")]
+    #[arg(value_parser = PolicyName(wire::policy_name), requires = "port")]
     policy: Option<Policy>,
     /// The port for HTTP; 0 is any free one [default: 50000]
     port: Option<u16>,

@@ -1,9 +1,7 @@
 //! XSched's JSON and numbers, as `xserver` writes them and `xcli` reads them.
 
-use std::ffi::OsStr;
 use std::ops::RangeInclusive;
 
-use clap::builder::{PossibleValue, TypedValueParser};
 use sched_core::clock::MICROSECOND;
 use sched_core::policy::Policy;
 use sched_core::settings;
@@ -103,29 +101,6 @@ impl From<std::io::Error> for Refusal {
 pub fn policy_name(policy: Policy) -> &'static str {
     let mut names = policy.names().iter().copied();
     names.find(|name| name.bytes().all(|byte| byte.is_ascii_uppercase())).unwrap_or(policy.name())
-}
-
-/// Takes any name of a policy, and offers XSched's in the help.
-#[derive(Clone)]
-pub struct PolicyName;
-
-impl TypedValueParser for PolicyName {
-    type Value = Policy;
-
-    fn parse_ref(
-        &self,
-        command: &clap::Command,
-        arg: Option<&clap::Arg>,
-        value: &OsStr,
-    ) -> Result<Policy, clap::Error> {
-        crate::settings::PolicyName.parse_ref(command, arg, value)
-    }
-
-    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(
-            Policy::all().map(|policy| PossibleValue::new(policy_name(policy)).help(policy.about())),
-        ))
-    }
 }
 
 /// A handle in hexadecimal, with or without `0x`. It is never zero.
