@@ -3,7 +3,9 @@
 mod metrics;
 
 use std::net::SocketAddr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use sched_core::sync::lock;
 
 use crate::domain::Follower;
 use crate::http::{self, Response, Status};
@@ -24,12 +26,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     output::print(format_args!("http://{}/metrics\n", listener.local_addr()?))?;
     http::serve(&listener, |request| {
         let (status, body) = match (request.method.as_str(), request.path.as_str()) {
-            ("GET" | "HEAD", "/metrics") => {
-                match scrape(&mut follower.lock().unwrap_or_else(PoisonError::into_inner)) {
-                    Ok(page) => (Status::OK, page),
-                    Err(error) => (Status::FAILED, format!("{error:#}\n")),
-                }
-            }
+            ("GET" | "HEAD", "/metrics") => match scrape(&mut lock(&follower)) {
+                Ok(page) => (Status::OK, page),
+                Err(error) => (Status::FAILED, format!("{error:#}\n")),
+            },
             ("GET" | "HEAD", _) => (Status::NOT_FOUND, "The metrics are at /metrics.\n".into()),
             _ => (Status::BAD_METHOD, String::new()),
         };

@@ -7,12 +7,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use sched_core::table::TABLE_FILE;
 
 use crate::owner;
 
 /// Where domains are, unless the user says otherwise.
 pub const HOME: &str = "/run/xsched";
-const TABLE: &str = "xsched.table";
 
 /// A directory as it shall be.
 pub struct Folder<'a> {
@@ -31,7 +31,7 @@ impl Folder<'_> {
         }
         let (path, lets_in) = (self.path.display(), |bit| found.mode() & bit != 0);
         ensure!(
-            !self.path.join(TABLE).exists(),
+            !self.path.join(TABLE_FILE).exists(),
             "{path} is a domain, made without --containers. Delete it when its programs have ended"
         );
         ensure!(
@@ -56,7 +56,7 @@ impl Folder<'_> {
             ensure!(!is_shared, "it is shared by the group {} already", found.gid());
             ensure!(found.mode() & libc::S_ISVTX == 0, "it is for everybody's files. Give a directory in it");
             let mut names = fs::read_dir(self.path)?.flatten().map(|entry| entry.file_name());
-            if let Some(other) = names.find(|name| name != TABLE) {
+            if let Some(other) = names.find(|name| name != TABLE_FILE) {
                 bail!("it holds {other:?}. Give a new or empty directory");
             }
             self.hand_over(&folder)?;
@@ -101,7 +101,8 @@ impl Folder<'_> {
     /// A table from before the directory was the group's. Members may have put anything in its place.
     fn share_table(&self) -> io::Result<()> {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
-        let Ok(table) = OpenOptions::new().read(true).custom_flags(flags).open(self.path.join(TABLE)) else {
+        let Ok(table) = OpenOptions::new().read(true).custom_flags(flags).open(self.path.join(TABLE_FILE))
+        else {
             return Ok(());
         };
         let (found, mode) = (table.metadata()?, self.mode & 0o666);

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 
 use super::{NAME, check_mapping, check_name, holds};
+use crate::owner::user;
 
 /// The path of a loadable file that holds `library`, in the first store that can take one.
 pub fn install(library: &[u8]) -> anyhow::Result<PathBuf> {
@@ -77,11 +78,6 @@ fn claim(store: &Path) -> anyhow::Result<()> {
 /// Readable by all, since a scheduled program may change its user and then start another.
 fn make_directory(path: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o755).create(path)
-}
-
-fn user() -> u32 {
-    // SAFETY: geteuid has no preconditions.
-    unsafe { libc::geteuid() }
 }
 
 #[cfg(test)]

@@ -11,12 +11,13 @@ mod token;
 pub mod wire;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::bail;
 use sched_core::policy::Policy;
+use sched_core::sync::lock;
 use serde_json::{Value, json};
 
 use crate::http::{self, Request, Response, Status};
@@ -90,10 +91,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // No request may come after that.
     std::mem::forget(service);
     announced.and(left)
-}
-
-fn lock(service: &Mutex<Service>) -> MutexGuard<'_, Service> {
-    service.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn answer(request: &mut Request, token: Option<&Token>, service: &Mutex<Service>) -> Result<Value, Refusal> {

@@ -12,6 +12,8 @@ use std::time::Duration;
 use super::{MAGIC, POLICY_AT, SIZE, VERSION, VERSION_AT};
 use crate::{clock, process};
 
+pub const TABLE_FILE: &str = "xsched.table";
+
 /// The directory that holds a table.
 #[derive(Clone, Debug)]
 pub struct Domain {
@@ -27,7 +29,7 @@ impl Domain {
     }
 
     fn table(&self) -> PathBuf {
-        self.directory.join("xsched.table")
+        self.directory.join(TABLE_FILE)
     }
 
     fn check_owner(&self) -> io::Result<()> {

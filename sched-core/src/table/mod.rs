@@ -16,8 +16,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 pub use annex::{Annex, KEPT_CHANGES, LISTED_QUEUES, QueueState, Request, State, Wait};
 pub use console::{Change, Console, observe};
-pub use file::Domain;
 use file::TableFile;
+pub use file::{Domain, TABLE_FILE};
 pub use observed::{Cause, Observed};
 pub use roster::{Listed, QueueRequest, Roster};
 pub use slot::{Account, Entry, LEASE, Slot};
