@@ -5,9 +5,8 @@ use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem;
 
-use libc::Elf64_Sym;
-
 use super::dlsym::Routing;
+use super::dynamic::Dynamic;
 use super::loader::{self, Next};
 use crate::hip;
 
@@ -91,8 +90,7 @@ unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, version: *c
 struct Object {
     base: usize,
     file: *const c_char,
-    /// Pairs of a tag and a value, up to a tag of zero.
-    dynamic: *const [usize; 2],
+    dynamic: usize,
     next: *const Object,
 }
 
@@ -122,48 +120,7 @@ fn in_c_library() -> usize {
                 .iter()
                 .any(|start| name.starts_with(start))
         };
-        objects.filter(is_c_library).find_map(|object| object.symbol(c"dlvsym")).unwrap_or(0)
-    }
-}
-
-impl Object {
-    /// Its definition of `name`, in any version.
-    ///
-    /// # Safety
-    /// It must stay loaded.
-    unsafe fn symbol(&self, name: &CStr) -> Option<usize> {
-        const DT_STRTAB: usize = 5;
-        const DT_SYMTAB: usize = 6;
-        const DT_GNU_HASH: usize = 0x6fff_fef5;
-        let hash = name
-            .to_bytes()
-            .iter()
-            .fold(5381_u32, |hash, byte| hash.wrapping_mul(33).wrapping_add((*byte).into()));
-        // SAFETY: the loader follows the same tags and indices.
-        unsafe {
-            let table = |tag| {
-                let mut pairs = (0..).map(|index| *self.dynamic.add(index)).take_while(|pair| pair[0] != 0);
-                // The loader has added the base already, unless the segment is read-only.
-                pairs
-                    .find(|pair| pair[0] == tag)
-                    .map(|[_, at]| if at < self.base { at + self.base } else { at })
-            };
-            let (symbols, names) =
-                (table(DT_SYMTAB)? as *const Elf64_Sym, table(DT_STRTAB)? as *const c_char);
-            let header = table(DT_GNU_HASH)? as *const u32;
-            let (bucket_count, first_hashed, filter_words) = (*header, *header.add(1), *header.add(2));
-            let buckets = header.add(4 + 2 * filter_words as usize);
-            let mut index = *buckets.add(hash.checked_rem(bucket_count)? as usize);
-            loop {
-                let link = *buckets.add((bucket_count + index.checked_sub(first_hashed)?) as usize);
-                let symbol = &*symbols.add(index as usize);
-                if symbol.st_shndx != 0 && CStr::from_ptr(names.add(symbol.st_name as usize)) == name {
-                    return Some(self.base + symbol.st_value as usize);
-                } else if link & 1 != 0 {
-                    return None;
-                }
-                index += 1;
-            }
-        }
+        let dlvsym = |object: &Object| Dynamic::new(object.base, object.dynamic).definition(c"dlvsym");
+        objects.filter(is_c_library).find_map(dlvsym).unwrap_or(0)
     }
 }

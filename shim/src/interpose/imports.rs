@@ -1,34 +1,15 @@
 //! Making one loaded library call a function of ours, as it would have if we had been preloaded.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::path::Path;
 use std::slice;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Release;
 
-use libc::{Elf64_Phdr, Elf64_Sym, PROT_READ, PROT_WRITE};
+use libc::{Elf64_Phdr, PROT_READ, PROT_WRITE};
 
+use super::dynamic::Dynamic;
 use super::loader;
-
-/// The kinds of relocation that fill a slot with a function's address: `GLOB_DAT` and `JUMP_SLOT`.
-#[cfg(target_arch = "x86_64")]
-const SLOTS: [u32; 2] = [6, 7];
-#[cfg(target_arch = "aarch64")]
-const SLOTS: [u32; 2] = [1025, 1026];
-
-const DT_STRTAB: usize = 5;
-const DT_SYMTAB: usize = 6;
-/// The tags for the start and the size of each table of relocations: `DT_RELA` and `DT_JMPREL`.
-const TABLES: [(usize, usize); 2] = [(7, 8), (23, 2)];
-
-/// `Elf64_Rela`.
-#[repr(C)]
-struct Relocation {
-    offset: usize,
-    kind: u32,
-    symbol: u32,
-    addend: isize,
-}
 
 struct Object<'a> {
     base: usize,
@@ -50,7 +31,9 @@ pub unsafe fn rebind(file: &Path, name: &CStr, function: usize) -> bool {
             if loader::path_of(info.dlpi_name) != file {
                 return 0;
             }
-            let slots = object.slots(name).unwrap_or_default();
+            let sections = object.ranges(|segment| segment.p_type == libc::PT_DYNAMIC);
+            let slots: Vec<_> =
+                sections.flat_map(|it| Dynamic::new(object.base, it.start).slots(name)).collect();
             (!slots.is_empty() && slots.iter().all(|slot| object.write(*slot, function))).into()
         }
     }
@@ -65,27 +48,6 @@ impl Object<'_> {
             let start = self.base + segment.p_vaddr as usize;
             start..start + segment.p_memsz as usize
         })
-    }
-
-    /// The addresses through which the object calls `name`.
-    unsafe fn slots(&self, name: &CStr) -> Option<Vec<usize>> {
-        let dynamic = self.ranges(|segment| segment.p_type == libc::PT_DYNAMIC).next()?;
-        // SAFETY: that segment is pairs of a tag and a value.
-        let tags = unsafe { slice::from_raw_parts(dynamic.start as *const [usize; 2], dynamic.len() / 16) };
-        let value = |tag| Some(tags.iter().take_while(|pair| pair[0] != 0).find(|pair| pair[0] == tag)?[1]);
-        // The loader has added the base already, unless the segment is read-only.
-        let address = |tag| value(tag).map(|value| if value < self.base { value + self.base } else { value });
-        let (symbols, names) =
-            (address(DT_SYMTAB)? as *const Elf64_Sym, address(DT_STRTAB)? as *const c_char);
-        let tables = TABLES.iter().filter_map(|(start, bytes)| {
-            let (start, count) = (address(*start)?, value(*bytes)? / size_of::<Relocation>());
-            // SAFETY: the loader has read the same table.
-            Some(unsafe { slice::from_raw_parts(start as *const Relocation, count) })
-        });
-        // SAFETY: the loader follows the same indices.
-        let name_of = |symbol| unsafe { CStr::from_ptr(names.add((*symbols.add(symbol)).st_name as usize)) };
-        let slots = tables.flatten().filter(|it| SLOTS.contains(&it.kind) && name_of(it.symbol as _) == name);
-        Some(slots.map(|relocation| self.base + relocation.offset).collect())
     }
 
     /// Changes a slot by one store, so that a call in another thread reaches the old function or the new.

@@ -7,6 +7,7 @@
 mod copies;
 mod dlsym;
 mod dlvsym;
+mod dynamic;
 mod imports;
 mod loader;
 mod search;
