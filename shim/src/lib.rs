@@ -20,6 +20,7 @@ use std::ffi::c_int;
 
 use interpose::Next;
 use sched_core::backend::{DeviceId, Level};
+use sched_core::process::PerProcess;
 use sched_core::profile::Profile;
 use sched_core::settings::Settings;
 use sched_core::{Scheduler, Unit};
@@ -43,6 +44,26 @@ static ON_LOAD: extern "C" fn() = {
 /// The scheduler, started if need be; `None` if the process runs unscheduled.
 fn scheduler() -> Option<&'static Scheduler> {
     (!Settings::is_disabled()).then(Scheduler::get_or_start).filter(|scheduler| !scheduler.is_off())
+}
+
+/// A back end's registry, made at the first call that finds `driver`; `None` if xsched is switched off.
+#[inline]
+fn registry<D, R: 'static>(
+    place: &PerProcess<Option<R>>,
+    driver: impl FnOnce() -> Option<D>,
+    new: impl FnOnce(D) -> R,
+) -> Option<&'static R> {
+    #[cold]
+    fn start<D, R: 'static>(
+        place: &PerProcess<Option<R>>,
+        driver: impl FnOnce() -> Option<D>,
+        new: impl FnOnce(D) -> R,
+    ) -> Option<&'static R> {
+        // Found outside the cell's lock, since the loader has a lock of its own.
+        let driver = if Settings::is_disabled() { None } else { Some(driver()?) };
+        place.get_or_init(|| driver.map(new)).as_ref()
+    }
+    place.get().map_or_else(|| sched_core::contain(|| start(place, driver, new))?, Option::as_ref)
 }
 
 /// The unit for a queue that has just been seen. `name` may end in zeros, and `gpu` is given for an NVIDIA device.

@@ -25,7 +25,7 @@ pub type Real<'a> = &'a dyn Fn() -> Status;
 
 /// `None` if this call is nested in another, or xsched is switched off.
 fn enter(site: Site) -> Option<(InLoader, &'static Registry)> {
-    Some((InLoader::enter()?, contain(|| Registry::at(site))??))
+    Some((InLoader::enter()?, Registry::at(site)?))
 }
 
 pub fn before(site: Site, note: impl FnOnce(&Registry), real: Real) -> Status {

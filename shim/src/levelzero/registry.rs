@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use dashmap::{DashMap, DashSet};
 use sched_core::backend::{DeviceId, DeviceKind, Gating, HwQueue, Level};
 use sched_core::process::PerProcess;
-use sched_core::settings::Settings;
 use sched_core::{Scheduler, XQueue, warn_once};
 
 use super::driver::*;
@@ -46,10 +45,6 @@ pub struct Scheduled {
 impl Registry {
     /// `None` if xsched is switched off.
     pub fn at(site: Site) -> Option<&'static Self> {
-        if let Some(registry) = REGISTRY.get() {
-            return registry.as_ref();
-        }
-        let driver = (!Settings::is_disabled()).then(|| Driver::at(site)).flatten();
         let new = |driver| Self {
             loader: Loader(driver),
             queues: DashMap::with_shard_amount(SHARDS),
@@ -58,7 +53,7 @@ impl Registry {
             events: DashMap::with_shard_amount(SHARDS),
             fences: DashMap::with_shard_amount(SHARDS),
         };
-        REGISTRY.get_or_init(|| driver.map(new)).as_ref()
+        crate::registry(&REGISTRY, || Driver::at(site), new)
     }
 
     pub fn add(&self, shape: Shape) -> Arc<Known> {

@@ -16,7 +16,6 @@ use opencl3::event::{CL_COMMAND_USER, CL_EVENT_COMMAND_QUEUE, CL_EVENT_COMMAND_T
 use opencl3::platform::platform::CL_PLATFORM_NAME;
 use sched_core::backend::{DeviceId, DeviceKind, Marker};
 use sched_core::process::PerProcess;
-use sched_core::settings::Settings;
 use sched_core::{Dependency, XQueue};
 
 use super::api::PLATFORM;
@@ -57,10 +56,6 @@ pub struct Known {
 impl Registry {
     /// `None` if xsched is switched off.
     pub fn at(site: Site) -> Option<&'static Self> {
-        if let Some(registry) = REGISTRY.get() {
-            return registry.as_ref();
-        }
-        let driver = (!Settings::is_disabled()).then(|| Driver::at(site)).flatten();
         let new = |driver| Self {
             driver,
             queues: DashMap::with_shard_amount(SHARDS),
@@ -69,7 +64,7 @@ impl Registry {
             profiled: DashMap::with_shard_amount(2),
             references: DashMap::with_shard_amount(2),
         };
-        REGISTRY.get_or_init(|| driver.map(new)).as_ref()
+        crate::registry(&REGISTRY, || Driver::at(site), new)
     }
 
     pub fn is_started() -> bool {

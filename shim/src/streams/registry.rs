@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
 use dashmap::DashMap;
 use sched_core::process::Inside;
-use sched_core::settings::Settings;
 use sched_core::sync::lock;
 use sched_core::{Exemption, XQueue, contain};
 
@@ -50,19 +49,14 @@ impl<A: Primitives> Registry<A> {
     /// `None` if xsched is switched off.
     #[inline]
     pub fn at(site: Site) -> Option<&'static Self> {
-        A::registry().get().map_or_else(|| contain(|| Self::start(site))?, Option::as_ref)
+        crate::registry(A::registry(), || A::at(site), Self::new)
     }
 
-    #[cold]
-    fn start(site: Site) -> Option<&'static Self> {
-        let api = if Settings::is_disabled() { None } else { Some(A::at(site)?) };
-        let new = |api| {
-            let (questions, origins, captures, epoch) = Default::default();
-            let (streams, contexts) = (DashMap::with_shard_amount(SHARDS), DashMap::with_shard_amount(2));
-            let recorders = DashMap::with_shard_amount(2);
-            Self { api, questions, streams, contexts, recorders, origins, captures, epoch }
-        };
-        A::registry().get_or_init(|| api.map(new)).as_ref()
+    fn new(api: A) -> Self {
+        let (questions, origins, captures, epoch) = Default::default();
+        let (streams, contexts) = (DashMap::with_shard_amount(SHARDS), DashMap::with_shard_amount(2));
+        let recorders = DashMap::with_shard_amount(2);
+        Self { api, questions, streams, contexts, recorders, origins, captures, epoch }
     }
 
     /// What the driver does on our behalf, such as HIP over CUDA, is not the program's doing.
