@@ -146,6 +146,11 @@ impl Command {
             Self::WriteValue { at, value } => word(at).store(value, SeqCst),
             Self::Copy { to, from, bytes } => copy(to, from, bytes),
             Self::Upload { to, ref bytes } => copy(to, bytes.as_ptr() as Address, bytes.len()),
+            // `memmove` may store a word twice, and so undo what a peer has written there in between.
+            Self::Fill { to, ref pattern, count } if pattern.len() == 4 && to.is_multiple_of(4) => {
+                let value = u32::from_ne_bytes(std::array::from_fn(|index| pattern[index]));
+                (0..count).for_each(|index| word(to + 4 * index).store(value, SeqCst));
+            }
             Self::Fill { to, ref pattern, count } => {
                 let bytes = pattern.repeat(count);
                 copy(to, bytes.as_ptr() as Address, bytes.len());
