@@ -122,7 +122,8 @@ pub struct Traits {
     pub gating: Gating,
     /// `None` if commands finish in order, else how many the device can run at once.
     pub lanes: Option<u32>,
-    /// Whether [`HwQueue::drained`] can answer. If not, every command gets a marker.
+    /// Whether [`HwQueue::drained`] can answer. If not, every command gets a marker. Unlike the others, this may
+    /// change.
     pub watchable: bool,
 }
 

@@ -11,6 +11,7 @@ use crate::streams::{Answer, Context, Handle, Handles, Primitives, Stream, in_mo
 
 impl Primitives for Acl {
     const GATING: Gating = Gating::None;
+    const EVENTS_TOUCH_STREAMS: bool = true;
     type PerContext = ();
     type PerQueue = ();
 

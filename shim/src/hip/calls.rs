@@ -11,7 +11,7 @@ use super::hooks::SYMBOLS;
 use super::registry::Hip;
 use crate::interpose::Site;
 pub use crate::streams::calls::*;
-use crate::streams::{Handles, PER_THREAD, Registry, Stream};
+use crate::streams::{Handles, Registry, Stream};
 
 type Real<'a> = &'a dyn Fn() -> Status;
 
@@ -38,19 +38,6 @@ pub unsafe fn configure(_: Site, stream: Stream, real: Real) -> Status {
 pub unsafe fn launch_as_configured(site: Site, real: Real) -> Status {
     // SAFETY: the program gave this stream for this launch.
     unsafe { compute(site, CONFIGURED.take(), real) }
-}
-
-/// The runtime waits for the stream's work, which counts as running until then.
-pub unsafe fn destroy_stream(site: Site, stream: Stream, real: Real) -> Status {
-    let registry = Registry::<Hip>::at(site).filter(|_| stream > PER_THREAD);
-    let known = registry.and_then(|registry| registry.known(registry.key(site, stream)?));
-    // SAFETY: the caller's promise.
-    let status = unsafe { crate::streams::calls::destroy_stream(site, stream, real) };
-    if let Some((queue, native)) = known {
-        native.abandon();
-        queue.unit().nudge();
-    }
-    status
 }
 
 pub unsafe fn reset_device(site: Site, real: Real) -> Status {

@@ -11,8 +11,10 @@ use crate::streams::{Answer, Handle, Primitives, Stream, Word, in_mode, output};
 
 impl Primitives for Hip {
     const GATING: Gating = Gating::Switched;
-    /// So it is in ROCm 6 and 7, where some releases also ignore the relaxed mode.
     const EVENTS_TOUCH_STREAMS: bool = true;
+    /// So it is in ROCm 6 and 7, where some releases also ignore the relaxed mode.
+    const EVENTS_RUIN_CAPTURES: bool = true;
+    const DEFAULT_QUERY_IS_BARRIER: bool = true;
     type PerContext = ();
     type PerQueue = ();
 

@@ -39,13 +39,19 @@ pub unsafe fn create<A: Primitives>(out: Place<u64>, stream: Stream, waits: bool
 
 /// A hooked call that makes a stream, and writes it to `stream`.
 pub unsafe fn create_stream<S: Answer>(site: Site, stream: *mut Stream, real: Real<S>) -> S {
-    let Some(_entered) = Settings::is_auto().then(|| enter::<S::Api>(site)).flatten() else { return real() };
+    let is_of_interest = Settings::is_auto() || S::Api::DEFAULT_QUERY_IS_BARRIER;
+    let Some((_inside, registry)) = is_of_interest.then(|| enter::<S::Api>(site)).flatten() else {
+        return real();
+    };
     let status = real();
     if status == S::SUCCESS {
         // SAFETY: the driver has just made the stream, and written it there.
         contain(|| unsafe {
             let stream = stream.read_unaligned();
-            api::note_created(S::Api::platform(), stream, || find::<S::Api>(site, stream));
+            registry.note_stream(stream);
+            if Settings::is_auto() {
+                api::note_created(S::Api::platform(), stream, || find::<S::Api>(site, stream));
+            }
         });
     }
     status

@@ -209,11 +209,17 @@ pub unsafe fn end_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>) 
     status
 }
 
+/// Where events cannot tell any more, the stream's work counts as running until the driver returns, which waits for it.
 pub unsafe fn destroy_stream<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
-    if let Some(registry) = Registry::<S::Api>::at(site).filter(|_| stream > PER_THREAD) {
-        contain(|| registry.key(site, stream).map(|key| registry.forget_stream(key)));
+    let registry = Registry::<S::Api>::at(site).filter(|_| stream > PER_THREAD);
+    let known = contain(|| registry?.forget_stream(registry?.key(site, stream)?)).flatten();
+    let known = known.filter(|_| S::Api::EVENTS_TOUCH_STREAMS);
+    let status = real();
+    if let Some((queue, native)) = known {
+        native.abandon();
+        queue.unit().nudge();
     }
-    real()
+    status
 }
 
 /// A call that may destroy the chosen contexts. If it succeeds, `are_gone` says whether it has.

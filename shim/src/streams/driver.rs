@@ -140,9 +140,12 @@ pub trait Handles: Send + Sync + Sized + 'static {
 /// What the scheduler needs done in a driver's streams.
 pub trait Primitives: Handles {
     const GATING: Gating;
-    /// Whether the query of an event uses the stream in which it was last recorded. It would then ruin a capture
-    /// that has begun since, or read a stream that is freed.
+    /// Whether the query of an event uses the stream in which it was last recorded, even one that is freed.
     const EVENTS_TOUCH_STREAMS: bool = false;
+    /// Whether it ruins a capture that has begun in that stream since.
+    const EVENTS_RUIN_CAPTURES: bool = false;
+    /// Whether the query of the default stream puts a command there, as a barrier across the streams that precede it.
+    const DEFAULT_QUERY_IS_BARRIER: bool = false;
     /// What the back end keeps for itself.
     type PerContext: Default + Send + Sync;
     type PerQueue: Default + Send + Sync;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use sched_core::backend::{Error, HwQueue, Marker, Traits};
 
 use super::switch::{OPEN, Switch};
-use super::{Context, Handle, PER_THREAD, Primitives, Stream};
+use super::{Context, Handle, Primitives, Stream};
 
 pub struct Queue<A: Primitives> {
     pub context: Arc<Context<A>>,
@@ -72,7 +72,7 @@ impl<A: Primitives> Queue<A> {
     }
 
     /// Says that the work of a destroyed stream, if its events cannot tell, has ended unless it is held.
-    pub fn abandon(&self) {
+    pub(super) fn abandon(&self) {
         self.state.is_abandoned.store(true, SeqCst);
     }
 }
@@ -103,8 +103,7 @@ impl<A: Primitives> HwQueue for Queue<A> {
     }
 
     fn traits(&self) -> Traits {
-        // No other thread can name a thread's own default stream.
-        Traits { gating: A::GATING, lanes: None, watchable: self.stream != PER_THREAD }
+        Traits { gating: A::GATING, lanes: None, watchable: self.context.registry.may_query(self.stream) }
     }
 
     fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
@@ -125,7 +124,7 @@ impl<A: Primitives> HwQueue for Queue<A> {
         registry.ask(|| {
             let ended = self.context.has_ended().or(self.state.is_destroyed.load(SeqCst).then_some(true));
             // Any stream may join a capture at any moment, and a query would then ruin it.
-            if ended.is_some() || self.stream == PER_THREAD || registry.is_capturing() {
+            if ended.is_some() || !registry.may_query(self.stream) || registry.is_capturing() {
                 return ended;
             }
             // SAFETY: neither the stream nor its context goes during a question.
@@ -162,11 +161,12 @@ impl<A: Primitives> Event<A> {
     /// Whether its work has ended, where the driver must not be asked.
     fn presumed(&self) -> Option<bool> {
         let State { is_destroyed, is_abandoned, is_closed, .. } = &*self.state;
-        let is_unsafe = || is_destroyed.load(SeqCst) || self.context.registry.is_capturing();
-        self.context.has_ended().or_else(|| {
-            (A::EVENTS_TOUCH_STREAMS && is_unsafe())
-                .then(|| is_abandoned.load(SeqCst) && !is_closed.load(SeqCst))
-        })
+        let is_unsafe = || {
+            (A::EVENTS_TOUCH_STREAMS && is_destroyed.load(SeqCst))
+                || (A::EVENTS_RUIN_CAPTURES && self.context.registry.is_capturing())
+        };
+        let has_run = || is_abandoned.load(SeqCst) && !is_closed.load(SeqCst);
+        self.context.has_ended().or_else(|| is_unsafe().then(has_run))
     }
 }
 

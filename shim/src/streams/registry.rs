@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
 use dashmap::DashMap;
@@ -33,6 +33,8 @@ pub struct Registry<A: Primitives> {
     /// The streams on which captures began, and their number.
     origins: Mutex<HashSet<Key>>,
     captures: AtomicUsize,
+    /// Set for good once a query of the default stream could make the program's streams wait for each other.
+    avoids_default: AtomicBool,
     /// Changes whenever a key may come to mean something else.
     epoch: AtomicU64,
 }
@@ -53,10 +55,10 @@ impl<A: Primitives> Registry<A> {
     }
 
     fn new(api: A) -> Self {
-        let (questions, origins, captures, epoch) = Default::default();
+        let (questions, origins, captures, avoids_default, epoch) = Default::default();
         let (streams, contexts) = (DashMap::with_shard_amount(SHARDS), DashMap::with_shard_amount(2));
         let recorders = DashMap::with_shard_amount(2);
-        Self { api, questions, streams, contexts, recorders, origins, captures, epoch }
+        Self { api, questions, streams, contexts, recorders, origins, captures, avoids_default, epoch }
     }
 
     /// What the driver does on our behalf, such as HIP over CUDA, is not the program's doing.
@@ -68,6 +70,27 @@ impl<A: Primitives> Registry<A> {
     /// Waits for the questions under way. Later ones see what was stored before this call.
     fn fence(&self) {
         drop(self.questions.write());
+    }
+
+    /// Whether another thread may ask if `stream` has drained. None can name a thread's own default stream.
+    pub(super) fn may_query(&self, stream: Stream) -> bool {
+        stream > PER_THREAD || (stream < PER_THREAD && !self.avoids_default.load(SeqCst))
+    }
+
+    /// To be called before a stream gets its first command.
+    ///
+    /// # Safety
+    /// The stream must stay alive for the whole call.
+    pub(super) unsafe fn note_stream(&self, stream: Stream) {
+        // SAFETY: the caller's promise.
+        let precedes_default = || self.api.quietly(|| unsafe { self.api.precedes_default(stream) });
+        if A::DEFAULT_QUERY_IS_BARRIER
+            && !self.avoids_default.load(SeqCst)
+            && (stream == PER_THREAD || (stream > PER_THREAD && precedes_default()))
+        {
+            self.avoids_default.store(true, SeqCst);
+            self.fence();
+        }
     }
 
     /// `None` for a default stream when no context is current.
@@ -124,6 +147,8 @@ impl<A: Primitives> Registry<A> {
         crate::scheduler()?;
         // SAFETY: the caller's promise.
         let context = self.api.quietly(|| unsafe { self.context(key) })?;
+        // SAFETY: the caller's promise.
+        unsafe { self.note_stream(key.stream) };
         if key.thread != 0 && A::EVENTS_TOUCH_STREAMS {
             // The driver has met this thread already, so it ends the stream after this.
             recent::at_thread_end(move || self.end_thread(key));
@@ -155,12 +180,12 @@ impl<A: Primitives> Registry<A> {
     }
 
     /// To be called before the stream is destroyed. Its work goes on after that.
-    pub(super) fn forget_stream(&self, key: Key) {
+    pub(super) fn forget_stream(&self, key: Key) -> Option<Known<A>> {
         if let Some((queue, _)) = self.known(key) {
             queue.close();
             queue.mark_tail();
         }
-        self.remove_stream(key);
+        self.remove_stream(key)
     }
 
     fn remove_stream(&self, key: Key) -> Option<Known<A>> {

@@ -1,6 +1,6 @@
 //! Streams, events, waits and captures.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -19,6 +19,10 @@ const PERSISTENT: u32 = 4;
 
 /// The streams whose tasks become part of a model, and do not run: persistent ones, and those in an update.
 static BUILDING: Mutex<BTreeSet<Handle>> = Mutex::new(BTreeSet::new());
+
+/// The stream in which each event was last recorded, which its query reads.
+static RECORDED_IN: Mutex<BTreeMap<Handle, Handle>> = Mutex::new(BTreeMap::new());
+static ENDING: Mutex<BTreeSet<Handle>> = Mutex::new(BTreeSet::new());
 
 pub fn is_building(stream: Handle) -> bool {
     BUILDING.lock().unwrap().contains(&stream)
@@ -57,7 +61,10 @@ entries! {
         put(stream, created)
     }
     fn aclrtDestroyStream(stream: Handle) {
-        wait_for(&streams::work(own(stream)?)?)?;
+        ENDING.lock().unwrap().insert(stream);
+        let waited = wait_for(&streams::work(own(stream)?)?);
+        ENDING.lock().unwrap().remove(&stream);
+        waited?;
         streams::destroy(stream)
     }
     fn aclrtDestroyStreamForce(stream: Handle) {
@@ -85,10 +92,17 @@ entries! {
         if is_building(stream) {
             violation("an event was put among the tasks of a model");
         }
+        RECORDED_IN.lock().unwrap().insert(event, stream);
         events::record(event, own(stream)?)
     }
     fn aclrtStreamWaitEvent(stream: Handle, event: Handle) { events::wait_in(own(stream)?, event) }
-    fn aclrtQueryEventStatus(event: Handle, status: Out<u32>) { put(status, is_over(events::query(event))?.into()) }
+    fn aclrtQueryEventStatus(event: Handle, status: Out<u32>) {
+        let stream = RECORDED_IN.lock().unwrap().get(&event).copied();
+        if stream.is_some_and(|stream| ENDING.lock().unwrap().contains(&stream)) {
+            violation("an event was queried while its stream was being freed");
+        }
+        put(status, is_over(events::query(event))?.into())
+    }
     fn aclrtSynchronizeEvent(event: Handle) { wait_for(&events::work(event)?) }
     fn aclrtSynchronizeEventWithTimeout(event: Handle, milliseconds: i32) {
         wait(&events::work(event)?, milliseconds, EVENT_TIMEOUT)

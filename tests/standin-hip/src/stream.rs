@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use standin_device::capture::exchange_mode;
-use standin_device::driver::{LEGACY, PER_THREAD, driver, wait_for};
+use standin_device::command::Command;
+use standin_device::driver::{LEGACY, PER_THREAD, driver, submit, wait_for};
 use standin_device::handles::Handle;
 use standin_device::machine::violation;
 use standin_device::status::{Error, Out, Result, put, require};
@@ -44,6 +45,15 @@ fn query(event: Handle) -> Result {
     events::query(event)
 }
 
+/// As in AMD's runtime, the null stream first gets a marker that waits for the blocking streams.
+fn query_stream(stream: Handle) -> Result {
+    let answer = streams::query(stream);
+    if stream == LEGACY && answer == Err(Error::NotReady) {
+        submit(LEGACY, Command::Marker)?;
+    }
+    answer
+}
+
 fn create(stream: Out<Handle>, flags: u32) -> Result {
     require(flags <= NON_BLOCKING, Error::InvalidValue)?;
     put(stream, streams::create(flags != NON_BLOCKING)?)
@@ -66,7 +76,7 @@ entries! {
     fn hipStreamSynchronize | hipStreamSynchronize_spt(stream: Handle) as named {
         wait_for(&streams::work(named(stream))?)
     }
-    fn hipStreamQuery | hipStreamQuery_spt(stream: Handle) as named { streams::query(named(stream)) }
+    fn hipStreamQuery | hipStreamQuery_spt(stream: Handle) as named { query_stream(named(stream)) }
     fn hipStreamWaitEvent | hipStreamWaitEvent_spt(stream: Handle, event: Handle, _flags: u32) as named {
         events::wait_in(named(stream), event)
     }

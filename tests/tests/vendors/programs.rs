@@ -14,6 +14,7 @@ for_both! {
     the_last_error_is_the_programs_own,
     every_wait_covers_submitted_commands,
     a_program_is_still_held_after_a_reset,
+    a_stream_may_be_destroyed_while_its_work_runs,
 }
 
 fn build(vendor: &Vendor, header: &Header, rig: &Rig) -> Program {
@@ -127,6 +128,17 @@ fn a_program_is_still_held_after_a_reset(vendor: &Vendor) {
     });
 }
 
+/// The stand-ins report a query of an event whose stream is being freed.
+fn a_stream_may_be_destroyed_while_its_work_runs(vendor: &Vendor) {
+    beside_a_rival(vendor, |rig, _, client| {
+        for _ in 0..5 {
+            take(client, "long 20, destroy");
+            rig.domain.wait_for(client.pid(), "idle", |unit| !unit.busy);
+        }
+        assert_eq!(client.ask("finished"), "6");
+    });
+}
+
 #[test]
 fn hips_per_thread_streams_are_held() {
     beside_a_rival(&HIP, |rig, urgent, client| {
@@ -135,21 +147,35 @@ fn hips_per_thread_streams_are_held() {
     });
 }
 
-/// The stand-in reports a query of an event whose stream has gone.
+/// A query of the null stream would make the second stream wait for the first, which waits for the second.
 #[test]
-fn hips_streams_may_end_before_their_work_is_seen_to() {
+fn watching_hips_null_stream_does_not_join_other_streams() {
+    let header = header!(HIP);
+    for rivals in [0, 1] {
+        let rig = Rig::new(HIP.api, 2);
+        let _rival = (rivals > 0).then(|| rig.join([rig.program(10)]));
+        let mut client = build(&HIP, &header, &rig).spawn();
+        take(&mut client, "await-second 100");
+        rig.domain.wait_for(client.pid(), "idle, after a command", |unit| !unit.busy && unit.commands == 1);
+        take(&mut client, "signal, device");
+        rig.domain.assert_scheduled(client.finish().assert_clean().pid);
+    }
+}
+
+#[test]
+fn hips_per_thread_streams_may_end_before_their_work_is_seen_to() {
     beside_a_rival(&HIP, |rig, urgent, client| {
-        for end in ["long 20, destroy", "short-lived 2, device"].repeat(5) {
-            take(client, end);
+        for _ in 0..5 {
+            take(client, "short-lived 2, device");
             rig.domain.wait_for(client.pid(), "idle", |unit| !unit.busy);
         }
-        assert_eq!(client.ask("finished"), "16");
+        assert_eq!(client.ask("finished"), "11");
         if rig.most == 2 {
             urgent.occupy();
             take(client, "short-lived 2");
             rig.domain.wait_until_held(client.pid());
             urgent.advance(2);
-            assert_eq!(client.ask("finished"), "16");
+            assert_eq!(client.ask("finished"), "11");
             urgent.rest();
             take(client, "device");
         }
