@@ -54,16 +54,19 @@ pub fn on_level(device: &DeviceInfo, around: Circumstances, measured: &Measureme
             notes
                 .push(format!("XSCHED_MAX_LEVEL={reported} allows no more. Unset it to get the best level."));
         } else if reported == 1 {
-            notes.push(format!("No level 2: {}", why_no_gates(around.api)));
+            notes.push(format!("No level 2: {}", why_no_gates(around.api, &measured.messages)));
         }
         notes.extend(why_no_level_3(device, around, has_reason).map(|why| format!("No level 3: {why}")));
     }
     notes
 }
 
-fn why_no_gates(api: Api) -> &'static str {
+fn why_no_gates(api: Api, messages: &[String]) -> &'static str {
     match api {
         Api::Ascend => "ACL's streams get no gates, so what a program has already queued runs out.",
+        Api::LevelZero if messages.iter().any(|message| message.contains("i915")) => {
+            "gates are not safe under Linux's i915 driver. Use its xe driver, if that supports this GPU."
+        }
         Api::LevelZero => "the driver does not make the events that serve as gates. A newer one may.",
         _ => "the driver cannot make a stream wait for a value in memory. A newer one may.",
     }

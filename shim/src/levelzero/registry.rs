@@ -126,6 +126,10 @@ impl Known {
                 .inspect_err(|why| warn_once!("a Level Zero queue runs unscheduled: {why}"))
                 .ok()?;
             let unit = crate::unit_for(device.id(), &device.properties.name, None)?;
+            if device.cancels_long_waits() && unit.level() > Level::Block {
+                log::info!("the i915 driver cancels work that waits 20 s at a gate; falling to level 1");
+                unit.demote(Level::Block);
+            }
             // Where there are lanes, stalled commands give up their room. A caller that waits at level 1 needs
             // that, since what stalls may be a list that waits for its signal.
             let lanes = if self.shape.in_order {
@@ -183,6 +187,15 @@ impl Device {
             _ => DeviceKind::Unknown,
         };
         kind.at(self.pci.unwrap_or_default())
+    }
+
+    /// Linux's `i915` ends what has been submitted for 20 s, and a hold may last longer.
+    fn cancels_long_waits(&self) -> bool {
+        self.pci.is_some_and(|[domain, bus, device, function]| {
+            let link =
+                format!("/sys/bus/pci/devices/{domain:04x}:{bus:02x}:{device:02x}.{function:x}/driver");
+            std::fs::read_link(link).is_ok_and(|driver| driver.ends_with("i915"))
+        })
     }
 
     fn lanes(&self) -> u32 {

@@ -1,8 +1,8 @@
 //! Which device is which, and drivers that lack something.
 
 use sched_core::backend::DeviceId;
-use standin_device::identity::{pci_bus, uuid};
-use xsched_tests::{Api, Rig, compile_c, on_gpu, skip};
+use standin_device::identity::{pci_address, pci_bus, uuid};
+use xsched_tests::{Api, Program, Rig, compile_c, on_gpu, skip};
 
 use crate::{Setup, URGENT, c_bytes};
 
@@ -75,5 +75,30 @@ fn without_events_for_gates_callers_wait_at_level_1() {
         let outcome = client.child.finish();
         outcome.assert_one_warning(&["no gates", "zeEventPoolCreate"]);
         assert_eq!(rig.domain.assert_scheduled(outcome.pid).level, 1);
+    }
+}
+
+#[test]
+fn under_i915_a_held_caller_waits_in_place_of_the_device() {
+    let unshare = ["unshare", "--map-root-user", "--mount"];
+    if !Program::new("mount")
+        .args(["-t", "tmpfs", "none", "/sys/bus"])
+        .through(unshare)
+        .run()
+        .status
+        .success()
+    {
+        skip!("this machine allows no mount namespace");
+    }
+    for (driver, level) in [("i915", 1), ("xe", 2)] {
+        let (rig, folder) = (Rig::new(Api::LevelZeroImmediate, 2), pci_address(0));
+        let script = format!(
+            "set -e; mount -t tmpfs none /sys/bus; mkdir -p /sys/bus/pci/devices/{folder}; \
+             ln -s ../../drivers/{driver} /sys/bus/pci/devices/{folder}/driver; exec \"$0\" \"$@\""
+        );
+        let client = rig.program(0).through(["sh", "-c", &script]).through(unshare);
+        let [mut urgent, mut client] = rig.join([rig.program(URGENT), client]);
+        urgent.assert_holds(&mut client);
+        assert_eq!(client.leave().level, level, "under {driver}");
     }
 }
