@@ -41,7 +41,7 @@ unsafe fn attach(soname: &str, exports: *mut Export, count: usize) -> Option<()>
     IS_ATTACHED.store(true, Relaxed);
     let vendor = Vendor::of(soname)?;
     let is_cuda = soname.starts_with("libcuda");
-    let (driver, address) = find(vendor, soname, if is_cuda { c"cuInit" } else { c"clGetPlatformIDs" })?;
+    let (driver, address) = find(vendor, soname)?;
     loader::pin(address);
     // Level 3 needs to hear an NVIDIA driver's `ioctl` calls. An OpenCL loader has yet to open its drivers,
     // and its `dlsym` calls tell us of each.
@@ -61,8 +61,9 @@ unsafe fn attach(soname: &str, exports: *mut Export, count: usize) -> Option<()>
     Some(())
 }
 
-/// The real library, and the address of `proof`, a function without which it is not one.
-fn find(vendor: &Vendor, soname: &str, proof: &CStr) -> Option<(Library, usize)> {
+/// The real library, and the address of a function in it.
+fn find(vendor: &Vendor, soname: &str) -> Option<(Library, usize)> {
+    let proof = vendor.proof;
     let load = |file: &Path| {
         let library = Library::load(file)?;
         if library.is_ours() {

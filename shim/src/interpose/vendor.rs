@@ -1,6 +1,7 @@
 //! Which of the loaded libraries are a vendor's driver: those with its name that are not ours, and the one
 //! that `XSCHED_<N>_LIB` names.
 
+use std::ffi::CStr;
 use std::fmt::Display;
 use std::path::{self, Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -15,20 +16,22 @@ pub struct Vendor {
     stem: &'static str,
     /// The `N` of `XSCHED_<N>_LIB`.
     setting: &'static str,
+    /// A function without which a library is not this one.
+    pub proof: &'static CStr,
     has_warned: AtomicBool,
 }
 
 static VENDORS: [Vendor; 5] = [
-    Vendor::new("libcuda.so", "CUDA"),
-    Vendor::new("libOpenCL", "OPENCL"),
-    Vendor::new("libze_loader", "LEVELZERO"),
-    Vendor::new("libamdhip64", "HIP"),
-    Vendor::new("libascendcl", "ASCEND"),
+    Vendor::new("libcuda.so", "CUDA", c"cuInit"),
+    Vendor::new("libOpenCL", "OPENCL", c"clGetPlatformIDs"),
+    Vendor::new("libze_loader", "LEVELZERO", c"zeInit"),
+    Vendor::new("libamdhip64", "HIP", c"hipGetDevice"),
+    Vendor::new("libascendcl", "ASCEND", c"aclInit"),
 ];
 
 impl Vendor {
-    const fn new(stem: &'static str, setting: &'static str) -> Self {
-        Self { stem, setting, has_warned: AtomicBool::new(false) }
+    const fn new(stem: &'static str, setting: &'static str, proof: &'static CStr) -> Self {
+        Self { stem, setting, proof, has_warned: AtomicBool::new(false) }
     }
 
     pub fn stems() -> impl Iterator<Item = &'static str> {
@@ -59,9 +62,11 @@ impl Vendor {
 }
 
 fn named_and_loaded(beginning: &str) -> Option<Library> {
-    let library = Library::open(&Vendor::of(beginning)?.named()?);
+    let vendor = Vendor::of(beginning)?;
+    let is_driver = |library: &Library| !library.is_ours() && library.symbol(vendor.proof).is_some();
+    let library = Library::open(&vendor.named()?).filter(is_driver);
     loader::clear_error();
-    library.filter(|library| !library.is_ours())
+    library
 }
 
 /// Whether `address` is in a driver of the back end whose files begin so.

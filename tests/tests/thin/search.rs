@@ -67,6 +67,19 @@ fn a_named_file_that_is_no_driver_gets_one_warning_and_the_search_goes_on() {
 }
 
 #[test]
+fn a_named_file_that_is_loaded_but_is_no_driver_leaves_the_program_scheduled() {
+    let installed = Installed::new();
+    let domain = &installed.domain;
+    let other = compile_c(domain.scratch(), "other.so", "int other;", &[]);
+    let preloaded = C::Echo.linked(domain).preloads([library(), other.clone()]);
+    for echo in [preloaded, installed.thinly(C::Echo.linked(domain), &[])] {
+        let outcome = on_pocl(echo).env("XSCHED_OPENCL_LIB", &other).run();
+        outcome.assert_one_warning(&["ignoring XSCHED_OPENCL_LIB"]);
+        domain.assert_scheduled(outcome.pid);
+    }
+}
+
+#[test]
 fn under_the_preload_the_variable_points_out_a_driver_but_replaces_none() {
     let installed = Installed::new();
     let domain = &installed.domain;
