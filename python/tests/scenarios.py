@@ -129,6 +129,7 @@ def either_failures_are_results_with_a_message():
     assert XSchedCuda.CudaQueueCreate(stream=0) == (XResult.kXSchedErrorNotSupported, 0)
     assert XSchedHip.HipQueueCreate(stream=0) == (XResult.kXSchedErrorNotSupported, 0)
     assert XSchedAscend.AclQueueCreate(stream=0) == (XResult.kXSchedErrorInvalidValue, 0)
+    assert XSched.XQueueGet(ctypes.c_uint64(hwq)) == XSched.XQueueGet(ctypes.c_void_p(hwq)) == (OK, xq)
     with raises(TypeError):
         XSched.XQueueWaitAll(str(xq))
     with raises(TypeError):

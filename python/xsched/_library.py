@@ -38,6 +38,8 @@ _library.XGetLastError.restype = ctypes.c_char_p
 
 def _clamp(value: int, least: int, most: int) -> int:
     """ctypes drops the upper bits, which would turn a value that is out of range into a valid one."""
+    if isinstance(value, ctypes._SimpleCData):  # As a function with `argtypes` would take it.
+        value = value.value or 0
     return max(least, min(operator.index(value), most))
 
 
