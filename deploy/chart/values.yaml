@@ -1,7 +1,7 @@
 image:
   # Required: where you have pushed the image of deploy/Containerfile.
   repository: ""
-  # The chart's appVersion, if empty.
+  # A tag, or a digest such as sha256:... The chart's appVersion, if empty.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -9,13 +9,13 @@ imagePullSecrets: []
 # The policy on every node: a name from `xsched policy --list`. If empty, it is left to the pods.
 policy: ""
 
-# The namespaces whose pods may opt in, as a label selector. Empty means all.
+# The namespaces whose pods may opt in, such as {matchLabels: {team: ml}}. Empty means all.
 namespaceSelector: {}
 
 node:
   # Holds the library. Code must be allowed to run from here.
   files: /var/lib/xsched
-  # Holds the domain, and keeps the node's own users out of it. It should be in memory.
+  # Holds the domain, and keeps the node's own users out of it. It must serve nothing else, and should be in memory.
   state: /run/xsched/kubernetes
 
 metrics:

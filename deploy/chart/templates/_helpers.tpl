@@ -34,6 +34,13 @@ resourceRules:
 (has(object.spec.jobTemplate) ? object.spec.jobTemplate : object).spec.template.?metadata.orValue({})
 {{- end }}
 
+{{/* Whether `container` has a read-only volume above one of our mounts, which could then not be made. */}}
+{{- define "xsched.isBlocked" -}}
+container.?volumeMounts.orValue([]).exists(mount, mount.mountPath.matches('^/(etc|var|var/lib|(var/)?run(/xsched)?)/?$')
+{{- " " }}&& (mount.?readOnly.orValue(false) || object.spec.?volumes.orValue([]).exists(volume, volume.name == mount.name
+{{- " " }}&& (has(volume.secret) || has(volume.configMap) || has(volume.projected) || has(volume.downwardAPI)))))
+{{- end }}
+
 {{/* The values of the label, as patterns. */}}
 {{- define "xsched.on" }}'(?i)^(true|yes|on|1)$'{{ end }}
 {{- define "xsched.off" }}'(?i)^(false|no|off|0)$'{{ end }}

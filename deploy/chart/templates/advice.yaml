@@ -37,7 +37,9 @@ spec:
     - name: misplaced
       expression: variables.keys.filter(key, key in variables.labels && !(key in variables.annotated))
     - name: misspelled
-      expression: variables.labels.filter(key, key.matches('(?i)^xsched[./]') && !(key in variables.keys))
+      expression: >-
+        variables.labels.filter(key, key.matches('(?i)^xsched($|[./]|[-_]enable)')
+        && !(key in variables.keys || key == 'xsched/enabled'))
     {{- if not $isPod }}
     - name: outside
       expression: >-
@@ -66,11 +68,24 @@ spec:
         a container that mounts its own /etc/ld.so.preload is scheduled only if that file, or its
         LD_PRELOAD, names /var/lib/xsched/lib/libxsched.so
     - expression: >-
+        oldObject != null || !variables.label.matches({{ include "xsched.on" $ }})
+        || !(object.spec.?initContainers.orValue([]).exists(container, {{ include "xsched.isBlocked" $ }})
+        || object.spec.containers.exists(container, {{ include "xsched.isBlocked" $ }}))
+      message: >-
+        a container with a read-only volume at /etc, /run, /var/run, /var/lib or above cannot take
+        xsched's mounts, and is not scheduled
+    - expression: >-
         oldObject == null || (variables.label == oldObject.metadata.?labels[?'xsched/enabled'].orValue('')
         && variables.keys.all(key, variables.annotations[?key].orValue('') == oldObject.metadata.?annotations[?key].orValue('')))
       message: >-
         xsched's label and annotations count only when a pod is created: create it again, or use `xsched set`
     {{- else }}
+    - expression: >-
+        !variables.label.matches({{ include "xsched.on" $ }}) || !has(namespaceObject.metadata.labels)
+        || namespaceObject.metadata.labels[?'pod-security.kubernetes.io/enforce'].orValue('privileged') == 'privileged'
+      message: >-
+        its pods will be refused: xsched/enabled adds hostPath volumes, which need a namespace whose
+        Pod Security level is privileged
     - expression: size(variables.outside) == 0
       messageExpression: >-
         string(variables.outside[0]) + ' has no effect on the ' + request.kind.kind

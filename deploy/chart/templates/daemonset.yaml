@@ -1,11 +1,15 @@
 {{- $repository := required "set image.repository to where you have pushed the image of deploy/Containerfile" .Values.image.repository }}
-{{- $image := printf "%s:%v" $repository (.Values.image.tag | default .Chart.AppVersion) }}
-{{- $policy := trim .Values.policy }}
+{{- if regexMatch "[:@][^/]*$" $repository }}
+{{- fail "image.repository ends in a tag or a digest: give that as image.tag" }}
+{{- end }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion | toString }}
+{{- $image := print $repository (ternary "@" ":" (hasPrefix "sha256:" $tag)) $tag }}
+{{- $policy := .Values.policy | default "" | trim }}
 {{- $policies := "priority, HPF, HHPF, CHPF, UP, share, PUP, SPUP, deadline, KEDF, LAX, AWF, fair, CFS, MLFQ" }}
 {{- if and $policy (not (has (lower $policy) (splitList ", " (lower $policies)))) }}
 {{- fail (printf "there is no policy %q: give one of %s" $policy $policies) }}
 {{- end }}
-{{- $address := trimAll " []" .Values.metrics.address }}
+{{- $address := .Values.metrics.address | default "0.0.0.0" | trimAll " []" }}
 {{- $listen := printf (ternary "[%s]:%v" "%s:%v" (contains ":" $address)) $address .Values.metrics.port }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -44,6 +48,12 @@ spec:
             - sh
             - -ec
             - |
+              for found in /state/* /state/.[!.]*; do
+                if [ -k /state ] || { [ -e "$found" ] && [ "$found" != /state/domain ]; }; then
+                  echo "node.state names a directory that has other uses: give a new one" >&2
+                  exit 1
+                fi
+              done
               chmod 750 /state
               xsched domain create --group 0 --containers
               xsched policy "$0"

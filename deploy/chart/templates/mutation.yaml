@@ -29,10 +29,11 @@ lacks libdl.so.2. So it is kept from containers that have no use for it.
 {{- $disableIs := printf $hasVariable "XSCHED_DISABLE" "own.?value.orValue('').trim().matches(%s)" }}
 {{- $kinds := dict
   "every" "true"
+  "blocked" (include "xsched.isBlocked" .)
   "withDevice" "container.?resources.?limits.orValue({}).exists(name, name.contains('/') && string(container.resources.limits[name]) != '0') || size(container.?resources.?claims.orValue([])) > 0"
   "disabled" (printf $disableIs (include "xsched.on" .))
   "chosen" (printf "%s || %s" (printf $disableIs (include "xsched.off" .))
-    (printf $hasVariable "NVIDIA_VISIBLE_DEVICES" "!(own.?value.orValue('all') in ['', 'void', 'none'])")) }}
+    (printf $hasVariable "NVIDIA_VISIBLE_DEVICES" "(has(own.valueFrom) || !(own.?value.orValue('') in ['', 'void', 'none']))")) }}
 apiVersion: {{ $version }}
 kind: MutatingAdmissionPolicy
 metadata:
@@ -79,7 +80,7 @@ spec:
         expression: >-
           {{ $each }} !has(container.volumeMounts), JSONPatch{op: 'add', {{ $path }} '/volumeMounts', value: []})
           {{- range $mounts }}
-          + {{ $each }} {{ .if | default "true" }}
+          + {{ $each }} {{ .if | default "true" }} && !(container.name in variables.blocked)
           && !container.?volumeMounts.orValue([]).exists(own, own.mountPath == '{{ .to }}'),
           JSONPatch{op: 'add', {{ $path }} '/volumeMounts/-', value:
           Object.spec.{{ $list }}.volumeMounts{name: '{{ .name }}', mountPath: '{{ .to }}', readOnly: {{ .readOnly }}}})

@@ -29,7 +29,7 @@ spec:
     - name: unknown
       expression: >-
         variables.annotations.filter(key, key.matches('(?i)^xsched[./]')
-        && !key.matches('^xsched/({{ keys $annotations | sortAlpha | join "|" }})$'))
+        && !key.matches('^xsched/(enabled|{{ keys $annotations | sortAlpha | join "|" }})$'))
   validations:
     - expression: variables.label.matches({{ include "xsched.on" $ }}) || variables.label.matches({{ include "xsched.off" $ }})
       messageExpression: >-

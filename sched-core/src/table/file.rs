@@ -25,7 +25,18 @@ pub struct Domain {
 impl Domain {
     pub fn new(chosen: Option<&Path>) -> Self {
         let default = || PathBuf::from(format!("/dev/shm/xsched-{}", user()));
-        Self { directory: chosen.map_or_else(default, Path::to_owned), private: chosen.is_none() }
+        Self { directory: chosen.map_or_else(default, Self::meant_by), private: chosen.is_none() }
+    }
+
+    /// A domain for containers is open to all, and lies in a directory that lets in one group. Either path names it.
+    fn meant_by(path: &Path) -> PathBuf {
+        let inner = path.join("domain");
+        let owner_if = |found: io::Result<Metadata>, mode| {
+            found.ok().filter(|found| found.mode() == libc::S_IFDIR | mode).map(|found| found.uid())
+        };
+        let is_gate = owner_if(fs::metadata(path), 0o750)
+            .is_some_and(|owner| owner_if(fs::symlink_metadata(&inner), 0o777) == Some(owner));
+        if is_gate && !path.join(TABLE_FILE).exists() { inner } else { path.to_owned() }
     }
 
     fn table(&self) -> PathBuf {

@@ -63,6 +63,7 @@ pub fn other_pods_are_untouched(cluster: &Cluster, before: &Value) {
         (json!({"xsched/cap": "5"}), json!({}), "xsched/cap has no effect as a label"),
         (json!({}), json!({"xsched/enabled": "true"}), "xsched/enabled has no effect as an annotation"),
         (json!({"xsched.io/enable": "true"}), json!({}), "there is no label xsched.io/enable"),
+        (json!({"xsched-enabled": "true"}), json!({}), "there is no label xsched-enabled"),
     ] {
         let pod = labelled(labels, annotations);
         assert_eq!(assert_warned(cluster, &pod, warning)["spec"], *before);
@@ -105,6 +106,7 @@ pub fn only_containers_that_may_use_a_device_get_the_library(cluster: &Cluster) 
         with("main", &gpu, "A", ""),
         with("claim", &json!({"claims": [{"name": "gpu"}]}), "A", ""),
         with("proxy", &cpu, "NVIDIA_VISIBLE_DEVICES", "void"),
+        with("hidden", &cpu, "NVIDIA_VISIBLE_DEVICES", ""),
         with("visible", &cpu, "NVIDIA_VISIBLE_DEVICES", "all"),
         with("in", &cpu, "XSCHED_DISABLE", "0"),
         with("out", &gpu, "XSCHED_DISABLE", " True"),
@@ -156,7 +158,7 @@ pub fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
 
     let job = cron_job(&pod(json!({"xsched/share": "half"})));
     assert_refused(&cluster.send(TRY, &job), r#"xsched/share is "half""#);
-    cluster.create(&deployment(&pod(json!({"xsched/share": "50"}))));
+    cluster.create(&deployment(&pod(json!({"xsched/share": "50", "xsched/enabled": "true"}))));
 }
 
 pub fn a_copy_of_an_admitted_pod_gets_nothing_twice(cluster: &Cluster) {
@@ -181,9 +183,31 @@ pub fn a_containers_own_preload_list_stays(cluster: &Cluster) {
     assert_warned(cluster, &own, "its own /etc/ld.so.preload");
 }
 
+pub fn nothing_is_mounted_below_a_read_only_volume(cluster: &Cluster) {
+    let with = |name: &str, volume: &str, path: &str, is_read_only: bool| {
+        let mount = json!({"name": volume, "mountPath": path, "readOnly": is_read_only});
+        json!({"name": name, "image": name, "volumeMounts": [mount]})
+    };
+    let mut own = pod(json!({}));
+    own["spec"]["volumes"] =
+        json!([{"name": "empty", "emptyDir": {}}, {"name": "map", "configMap": {"name": "map"}}]);
+    own["spec"]["containers"] = json!([
+        with("run", "empty", "/var/run/", true),
+        with("etc", "map", "/etc", false),
+        with("writable", "empty", "/var/lib", false),
+        with("beside", "map", "/run/secrets", true),
+    ]);
+    let admitted = assert_warned(cluster, &own, "cannot take xsched's mounts");
+    let mounts =
+        |index: usize| admitted["spec"]["containers"][index]["volumeMounts"].as_array().unwrap().len();
+    assert_eq!([0, 1, 2, 3].map(mounts), [1, 1, 4, 4]);
+}
+
 pub fn opting_in_needs_the_privileged_level(cluster: &Cluster) {
     let metadata = json!({"name": "strict", "labels": {"pod-security.kubernetes.io/enforce": "baseline"}});
     cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
     assert_refused(&cluster.send("create -n strict", &pod(json!({}))), "hostPath volumes");
     cluster.send("create -n strict", &labelled(json!({}), json!({}))).assert_success();
+    let outcome = cluster.send("create -n strict", &deployment(&pod(json!({}))));
+    assert!(outcome.assert_success().stderr.contains("its pods will be refused"), "{outcome}");
 }

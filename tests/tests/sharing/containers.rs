@@ -8,6 +8,7 @@ use xsched_tests::{Program, say_skipped, skip};
 
 use crate::node::{GROUP, MEMBERS, Node, set_mode};
 use crate::runc::{self, Container, NEEDS_RUNC};
+use crate::{assert_refused, deployed};
 
 fn member(node: &Node, host_name: &str) -> Container {
     let mut container = Container::new(node, host_name, json!(["opencl-client"]));
@@ -56,6 +57,8 @@ fn priorities_hold_between_two_of_pid_1_and_killing_one_frees_the_other() {
     node.wait_row(json!({"pid": server.pid(), "workload": r#"web "1"\x1b[2J"#}));
     let table = node.xsched("ps").run().stdout;
     assert!(table.contains("  WORKLOAD  ") && table.contains("  trainer  "), "{table}");
+    let above = node.xsched("ps").env("XSCHED_DOMAIN", node.path("gpu")).run();
+    assert!(above.assert_success().stdout.contains("  trainer  "), "{above}");
     // From within, pid 1 is the container's own program.
     trainer.exec("xsched set 1 --share 7").run().assert_clean();
     let shares: Vec<_> = node.rows().iter().map(|row| row["share"].clone()).collect();
@@ -66,6 +69,14 @@ fn priorities_hold_between_two_of_pid_1_and_killing_one_frees_the_other() {
     let [row] = &node.rows()[..] else { panic!("{:?}", node.rows()) };
     assert!(row["holds"].as_u64() > Some(0) && row["held_seconds"].as_f64() < Some(1000.0), "{row}");
     low.into_child().finish().assert_clean();
+}
+
+#[test]
+fn set_up_node_leaves_a_directory_with_other_uses_alone() {
+    let node = Node::new("domain");
+    let outcome = Program::new(deployed("set-up-node")).arg(node.path("")).run();
+    assert_refused(&outcome, "has other uses");
+    assert!(!node.path("ld.so.preload").exists());
 }
 
 #[test]

@@ -12,7 +12,7 @@ use xsched_tests::{Child, Program, compile_c, find_program, say_skipped, skip};
 
 use crate::cluster::{self, Cluster, free_port, pod};
 use crate::kubelet::{self, text};
-use crate::node::{Node, OUTSIDER};
+use crate::node::{Node, OUTSIDER, set_mode};
 use crate::runc::{self, Container, NEEDS_RUNC};
 use crate::{admission, assert_refused, deployed};
 
@@ -32,11 +32,18 @@ fn the_chart_schedules_the_pods_that_opt_in() {
     let names: Vec<_> = Policy::all().flat_map(|policy| policy.names().to_vec()).collect();
     let advice = format!("no policy \"fast\": give one of {}", names.join(", "));
     assert_refused(&cluster.install(&node, "image.repository=xsched,policy=fast"), &advice);
-    for address in ["::", "[::]"] {
+    assert_refused(&cluster.install(&node, "image.repository=xsched,namespaceSelector.team=ml"), "team");
+    assert_refused(&cluster.install(&node, "image.repository=localhost:5000/xsched:1"), "image.tag");
+    for (value, made) in [
+        ("metrics.address=::", r#"--listen, "[::]:9477""#),
+        ("metrics.address=[::]", r#"--listen, "[::]:9477""#),
+        ("metrics.address=,policy=null", r#"--listen, "0.0.0.0:9477""#),
+        ("image.tag=sha256:ab", r#"image: "localhost:5000/xsched@sha256:ab""#),
+    ] {
         let values =
-            format!("template --kube-version 1.34.0 --set image.repository=xsched,metrics.address={address}");
+            format!("template --kube-version 1.34.0 --set image.repository=localhost:5000/xsched,{value}");
         let outcome = cluster.helm(&values).arg(deployed("chart")).run();
-        assert!(outcome.assert_success().stdout.contains(r#"--listen, "[::]:9477""#), "{outcome}");
+        assert!(outcome.assert_success().stdout.contains(made), "{outcome}");
     }
     let settings =
         format!("image.repository=xsched,policy=hpf,metrics.address=127.0.0.1,metrics.port={port}");
@@ -50,8 +57,10 @@ fn the_chart_schedules_the_pods_that_opt_in() {
     admission::what_is_invalid_is_refused_by_name(&cluster);
     admission::a_copy_of_an_admitted_pod_gets_nothing_twice(&cluster);
     admission::a_containers_own_preload_list_stays(&cluster);
+    admission::nothing_is_mounted_below_a_read_only_volume(&cluster);
     admission::opting_in_needs_the_privileged_level(&cluster);
     if runc::is_available() {
+        a_directory_with_other_uses_is_left_alone(&node, &cluster);
         pods_compete_across_a_restart_of_the_daemon(&node, &cluster, port);
         every_preload_of_a_pod_is_kept(&node, &cluster);
         programs_for_musl_still_run(&node, &cluster);
@@ -78,6 +87,19 @@ fn start_daemon(node: &Node, cluster: &Cluster) -> (Container, Child) {
     let mut server = metrics.program().spawn();
     assert!(server.line().ends_with("/metrics"));
     (metrics, server)
+}
+
+fn a_directory_with_other_uses_is_left_alone(node: &Node, cluster: &Cluster) {
+    let pod = &cluster.get("daemonset/xsched -n xsched")["spec"]["template"];
+    let state = node.path("state");
+    for (mode, file) in [(0o755, Some("other")), (0o755, Some(".other")), (0o1777, None)] {
+        let set_up = kubelet::container(node, cluster, pod, &pod["spec"]["initContainers"][0], &[]);
+        file.inspect(|file| fs::write(state.join(file), "").unwrap());
+        set_mode(&state, mode);
+        assert_refused(&set_up.program().run(), "node.state names a directory that has other uses");
+        assert_eq!(fs::metadata(&state).unwrap().mode() & 0o7777, mode);
+        fs::remove_dir_all(&state).unwrap();
+    }
 }
 
 fn scrape(port: u16) -> String {
