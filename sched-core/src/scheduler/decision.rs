@@ -184,7 +184,7 @@ impl Decision {
             let (named, in_force) = (named.name(), policy.name());
             crate::warn_once!(
                 "XSCHED_POLICY asks for {named}, but the policy of this domain is {in_force}, named by an older \
-                 process or set with `xsched policy`. Using that; give all one policy, or another XSCHED_DOMAIN."
+                 process, `xsched policy` or `xserver`. Using that; give all one policy, or another XSCHED_DOMAIN."
             );
         }
         let is_new = self.steering.in_force.replace(policy) != Some(policy);

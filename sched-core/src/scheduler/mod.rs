@@ -140,11 +140,12 @@ impl Scheduler {
         });
         drop(decision);
         let (hints, level) = (self.settings.hints(), unit.level() as u8);
-        let (priority, share, cap, deadline) =
-            (hints.priority, hints.share, hints.cap, Duration::from_nanos(hints.deadline));
-        log::info!(
-            "{name}: level {level}, priority {priority}, share {share}, cap {cap}, deadline {deadline:?}"
-        );
+        let (priority, share, cap) = (hints.priority, hints.share, hints.cap);
+        let deadline = match hints.deadline {
+            0 => String::new(),
+            deadline => format!(", deadline {:?}", Duration::from_nanos(deadline)),
+        };
+        log::info!("{name}: level {level}, priority {priority}, share {share}, cap {cap}{deadline}");
         joined.map(|()| unit).map_err(|why| self.stand_down(format_args!("{why}"))).ok()
     }
 

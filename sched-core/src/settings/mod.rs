@@ -201,7 +201,9 @@ fn misspelling(given: &str) -> Option<String> {
             || (name.starts_with(&upper) && !name.contains("_AUTO_"))
             || name.rsplit('_').next() == Some(word)
     };
-    let meant = names().find(is_near).filter(|_| word.len() >= 3 && !names().any(|name| *name == given))?;
+    // People set the first for their scripts, and Kubernetes the second for a service called xsched.
+    let is_other = ["HOME", "PORT"].contains(&word) || names().any(|name| *name == given);
+    let meant = names().find(is_near).filter(|_| word.len() >= 3 && !is_other)?;
     Some(format!("ignoring {given}, which is no setting. Did you mean {meant}?"))
 }
 
@@ -217,6 +219,8 @@ mod tests {
             ("XSCHED_AUTO_XQUEUE_KDEADLINE", None),
             ("XSCHED_AUTO_XQUEUE", None),
             ("XSCHED_BIN_DIR", None),
+            ("XSCHED_HOME", None),
+            ("XSCHED_PORT", None),
             ("XSCHED_", None),
             ("PATH", None),
         ] {
