@@ -25,7 +25,7 @@ const BACKLOG: usize = 64;
 
 impl XQueue {
     pub(super) fn admit_to_batch(&self, kind: Kind) -> Pass<'_> {
-        self.with_ledger(|ledger| ledger.callers += 1);
+        self.with_ledger(Ledger::begin_call);
         let pass = Pass { queue: self, tracking: Tracking::Batched };
         // Publishing would keep the command from the driver for 30 us, so the watcher does it.
         if self.mode().standing == Standing::Preempting {
@@ -124,10 +124,10 @@ impl XQueue {
     }
 
     pub(super) fn finish_batched(&self) {
-        let mode = self.mode();
+        let (mode, is_watchable) = (self.mode(), self.native.traits().watchable);
         let is_full = self.with_ledger(|ledger| {
             ledger.extend_tail(1, clock::now());
-            let is_full = (!self.traits.watchable && ledger.deferred == 0)
+            let is_full = (!is_watchable && ledger.deferred == 0)
                 || ledger.tail >= ledger.pace.batch(mode.level, mode.standing == Standing::Contested);
             ledger.callers -= u32::from(!is_full);
             is_full

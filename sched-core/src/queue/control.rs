@@ -107,7 +107,7 @@ impl XQueue {
     /// To be called once it has no deferred commands. It gets a new id, so that the old one stays invalid.
     pub fn unmanage(&self) {
         let scheduler = self.unit().scheduler();
-        self.control.is_managed.store(false, SeqCst);
+        self.refuse_deferred(|| self.control.is_managed.store(false, SeqCst));
         self.with_ledger(|ledger| ledger.pace.limits = scheduler.settings().limits());
         self.control.id.store(scheduler.new_id(), SeqCst);
     }

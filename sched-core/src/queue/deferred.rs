@@ -16,9 +16,6 @@ use crate::clock::{self, NEVER, Nanos};
 use crate::process::{self, Inside};
 use crate::sync::lock;
 
-/// How long a worker with nothing to do waits before it ends.
-const WORKER_LINGER: Duration = Duration::from_secs(1);
-
 static ANY: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static WORKS_FOR: Cell<*const XQueue> = const { Cell::new(std::ptr::null()) });
@@ -143,10 +140,11 @@ impl XQueue {
         self.unit().nudge();
     }
 
-    /// Runs `close` at a moment when no command is being deferred.
+    /// Runs `close` at a moment when no command is being deferred. The worker ends once it has none left.
     pub(super) fn refuse_deferred(&self, close: impl FnOnce()) {
         let _line = lock(&self.deferred.line);
         close();
+        self.deferred.changed.notify_all();
     }
 
     /// Returns once the driver has every command that was deferred before this call.
@@ -194,7 +192,9 @@ impl XQueue {
         let (Deferred { line, changed, launched, .. }, scheduler) = (&self.deferred, self.unit().scheduler());
         let mut guard = lock(line);
         loop {
-            guard = self.sleep_while(guard, WORKER_LINGER, |line| line.commands.is_empty());
+            // Callbacks may keep state in their thread, so it lasts as long as the program's handle.
+            let may_get_more = || self.is_managed() && !self.is_closed();
+            guard = self.sleep_while(guard, Duration::MAX, |line| line.commands.is_empty() && may_get_more());
             // The driver is being torn down by then, so it gets only what the program still waits for.
             guard =
                 self.sleep_while(guard, Duration::MAX, |line| scheduler.is_exiting() && line.waiters == 0);
@@ -254,7 +254,7 @@ impl XQueue {
         // If the context could not be made current, the command is to say so.
         run();
         // A command that failed has not closed the batch before it.
-        if !self.traits.watchable && self.with_ledger(|ledger| ledger.deferred == 0) {
+        if !self.native.traits().watchable && self.with_ledger(|ledger| ledger.deferred == 0) {
             self.end_batch();
         }
         let batched = self.with_ledger(|ledger| {

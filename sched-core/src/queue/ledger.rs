@@ -72,7 +72,10 @@ pub(super) struct Ledger {
     pub tail_start: Option<Arc<dyn Marker>>,
     /// Calls under way that have no entry.
     pub callers: u32,
-    /// How many of those sleep until a hold ends.
+    /// Whether calls have overlapped since the queue was empty. The driver may then have a command that has passed its
+    /// own gate behind the gate of another.
+    pub has_overlapped: bool,
+    /// How many of the callers sleep until a hold ends.
     pub held_callers: u32,
     /// Deferred commands that the worker has not come to.
     pub deferred: u32,
@@ -126,6 +129,12 @@ impl Ledger {
 
     pub fn is_on_device(&self) -> bool {
         self.tail > 0 || !self.running.is_empty()
+    }
+
+    pub fn begin_call(&mut self) {
+        let overlaps = self.callers > 0 || !self.submitting.is_empty();
+        self.has_overlapped = overlaps || (self.has_overlapped && !self.is_empty());
+        self.callers += 1;
     }
 
     pub fn next_id(&mut self) -> u64 {

@@ -21,7 +21,7 @@ impl XQueue {
     }
 
     pub(super) fn admit_single(&self, command: Command) -> Pass<'_> {
-        self.with_ledger(|ledger| ledger.callers += 1);
+        self.with_ledger(Ledger::begin_call);
         let mut pass = Pass { queue: self, tracking: Tracking::Batched };
         if self.activate().off {
             self.unit().scheduler().before_wait();

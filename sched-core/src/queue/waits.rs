@@ -60,14 +60,27 @@ impl XQueue {
 
     /// Returns once the device runs nothing of the queue's. What a suspension keeps back is not waited for.
     pub fn await_device(&self) -> Result<(), Error> {
-        while self.is_suspended() && !self.mode().off && !self.mode().stopped && self.is_running(true) {
+        let goes_on = || !self.mode().stopped && self.is_running(true) && !self.seems_behind_gate();
+        while self.is_suspended() && !self.mode().off && goes_on() {
             self.nap(self.mode(), false);
             self.advance();
         }
         if self.is_suspended() && !self.mode().off { Ok(()) } else { self.synchronize() }
     }
 
-    /// The same, and for what went round the scheduler too, unless that is behind what is kept back.
+    /// Whether what counts as running is more likely behind the gate of a call that overlapped its own.
+    fn seems_behind_gate(&self) -> bool {
+        let markers = self.with_ledger(|ledger| {
+            let (mode, now) = (self.mode(), clock::now());
+            ledger.pace.follow(mode.epoch, mode.held, now);
+            let has_gates = self.traits.gating != Gating::None;
+            (has_gates && ledger.has_overlapped && ledger.pace.is_overdue(now))
+                .then(|| ledger.running.iter().filter_map(|entry| entry.marker.clone()).collect::<Vec<_>>())
+        });
+        markers.is_some_and(|markers| !markers.iter().any(|marker| marker.is_running()))
+    }
+
+    /// As [`Self::await_device`], and for what went round the scheduler too, unless that is behind what is kept back.
     pub fn await_native(&self) -> Result<(), Error> {
         self.await_device()?;
         let is_clear = self.traits.gating == Gating::None

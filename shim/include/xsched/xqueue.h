@@ -51,7 +51,8 @@ XResult XQueueWaitAll(XQueueHandle xq);
 /* Tells whether the queue has unfinished commands. Never waits. */
 XResult XQueueQuery(XQueueHandle xq, XQueueState *state);
 
-/* Holds the queue's work back until XQueueResume. Other queues run on, and launches on this one still return.
+/* Holds the queue's work back until XQueueResume. Other queues run on. A plain launch on this one still returns,
+ * unless it is on Ascend or follows a command from XQueueSubmit that has yet to be launched.
  * Calls are not counted. `flags` is a combination of XQueueSuspendFlag. */
 XResult XQueueSuspend(XQueueHandle xq, int64_t flags);
 
@@ -70,14 +71,16 @@ XResult HwQueueCreateCustom(HwQueueHandle *hwq, const char *device, SynchronizeC
 /* Frees the handle, but not the native queue. Gives kXSchedErrorNotAllowed while an XQueue wraps it. */
 XResult HwQueueDestroy(HwQueueHandle hwq);
 
-/* Launches a command on this thread, unscheduled, and frees it. Returns what its callback returned. */
+/* Launches a command on this thread, unscheduled, and frees it. Returns what its callback returned.
+ * The driver still runs it after earlier work, so also after plain launches that a suspension keeps back. */
 XResult HwQueueLaunch(HwQueueHandle hwq, HwCommandHandle hw_cmd);
 
-/* Waits for what has been launched on the native queue, but not for commands that an XQueue still keeps. */
+/* Waits for what has been launched on the native queue, but not for commands that an XQueue still keeps, nor for
+ * what lies behind those. */
 XResult HwQueueSynchronize(HwQueueHandle hwq);
 
 /* Makes a command that calls `launch(hwq, data)` when its turn comes, on a thread of the library. `data` must
- * stay valid until then. The callback must not wait for its own XQueue. */
+ * stay valid until then. The callback must neither throw nor wait for its own XQueue. */
 XResult HwCommandCreateCallback(HwCommandHandle *hw_cmd, LaunchCallback launch, void *data);
 
 /* The same, and `finalize(data)` runs exactly once: after `launch` has returned, or when the command is dropped or

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use sched_core::backend::Error;
 
@@ -26,6 +26,12 @@ impl XResult {
 
 #[derive(Clone)]
 pub struct Failure(XResult, String);
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.1)
+    }
+}
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {

@@ -228,6 +228,9 @@ extern "C" fn XQueueDestroy(handle: Handle) -> XResult {
         let drained = queue.await_all();
         queue.unmanage();
         objects().queues.remove(&handle);
+        if let Some(failure) = lock(&wrapper.failure).take() {
+            warn_once!("an XQueue is destroyed with a failure that no wait has returned: {failure}");
+        }
         Ok(drained?)
     })
 }

@@ -58,6 +58,7 @@ scenarios! {
         a_submitted_handle_is_good_only_for_waiting,
         the_next_wait_returns_a_failure,
         a_finalizer_runs_exactly_once,
+        callbacks_share_one_thread_that_ends_with_the_queue,
         callbacks_may_use_the_api_but_not_wait_for_themselves,
         only_wait_idle_waits_for_later_commands,
         stale_null_and_foreign_handles_are_not_found,
@@ -89,6 +90,7 @@ scenarios! {
         plain_and_submitted_commands_keep_their_order "1" "2",
         a_plain_launch_on_a_suspended_queue_returns_and_is_held,
         suspension_flags_wait_for_plain_launches,
+        a_suspension_that_waits_ends_while_threads_launch,
         the_drivers_wait_includes_submitted_commands,
         an_urgent_queue_may_wait_for_a_lower_one,
         a_priority_holds_plain_launches_on_other_queues,
@@ -110,6 +112,14 @@ scenarios! {
         bad_opencl_commands_give_errors;
     [opencl_preloaded]:
         queue_creations_can_be_overridden;
+}
+
+#[test]
+fn a_failure_that_no_wait_returned_is_a_warning() {
+    let bench = Bench::new(Custom);
+    let outcome = bench.scenario("a_failure_that_no_wait_returned").run();
+    outcome.assert_one_warning(&["no wait", "callback returned"]);
+    bench.domain.assert_scheduled(outcome.pid);
 }
 
 #[test]

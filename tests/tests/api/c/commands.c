@@ -132,6 +132,44 @@ SCENARIO(the_next_wait_returns_a_failure) {
     OK(XQueueWait(queue->xq, submit(queue, 1)));
 }
 
+static XResult count_in_thread(HwQueueHandle, void *count) {
+    static _Thread_local unsigned own;
+    *(unsigned *)count = ++own;
+    return kXSchedSuccess;
+}
+
+static atomic_bool has_thread_ended;
+
+static void note_thread_end(void *) {
+    has_thread_ended = true;
+}
+
+static XResult await_thread_end(HwQueueHandle, void *) {
+    static pthread_key_t key;
+    REQUIRE(!pthread_key_create(&key, note_thread_end) && !pthread_setspecific(key, &key));
+    return kXSchedSuccess;
+}
+
+SCENARIO(callbacks_share_one_thread_that_ends_with_the_queue) {
+    struct queue *queue = new_queue(1);
+    unsigned count = 0;
+    submit_callback(queue, await_thread_end, NULL);
+    for (unsigned round = 1; round <= 2; round++) {
+        OK(XQueueWait(queue->xq, submit_callback(queue, count_in_thread, &count)));
+        COMPARE(count, ==, round);
+        let_work_escape();
+    }
+    REQUIRE(!has_thread_ended);
+    OK(XQueueDestroy(queue->xq));
+    UNTIL(has_thread_ended);
+}
+
+SCENARIO(a_failure_that_no_wait_returned) {
+    struct queue *queue = new_queue(1);
+    submit_callback(queue, give_result, (void *)kXSchedErrorHardware);
+    OK(XQueueDestroy(queue->xq));
+}
+
 static void count_up(void *count) {
     ++*(atomic_uint *)count;
 }

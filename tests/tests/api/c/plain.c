@@ -71,6 +71,35 @@ SCENARIO(suspension_flags_wait_for_plain_launches) {
     }
 }
 
+static atomic_bool is_over;
+static atomic_uint launches;
+
+static void *launch_and_wait(void *queue) {
+    adopt_thread();
+    while (!is_over) {
+        for (int i = 0; i < 100; i++, launches++)
+            launch_step(queue, 0, 0);
+        wait_natively(queue);
+    }
+    return NULL;
+}
+
+// Where two calls overlap, the driver may put a command that needed no gate behind one that got one.
+SCENARIO(a_suspension_that_waits_ends_while_threads_launch) {
+    struct queue *queue = new_queue(2);
+    pthread_t threads[] = {start_thread(launch_and_wait, queue), start_thread(launch_and_wait, queue)};
+    for (int round = 0; round < 100; round++) {
+        OK(XQueueSuspend(queue->xq, kQueueSuspendFlagSyncHwQueue));
+        usleep(200);
+        OK(XQueueResume(queue->xq, kQueueResumeFlagNone));
+        usleep(200);
+    }
+    is_over = true;
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+    COMPARE(finished(queue), ==, launches);
+}
+
 SCENARIO(the_drivers_wait_includes_submitted_commands) {
     struct queue *queue = new_queue(1);
     OK(XQueueSuspend(queue->xq, kQueueSuspendFlagNone));
