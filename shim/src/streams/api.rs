@@ -1,11 +1,12 @@
 //! The bodies of the C API's constructors for streams.
 
 use sched_core::backend::Error;
+use sched_core::process::Inside;
 use sched_core::settings::Settings;
 use sched_core::{XQueue, contain};
 use std::sync::Arc;
 
-use super::calls::{Real, enter};
+use super::calls::Real;
 use super::{Answer, Handles, PER_THREAD, Primitives, Registry, Stream};
 use crate::api::{self, Failure, Place, Platform, XResult};
 use crate::interpose::Site;
@@ -40,16 +41,17 @@ pub unsafe fn create<A: Primitives>(out: Place<u64>, stream: Stream, waits: bool
 /// A hooked call that makes a stream, and writes it to `stream`.
 pub unsafe fn create_stream<S: Answer>(site: Site, stream: *mut Stream, real: Real<S>) -> S {
     let is_of_interest = Settings::is_auto() || S::Api::DEFAULT_QUERY_IS_BARRIER;
-    let Some((_inside, registry)) = is_of_interest.then(|| enter::<S::Api>(site)).flatten() else {
+    let Some(registry) = is_of_interest.then(|| Registry::<S::Api>::at(site)).flatten() else {
         return real();
     };
+    let inside = Inside::enter();
     let status = real();
     if status == S::SUCCESS {
         // SAFETY: the driver has just made the stream, and written it there.
         contain(|| unsafe {
             let stream = stream.read_unaligned();
             registry.note_stream(stream);
-            if Settings::is_auto() {
+            if Settings::is_auto() && inside.is_some() {
                 api::note_created(S::Api::platform(), stream, || find::<S::Api>(site, stream));
             }
         });

@@ -88,8 +88,9 @@ impl<A: Primitives> Registry<A> {
             && !self.avoids_default.load(SeqCst)
             && (stream == PER_THREAD || (stream > PER_THREAD && precedes_default()))
         {
+            // Under the lock, so that nobody who sees it goes on before the last question has ended.
+            let _alone = self.questions.write();
             self.avoids_default.store(true, SeqCst);
-            self.fence();
         }
     }
 
