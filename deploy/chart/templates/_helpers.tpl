@@ -38,7 +38,8 @@ resourceRules:
 {{- define "xsched.isBlocked" -}}
 container.?volumeMounts.orValue([]).exists(mount, mount.mountPath.matches('^/(etc|var|var/lib|(var/)?run(/xsched)?)/?$')
 {{- " " }}&& (mount.?readOnly.orValue(false) || object.spec.?volumes.orValue([]).exists(volume, volume.name == mount.name
-{{- " " }}&& (has(volume.secret) || has(volume.configMap) || has(volume.projected) || has(volume.downwardAPI)))))
+{{- " " }}&& (has(volume.secret) || has(volume.configMap) || has(volume.projected) || has(volume.downwardAPI) || has(volume.image)
+{{- range list "persistentVolumeClaim" "csi" "nfs" }} || volume.?{{ . }}.?readOnly.orValue(false){{ end }}))))
 {{- end }}
 
 {{/* The values of the label, as patterns. */}}

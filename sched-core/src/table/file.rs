@@ -31,11 +31,10 @@ impl Domain {
     /// A domain for containers is open to all, and lies in a directory that lets in one group. Either path names it.
     fn meant_by(path: &Path) -> PathBuf {
         let inner = path.join("domain");
-        let owner_if = |found: io::Result<Metadata>, mode| {
-            found.ok().filter(|found| found.mode() == libc::S_IFDIR | mode).map(|found| found.uid())
-        };
-        let is_gate = owner_if(fs::metadata(path), 0o750)
-            .is_some_and(|owner| owner_if(fs::symlink_metadata(&inner), 0o777) == Some(owner));
+        let is_open = |found: &Metadata| found.is_dir() && found.mode() & 0o777 == 0o777;
+        let is_gate = fs::symlink_metadata(&inner).ok().filter(is_open).is_some_and(|inner| {
+            fs::metadata(path).is_ok_and(|outer| outer.mode() & 0o011 == 0o010 && outer.uid() == inner.uid())
+        });
         if is_gate && !path.join(TABLE_FILE).exists() { inner } else { path.to_owned() }
     }
 

@@ -189,18 +189,19 @@ pub fn nothing_is_mounted_below_a_read_only_volume(cluster: &Cluster) {
         json!({"name": name, "image": name, "volumeMounts": [mount]})
     };
     let mut own = pod(json!({}));
-    own["spec"]["volumes"] =
-        json!([{"name": "empty", "emptyDir": {}}, {"name": "map", "configMap": {"name": "map"}}]);
+    own["spec"]["volumes"] = json!([{"name": "empty", "emptyDir": {}}, {"name": "claim", "persistentVolumeClaim": {"claimName": "data", "readOnly": true}},
+        {"name": "map", "configMap": {"name": "map"}}]);
     own["spec"]["containers"] = json!([
         with("run", "empty", "/var/run/", true),
         with("etc", "map", "/etc", false),
         with("writable", "empty", "/var/lib", false),
         with("beside", "map", "/run/secrets", true),
+        with("data", "claim", "/var/lib", false),
     ]);
     let admitted = assert_warned(cluster, &own, "cannot take xsched's mounts");
     let mounts =
         |index: usize| admitted["spec"]["containers"][index]["volumeMounts"].as_array().unwrap().len();
-    assert_eq!([0, 1, 2, 3].map(mounts), [1, 1, 4, 4]);
+    assert_eq!([0, 1, 2, 3, 4].map(mounts), [1, 1, 4, 4, 1]);
 }
 
 pub fn opting_in_needs_the_privileged_level(cluster: &Cluster) {

@@ -59,6 +59,10 @@ fn priorities_hold_between_two_of_pid_1_and_killing_one_frees_the_other() {
     assert!(table.contains("  WORKLOAD  ") && table.contains("  trainer  "), "{table}");
     let above = node.xsched("ps").env("XSCHED_DOMAIN", node.path("gpu")).run();
     assert!(above.assert_success().stdout.contains("  trainer  "), "{above}");
+    let again = node
+        .xsched(&format!("domain create --group {GROUP} --containers"))
+        .env("XSCHED_DOMAIN", node.path("gpu"));
+    assert_eq!(again.run().assert_success().stdout.trim(), node.domain.to_str().unwrap());
     // From within, pid 1 is the container's own program.
     trainer.exec("xsched set 1 --share 7").run().assert_clean();
     let shares: Vec<_> = node.rows().iter().map(|row| row["share"].clone()).collect();
