@@ -112,31 +112,50 @@ fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// One of our threads. It goes on when this is dropped.
+pub struct Thread(libc::pthread_t);
+
+impl Thread {
+    /// Waits for its end, but only for a second or two: its destructors may need a lock that the caller holds.
+    pub fn join_briefly(self) {
+        // SAFETY: the thread has been neither joined nor detached, and the deadline is valid.
+        let has_ended = unsafe {
+            let deadline = libc::timespec { tv_sec: libc::time(null_mut()) + 2, tv_nsec: 0 };
+            libc::pthread_timedjoin_np(self.0, null_mut(), &deadline) == 0
+        };
+        if has_ended {
+            std::mem::forget(self);
+        }
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        // SAFETY: the thread has been neither joined nor detached.
+        unsafe { libc::pthread_detach(self.0) };
+    }
+}
+
 /// Starts a thread that takes none of the program's signals. `body` must not panic.
 ///
 /// A thread of `std` takes the dynamic loader's lock as it starts, so it could not release work that a
 /// library's constructor is waiting for.
-pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
     type Start = (&'static CStr, Box<dyn FnOnce() + Send>);
     extern "C" fn run(start: *mut c_void) -> *mut c_void {
         // SAFETY: `start` is the box made below, and this thread alone has it.
         let (name, body) = *unsafe { Box::from_raw(start.cast::<Start>()) };
-        // SAFETY: the name is a C string, and nobody joins this thread.
-        unsafe {
-            libc::prctl(libc::PR_SET_NAME, name.as_ptr());
-            libc::pthread_detach(libc::pthread_self());
-        }
+        // SAFETY: the name is a C string.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
         ask_to_wake_promptly();
         body();
         null_mut()
     }
     let start = Box::into_raw(Box::<Start>::new((name, Box::new(body))));
-    let mut thread = MaybeUninit::uninit();
+    let mut thread = 0;
     // SAFETY: `run` takes over `start`; if it is never called, the box leaks.
-    match with_signals_blocked(|| unsafe {
-        libc::pthread_create(thread.as_mut_ptr(), null(), run, start.cast())
-    }) {
-        0 => Ok(()),
+    match with_signals_blocked(|| unsafe { libc::pthread_create(&mut thread, null(), run, start.cast()) }) {
+        0 => Ok(Thread(thread)),
         code => Err(io::Error::from_raw_os_error(code)),
     }
 }

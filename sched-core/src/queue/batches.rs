@@ -66,7 +66,7 @@ impl XQueue {
             }
             _ if mode.held => {
                 // The watcher does not ask about the tail of a queue that has a caller.
-                self.end_batch();
+                self.end_batch_beside(1);
                 self.with_ledger(|ledger| ledger.held_callers += 1);
                 self.await_change(mode, NEVER);
                 self.with_ledger(|ledger| ledger.held_callers -= 1);
@@ -82,7 +82,7 @@ impl XQueue {
         if self.with_ledger(|ledger| ledger.callers == 1 && ledger.tail_gated_in == epoch) {
             return true;
         }
-        self.end_batch();
+        self.end_batch_beside(1);
         match self.native.insert_gate() {
             Ok(()) => {
                 let mut start = self.native.mark().ok();
@@ -115,7 +115,7 @@ impl XQueue {
         }
         self.reap();
         if self.with_ledger(|ledger| ledger.running.is_empty()) {
-            self.end_batch();
+            self.end_batch_beside(1);
         }
         if let Some(deadline) = self.with_ledger(nap_if_full) {
             self.await_change(mode, deadline);
@@ -157,7 +157,13 @@ impl XQueue {
     }
 
     pub(super) fn end_batch(&self) {
+        self.end_batch_beside(0);
+    }
+
+    /// The same for a thread that is itself in so many calls. Its marker may land behind the gate of any other.
+    fn end_batch_beside(&self, own_calls: u32) {
         let has_tail = self.with_ledger(|ledger| {
+            ledger.has_overlapped |= ledger.tail > 0 && ledger.callers > own_calls;
             ledger.callers += u32::from(ledger.tail > 0);
             ledger.tail > 0
         });

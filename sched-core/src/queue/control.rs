@@ -108,6 +108,7 @@ impl XQueue {
     pub fn unmanage(&self) {
         let scheduler = self.unit().scheduler();
         self.refuse_deferred(|| self.control.is_managed.store(false, SeqCst));
+        self.join_worker();
         self.with_ledger(|ledger| ledger.pace.limits = scheduler.settings().limits());
         self.control.id.store(scheduler.new_id(), SeqCst);
     }
@@ -118,6 +119,7 @@ impl XQueue {
         if self.is_managed() || !lock(&self.control.wishes).hints.is_empty() {
             self.release();
             self.await_deferred();
+            self.join_worker();
         }
     }
 

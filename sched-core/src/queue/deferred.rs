@@ -13,7 +13,7 @@ use super::ledger::Entry;
 use super::{Command, Pass, XQueue};
 use crate::backend::Gating;
 use crate::clock::{self, NEVER, Nanos};
-use crate::process::{self, Inside};
+use crate::process::{self, Inside, Thread};
 use crate::sync::lock;
 
 static ANY: AtomicBool = AtomicBool::new(false);
@@ -79,6 +79,8 @@ struct Line {
     /// A command that has been dropped keeps its place.
     commands: VecDeque<Option<(Launch, Ticket)>>,
     has_worker: bool,
+    /// The last one, which may have ended.
+    worker: Option<Thread>,
     waiters: u32,
 }
 
@@ -113,7 +115,7 @@ impl XQueue {
             return Err(io::ErrorKind::NotFound.into());
         } else if !line.has_worker {
             let queue = self.clone();
-            process::spawn(c"xsched-worker", move || queue.work())?;
+            line.worker = Some(process::spawn(c"xsched-worker", move || queue.work())?);
             line.has_worker = true;
         }
         ANY.store(true, Relaxed);
@@ -145,6 +147,13 @@ impl XQueue {
         let _line = lock(&self.deferred.line);
         close();
         self.deferred.changed.notify_all();
+    }
+
+    /// To be called once no command is left or can come. What callbacks have kept in their thread is destroyed there,
+    /// and the program may be about to tear down what that needs.
+    pub(super) fn join_worker(&self) {
+        let worker = lock(&self.deferred.line).worker.take();
+        worker.filter(|_| !self.is_launching_here()).into_iter().for_each(Thread::join_briefly);
     }
 
     /// Returns once the driver has every command that was deferred before this call.

@@ -59,8 +59,13 @@ impl XQueue {
     }
 
     /// Returns once the device runs nothing of the queue's. What a suspension keeps back is not waited for.
+    /// For the thread that suspends, and so may be the one to resume: it gives up on what seems to be kept back too.
     pub fn await_device(&self) -> Result<(), Error> {
-        let goes_on = || !self.mode().stopped && self.is_running(true) && !self.seems_behind_gate();
+        self.await_running(|| self.seems_behind_gate())
+    }
+
+    fn await_running(&self, gives_up: impl Fn() -> bool) -> Result<(), Error> {
+        let goes_on = || !self.mode().stopped && self.is_running(true) && !gives_up();
         while self.is_suspended() && !self.mode().off && goes_on() {
             self.nap(self.mode(), false);
             self.advance();
@@ -80,9 +85,9 @@ impl XQueue {
         markers.is_some_and(|markers| !markers.iter().any(|marker| marker.is_running()))
     }
 
-    /// As [`Self::await_device`], and for what went round the scheduler too, unless that is behind what is kept back.
+    /// Waits for all that counts as running, and for what went round the scheduler, unless that is behind what is kept back.
     pub fn await_native(&self) -> Result<(), Error> {
-        self.await_device()?;
+        self.await_running(|| false)?;
         let is_clear = self.traits.gating == Gating::None
             || self
                 .with_ledger(|ledger| ledger.entries().next().is_none() && ledger.tail + ledger.callers == 0);

@@ -166,7 +166,9 @@ impl Scheduler {
     }
 
     fn spawn(&'static self, name: &'static CStr, body: impl FnOnce() + Send + 'static) -> Result<(), String> {
-        process::spawn(name, || _ = self.contain(body)).map_err(|why| format!("cannot start a thread: {why}"))
+        process::spawn(name, || _ = self.contain(body))
+            .map(drop)
+            .map_err(|why| format!("cannot start a thread: {why}"))
     }
 
     #[inline]

@@ -52,7 +52,7 @@ XResult XQueueWaitAll(XQueueHandle xq);
 XResult XQueueQuery(XQueueHandle xq, XQueueState *state);
 
 /* Holds the queue's work back until XQueueResume. Other queues run on. A plain launch on this one still returns,
- * unless it is on Ascend or follows a command from XQueueSubmit that has yet to be launched.
+ * unless it follows a command from XQueueSubmit that has yet to be launched, or the driver has no gates, as on Ascend.
  * Calls are not counted. `flags` is a combination of XQueueSuspendFlag. */
 XResult XQueueSuspend(XQueueHandle xq, int64_t flags);
 

@@ -161,7 +161,7 @@ SCENARIO(callbacks_share_one_thread_that_ends_with_the_queue) {
     }
     REQUIRE(!has_thread_ended);
     OK(XQueueDestroy(queue->xq));
-    UNTIL(has_thread_ended);
+    REQUIRE(has_thread_ended);
 }
 
 SCENARIO(a_failure_that_no_wait_returned) {
