@@ -14,8 +14,9 @@ pub struct Status {
     /// Whether it has been made the active process, from outside.
     pub focused: bool,
     pub level: Level,
-    /// At level 3, whether it has one context only. Several on one slice would starve each other.
-    pub one_context: bool,
+    /// At level 3, whether its slice may be changed. Not with several contexts, which on one slice would starve
+    /// each other; nor with no count of their switches, without which a stranger would starve them.
+    pub sliceable: bool,
     /// The moment up to which it counts as busy; zero when idle. A past one means that it stopped beating.
     pub busy_until: Nanos,
     /// The id of a unit for which one of its queues waits; zero if there is none.
@@ -38,14 +39,14 @@ pub struct Status {
 impl Status {
     pub fn idle(id: u64, device: DeviceId, hints: Hints, level: Level) -> Self {
         let (busy_until, waits_for, progress_at, turn_since, switches, usage) = Default::default();
-        let (focused, exposed, yields, one_context) = (false, false, false, level == Level::Interrupt);
+        let (focused, exposed, yields, sliceable) = (false, false, false, level == Level::Interrupt);
         Self {
             id,
             device,
             hints,
             focused,
             level,
-            one_context,
+            sliceable,
             busy_until,
             waits_for,
             progress_at,
@@ -73,7 +74,7 @@ impl Status {
     }
 
     pub(super) fn is_sliced(&self) -> bool {
-        self.level == Level::Interrupt && self.one_context
+        self.level == Level::Interrupt && self.sliceable
     }
 
     /// How long it has run since it measured its usage.

@@ -6,7 +6,7 @@ use super::seat::{Seat, Surroundings};
 use super::steering::Steering;
 use super::strangers::Strangers;
 use crate::Unit;
-use crate::backend::Slice;
+use crate::backend::{Level, Slice};
 use crate::clock::Nanos;
 use crate::plan::Order;
 use crate::table::Table;
@@ -35,10 +35,19 @@ impl Device {
 
     pub fn publish(&mut self, table: &Table, steering: &Steering, bell_slot: usize, now: Nanos) {
         self.seats[0].status.switches = self.strangers.switches;
+        let sliceable = self.is_sliceable();
         for seat in &mut self.seats {
             seat.refresh(table, steering, self.controls.stopped, now);
+            seat.status.sliceable = sliceable;
             seat.publish(table, steering, &self.name, bell_slot, now);
         }
+    }
+
+    fn is_sliceable(&self) -> bool {
+        let hardware = self.home().hardware;
+        hardware.level() == Level::Interrupt
+            && !self.strangers.is_refused
+            && hardware.interrupter.as_deref().is_some_and(|it| it.contexts() <= 1)
     }
 
     /// Follows the orders in `snapshot`, and says whether there is news to publish.

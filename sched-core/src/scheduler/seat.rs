@@ -132,8 +132,6 @@ impl Seat {
         let insists = unit.insists.swap(false, SeqCst);
         status.exposed = busy && (status.exposed || (insists && !is_stopped));
         (status.level, status.bursts) = (unit.level(), unit.bursts.gap().is_some());
-        status.one_context = status.level == Level::Interrupt
-            && unit.hardware.interrupter.as_deref().is_some_and(|it| it.contexts() <= 1);
     }
 
     pub fn publish(

@@ -15,7 +15,8 @@ pub(super) struct Strangers {
     pub explained: u32,
     /// Whether some unit on the device runs on a short slice, and so needs the count.
     is_wanted: bool,
-    is_refused: bool,
+    /// Whether the driver gives no count.
+    pub is_refused: bool,
     has_run: bool,
     sampled_at: Nanos,
     is_fresh: bool,
@@ -51,9 +52,16 @@ impl Strangers {
     }
 
     pub fn take_sample(&mut self, total: Result<u32, Error>, now: Nanos) {
-        let Ok(total) = total else {
-            self.is_refused = true;
-            return;
+        let total = match total {
+            Ok(total) => total,
+            Err(why) => {
+                crate::warn_once!(
+                    "cannot use time slices safely: {why}. Kernels are preempted by holds instead, which costs \
+                     an urgent request about a millisecond."
+                );
+                self.is_refused = true;
+                return;
+            }
         };
         // The total falls when a context goes.
         let grown =

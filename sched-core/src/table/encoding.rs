@@ -20,7 +20,7 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
     let paused = account.paused_at_priority.map_or(0, |priority| 1 << 16 | u64::from(priority as u16));
     let Status { hints, usage, .. } = status;
     let flags = [
-        status.one_context,
+        status.sliceable,
         status.exposed,
         status.yields,
         usage.throttled,
@@ -77,7 +77,7 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [as_of, ran, device_time, virtual_time, heat, ready_at, wakes_at, rest @ ..] = rest;
     let [commands, holds, held_time, steering] = rest;
     let [flags, level, standing, slice, policy, share, cap, group] = bytes.to_le_bytes();
-    let [one_context, exposed, yields, throttled, held, turn, is_awaited, bursts] =
+    let [sliceable, exposed, yields, throttled, held, turn, is_awaited, bursts] =
         [0, 1, 2, 3, 4, 5, 6, 7].map(|bit| flags >> bit & 1 != 0);
     let [priority, cpu_priority, k, bell_slot] = [0, 16, 32, 48].map(|shift| (quarters >> shift) as u16);
 
@@ -108,7 +108,7 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         throttled,
     };
     let status = Status {
-        one_context,
+        sliceable,
         waits_for,
         progress_at: progress_at.min(horizon),
         turn_since: turn_since.min(horizon),

@@ -26,7 +26,7 @@ fn running(priority: i32) -> Status {
 }
 
 fn gated(status: Status) -> Status {
-    Status { level: Level::Gate, one_context: false, ..status }
+    Status { level: Level::Gate, sliceable: false, ..status }
 }
 
 fn claimed(ago: Nanos, status: Status) -> Status {
@@ -94,7 +94,7 @@ fn standing_follows_who_is_present() {
 
 #[test]
 fn level_3_yields_by_slices() {
-    let two_contexts = |status| Status { one_context: false, ..status };
+    let two_contexts = |status| Status { sliceable: false, ..status };
     check(&[
         ("alone", &[busy(0)], "-"),
         ("equals", &[busy(0), busy(0)], "-, -"),

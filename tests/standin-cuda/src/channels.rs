@@ -200,7 +200,7 @@ unsafe fn obey(control: &Control) -> Result<(), u32> {
             (GROUP, SET_SLICE) => object.slice_us.ok_or(NOT_SUPPORTED)?.store(*params(control)?, SeqCst),
             (GROUP, GET_SLICE) => *params(control)? = object.slice_us.ok_or(NOT_SUPPORTED)?.load(SeqCst),
             (SUBDEVICE, DISABLE_CHANNELS) => disable(&objects, object.gpu, params(control)?)?,
-            (SUBDEVICE, GET_SWITCHES) => {
+            (SUBDEVICE, GET_SWITCHES) if !SETTINGS.no_counts => {
                 let counts = params::<[u32; 8]>(control)?;
                 let switches = channel_slot(&objects, object.gpu, CLIENT, counts[0])?.switches();
                 counts[2..4].fill(switches as u32);

@@ -6,7 +6,7 @@
 //! | Variable | Meaning |
 //! | --- | --- |
 //! | `STANDIN_CUDA_INSTANT` | `1`: `cuLaunchKernel` does nothing, without lock, allocation or system call |
-//! | `STANDIN_CUDA_FLAWS` | any of `refuse-controls`, `ignore-slice`, `feign-slice` and `no-wait-value`, with commas between |
+//! | `STANDIN_CUDA_FLAWS` | any of `refuse-controls`, `ignore-slice`, `feign-slice`, `no-counts` and `no-wait-value`, with commas between |
 //! | `CUDA_VISIBLE_DEVICES` | indices, as for the real driver |
 
 mod api;

@@ -11,6 +11,7 @@ pub struct Settings {
     pub ignore_slice: bool,
     /// The slice is read back as it was set, and changes nothing.
     pub feign_slice: bool,
+    pub no_counts: bool,
     pub no_wait_value: bool,
     /// The GPU behind each device number.
     pub visible: Vec<usize>,
@@ -24,6 +25,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         refuse_controls: flawed("refuse-controls"),
         ignore_slice: flawed("ignore-slice"),
         feign_slice: flawed("feign-slice"),
+        no_counts: flawed("no-counts"),
         no_wait_value: flawed("no-wait-value"),
         visible: identity::visible("CUDA_VISIBLE_DEVICES"),
     }

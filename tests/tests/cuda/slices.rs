@@ -159,6 +159,30 @@ fn beside_a_busy_stranger_the_lower_program_keeps_the_stock_slice() {
 }
 
 #[test]
+fn a_driver_that_counts_no_switches_gets_holds_in_place_of_a_short_slice() {
+    not_on_gpu!();
+    let rig = Rig::new(3);
+    let mut stranger = rig.spawn(&rig.client(0).unloaded().arg(WARM_UP));
+    let uncounted = |priority| rig.client(priority).env("STANDIN_CUDA_FLAWS", "no-counts");
+    let [mut urgent, mut lower] = rig.join([URGENT, 0].map(uncounted));
+    stranger.digest();
+    lower.start(STEADY);
+    stranger.start(STEADY);
+    assert_does_not_crawl(&mut lower, &mut stranger);
+    stranger.finish();
+
+    urgent.spin();
+    lower.wait_contexts("disabled", |context| context.disabled);
+    lower.wait_slice(Stock);
+    urgent.stop_spinning();
+    lower.finish();
+    let outcome = lower.child.finish();
+    let warnings = outcome.assert_success().warnings();
+    assert!(matches!(warnings[..], [only] if only.contains("counting context switches")), "{outcome}");
+    assert_eq!(rig.domain.assert_scheduled(outcome.pid).level, 3, "{outcome}");
+}
+
+#[test]
 fn urgent_bursts_are_not_taken_for_a_stranger() {
     not_on_gpu!();
     let rig = Rig::new(3);
