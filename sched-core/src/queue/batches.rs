@@ -8,13 +8,17 @@ use super::ledger::{Entry, Ledger};
 use super::{Dependency, Kind, XQueue};
 use crate::Unit;
 use crate::backend::{Error, Gating, Level};
-use crate::clock::{self, MILLISECOND, NEVER, Nanos};
+use crate::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos};
 use crate::plan::Standing;
-use crate::unit::Mode;
+use crate::unit::{Mode, Turn};
 
 /// How long a held caller waits at level 3 before the channels are stopped and it goes on. Most holds
 /// are shorter, and then cost no control at all.
 const CALLERS_PATIENCE: Nanos = 100 * MILLISECOND;
+/// How long a caller that has the turn polls for a lower unit to leave the device, and how often. Asleep, it
+/// would hear of that two wake-ups later: the agent's and its own.
+const HANDOVER: Nanos = 2 * MILLISECOND;
+const POLL: Nanos = 10 * MICROSECOND;
 /// How long a waiting caller stays out of a driver that is being torn down at exit. An exit that takes
 /// longer may be waiting for this thread.
 const TEARDOWN: Duration = Duration::from_secs(1);
@@ -33,8 +37,8 @@ impl XQueue {
         }
         let mut mode = self.activate();
         if kind == Kind::Compute || self.unit().never_runs() {
-            let mut patience_ends = None;
-            while !self.try_to_pass(mode, &mut patience_ends) {
+            let mut held_since = None;
+            while !self.try_to_pass(mode, &mut held_since) {
                 mode = self.activate();
                 if mode.off && self.unit().scheduler().is_exiting() {
                     std::thread::sleep(TEARDOWN);
@@ -45,7 +49,7 @@ impl XQueue {
     }
 
     /// Sees to it that the next command cannot run during a hold, or else waits a while and returns `false`.
-    fn try_to_pass(&self, mode: Mode, patience_ends: &mut Option<Nanos>) -> bool {
+    fn try_to_pass(&self, mode: Mode, held_since: &mut Option<Nanos>) -> bool {
         let has_gates = self.traits.gating == Gating::Switched;
         match mode.level {
             _ if mode.standing != Standing::Contested => true,
@@ -58,8 +62,10 @@ impl XQueue {
                 false
             }
             Level::Interrupt => {
-                match *patience_ends.get_or_insert_with(|| clock::now() + CALLERS_PATIENCE) {
-                    deadline if clock::now() < deadline => self.await_change(mode, deadline),
+                let since = *held_since.get_or_insert_with(clock::now);
+                match clock::now().saturating_sub(since) {
+                    ..HANDOVER if mode.turn == Turn::Sole => self.poll_table(mode),
+                    ..CALLERS_PATIENCE => self.await_change(mode, since + CALLERS_PATIENCE),
                     _ => self.unit().insist(),
                 }
                 false
@@ -73,6 +79,16 @@ impl XQueue {
                 false
             }
             _ => self.await_room(mode),
+        }
+    }
+
+    fn poll_table(&self, mode: Mode) {
+        let due = clock::now() + POLL;
+        while self.mode() == mode {
+            if clock::now() >= due {
+                return self.unit().scheduler().reconcile();
+            }
+            std::thread::yield_now();
         }
     }
 
