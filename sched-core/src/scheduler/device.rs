@@ -46,7 +46,7 @@ impl Device {
     fn is_sliceable(&self) -> bool {
         let hardware = self.home().hardware;
         hardware.level() == Level::Interrupt
-            && !self.strangers.is_refused
+            && !self.strangers.is_refused()
             && hardware.interrupter.as_deref().is_some_and(|it| it.contexts() <= 1)
     }
 

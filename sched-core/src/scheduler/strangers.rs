@@ -6,6 +6,9 @@ use crate::clock::Nanos;
 use crate::crowding::{Crowding, SAMPLE_PERIOD, Sample};
 use crate::plan::{Order, Status};
 
+/// The failed readings in a row after which the driver is taken to give no count.
+const MOST_FAILURES: u8 = 2;
+
 #[derive(Default)]
 pub(super) struct Strangers {
     pub crowding: Crowding,
@@ -15,8 +18,7 @@ pub(super) struct Strangers {
     pub explained: u32,
     /// Whether some unit on the device runs on a short slice, and so needs the count.
     is_wanted: bool,
-    /// Whether the driver gives no count.
-    pub is_refused: bool,
+    failures: u8,
     has_run: bool,
     sampled_at: Nanos,
     is_fresh: bool,
@@ -46,27 +48,49 @@ impl Strangers {
         }
     }
 
+    pub fn is_refused(&self) -> bool {
+        self.failures >= MOST_FAILURES
+    }
+
     /// Whether the agent should read the unit's count now.
     pub fn wants_sample(&self, now: Nanos) -> bool {
-        self.is_wanted && !self.is_refused && self.has_run && now >= self.sampled_at + SAMPLE_PERIOD
+        self.is_wanted && !self.is_refused() && self.has_run && now >= self.sampled_at + SAMPLE_PERIOD
     }
 
     pub fn take_sample(&mut self, total: Result<u32, Error>, now: Nanos) {
         let total = match total {
             Ok(total) => total,
             Err(why) => {
-                crate::warn_once!(
-                    "cannot use time slices safely: {why}. Kernels are preempted by holds instead, which costs \
-                     an urgent request about a millisecond."
-                );
-                self.is_refused = true;
+                (self.failures, self.sampled_at) = (self.failures + 1, now);
+                if self.is_refused() {
+                    crate::warn_once!(
+                        "cannot use time slices safely: {why}. Kernels are preempted by holds instead, which costs \
+                         an urgent request about a millisecond."
+                    );
+                }
                 return;
             }
         };
+        self.failures = 0;
         // The total falls when a context goes.
         let grown =
             self.total.replace(total).map_or(0, |last| (total.wrapping_sub(last) as i32).max(0) as u32);
         self.switches = self.switches.wrapping_add(grown.saturating_sub(std::mem::take(&mut self.explained)));
         (self.sampled_at, self.is_fresh, self.has_run) = (now, true, false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_failures_in_a_row_mean_that_there_is_no_count() {
+        let mut strangers = Strangers::default();
+        let refusals = [false, true, false, false].map(|is_read| {
+            strangers.take_sample(is_read.then_some(7).ok_or(Error::Unsupported), 0);
+            strangers.is_refused()
+        });
+        assert_eq!(refusals, [false, false, false, true]);
     }
 }
