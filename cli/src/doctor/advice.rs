@@ -26,7 +26,7 @@ fn is_routine(message: &str) -> bool {
 
 pub fn on_level(device: &DeviceInfo, around: Circumstances, measured: &Measurement) -> Vec<String> {
     let (reported, level) = (measured.reported, measured.level);
-    let said = measured.messages.iter().filter(|message| level < 3 && !is_routine(message));
+    let said = measured.messages.iter().filter(|message| !is_routine(message));
     let mut notes: Vec<_> = said.map(|message| format!("The library says: {message}")).collect();
     let has_reason = !notes.is_empty();
 

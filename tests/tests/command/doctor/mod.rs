@@ -86,6 +86,7 @@ fn a_flawed_driver_gets_the_level_that_works_and_the_reason() {
         ("refuse-controls", 2, 2, "does not obey the controls"),
         ("ignore-slice", 2, 2, "The library says: cannot preempt running kernels"),
         ("refuse-controls,no-wait-value", 1, 1, "No level 2"),
+        ("no-counts", 3, 3, "The library says: cannot use time slices"),
         ("feign-slice", 2, 3, "Set XSCHED_MAX_LEVEL=2"),
     ] {
         let rig = Rig::new(3);
