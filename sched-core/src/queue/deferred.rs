@@ -270,6 +270,8 @@ impl XQueue {
             ledger.launching = false;
             ledger.batched
         });
+        // It has made the unit busy, even if it never came to the driver.
+        self.unit().rouse_watcher();
         single.get().map_or(Place::Batch(batched), Place::Single)
     }
 }

@@ -206,6 +206,12 @@ impl Scheduler {
         }
     }
 
+    /// The mode of `unit` once a decision that is under way has ended.
+    pub(crate) fn decided_mode(&self, unit: &Unit) -> Mode {
+        let _decision = lock(&self.decision);
+        unit.mode.get()
+    }
+
     /// Makes `unit` idle, unless it has work again.
     pub(crate) fn rest(&self, unit: &Unit) {
         let mut decision = lock(&self.decision);

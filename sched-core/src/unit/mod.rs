@@ -5,6 +5,9 @@
 //! queue and then looks at the mode; the watcher first clears `busy` in the mode and then looks at the
 //! queues. So a hook that finds the unit busy can rely on it staying so. One that finds it idle makes it busy or,
 //! if nobody needs to know at once, leaves that to the watcher.
+//!
+//! Any thread's decision makes a unit with work busy, and only the watcher makes it idle. So before the watcher takes
+//! the unit for idle, it waits for a decision that is under way, which may have seen the work that has just ended.
 
 mod bursts;
 mod hardware;

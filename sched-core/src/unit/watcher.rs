@@ -75,7 +75,11 @@ impl Unit {
             self.scheduler.reconcile();
         }
 
-        let mode = if outlook.has_work { self.activate() } else { self.mode.get() };
+        let mode = match self.mode.get() {
+            mode if mode.busy => mode,
+            _ if outlook.has_work => self.activate(),
+            _ => self.scheduler.decided_mode(self),
+        };
         let quiet = clock::now().saturating_sub(self.progress_at.load(Relaxed));
         if mode.busy && !outlook.has_work {
             if let left @ 1.. = self.lingers_until(mode).saturating_sub(clock::now()) {

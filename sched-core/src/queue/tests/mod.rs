@@ -1,5 +1,7 @@
 //! Queues over a fake driver. Most tests have no table and no watcher: they set the mode and look themselves.
 
+mod resting;
+
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, mpsc};
