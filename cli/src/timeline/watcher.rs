@@ -115,8 +115,10 @@ impl Reading<'_> {
             *self.gaps += 1;
             tell(self.since.min(journal[0].at), News::Noted(State::Idle));
         }
-        // These are only sampled. Most likely they came with the unit's last change, if that is new.
-        let changed_at = journal.last().map_or(self.now, |change| change.at);
+        // These are only sampled. Most likely they came with the unit's last change, if that is new,
+        // but never before the sample that they replace.
+        let earliest = before.map_or(0, |_| self.since);
+        let changed_at = journal.last().map_or(self.now, |change| change.at.max(earliest));
         if before.map(restraint) != Some(restraint(unit)) {
             tell(changed_at, News::Restrained(restraint(unit)));
         }
@@ -132,4 +134,27 @@ impl Reading<'_> {
 
 fn restraint(unit: &Observed) -> Option<Cause> {
     unit.held_by.filter(|cause| matches!(cause, Cause::Cap | Cause::Priority))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::timeline::fixture::{GPU, Script, row};
+
+    #[test]
+    fn a_lapse_ends_though_the_unit_wakes_with_a_change_from_before_it() {
+        let row = row(1, GPU, 0, "train");
+        let (mut unit, Script(mut timeline)) = (row.unit, Script::of([row]));
+        let (mut known, mut since) = (HashMap::from([(unit.id, unit)]), 0);
+        let late = [Change { unit: unit.id, at: 5 * MILLISECOND, state: State::Running }];
+        for (now, lapsed, journal) in [(300 * MILLISECOND, true, &[][..]), (310 * MILLISECOND, false, &late)]
+        {
+            unit.lapsed = lapsed;
+            Reading { timeline: &mut timeline, known: &known, since, now, gaps: &mut 0 }.tell(&unit, journal);
+            known.insert(unit.id, unit);
+            since = now;
+        }
+        let spans = Script(timeline).until(400);
+        assert_eq!(spans.last().map(|span| span.state), Some(State::Running));
+    }
 }
