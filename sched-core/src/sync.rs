@@ -9,6 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
 use crate::clock::{self, MILLISECOND, NEVER, Nanos, SECOND};
+use crate::process::interruptibly;
 
 /// Locks, poisoned or not: after a panic the locks are needed once more, to release every hold.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -54,7 +55,7 @@ pub(crate) fn sleep_while(word: &AtomicU32, value: u32, deadline: Nanos) {
         let timeout = libc::timespec { tv_sec: (left / SECOND) as _, tv_nsec: (left % SECOND) as _ };
         let timeout = if deadline == NEVER { std::ptr::null() } else { &raw const timeout };
         // SAFETY: the word and the timeout outlive the call, which only reads them.
-        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, value, timeout) };
+        interruptibly(|| unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, value, timeout) });
     }
 }
 

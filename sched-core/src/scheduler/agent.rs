@@ -26,7 +26,9 @@ impl Scheduler {
             let is_lost = decision.is_lost();
             if is_lost || clock::now() >= chores_at {
                 chores_at = clock::now() + CHORE_PERIOD;
-                decision.steering.hints.cpu_priority = crate::process::cpu_priority();
+                if let Some(stat) = self.stat.read() {
+                    decision.steering.hints.cpu_priority = stat.cpu_priority;
+                }
                 if !is_lost && decision.confirm_seats() {
                     decision.sweep(&mut cursor);
                 } else if let Err(why) = decision.reattach() {

@@ -23,7 +23,7 @@ use decision::Decision;
 
 use crate::backend::{DeviceId, Interrupter};
 use crate::policy::Hints;
-use crate::process::{self, PerProcess};
+use crate::process::{self, PerProcess, StatFile};
 use crate::report::Report;
 use crate::settings::Settings;
 use crate::sync::{lock, lock_within};
@@ -38,9 +38,15 @@ static SCHEDULER: PerProcess<&'static Scheduler> = PerProcess::new();
 
 /// Runs `work`, which is ours, in a thread that may be the program's. After a panic in it, the
 /// process goes on unscheduled.
+///
+/// `work` leaves `errno` as it was, and is no cancellation point. The program's signal handlers wait for its end,
+/// so a long wait in it belongs in [`process::interruptibly`].
 #[inline]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
-    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|fault| Scheduler::get_or_start().fail(&*fault)).ok()
+    process::uninterrupted(|| {
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        result.map_err(|fault| Scheduler::get_or_start().fail(&*fault)).ok()
+    })
 }
 
 /// Exit handlers run in reverse order, so ours runs before those of the drivers that are in use by now.
@@ -56,6 +62,7 @@ pub struct Scheduler {
     settings: Settings,
     pid: u32,
     salt: u64,
+    stat: StatFile,
     /// Taken before any lock of a unit or queue.
     decision: Mutex<Decision>,
     /// The first of a list that only grows, so that hooks and signal handlers can walk it without a lock.
@@ -86,8 +93,9 @@ impl Scheduler {
 
     pub(crate) fn new(settings: Settings) -> &'static Self {
         let (pid, job) = (std::process::id(), process::job());
-        let hints =
-            Hints { joined_at: clock::now(), job, cpu_priority: process::cpu_priority(), ..settings.hints() };
+        let stat = StatFile::default();
+        let cpu_priority = stat.read().map_or(0, |stat| stat.cpu_priority);
+        let hints = Hints { joined_at: clock::now(), job, cpu_priority, ..settings.hints() };
         let domain = settings.is_shared.then(|| Domain::new(settings.domain.as_deref()));
         let decision = Mutex::new(Decision::new(domain, hints));
         let salt =
@@ -97,6 +105,7 @@ impl Scheduler {
             settings,
             pid,
             salt,
+            stat,
             decision,
             first_unit,
             unscheduled,
