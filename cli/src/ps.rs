@@ -25,6 +25,7 @@ const USUAL: &[Stat] = {
         QUEUE_GROUP,
         PRIORITY,
         STATE,
+        GRACE,
         HELD_BY,
         LEVEL,
         COMMANDS,

@@ -68,7 +68,8 @@ impl<T> Stat<T> {
 impl Stat {
     /// Whether a table has this column without being asked. Some have it only if it says something.
     pub fn suits<'a>(&self, mut rows: impl Iterator<Item = &'a Row>) -> bool {
-        ![WORKLOAD.key, QUEUE_GROUP.key].contains(&self.key) || rows.any(|row| (self.read)(row) != Null)
+        ![WORKLOAD.key, QUEUE_GROUP.key, GRACE.key].contains(&self.key)
+            || rows.any(|row| (self.read)(row) != Null)
     }
 }
 
@@ -115,8 +116,11 @@ stats! {
         |row| if row.unit.deadline == 0 { Null } else { Seconds(row.unit.deadline) };
     /// Whether it is the active process, which goes first under AWF.
     FOCUSED: "focused", "FOCUS", Gauge, |row| Flag(row.unit.focused);
-    /// One of running, yielding (it runs only in another's gaps), held, idle and paused.
-    STATE: "state", "STATE", OneOf(&STATES), |row| Text(state_name(row.unit.state).into());
+    /// One of running, yielding (it runs only in another's gaps), held, idle, paused and grace (see grace_seconds).
+    STATE: "state", "STATE", OneOf(&STATES),
+        |row| Text(if row.unit.grace == 0 { state_name(row.unit.state) } else { GRACE_STATE }.into());
+    /// After a signal to end, for how much longer no pause or cap holds it.
+    GRACE: "grace_seconds", "GRACE", Gauge, |row| if row.unit.grace == 0 { Null } else { Seconds(row.unit.grace) };
     /// The pid that it is held for, or yields to. Where there is none, tables show the reason.
     HELD_BY: "held_by", "BY", Omitted, |row| match row.unit.held_by {
         Some(Cause::Process(pid)) => Integer(pid.into()),
@@ -139,8 +143,9 @@ stats! {
     HELD_SECONDS: "held_seconds", "HELD", Counter, |row| Seconds(row.unit.held_time);
 }
 
-/// In the order of [`State`].
-const STATES: [&str; 5] = ["idle", "running", "yielding", "held", "paused"];
+/// In the order of [`State`], and then the one that stands for any of those.
+const STATES: [&str; 6] = ["idle", "running", "yielding", "held", "paused", GRACE_STATE];
+const GRACE_STATE: &str = "grace";
 
 pub fn state_name(state: State) -> &'static str {
     STATES[state as usize]

@@ -4,9 +4,11 @@ use std::io::{self, ErrorKind};
 
 use anyhow::{Context, anyhow};
 use sched_core::policy::Policy;
+use sched_core::settings::NEVER_RUNS;
 use sched_core::table::{Console, Request};
 
 use crate::settings::Hints;
+use crate::stats::Value;
 use crate::{domain, output, owner};
 
 #[derive(clap::Args)]
@@ -28,6 +30,9 @@ pub struct Set {
 pub fn set(Set { process, hints }: Set) -> anyhow::Result<()> {
     let (console, request) = (process.console()?, hints.request());
     console.steer(process.pid, &request).map_err(with_advice)?;
+    if request.cap.is_some_and(|cap| cap < 100) || request.priority == Some(NEVER_RUNS) {
+        say_if_in_grace(&console, process.pid);
+    }
     if request.deadline.is_some_and(|deadline| deadline != 0) {
         say_unless_under(&console, "deadline", "a deadline");
     }
@@ -35,8 +40,12 @@ pub fn set(Set { process, hints }: Set) -> anyhow::Result<()> {
 }
 
 pub fn pause(process: Process, paused: bool) -> anyhow::Result<()> {
-    let request = Request { paused: Some(paused), ..Request::default() };
-    process.console()?.steer(process.pid, &request).map_err(with_advice)
+    let (console, request) = (process.console()?, Request { paused: Some(paused), ..Request::default() });
+    console.steer(process.pid, &request).map_err(with_advice)?;
+    if paused {
+        say_if_in_grace(&console, process.pid);
+    }
+    Ok(())
 }
 
 pub fn focus(process: Process) -> anyhow::Result<()> {
@@ -69,6 +78,15 @@ fn with_advice(error: io::Error) -> anyhow::Error {
     match error.kind() {
         ErrorKind::NotFound => anyhow!("{error}. If it is a wrapper script, find its child in `xsched ps`"),
         _ => error.into(),
+    }
+}
+
+fn say_if_in_grace(console: &Console, pid: u32) {
+    if let Some(unit) = console.units().iter().find(|unit| unit.pid == pid && unit.grace > 0) {
+        let left = Value::Seconds(unit.grace);
+        output::say(format_args!(
+            "process {pid} has been told to end, so this counts only after its grace, in {left}"
+        ));
     }
 }
 

@@ -13,6 +13,11 @@ pub const NEVER: Nanos = Nanos::MAX;
 
 /// `CLOCK_MONOTONIC`, less the offset of this process's time namespace.
 pub fn now() -> Nanos {
+    shifted(unshifted())
+}
+
+/// A moment of [`unshifted`] as one of [`now`].
+pub fn shifted(moment: Nanos) -> Nanos {
     static OFFSET: PerProcess<i64> = PerProcess::new();
     let offset = *OFFSET.get_or_init(|| {
         std::fs::read_to_string("/proc/self/timens_offsets")
@@ -20,10 +25,15 @@ pub fn now() -> Nanos {
             .and_then(|text| offset_in(&text))
             .unwrap_or(0)
     });
+    (moment as i64 - offset) as Nanos
+}
+
+/// `CLOCK_MONOTONIC` as this process has it. Safe in a signal handler.
+pub fn unshifted() -> Nanos {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is a valid place for the result.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    (time.tv_sec * SECOND as i64 + time.tv_nsec - offset) as Nanos
+    (time.tv_sec * SECOND as i64 + time.tv_nsec) as Nanos
 }
 
 fn offset_in(text: &str) -> Option<i64> {

@@ -139,7 +139,7 @@ impl Profile {
                 _ if clock::now() > since + PATIENCE => return false,
                 _ => {}
             }
-            std::thread::sleep(Duration::from_millis(1));
+            process::interruptibly(|| std::thread::sleep(Duration::from_millis(1)));
         }
     }
 
@@ -182,6 +182,8 @@ impl Profile {
         let (began, mut append_at) = (clock::now(), 0);
         while !self.is_written.load(SeqCst) {
             self.bell.wait(clock::now() + PERIOD);
+            // A process that runs unscheduled may have no agent to see to that.
+            Scheduler::get().filter(|scheduler| scheduler.is_off()).map(Scheduler::end_if_deserted);
             let (is_last, now, mut books) = (self.is_over.load(SeqCst), clock::now(), lock(&self.books));
             self.read(&mut books, true);
             if is_last {

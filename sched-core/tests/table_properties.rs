@@ -80,7 +80,7 @@ fn check(entries: &[Entry], now: Nanos, seed: u64) {
         assert!(order.standing == Standing::Contested || !order.held, "a hold without warning; {}", case());
         assert!(status.level == Level::Interrupt || order.slice == Slice::Stock, "{}", case());
         let mut newcomer = idle(1, status.hints.priority, status.level).status;
-        Meter::default().advance(&mut newcomer, now + LEASE, &statuses, now);
+        Meter::default().advance(&mut newcomer, false, now + LEASE, &statuses, now);
         assert!(newcomer.usage.virtual_time.is_finite(), "no room to count; {}", case());
     }
     for device in statuses.iter().map(|status| status.device) {

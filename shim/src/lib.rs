@@ -14,13 +14,15 @@ mod hip;
 mod levelzero;
 mod nvidia;
 mod opencl;
+mod signals;
 mod streams;
 
 use std::ffi::c_int;
+use std::panic;
 
 use interpose::Next;
 use sched_core::backend::{DeviceId, Level};
-use sched_core::process::PerProcess;
+use sched_core::process::{self, PerProcess};
 use sched_core::profile::Profile;
 use sched_core::settings::Settings;
 use sched_core::{Scheduler, Unit};
@@ -34,9 +36,10 @@ static EXIT: Next = Next::new(c"_exit");
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
         // This is the hook of our own copy of `std`. `contain` says what has happened.
-        std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
+        panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
         // Both may be called first from a signal handler, where nothing can be looked up.
         let _ = (IOCTL.address(), EXIT.address());
+        signals::prepare();
     }
     on_load
 };
@@ -83,8 +86,10 @@ fn unit_for(device: DeviceId, name: &[u8], gpu: Option<nvidia::Uuid>) -> Option<
 /// Workers of Python's `multiprocessing`, among others, end here and run no exit handlers.
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {
-    sched_core::contain(Profile::finish);
-    sched_core::contain(|| Scheduler::get().map(Scheduler::report));
+    // Not `contain`, which may allocate: this may be a signal handler's last call.
+    process::unnoticed(|| {
+        panic::catch_unwind(|| (Profile::finish(), Scheduler::get().map(Scheduler::report))).ok()
+    });
     // SAFETY: the C library defines `_exit`, with this signature.
     unsafe { std::mem::transmute::<usize, extern "C" fn(c_int) -> !>(EXIT.address())(status) }
 }

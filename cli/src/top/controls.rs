@@ -142,8 +142,8 @@ fn set_priority(&Observed { pid, .. }: &Observed, priority: i32) -> Action {
     Action::Steer { pid, request, done: format!("{pid} now has priority {priority}") }
 }
 
-fn toggle_pause(&Observed { pid, state, .. }: &Observed) -> Action {
-    let pause = state != State::Paused;
+fn toggle_pause(&Observed { pid, paused, .. }: &Observed) -> Action {
+    let pause = !paused;
     let done =
         if pause { format!("paused {pid}; it stays so after you quit") } else { format!("resumed {pid}") };
     Action::Steer { pid, request: Request { paused: Some(pause), ..Request::default() }, done }

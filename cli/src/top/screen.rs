@@ -158,12 +158,12 @@ impl Screen<'_> {
     }
 
     fn help(&self, width: usize) -> Line<'static> {
-        let selected = self.controls.position(self.rows).map(|position| self.rows[position].unit.state);
+        let selected = self.controls.position(self.rows).map(|position| self.rows[position].unit.paused);
         let keys =
             if self.controls.typed.is_some() { &[("Enter", "set"), ("Esc", "cancel")][..] } else { &KEYS };
         let mut line = Line::default();
         for &(key, meaning) in keys {
-            let meaning = if key == "p" && selected == Some(State::Paused) { "resume" } else { meaning };
+            let meaning = if key == "p" && selected == Some(true) { "resume" } else { meaning };
             if line.width() + key.chars().count() + 1 + meaning.len() > width {
                 break;
             }

@@ -4,6 +4,7 @@
 //! run at once, *device time* is inferred: those that yield get what the others leave, and the others
 //! split their overlap evenly.
 
+use super::starvation::{Hunger, Spell, Starvation, is_peer};
 use super::{Party, Status};
 use crate::clock::{MILLISECOND, NEVER, Nanos};
 use crate::policy::{Terms, Verdict};
@@ -34,6 +35,7 @@ pub struct Usage {
     pub ready_at: Nanos,
     /// Whether it has had all that its cap allows until the next tick.
     pub throttled: bool,
+    pub starvation: Starvation,
 }
 
 impl Usage {
@@ -47,10 +49,31 @@ impl Usage {
     }
 }
 
+/// Which rivals there were at the last look, and their sum of some time.
+#[derive(Default)]
+pub(super) struct Rivals(u64, Nanos);
+
+impl Rivals {
+    /// How long they have run since the last look; zero if they are not the same ones.
+    pub fn ran<'a>(&mut self, rivals: impl Iterator<Item = &'a Status>, now: Nanos) -> Nanos {
+        self.growth(rivals, |rival| rival.usage.ran.saturating_add(rival.unmeasured(now)))
+    }
+
+    fn growth<'a>(
+        &mut self,
+        rivals: impl Iterator<Item = &'a Status>,
+        time: impl Fn(&Status) -> Nanos,
+    ) -> Nanos {
+        let add = |Self(ids, sum), rival: &Status| Self(ids ^ rival.id, sum.saturating_add(time(rival)));
+        let then = std::mem::replace(self, rivals.fold(Self::default(), add));
+        if then.0 == self.0 { self.1.saturating_sub(then.1) } else { 0 }
+    }
+}
+
 #[derive(Default)]
 pub struct Meter {
-    /// Which rivals there were at the last look, and how long they had run in all.
-    rivals: (u64, Nanos),
+    rivals: Rivals,
+    hunger: Hunger,
     /// Device time that no tick has granted yet.
     spent: Nanos,
     /// Device time since `ready_at`.
@@ -59,14 +82,16 @@ pub struct Meter {
     verdict: Option<Verdict>,
     /// Which equals it had then.
     company: u64,
+    peers: Rivals,
 }
 
 impl Meter {
-    /// Brings `status.usage` up to `now`, for a unit that has been as `status` says, and gives it its new
-    /// `busy_until`. `others` are the domain's other units. Returns when to do this again at the latest.
+    /// Brings `status.usage` up to `now`, for a unit that has been as `status` and `was_held` say, and gives it its
+    /// new `busy_until`. `others` are the domain's other units. Returns when to do this again at the latest.
     pub fn advance(
         &mut self,
         status: &mut Status,
+        was_held: bool,
         busy_until: Nanos,
         others: &[Status],
         now: Nanos,
@@ -99,14 +124,16 @@ impl Meter {
         }
         let budget_left = budget.map(|budget| (budget - self.served).max(MILLISECOND));
 
+        let mut spell = Spell { ran, was_held, peers_used: 0 };
         if status.is_ready(now) && !others.is_empty() {
-            self.place(status, before.is_ready(now), others, &terms, now);
+            spell.peers_used = self.place(status, before.is_ready(now), others, &terms, now);
         }
+        let hunger_at = self.hunger.advance(&before, status, spell, others, now);
 
         let tick_at = if busy && cap.is_some() { (now / TICK + 1) * TICK } else { NEVER };
         let soonest = if before.yields { LOOK_IN_GAPS } else { 0 };
         let left = allowance_left.into_iter().chain(budget_left).filter(|_| busy && before.exposed);
-        left.map(|left| now + left.max(soonest)).fold(tick_at, Nanos::min)
+        left.map(|left| now + left.max(soonest)).fold(tick_at.min(hunger_at), Nanos::min)
     }
 
     /// Returns the device time that the cap, if there is one, still allows before the next tick.
@@ -119,14 +146,21 @@ impl Meter {
     }
 
     /// Brings a unit that wakes, or gets other equals, close to their virtual time. It is only ever raised,
-    /// so that two units that do this at once cannot change places.
-    fn place(&mut self, status: &mut Status, was_ready: bool, others: &[Status], terms: &Terms, now: Nanos) {
+    /// so that two units that do this at once cannot change places. Returns the device time that its peers have had.
+    fn place(
+        &mut self,
+        status: &mut Status,
+        was_ready: bool,
+        others: &[Status],
+        terms: &Terms,
+        now: Nanos,
+    ) -> Nanos {
         let all = [others, &[*status]].concat();
         let (parties, _) = super::judge(&all, terms, now);
         let Some(own) = parties.iter().find(|party| party.index == others.len()) else {
             // It is paused, and will be new to its equals afterwards.
             self.verdict = None;
-            return;
+            return 0;
         };
         let is_new = self.verdict.replace(own.verdict) != Some(own.verdict);
         let equals = || {
@@ -145,17 +179,14 @@ impl Meter {
             equals().filter(|_| has_new_company).map(|other| time(other) - LEAD as f64 / other.weight);
         let floor = front.chain(clock).fold(0.0, f64::max) - CREDIT as f64 / own.weight;
         status.usage.virtual_time = status.usage.virtual_time.max(floor);
+        let peers = equals().filter(|other| is_peer(other, own)).map(|other| other.status);
+        self.peers.growth(peers, |peer| peer.usage.device_time)
     }
 
     /// The device time that the unit has had since the last look.
     fn device_time(&mut self, unit: &Status, others: &[Status], now: Nanos) -> Nanos {
         let rivals = || others.iter().filter(|other| other.device == unit.device && !other.yields);
-        let add = |(ids, ran): (u64, Nanos), rival: &Status| {
-            (ids ^ rival.id, ran.saturating_add(rival.usage.ran).saturating_add(rival.unmeasured(now)))
-        };
-        let (then, ran) = (self.rivals, unit.unmeasured(now));
-        self.rivals = rivals().fold((0, 0), add);
-        let overlap = if then.0 == self.rivals.0 { self.rivals.1.saturating_sub(then.1) } else { 0 };
+        let (overlap, ran) = (self.rivals.ran(rivals(), now), unit.unmeasured(now));
         if unit.yields {
             return ran.saturating_sub(overlap);
         }

@@ -5,16 +5,17 @@
 mod meter;
 mod relief;
 mod rotation;
+mod starvation;
 mod status;
 mod turns;
 
 pub use meter::{Meter, TICK, Usage};
+pub use starvation::Starvation;
 pub use status::Status;
 
 use crate::backend::{Level, Slice};
 use crate::clock::{NEVER, Nanos};
 use crate::policy::{Terms, UnitView, Verdict};
-use crate::settings::NEVER_RUNS;
 
 /// Where a unit stands on its device. It decides how closely the unit's commands are tracked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,7 +72,7 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
     let terms = Terms::agreed(units.iter().map(|unit| &unit.hints));
     let aside = |unit: &Status| Order {
         standing: Standing::Contested,
-        held: unit.hints.priority == NEVER_RUNS && unit.is_busy(now),
+        held: unit.hints.never_runs() && unit.is_busy(now),
         stray: unit.has_lapsed(now) && unit.exposed,
         ..Order::default()
     };
@@ -81,6 +82,7 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
     let timetables = turns::Timetables::new(&parties, terms.timeslice, round);
     let spans_devices = terms.policy.spans_devices() && parties.chunk_by(Party::is_beside).count() > 1;
     for device in parties.chunk_by_mut(Party::is_beside) {
+        starvation::make_way(device, now);
         hold_and_slice(device, spans_devices);
         turns::grant(device, &timetables, now);
     }
@@ -98,8 +100,7 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
 
 /// The units that take part, by device and job, with their verdicts; and the round if the policy fixes it.
 fn judge<'a>(units: &'a [Status], terms: &Terms, now: Nanos) -> (Vec<Party<'a>>, Option<Nanos>) {
-    let takes_part =
-        |(_, unit): &(usize, &Status)| unit.hints.priority != NEVER_RUNS && !unit.has_lapsed(now);
+    let takes_part = |(_, unit): &(usize, &Status)| !unit.hints.never_runs() && !unit.has_lapsed(now);
     let party = |(index, status)| Party::new(index, status, terms, now);
     let mut parties: Vec<_> = units.iter().enumerate().filter(takes_part).map(party).collect();
     parties.sort_by_key(|party| (party.status.device, party.status.hints.job));

@@ -149,7 +149,7 @@ impl Policy {
 
     /// `None` if the unit may have all of the time.
     pub fn cap(self, hints: &Hints) -> Option<u8> {
-        Some((self.rule().cap)(hints)).filter(|cap| *cap < 100)
+        Some((self.rule().cap)(hints)).filter(|cap| *cap < 100 && !hints.has_grace())
     }
 
     pub fn budget(self, hints: &Hints) -> Option<Nanos> {

@@ -3,6 +3,7 @@
 use super::Policy;
 use crate::backend::DeviceId;
 use crate::clock::Nanos;
+use crate::settings::NEVER_RUNS;
 
 /// What the user has said about a process, and who it is. For durations and `k`, zero is "not given".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub struct Hints {
     /// Orders the turns. It begins with the parent's pid, so that the processes of one launcher
     /// have the same place on every device.
     pub job: u64,
+    /// When its [grace](crate::process::grace) ends; zero if it has none.
+    pub grace_until: Nanos,
 }
 
 impl Default for Hints {
@@ -43,11 +46,21 @@ impl Default for Hints {
             k,
             joined_at,
             job,
+            grace_until: 0,
         }
     }
 }
 
 impl Hints {
+    pub fn has_grace(&self) -> bool {
+        self.grace_until != 0
+    }
+
+    /// In a grace, the priority that never runs is only the lowest.
+    pub fn never_runs(&self) -> bool {
+        self.priority == NEVER_RUNS && !self.has_grace()
+    }
+
     /// Whether both are those of units of one process.
     pub fn is_sibling_of(&self, other: &Self) -> bool {
         (self.job, self.joined_at) == (other.job, other.joined_at)

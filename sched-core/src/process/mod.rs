@@ -1,5 +1,6 @@
 //! Living inside someone else's process: forks, signals, threads and nested calls.
 
+pub mod grace;
 mod masks;
 mod stat;
 mod threads;
@@ -14,10 +15,11 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 pub use masks::without_fatal_signal;
-pub(crate) use stat::StatFile;
+pub(crate) use stat::Stat;
 pub use threads::{Thread, spawn};
-pub use uninterrupted::interruptibly;
-pub(crate) use uninterrupted::uninterrupted;
+pub(crate) use threads::{end_if_deserted, has_other_threads};
+pub use uninterrupted::{Details, interruptibly, postpone, prepare_to_postpone, take_postponed, unnoticed};
+pub(crate) use uninterrupted::{abandon, uninterrupted};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 

@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Mutex;
 
+use super::PerProcess;
 use crate::sync::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub struct Stat {
     /// Without a main thread that has ended.
     pub threads: u32,
 }
+
+type Open = (File, (u64, u64));
 
 impl Stat {
     fn parse(text: &[u8]) -> Option<Self> {
@@ -26,16 +29,12 @@ impl Stat {
             threads: threads?.cast_unsigned().checked_sub((field(3)? == "Z").into())?,
         })
     }
-}
 
-/// `/proc/self/stat`, which stays open: the path goes with a `chroot`.
-#[derive(Default)]
-pub struct StatFile(Mutex<Option<(File, (u64, u64))>>);
-
-impl StatFile {
-    pub fn read(&self) -> Option<Stat> {
+    pub fn read() -> Option<Self> {
+        /// It stays open, since the path goes with a `chroot`.
+        static FILE: PerProcess<Mutex<Option<Open>>> = PerProcess::new();
         let identity = |file: &File| file.metadata().ok().map(|found| (found.dev(), found.ino()));
-        let mut open = lock(&self.0);
+        let mut open = lock(FILE.get_or_init(Mutex::default));
         std::mem::forget(open.take_if(|(file, known)| identity(file) != Some(*known)));
         if open.is_none() {
             let file = File::open("/proc/self/stat").ok()?;
@@ -48,7 +47,7 @@ impl StatFile {
         }
         let mut text = [0; 1024];
         let length = open.as_ref()?.0.read_at(&mut text, 0).ok()?;
-        Stat::parse(&text[..length])
+        Self::parse(&text[..length])
     }
 }
 

@@ -3,8 +3,47 @@
 use std::ffi::{CStr, c_void};
 use std::io;
 use std::ptr::{null, null_mut};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::masks::with_signals_blocked;
+use super::masks::{signal_set, with_signals_blocked};
+use super::{PerProcess, Stat};
+
+/// Each thread counts itself, so one that counts as alive is so to the kernel too.
+#[derive(Default)]
+struct Census {
+    started: AtomicU32,
+    ended: AtomicU32,
+    is_ending: AtomicBool,
+}
+
+fn census() -> &'static Census {
+    static CENSUS: PerProcess<Census> = PerProcess::new();
+    CENSUS.get_or_init(Census::default)
+}
+
+/// For one of our threads: whether we have another.
+pub fn has_other_threads() -> bool {
+    census().started.load(SeqCst).wrapping_sub(census().ended.load(SeqCst)) > 1
+}
+
+/// A process ends with its last thread. If `main` has called `pthread_exit`, and only our threads are left, this does what
+/// the C library would have done without them, unless we still `work_for_program`.
+pub fn end_if_deserted(work_for_program: impl FnOnce() -> bool) {
+    let Census { started, ended, is_ending } = census();
+    let started = started.load(SeqCst);
+    let is_deserted =
+        Stat::read().is_some_and(|stat| stat.threads == started.wrapping_sub(ended.load(SeqCst)));
+    if is_deserted && !work_for_program() && !is_ending.swap(true, SeqCst) {
+        // On a thread of its own, since exit handlers may use the device.
+        // SAFETY: the set is initialised, and no thread of the program's is left to race with `exit`.
+        let exit = spawn(c"xsched-exit", || unsafe {
+            libc::pthread_sigmask(libc::SIG_SETMASK, &signal_set(libc::sigemptyset), null_mut());
+            libc::exit(0)
+        });
+        is_ending.store(exit.is_ok(), SeqCst);
+    }
+}
 
 /// One of our threads. It goes on when this is dropped.
 pub struct Thread(libc::pthread_t);
@@ -41,7 +80,9 @@ pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> io::R
         let (name, body) = *unsafe { Box::from_raw(start.cast::<Start>()) };
         // SAFETY: the name is a C string.
         unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+        census().started.fetch_add(1, SeqCst);
         body();
+        census().ended.fetch_add(1, SeqCst);
         null_mut()
     }
     let start = Box::into_raw(Box::<Start>::new((name, Box::new(body))));

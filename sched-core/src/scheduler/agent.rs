@@ -2,10 +2,15 @@
 //!
 //! It never enters a user-space driver, so nothing that the program does there can stall it.
 
+use std::sync::Arc;
+
 use super::Scheduler;
 use super::decision::Decision;
 use super::seat::Seat;
+use crate::XQueue;
 use crate::clock::{self, MILLISECOND, Nanos};
+use crate::process::grace::Pending;
+use crate::process::{self, Stat};
 use crate::sync::lock;
 
 const CHORE_PERIOD: Nanos = 500 * MILLISECOND;
@@ -13,9 +18,22 @@ const CHORE_PERIOD: Nanos = 500 * MILLISECOND;
 const SWEEP: usize = 4;
 
 impl Scheduler {
-    /// The thread's body.
-    pub(super) fn serve(&self) {
-        let (mut chores_at, mut cursor) = (0, 0);
+    /// The thread's body. It outlasts scheduling for as long as others of ours could keep the process alive.
+    pub(super) fn be_agent(&self) {
+        self.contain(|| self.serve());
+        while process::has_other_threads() && !self.is_exiting() {
+            std::thread::sleep(std::time::Duration::from_nanos(CHORE_PERIOD));
+            self.end_if_deserted();
+        }
+    }
+
+    pub(crate) fn end_if_deserted(&self) {
+        let is_launching = |queue: &Arc<XQueue>| queue.has_deferred() && !queue.unit().never_runs();
+        process::end_if_deserted(|| self.units().any(|unit| unit.live_queues().iter().any(is_launching)));
+    }
+
+    fn serve(&self) {
+        let (mut chores_at, mut cursor, mut pending) = (0, 0, Pending::default());
         loop {
             let mut decision = lock(&self.decision);
             if self.is_off() {
@@ -26,15 +44,19 @@ impl Scheduler {
             let is_lost = decision.is_lost();
             if is_lost || clock::now() >= chores_at {
                 chores_at = clock::now() + CHORE_PERIOD;
-                if let Some(stat) = self.stat.read() {
+                if let Some(stat) = Stat::read() {
                     decision.steering.hints.cpu_priority = stat.cpu_priority;
                 }
+                self.end_if_deserted();
                 if !is_lost && decision.confirm_seats() {
                     decision.sweep(&mut cursor);
                 } else if let Err(why) = decision.reattach() {
                     drop(decision);
                     return self.stand_down(format_args!("{why}"));
                 }
+            }
+            if decision.seats().any(|seat| seat.status.busy_until != 0) {
+                pending.look(clock::now());
             }
             decision.reconcile();
 

@@ -139,6 +139,7 @@ impl Decision {
             return;
         };
         self.read_mail(&table);
+        self.note_grace();
         for round in 1..=MOST_ROUNDS {
             let now = clock::now();
             self.devices.iter_mut().for_each(|device| device.publish(&table, &self.steering, bell_slot, now));

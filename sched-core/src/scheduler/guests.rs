@@ -18,6 +18,8 @@ impl Decision {
     pub(super) fn place(&mut self, queue: &Arc<XQueue>) -> Result<(), String> {
         let hints = self.steering.hints;
         let role = match queue.role(self.steering.policy()) {
+            // Only what the program has suspended itself stays so in a grace.
+            Role::Suspended { .. } if hints.has_grace() && !queue.is_suspended() => Role::Home,
             Role::Hinted(hint @ QueueHint::Priority(_)) if hints.with(hint) == hints => Role::Home,
             role => role,
         };

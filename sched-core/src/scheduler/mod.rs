@@ -23,7 +23,7 @@ use decision::Decision;
 
 use crate::backend::{DeviceId, Interrupter};
 use crate::policy::Hints;
-use crate::process::{self, PerProcess, StatFile};
+use crate::process::{self, PerProcess, Stat};
 use crate::report::Report;
 use crate::settings::Settings;
 use crate::sync::{lock, lock_within};
@@ -46,13 +46,18 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     process::uninterrupted(|| {
         let result = panic::catch_unwind(AssertUnwindSafe(work));
         result.map_err(|fault| Scheduler::get_or_start().fail(&*fault)).ok()
-    })
+    })?
 }
 
 /// Exit handlers run in reverse order, so ours runs before those of the drivers that are in use by now.
 fn run_exit_first() {
     extern "C" fn at_exit() {
-        contain(|| Scheduler::get().map(Scheduler::exit));
+        let Some(scheduler) = Scheduler::get() else { return };
+        if process::abandon() {
+            process::unnoticed(|| panic::catch_unwind(AssertUnwindSafe(|| scheduler.exit(false))).ok());
+        } else {
+            contain(|| scheduler.exit(true));
+        }
     }
     // SAFETY: the library is never unloaded.
     unsafe { libc::atexit(at_exit) };
@@ -62,7 +67,6 @@ pub struct Scheduler {
     settings: Settings,
     pid: u32,
     salt: u64,
-    stat: StatFile,
     /// Taken before any lock of a unit or queue.
     decision: Mutex<Decision>,
     /// The first of a list that only grows, so that hooks and signal handlers can walk it without a lock.
@@ -93,8 +97,7 @@ impl Scheduler {
 
     pub(crate) fn new(settings: Settings) -> &'static Self {
         let (pid, job) = (std::process::id(), process::job());
-        let stat = StatFile::default();
-        let cpu_priority = stat.read().map_or(0, |stat| stat.cpu_priority);
+        let cpu_priority = Stat::read().map_or(0, |stat| stat.cpu_priority);
         let hints = Hints { joined_at: clock::now(), job, cpu_priority, ..settings.hints() };
         let domain = settings.is_shared.then(|| Domain::new(settings.domain.as_deref()));
         let decision = Mutex::new(Decision::new(domain, hints));
@@ -105,7 +108,6 @@ impl Scheduler {
             settings,
             pid,
             salt,
-            stat,
             decision,
             first_unit,
             unscheduled,
@@ -145,7 +147,7 @@ impl Scheduler {
         let joined = decision.seat(unit, name).and_then(|()| {
             self.enlist(unit)?;
             decision.reconcile();
-            if is_first { self.spawn(c"xsched-agent", || self.serve()) } else { Ok(()) }
+            if is_first { self.spawn(c"xsched-agent", || self.be_agent()) } else { Ok(()) }
         });
         drop(decision);
         let (hints, level) = (self.settings.hints(), unit.level() as u8);
@@ -254,10 +256,10 @@ impl Scheduler {
         }
     }
 
-    fn exit(&self) {
+    /// Unless this thread `may_lock`, or if the lock is slow to come, the agent leaves the table for us.
+    fn exit(&self, may_lock: bool) {
         if self.pid == std::process::id() && !self.off.swap(true, SeqCst) {
-            // A signal handler may have come here with the lock held. If it is only slow, the agent leaves for us.
-            if let Some(mut decision) = lock_within(&self.decision, PATIENCE) {
+            if let Some(mut decision) = may_lock.then(|| lock_within(&self.decision, PATIENCE)).flatten() {
                 decision.leave();
             }
             self.units().for_each(Unit::await_watcher);

@@ -111,10 +111,12 @@ impl Seat {
     pub fn refresh(&mut self, table: &Table, steering: &Steering, is_stopped: bool, now: Nanos) {
         let (hints, is_suspended) = (steering.hints_for(self.role), self.is_suspended());
         let (unit, status) = (self.unit, &mut self.status);
-        unit.never_runs.store(is_suspended || hints.priority == NEVER_RUNS, SeqCst);
-        let priority = if steering.paused || is_suspended { NEVER_RUNS } else { hints.priority };
-        (status.hints, self.is_watched) =
-            (table.overrule(Hints { priority, ..hints }), table.is_watched(now));
+        unit.never_runs.store(is_suspended || hints.never_runs(), SeqCst);
+        let hints = match is_suspended || (steering.paused && !hints.has_grace()) {
+            true => Hints { priority: NEVER_RUNS, grace_until: 0, ..hints },
+            false => hints,
+        };
+        (status.hints, self.is_watched) = (table.overrule(hints), table.is_watched(now));
         self.is_vacant = self.group != 0 && unit.queue_count() == 0;
         let busy = !self.is_vacant && (unit.mode.get().busy || unit.has_work());
         if busy != status.is_busy(now) {
@@ -127,7 +129,8 @@ impl Seat {
         status.waits_for = unit.waits_for.load(SeqCst);
         let others: Vec<_> =
             table.entries(now).map(|(_, entry)| entry.status).filter(|other| other.id != status.id).collect();
-        self.meter_until = self.meter.advance(status, if busy { now + LEASE } else { 0 }, &others, now);
+        self.meter_until =
+            self.meter.advance(status, self.order.held, if busy { now + LEASE } else { 0 }, &others, now);
         status.progress_at = unit.progress_at.load(Relaxed);
         let insists = unit.insists.swap(false, SeqCst);
         status.exposed = busy && (status.exposed || (insists && !is_stopped));
@@ -171,7 +174,7 @@ impl Seat {
         slot.publish(&Entry { status, order, wakes_at: self.promised, bell_slot, account });
 
         let state = match () {
-            _ if is_paused => Some(State::Paused),
+            _ if is_paused && !status.hints.has_grace() => Some(State::Paused),
             _ if status.busy_until == 0 => Some(State::Idle),
             _ if order.held => Some(State::Held),
             // It has not been given its first order as a busy unit yet.
@@ -253,6 +256,8 @@ impl Seat {
         status.exposed = busy && (!held || ((status.exposed || around.was_stopped) && !is_off_device));
         (status.level, status.yields) = (unit.level(), around.slice == Slice::Short);
         let turn = match self.order {
+            // It must not lose the device in each gap between two steps.
+            _ if status.usage.starvation.cuts_in => Turn::AmongEquals,
             Order { turn: false, .. } => Turn::None,
             Order { is_awaited: false, .. } => Turn::Sole,
             _ => Turn::AmongEquals,
@@ -266,6 +271,14 @@ impl Seat {
         }
         let epoch = if held == old.held { old.epoch } else { new_epoch() };
         unit.mode.set(Mode { standing, level, busy: busy && !off, held, turn, stopped, off, epoch });
+        // While it led so, its launches told nobody. Each is on record by now, or will find the new mode.
+        if old.standing == Standing::Preempting
+            && standing != old.standing
+            && !status.exposed
+            && unit.has_work()
+        {
+            unit.insists.store(true, SeqCst);
+        }
         if (old.held, old.standing, old.level, old.off) != (held, standing, level, off) {
             log::debug!("device {:016x}: {:?}", unit.device.0, self.order);
             status.progress_at = now;
@@ -290,6 +303,7 @@ impl Seat {
         // Others would keep waking a unit that they take to be asleep at a moment that it knows about,
         // and fail to wake one that they take to be about to wake.
         (self.status, self.order) != self.published
+            || self.unit.insists.load(SeqCst)
             || self.due().min(now + HEARTBEAT).abs_diff(self.promised) > MILLISECOND
     }
 }

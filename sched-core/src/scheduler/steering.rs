@@ -2,6 +2,7 @@
 
 use super::decision::Decision;
 use crate::policy::{Hints, Policy, QueueHint};
+use crate::process::grace;
 use crate::queue::Role;
 use crate::table::{QueueRequest, Table};
 
@@ -34,6 +35,17 @@ impl Steering {
 }
 
 impl Decision {
+    /// Follows the beginning and the end of a grace.
+    pub(super) fn note_grace(&mut self) {
+        let hints = &mut self.steering.hints;
+        let had_grace = hints.has_grace();
+        hints.grace_until = grace::end(hints.job as u32).unwrap_or(0);
+        if hints.has_grace() != had_grace {
+            log::info!("{}", if had_grace { "the grace is over" } else { "a signal has begun a grace" });
+            self.place_all();
+        }
+    }
+
     pub(super) fn read_mail(&mut self, table: &Table) {
         let Some((slot, unit)) = self.seats().next().map(|seat| (seat.slot, seat.unit.id)) else { return };
         let (Some(annex), Some(roster), steering) =

@@ -31,6 +31,8 @@ pub struct Annex {
     device_name: Text<96>,
 }
 
+assert_layout!(Annex, 1024: sent 0, addressee 8, fields 16, changes 64, journal 72, queues 584, device_name 840);
+
 /// Cut to its room, and filled up with zeros.
 #[repr(transparent)]
 pub(super) struct Text<const ROOM: usize>([AtomicU8; ROOM]);

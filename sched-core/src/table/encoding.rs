@@ -3,11 +3,12 @@
 use super::{Account, Entry};
 use crate::backend::{DeviceId, Level, Slice};
 use crate::clock::{DAY, Nanos};
-use crate::plan::{Order, Standing, Status, Usage};
+use crate::plan::{Order, Standing, Starvation, Status, Usage};
 use crate::policy::{Hints, Policy};
+use crate::process::grace::GRACE;
 use crate::settings::{NEVER_RUNS, TIMESLICES};
 
-pub const WORDS: usize = 23;
+pub const WORDS: usize = 26;
 
 /// Sums of totals up to this cannot overflow.
 const MOST_TOTAL: Nanos = Nanos::MAX / 4;
@@ -67,15 +68,18 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
         account.holds,
         account.held_time,
         paused << 32 | u64::from(account.answered),
+        hints.grace_until,
+        u64::from(usage.starvation.cuts_in) << 1 | u64::from(usage.starvation.is_starved),
+        usage.starvation.repaid_at,
     ]
 }
 
-/// No moment in the result is after `horizon`.
+/// No moment in the result is after `horizon`, but for the end of a grace.
 pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [bytes, quarters, device, waits_for, progress_at, turn_since, switches, rest @ ..] = words;
     let [deadline, laxity, timeslice, joined_at, job, rest @ ..] = rest;
     let [as_of, ran, device_time, virtual_time, heat, ready_at, wakes_at, rest @ ..] = rest;
-    let [commands, holds, held_time, steering] = rest;
+    let [commands, holds, held_time, steering, grace_until, starving, repaid_at] = rest;
     let [flags, level, standing, slice, policy, share, cap, group] = bytes.to_le_bytes();
     let [sliceable, exposed, yields, throttled, held, turn, is_awaited, bursts] =
         [0, 1, 2, 3, 4, 5, 6, 7].map(|bit| flags >> bit & 1 != 0);
@@ -96,7 +100,10 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         k,
         joined_at,
         job,
+        grace_until: grace_until.min(horizon + GRACE),
     };
+    let [is_starved, cuts_in] = [0, 1].map(|bit| starving >> bit & 1 != 0);
+    let starvation = Starvation { is_starved, cuts_in, repaid_at: repaid_at.min(horizon) };
     let usage = Usage {
         as_of: as_of.min(horizon),
         ran: ran.min(MOST_TOTAL),
@@ -106,6 +113,7 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         heat: heat.min(MOST_TOTAL),
         ready_at: ready_at.min(horizon),
         throttled,
+        starvation,
     };
     let status = Status {
         sliceable,
@@ -132,4 +140,80 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         answered: steering as u32,
     };
     Some(Entry { status, order, wakes_at, bell_slot: bell_slot.into(), account })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every field has a value of its own. If this test has to change, so does the table's version.
+    #[test]
+    fn each_field_has_its_place_in_the_words() {
+        let hints = Hints {
+            priority: -2,
+            cpu_priority: 3,
+            share: 4,
+            cap: 5,
+            deadline: 6,
+            laxity: 7,
+            lax_priorities: Some([8, 9]),
+            policy: Policy::named("fair"),
+            timeslice: 0x100_0000,
+            k: 0xb,
+            joined_at: 0xc,
+            job: 0xd,
+            grace_until: 0xe,
+        };
+        let usage = Usage {
+            as_of: 0x10,
+            ran: 0x11,
+            device_time: 0x12,
+            virtual_time: 2.0,
+            heat: 0x13,
+            ready_at: 0x14,
+            throttled: false,
+            starvation: Starvation { is_starved: true, cuts_in: false, repaid_at: 0x15 },
+        };
+        let status = Status {
+            waits_for: 0x21,
+            progress_at: 0x22,
+            turn_since: 0x23,
+            switches: 0x24,
+            usage,
+            ..Status::idle(0, DeviceId(0x20), hints, Level::Interrupt)
+        };
+        let order = Order { standing: Standing::Leading, slice: Slice::Short, ..Order::default() };
+        let account = Account {
+            group: 0x30,
+            commands: 0x31,
+            holds: 0x32,
+            held_time: 0x33,
+            paused_at_priority: Some(0x34),
+            answered: 0x35,
+        };
+        let entry = Entry { status, order, wakes_at: 0x40, bell_slot: 0x41, account };
+        #[rustfmt::skip]
+        let words = [
+            0x3005_040a_0201_0301, 0x0041_000b_0003_fffe, 0x20, 0x21, 0x22, 0x23, 0x0008_0009_0000_0024,
+            6, 7, 0x100_0000, 0xc, 0xd, 0x10, 0x11, 0x12, 1 << 62, 0x13, 0x14, 0x40,
+            0x31, 0x32, 0x33, 0x0001_0034_0000_0035, 0xe, 1, 0x15,
+        ];
+        assert_eq!((encode(&entry), decode(words, DAY)), (words, Some(entry)));
+
+        let flags: [fn(&mut Entry) -> &mut bool; 8] = [
+            |entry| &mut entry.status.sliceable,
+            |entry| &mut entry.status.exposed,
+            |entry| &mut entry.status.yields,
+            |entry| &mut entry.status.usage.throttled,
+            |entry| &mut entry.order.held,
+            |entry| &mut entry.order.turn,
+            |entry| &mut entry.order.is_awaited,
+            |entry| &mut entry.status.bursts,
+        ];
+        for (bit, flag) in flags.into_iter().enumerate() {
+            let mut changed = entry;
+            *flag(&mut changed) ^= true;
+            assert_eq!(encode(&changed)[0], words[0] ^ 1 << bit);
+        }
+    }
 }

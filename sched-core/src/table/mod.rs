@@ -1,5 +1,16 @@
 //! The shared table: one memory-mapped file for each domain, with a slot for each unit.
 
+/// States the size of a part of the table, and where its fields lie. A change to them needs a new [`VERSION`].
+macro_rules! assert_layout {
+    ($part:ty, $size:literal: $($field:ident $offset:literal),*) => {
+        #[cfg(not(loom))]
+        const _: () = {
+            assert!(size_of::<$part>() == $size);
+            $(assert!(std::mem::offset_of!($part, $field) == $offset);)*
+        };
+    };
+}
+
 mod annex;
 mod console;
 mod encoding;

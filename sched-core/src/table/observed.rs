@@ -3,7 +3,6 @@
 use super::{Entry, State};
 use crate::backend::Slice;
 use crate::clock::Nanos;
-use crate::settings::NEVER_RUNS;
 
 /// Why a unit is not running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +31,10 @@ pub struct Observed {
     /// Zero if it has none.
     pub deadline: Nanos,
     pub focused: bool,
+    /// What is left of its grace; zero if it has none.
+    pub grace: Nanos,
+    /// Whether it has been paused, which a grace overrides.
+    pub paused: bool,
     pub level: u8,
     /// On a short slice it is `Yielding` only while another unit runs.
     pub state: State,
@@ -65,6 +68,7 @@ impl Observed {
         now: Nanos,
     ) -> Self {
         let (busy, hints, usage) = (status.is_busy(now), status.hints, status.usage);
+        let paused = account.paused_at_priority.is_some();
         let runs = |(_, other, _): &&Live| {
             other.status.id != status.id && other.status.is_busy(now) && other.status.exposed
         };
@@ -75,9 +79,9 @@ impl Observed {
         });
         let by_runner = runner.map(|(_, _, pid)| Cause::Process(*pid));
         let (state, held_by) = match () {
-            _ if account.paused_at_priority.is_some() => (State::Paused, Some(Cause::Pause)),
+            _ if paused && !hints.has_grace() => (State::Paused, Some(Cause::Pause)),
             _ if !busy => (State::Idle, None),
-            _ if order.held && hints.priority == NEVER_RUNS => (State::Held, Some(Cause::Priority)),
+            _ if order.held && hints.never_runs() => (State::Held, Some(Cause::Priority)),
             _ if order.held && usage.throttled => (State::Held, Some(Cause::Cap)),
             _ if order.held => (State::Held, by_runner),
             _ if status.yields && runner.is_some_and(|(_, other, _)| is_beside(other)) => {
@@ -96,6 +100,8 @@ impl Observed {
             cap: hints.cap,
             deadline: hints.deadline,
             focused: status.focused,
+            grace: hints.grace_until.saturating_sub(now),
+            paused,
             level: status.level as u8,
             state,
             held_by,

@@ -27,6 +27,8 @@ pub struct Roster {
     name: Text<192>,
 }
 
+assert_layout!(Roster, 1024: fields 0, wanted 40, edition 48, cursor 56, page 64, name 832);
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Listed {
     /// Its `XQueueHandle`; never zero.

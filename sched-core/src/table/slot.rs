@@ -32,11 +32,14 @@ pub struct Slot {
     owner: AtomicU64,
     busy_until: AtomicU64,
     /// The rest of the entry, as `encode` lays it out.
-    words: ([AtomicU64; MODELLED], [std::sync::atomic::AtomicU64; WORDS - MODELLED]),
+    first_words: [AtomicU64; MODELLED],
+    other_words: [std::sync::atomic::AtomicU64; WORDS - MODELLED],
     /// Written from outside: the id of the unit here, if it has been made the active process.
     focus: AtomicU64,
     pub bell: Bell,
 }
+
+assert_layout!(Slot, 256: owner 0, busy_until 8, first_words 16, other_words 32, focus 224, bell 232);
 
 /// What a slot holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,7 +63,7 @@ pub struct Account {
     pub holds: u64,
     /// Up to `usage.as_of`.
     pub held_time: Nanos,
-    /// While it is paused: its own priority. Its status then has the one that never runs.
+    /// While it is paused: its own priority. Its status then has the one that never runs, except in a grace.
     pub paused_at_priority: Option<i16>,
     /// The last request that has taken effect.
     pub answered: u32,
@@ -86,8 +89,11 @@ impl Slot {
 
     pub fn publish(&self, entry: &Entry) {
         let values = encoding::encode(entry);
-        self.words.0.iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
-        self.words.1.iter().zip(&values[MODELLED..]).for_each(|(word, value)| word.store(*value, Relaxed));
+        self.first_words.iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
+        self.other_words
+            .iter()
+            .zip(&values[MODELLED..])
+            .for_each(|(word, value)| word.store(*value, Relaxed));
         self.busy_until.store(entry.status.busy_until, Release);
         self.owner.store(entry.status.id, Release);
         fence(SeqCst);
@@ -109,8 +115,8 @@ impl Slot {
         let horizon = now + 10 * LEASE;
         let busy_until = Some(self.busy_until.load(Acquire)).filter(|until| *until <= horizon)?;
         let word = |index: usize| match index.checked_sub(MODELLED) {
-            None => self.words.0[index].load(Relaxed),
-            Some(index) => self.words.1[index].load(Relaxed),
+            None => self.first_words[index].load(Relaxed),
+            Some(index) => self.other_words[index].load(Relaxed),
         };
         let mut entry = encoding::decode(std::array::from_fn(word), horizon)?;
         let status = &mut entry.status;

@@ -2,6 +2,7 @@
 
 mod caps;
 mod devices;
+mod grace;
 mod invariants;
 mod load;
 mod orders;

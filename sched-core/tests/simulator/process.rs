@@ -70,7 +70,8 @@ impl Process {
     }
 
     fn rests_at(&self) -> Nanos {
-        self.progress_at + if self.order.turn { TURN_LINGER } else { LINGER }
+        self.progress_at
+            + if self.order.turn || self.status.usage.starvation.cuts_in { TURN_LINGER } else { LINGER }
     }
 
     /// When a hook, the watcher or the agent next makes a decision.
@@ -103,7 +104,7 @@ impl Process {
         }
         self.status.waits_for = self.awaited_id();
         let busy_until = if busy { now + LEASE } else { 0 };
-        self.meter_until = self.meter.advance(&mut self.status, busy_until, others, now);
+        self.meter_until = self.meter.advance(&mut self.status, self.order.held, busy_until, others, now);
         self.status.progress_at = self.progress_at;
         self.status.exposed &= busy;
         let wakes_at = self.due().min(now + HEARTBEAT);
