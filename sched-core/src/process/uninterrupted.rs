@@ -124,7 +124,7 @@ pub fn postpone(signal: c_int, details: Details) -> bool {
     State::in_handler(put_aside).is_some()
 }
 
-/// For a signal handler: what the signal came with at first, if it has been put aside and is being raised again.
+/// For the handler of a signal that this thread has raised: what it came with at first, if it was put aside.
 pub fn take_postponed(signal: c_int) -> Option<Details> {
     State::in_handler(|state| {
         let place = state.postponed.iter().find(|place| place.signal.load(SeqCst) == -signal)?;

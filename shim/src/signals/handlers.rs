@@ -67,11 +67,11 @@ unsafe fn arrive(signal: c_int, info: *mut siginfo_t, context: *mut c_void, inde
     let details = info.cast::<Details>();
     // SAFETY: `info` is this call's own, and the details are its beginning.
     process::unnoticed(|| unsafe {
-        if let Some(first) = process::take_postponed(signal) {
+        let sender = Sender::of(&*info);
+        if let Some(first) = (sender == Sender::Itself).then(|| process::take_postponed(signal)).flatten() {
             details.write(first);
             return true;
         }
-        let sender = Sender::of(&*info);
         sender.note(signal);
         let is_postponed = (sender != Sender::Itself || ENDING.contains(&signal))
             && process::postpone(signal, details.read());

@@ -1,5 +1,6 @@
 //! Queues over a fake driver. Most tests have no table and no watcher: they set the mode and look themselves.
 
+mod leading;
 mod resting;
 
 use std::sync::atomic::AtomicBool;

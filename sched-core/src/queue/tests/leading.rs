@@ -1,0 +1,48 @@
+//! A leader at level 3 launches without a decision. A hold must find that work all the same.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use tempfile::TempDir;
+
+use super::{Command, Flag, Rig, defaults, linger};
+use crate::Scheduler;
+use crate::backend::{DeviceId, Error, Gating, Interrupter, Marker, Slice};
+use crate::plan::Standing;
+use crate::settings::{NEVER_RUNS, Settings};
+
+/// Set while the contexts are stopped.
+impl Interrupter for Arc<Flag> {
+    fn contexts(&self) -> usize {
+        1
+    }
+
+    fn set_slice(&self, _: Slice) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn set_stopped(&self, stopped: bool) -> Result<(), Error> {
+        self.0.store(stopped, SeqCst);
+        Ok(())
+    }
+
+    fn switches(&self) -> Result<u32, Error> {
+        Ok(0)
+    }
+}
+
+#[test]
+fn a_hold_stops_a_kernel_that_the_watcher_has_not_seen_yet() {
+    let (directory, stopped) = (TempDir::new().unwrap(), Arc::<Flag>::default());
+    let scheduler = Scheduler::new(Settings { domain: Some(directory.path().into()), ..defaults() });
+    let unit = scheduler.unit(DeviceId(1), "a fake", || Some(Box::new(stopped.clone()))).unwrap();
+    let rig = Rig::on(unit, Gating::Switched, None);
+    linger();
+
+    rig.change(|mode| mode.standing = Standing::Preempting);
+    let pass = rig.queue.admit(Command::default());
+    scheduler.change_hints(|hints| hints.priority = NEVER_RUNS);
+    assert!(stopped.is_done());
+    drop(pass);
+    scheduler.stand_down(format_args!("the test is over"));
+}
