@@ -11,6 +11,7 @@ from .contention import Contention
 from .cost import Footprint, LaunchCost, WaitingCost
 from .drill import Drill
 from .frameworks import FRAMEWORK_CASES, TRAINING, inference, rivals
+from .grace import Grace
 from .policies import policy_cases
 from .solo import SoloJob, SoloServer
 from .watching import Watching
@@ -29,6 +30,17 @@ def watching(name: str, what: str, program: Program, arm: Arm, work: Kernels) ->
         arms=(arm,),
         work=work,
         targets=tuple(Target(figure, "<", 1.01) for figure in figures),
+    )
+
+
+def grace(name: str, program: Program, arms: tuple[Arm, ...]) -> Case:
+    return Grace(
+        name=name,
+        summary="two jobs after SIGTERM beneath a server that never rests: their rates over that alone",
+        roles=rivals(program, jobs=2, domain="grace"),
+        arms=arms,
+        step=Kernels(1, 0.002),
+        targets=(Target("server", ">=", 0.5), Target("slowest_job", ">=", 0.1)),
     )
 
 
@@ -102,6 +114,7 @@ CASES: list[Case] = [
     ),
     *policy_cases(Program.CUDA),
     watching("watching", "40 CUDA kernels of 50 us", Program.CUDA, LEVEL3, Kernels(40, 0.002)),
+    grace("grace", Program.CUDA, LEVELS),
     DRILL,
     POCL,
     Drill(
@@ -113,6 +126,7 @@ CASES: list[Case] = [
         step=POCL.step,
         targets=RECOVERY,
     ),
+    grace("pocl-grace", Program.POCL, (LEVEL2,)),
     *policy_cases(Program.POCL),
     watching("pocl-watching", "PoCL: ten 1 ms kernels", Program.POCL, LEVEL2, Kernels(10, 0.010)),
     *(

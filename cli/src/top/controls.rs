@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use sched_core::clock::{MILLISECOND, Nanos};
 use sched_core::settings::NEVER_RUNS;
-use sched_core::table::{Observed, Request, State};
+use sched_core::table::{Observed, Request};
 
 use crate::settings;
 use crate::stats::Row;

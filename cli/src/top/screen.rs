@@ -6,7 +6,6 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use sched_core::policy::Policy;
-use sched_core::table::State;
 
 use super::controls::Controls;
 use super::history::Lane;
