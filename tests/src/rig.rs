@@ -104,6 +104,14 @@ impl Peer<'_> {
         self.domain.wait_until_busy(self.pid());
     }
 
+    /// The same, so that the very next command of `client` is held. A client that still counts as busy would not
+    /// look at the table itself, and on a loaded machine its agent may not have done so before short work is over.
+    #[track_caller]
+    pub fn occupy_before(&mut self, client: &Self) {
+        client.wait_idle();
+        self.occupy();
+    }
+
     #[track_caller]
     pub fn rest(&mut self) {
         self.join();
@@ -114,7 +122,7 @@ impl Peer<'_> {
     #[track_caller]
     pub fn assert_holds(&mut self, client: &mut Self) {
         let before = client.finished();
-        self.occupy();
+        self.occupy_before(client);
         client.send("kernels 4 100, check");
         client.wait_held();
         self.advance(2);
@@ -130,7 +138,7 @@ impl Peer<'_> {
 
     #[track_caller]
     pub fn wait_idle(&self) {
-        self.domain.wait_for(self.pid(), "idle", |unit| !unit.busy);
+        self.domain.wait_for(self.pid(), "idle", |unit| !unit.busy && !unit.lapsed);
     }
 
     #[track_caller]

@@ -56,7 +56,7 @@ pub fn a_bad_call_returns_the_drivers_own_code(rig: &Rig) {
     assert_eq!(client.run("mistakes"), expected, "alone");
     let [mut urgent] = rig.join([rig.program(URGENT)]);
     assert_eq!(client.run("kernels 2 100, mistakes, kernels 2 100, wait"), expected, "beside a rival");
-    urgent.occupy();
+    urgent.occupy_before(&client);
     client.send("kernels 1 100, mistakes, kernels 1 100, wait");
     client.wait_held();
     urgent.rest();

@@ -16,6 +16,8 @@ fn every_shape_of_work_is_enqueued_while_held_and_finishes_after() {
     let mut urgent = Client::start(&gated(&domain, URGENT));
     let mut low = Client::idle(&gated(&domain, 0));
     for shape in SHAPES {
+        // While it still counts as busy, only its agent would tell it of the hold.
+        domain.wait_for(low.pid(), "idle", |unit| !unit.busy && !unit.lapsed);
         urgent.become_busy();
         low.request(shape);
         let enqueued = low.pending();
