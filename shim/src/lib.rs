@@ -9,6 +9,7 @@
 mod interpose;
 mod api;
 mod ascend;
+mod contained;
 mod cuda;
 mod hip;
 mod levelzero;

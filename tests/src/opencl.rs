@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::{Child, Domain, Program, Report, artifact, compile_c, on_gpu, wait_until};
@@ -36,8 +36,10 @@ pub fn on_rusticl(program: Program) -> Program {
 #[derive(Clone, Copy, Debug)]
 pub enum C {
     Answers,
+    Cancel,
     Commands,
     Echo,
+    Extensions,
     Flag,
     Process,
 }
@@ -58,8 +60,10 @@ impl C {
     pub fn compile(self, domain: &Domain, name: &str, flags: &[&str]) -> PathBuf {
         let source = match self {
             Self::Answers => include_str!("../c/answers.c"),
+            Self::Cancel => include_str!("../c/cancel.c"),
             Self::Commands => include_str!("../c/commands.c"),
             Self::Echo => include_str!("../c/echo.c"),
+            Self::Extensions => include_str!("../c/extensions.c"),
             Self::Flag => include_str!("../c/flag.c"),
             Self::Process => include_str!("../c/process.c"),
         };
@@ -72,6 +76,12 @@ impl C {
             &[flags, &["-idirafter", "/usr/local/cuda/include"]].concat(),
         )
     }
+}
+
+/// Builds a layer for `OPENCL_LAYERS` in `dir`. `source` includes `layer.h`.
+pub fn compile_layer(dir: &Path, source: &str, flags: &[&str]) -> PathBuf {
+    fs::write(dir.join("layer.h"), include_str!("../c/layer.h")).expect("the scratch folder is writable");
+    compile_c(dir, "layer.so", source, flags)
 }
 
 /// Starts [`C::Echo`], and waits for its first round trip.

@@ -4,7 +4,7 @@ use std::fs;
 
 use sched_core::Observed;
 use sched_core::policy::Policy;
-use xsched_tests::opencl::{C, LINK_TO_LOADER, on_pocl, start_echo};
+use xsched_tests::opencl::{C, LINK_TO_LOADER, compile_layer, on_pocl, start_echo};
 use xsched_tests::{Domain, Program, compile_c, on_gpu, skip, wait_until};
 
 #[test]
@@ -14,7 +14,7 @@ fn a_queue_that_waits_for_another_device_lets_its_rival_run_under_every_policy()
     }
     let build = Domain::new();
     fs::write(build.scratch().join("client.h"), include_str!("../c/client.h")).unwrap();
-    let layer = compile_c(build.scratch(), "uuids.so", include_str!("../c/uuids.c"), &[]);
+    let layer = compile_layer(build.scratch(), include_str!("../c/uuids.c"), &[]);
     let relay = compile_c(build.scratch(), "relay", include_str!("../c/relay.c"), &[LINK_TO_LOADER]);
     let echo = C::Echo.compile(&build, "echo", &[LINK_TO_LOADER]);
 

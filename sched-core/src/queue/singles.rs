@@ -2,16 +2,51 @@
 //!
 //! No marker is asked here. The caller may be the callback of that very command, with its lock held.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::admit::{Pass, Tracking};
 use super::ledger::{Entry, Latch, Ledger, Parked};
 use super::{Command, Kind, XQueue};
-use crate::backend::{Level, Marker};
+use crate::backend::{Gate, Level, Marker};
 use crate::clock;
 use crate::unit::Mode;
 
+/// The commands that a queue had at some moment, up to the one with this id.
+struct Backlog(Weak<XQueue>, u64);
+
+impl Marker for Backlog {
+    fn is_done(&self) -> bool {
+        let has_some = |ledger: &mut Ledger| {
+            ledger.running.iter().chain(&ledger.waiting).any(|entry| entry.id <= self.1)
+        };
+        self.0.upgrade().is_none_or(|queue| !queue.with_ledger(has_some))
+    }
+}
+
+impl Pass<'_> {
+    /// The [gate](Self::gate) itself. The queue lets go of it once it has been opened.
+    pub fn weak_gate(&self) -> Option<Weak<dyn Gate>> {
+        match &self.tracking {
+            Tracking::Single { gate, .. } => gate.as_ref().map(Arc::downgrade),
+            _ => None,
+        }
+    }
+}
+
 impl XQueue {
+    /// A marker that is done once the commands taken so far have ended, but for those that wait for the program.
+    /// `None` if there are no others.
+    pub fn backlog(self: &Arc<Self>) -> Option<Box<dyn Marker>> {
+        let can_run = |ledger: &Ledger| !(ledger.running.is_empty() && ledger.waiting.is_empty());
+        let newest = self.with_ledger(|ledger| can_run(ledger).then_some(ledger.sequence))?;
+        Some(Box::new(Backlog(Arc::downgrade(self), newest)))
+    }
+
+    /// Admits a command of the back end's own. It goes before the deferred ones.
+    pub fn admit_own(&self, command: Command) -> Pass<'_> {
+        self.admit_now(command)
+    }
+
     /// Markers that are all done only when the commands taken so far have ended.
     pub fn last_markers(&self) -> Vec<Arc<dyn Marker>> {
         let wanted = if self.traits.lanes.is_none() { 1 } else { usize::MAX };

@@ -2,11 +2,11 @@
 #![allow(non_snake_case, reason = "the names are XSched's")]
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use sched_core::backend::Error;
 use sched_core::contain;
-use sched_core::process::PerProcess;
+use sched_core::process::{PerProcess, interruptibly};
 use sched_core::settings::Settings;
 use sched_core::sync::lock;
 
@@ -24,8 +24,9 @@ pub static PLATFORM: Platform = Platform {
 };
 
 unsafe fn synchronize(queue: Handle) -> Result<(), Error> {
+    let driver = Driver::at(Platform::SITE).ok_or(Error::Unsupported)?;
     // SAFETY: the caller vouches for the queue.
-    unsafe { Driver::at(Platform::SITE).ok_or(Error::Unsupported)?.clFinish(queue) }.check("clFinish")
+    interruptibly(|| unsafe { driver.clFinish(queue) }).check("clFinish")
 }
 
 unsafe fn reference(queue: Handle, is_added: bool) {
@@ -70,7 +71,7 @@ static OVERRIDES: PerProcess<Mutex<Overrides>> = PerProcess::new();
 ///
 /// # Safety
 /// `make` must make that call, and `status` be its place for the status.
-pub unsafe fn answer_creation(site: Site, status: Handle, make: impl FnOnce() -> Address) -> Address {
+pub unsafe fn answer_creation(site: Site, status: Handle, make: impl Fn() -> Address) -> Address {
     let make = || {
         let queue = make();
         if Settings::is_auto() && queue.0 != 0 {
@@ -79,23 +80,24 @@ pub unsafe fn answer_creation(site: Site, status: Handle, make: impl FnOnce() ->
         }
         queue
     };
-    let mut overrides = OVERRIDES.get().map(lock).filter(|overrides| overrides.chosen.is_some());
-    let Some((Overrides { chosen: Some(slot), slots }, driver)) =
-        overrides.as_deref_mut().zip(Driver::at(site))
-    else {
-        return make();
-    };
-    let queue = slots.get(slot).copied().unwrap_or_else(|| make().0);
-    if queue != 0 {
-        slots.insert(*slot, queue);
-        // SAFETY: the slot has a reference to the queue, and the caller vouches for the place.
-        unsafe {
-            driver.clRetainCommandQueue(queue);
-            contain(|| Registry::at(site).map(|registry| registry.note_retain(queue)));
-            (status as *mut Status).as_mut().into_iter().for_each(|status| *status = Status::SUCCESS);
+    // The lock is kept while the queue is made, so that two threads do not both fill a slot.
+    let is_chosen = |overrides: &MutexGuard<Overrides>| overrides.chosen.is_some();
+    let substitute = |overrides: &'static Mutex<Overrides>| {
+        let (mut overrides, driver) = Some(lock(overrides)).filter(is_chosen).zip(Driver::at(site))?;
+        let slot = overrides.chosen?;
+        let queue = overrides.slots.get(&slot).copied().unwrap_or_else(|| make().0);
+        if queue != 0 {
+            overrides.slots.insert(slot, queue);
+            Registry::at(site).inspect(|registry| registry.note_retain(queue));
+            // SAFETY: the slot has a reference to the queue, and the caller vouches for the place.
+            unsafe {
+                driver.clRetainCommandQueue(queue);
+                (status as *mut Status).as_mut().into_iter().for_each(|status| *status = Status::SUCCESS);
+            }
         }
-    }
-    Address(queue)
+        Some(Address(queue))
+    };
+    OVERRIDES.get().and_then(|overrides| contain(|| substitute(overrides))?).unwrap_or_else(make)
 }
 
 fn with_slot<T>(slot: i32, work: impl FnOnce(&mut Overrides) -> Option<T>) -> Result<T, Failure> {

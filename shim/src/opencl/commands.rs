@@ -4,14 +4,14 @@
 use std::ptr::null;
 use std::sync::Mutex;
 
+use sched_core::Launcher;
 use sched_core::process::PerProcess;
 use sched_core::sync::lock;
-use sched_core::{Kind, Launcher};
 
 use super::api::PLATFORM;
-use super::calls::{self, Events};
 use super::driver::{Driver, Handle, LIBRARY, Status};
 use super::registry::Registry;
+use super::submit::{self, Events};
 use crate::api::{Failure, Native, Place, Platform, Work, XResult, add_command, call};
 use crate::interpose::Library;
 
@@ -53,7 +53,7 @@ impl Enqueue {
     /// # Safety
     /// `object` must be null, or the kernel or buffer that `operation` needs.
     unsafe fn add(object: Handle, operation: Operation, events: Events) -> Result<u64, Failure> {
-        let is_loaded = Registry::is_started() || !Library::loaded(LIBRARY).is_empty();
+        let is_loaded = Registry::if_started().is_some() || !Library::loaded(LIBRARY).is_empty();
         let Some(driver) = is_loaded.then(|| Driver::at(Platform::SITE)).flatten() else {
             return XResult::NOT_SUPPORTED.because("this process has not loaded OpenCL");
         };
@@ -123,11 +123,10 @@ impl Work for Enqueue {
             let real = |events| self.enqueue(queue, events);
             match launcher.and_then(|launcher| Some((launcher, Registry::at(Platform::SITE)?.queue(queue)?)))
             {
-                Some((launcher, known)) => calls::issue(
+                Some((launcher, known)) => submit::issue(
                     &known,
                     |command| launcher.admit(command),
-                    Kind::Compute,
-                    is_blocking,
+                    submit::Work { is_blocking, ..Default::default() },
                     self.events,
                     &real,
                 ),

@@ -55,6 +55,7 @@ driver! {
     fn clRetainEvent(event: Handle) -> Status;
     fn clReleaseEvent(event: Handle) -> Status;
     fn clEnqueueMarker(queue: Handle, event: *mut Handle) -> Status;
+    fn clEnqueueMarkerWithWaitList(queue: Handle, count: u32, list: *const Handle, event: *mut Handle) -> Status;
     fn clRetainKernel(kernel: Handle) -> Status;
     fn clReleaseKernel(kernel: Handle) -> Status;
     fn clRetainMemObject(buffer: Handle) -> Status;

@@ -134,27 +134,27 @@ hooks! {
 
     // Shared virtual memory.
     with_array(queue, address_count) changing (count, list, event, addresses)
-        fn clEnqueueSVMFree(
+        fn clEnqueueSVMFree | clEnqueueSVMFreeARM(
             queue: Handle, address_count: u32, addresses: Handle, function: Handle, data: Handle, count: u32,
             list: *const Handle, event: *mut Handle
         );
     enqueue(queue, blocking) changing (count, list, event)
-        fn clEnqueueSVMMemcpy(
+        fn clEnqueueSVMMemcpy | clEnqueueSVMMemcpyARM(
             queue: Handle, blocking: u32, to: Handle, from: Handle, bytes: usize, count: u32,
             list: *const Handle, event: *mut Handle
         );
     enqueue(queue, 0) changing (count, list, event)
-        fn clEnqueueSVMMemFill(
+        fn clEnqueueSVMMemFill | clEnqueueSVMMemFillARM(
             queue: Handle, to: Handle, pattern: Handle, pattern_bytes: usize, bytes: usize, count: u32,
             list: *const Handle, event: *mut Handle
         );
     enqueue(queue, blocking) changing (count, list, event)
-        fn clEnqueueSVMMap(
+        fn clEnqueueSVMMap | clEnqueueSVMMapARM(
             queue: Handle, blocking: u32, flags: u64, address: Handle, bytes: usize, count: u32,
             list: *const Handle, event: *mut Handle
         );
     enqueue(queue, 0) changing (count, list, event)
-        fn clEnqueueSVMUnmap(
+        fn clEnqueueSVMUnmap | clEnqueueSVMUnmapARM(
             queue: Handle, address: Handle, count: u32, list: *const Handle, event: *mut Handle
         );
     with_arrays(queue, address_count) changing (count, list, event, addresses, sizes)
@@ -179,9 +179,64 @@ hooks! {
             queue: Handle, address: Handle, bytes: usize, flags: u64, count: u32, list: *const Handle,
             event: *mut Handle
         );
+    enqueue(queue, 0) changing (count, list, event)
+        fn clEnqueueMemsetINTEL(
+            queue: Handle, to: Handle, value: i32, bytes: usize, count: u32, list: *const Handle,
+            event: *mut Handle
+        );
+    enqueue(queue, 0) changing (count, list, event)
+        fn clEnqueueMemAdviseINTEL(
+            queue: Handle, address: Handle, bytes: usize, advice: u32, count: u32, list: *const Handle,
+            event: *mut Handle
+        );
+    enqueue(queue, blocking) changing (count, list, event)
+        fn clEnqueueReadHostPipeINTEL | clEnqueueWriteHostPipeINTEL(
+            queue: Handle, program: Handle, pipe: Handle, blocking: u32, host: Handle, bytes: usize,
+            count: u32, list: *const Handle, event: *mut Handle
+        );
+    enqueue(queue, 0) changing (count, list, event)
+        fn clEnqueueGenerateMipmapIMG(
+            queue: Handle, from: Handle, to: Handle, filter: u32, layers: Handle, levels: Handle, count: u32,
+            list: *const Handle, event: *mut Handle
+        );
+    with_array(queue, object_count) changing (count, list, event, objects)
+        fn clEnqueueMigrateMemObjectEXT(
+            queue: Handle, object_count: u32, objects: Handle, flags: u64, count: u32, list: *const Handle,
+            event: *mut Handle
+        );
+    with_array(queue, object_count) changing (count, list, event, objects)
+        fn clEnqueueAcquireExternalMemObjectsKHR | clEnqueueReleaseExternalMemObjectsKHR(
+            queue: Handle, object_count: u32, objects: Handle, count: u32, list: *const Handle,
+            event: *mut Handle
+        );
+    with_array(queue, object_count) changing (count, list, event, objects)
+        fn clEnqueueAcquireGrallocObjectsIMG | clEnqueueReleaseGrallocObjectsIMG(
+            queue: Handle, object_count: u32, objects: Handle, count: u32, list: *const Handle,
+            event: *mut Handle
+        );
+    with_array(queue, object_count) changing (count, list, event, objects)
+        fn clEnqueueAcquireVA_APIMediaSurfacesINTEL | clEnqueueReleaseVA_APIMediaSurfacesINTEL(
+            queue: Handle, object_count: u32, objects: Handle, count: u32, list: *const Handle,
+            event: *mut Handle
+        );
+    with_arrays(queue, semaphore_count) changing (count, list, event, semaphores, values)
+        fn clEnqueueSignalSemaphoresKHR(
+            queue: Handle, semaphore_count: u32, semaphores: Handle, values: Handle, count: u32,
+            list: *const Handle, event: *mut Handle
+        );
+    wait_for_semaphores(queue, semaphore_count) changing (count, list, event, semaphores, values)
+        fn clEnqueueWaitSemaphoresKHR(
+            queue: Handle, semaphore_count: u32, semaphores: Handle, values: Handle, count: u32,
+            list: *const Handle, event: *mut Handle
+        );
     create_command_buffer(queue_count, queues)
         fn clCreateCommandBufferKHR(
             queue_count: u32, queues: *const Handle, properties: Handle, status: Handle
+        ) -> Address;
+    create_command_buffer(queue_count, queues)
+        fn clRemapCommandBufferKHR(
+            buffer: Handle, is_automatic: u32, queue_count: u32, queues: *const Handle, command_count: u32,
+            commands: Handle, new_commands: Handle, status: Handle
         ) -> Address;
     enqueue_command_buffer(queue_count, queues, buffer) changing (count, list, event)
         fn clEnqueueCommandBufferKHR(
@@ -221,7 +276,7 @@ hooks! {
     // Waits, user events and the ends of queues.
     finish(queue) fn clFinish(queue: Handle);
     wait() fn clWaitForEvents(count: u32, list: Handle);
-    set_user_event() fn clSetUserEventStatus(event: Handle, state: i32);
+    set_user_event(state) fn clSetUserEventStatus(event: Handle, state: i32);
     retain_queue(queue) fn clRetainCommandQueue(queue: Handle);
     release_queue(queue) fn clReleaseCommandQueue(queue: Handle);
 }

@@ -17,10 +17,11 @@ use sched_core::clock::Nanos;
 use sched_core::contain;
 use sched_core::profile::{Profile, Stopwatch};
 
-use super::calls::{Enqueue, Events};
 use super::driver::{Address, Driver, Handle, Status};
-use super::queue::Event;
+use super::events::Event;
 use super::registry::Registry;
+use super::submit::{Enqueue, Events};
+use crate::contained::Contained;
 use crate::interpose::Site;
 
 /// The room for a property's value, the place for it, and the place for its size.
@@ -42,7 +43,7 @@ pub fn registry(site: Site) -> Option<&'static Registry> {
 
 pub unsafe fn create_queue(site: Site, flags: u64, real: &dyn Fn(u64) -> Address) -> Address {
     let Some(registry) = registry(site) else { return real(flags) };
-    let changed = lacks_profiling(flags).then_some((Asked::Flags, flags | CL_QUEUE_PROFILING_ENABLE));
+    let changed = lacks_profiling(flags).then_some((&Asked::Flags, flags | CL_QUEUE_PROFILING_ENABLE));
     create(registry, flags, changed, real)
 }
 
@@ -52,28 +53,26 @@ pub unsafe fn create_queue_from_list(
     real: &dyn Fn(*const u64) -> Address,
 ) -> Address {
     let Some(registry) = registry(site) else { return real(list) };
-    // SAFETY: the caller's promise.
-    let (mut asked, changed) = contain(|| unsafe { with_profiling(list) }).flatten().unzip();
-    // Drivers differ in whether they tell back a list that has only its closing zero, so ours is asked.
-    if let Some(Asked::List(told)) = &mut asked
-        && told.len() == 1
-        && let Address(trial @ 1..) = real(list)
-    {
-        let mut bytes = size_of::<u64>();
-        // SAFETY: the queue is ours alone, and only the size is asked for.
-        unsafe {
-            registry.driver.clGetCommandQueueInfo(
-                trial,
-                CL_QUEUE_PROPERTIES_ARRAY,
-                0,
-                null_mut(),
-                &mut bytes,
-            );
-            registry.driver.clReleaseCommandQueue(trial);
+    let change = || {
+        // SAFETY: the caller's promise.
+        let (mut asked, changed) = unsafe { with_profiling(list) }?;
+        // Drivers differ in whether they tell back a list that has only its closing zero, so ours is asked.
+        if let Asked::List(told) = &mut asked
+            && told.len() == 1
+            && let Address(trial @ 1..) = real(list)
+        {
+            let (driver, mut bytes) = (registry.driver, size_of::<u64>());
+            // SAFETY: the queue is ours alone, and only the size is asked for.
+            unsafe {
+                driver.clGetCommandQueueInfo(trial, CL_QUEUE_PROPERTIES_ARRAY, 0, null_mut(), &mut bytes);
+                driver.clReleaseCommandQueue(trial);
+            }
+            told.truncate(bytes / size_of::<u64>());
         }
-        told.truncate(bytes / size_of::<u64>());
-    }
-    create(registry, list, asked.zip(changed.as_ref().map(Vec::as_ptr)), real)
+        Some((asked, changed))
+    };
+    let changed = Contained::new(change);
+    create(registry, list, changed.as_deref().map(|(asked, changed)| (asked, changed.as_ptr())), real)
 }
 
 pub unsafe fn describe_queue(
@@ -83,7 +82,7 @@ pub unsafe fn describe_queue(
     answer: Answer,
     real: &dyn Fn(Answer) -> Status,
 ) -> Status {
-    match contain(|| registry(site)?.profiled.get(&queue).map(|asked| asked.clone())).flatten() {
+    match Contained::new(|| registry(site)?.profiled.get(&queue).map(|asked| asked.clone())) {
         // SAFETY: the caller's promise.
         Some(asked) => unsafe { describe(&asked, name, answer, real) },
         None => real(answer),
@@ -121,13 +120,13 @@ unsafe fn with_profiling(list: *const u64) -> Option<(Asked, Vec<u64>)> {
 fn create<T>(
     registry: &Registry,
     own: T,
-    changed: Option<(Asked, T)>,
+    changed: Option<(&Asked, T)>,
     real: &dyn Fn(T) -> Address,
 ) -> Address {
     let made = changed.map(|(asked, changed)| (real(changed), Some(asked))).filter(|(queue, _)| queue.0 != 0);
     let (queue, asked) = made.unwrap_or_else(|| (real(own), None));
     contain(|| match asked {
-        Some(asked) => _ = registry.profiled.insert(queue.0, asked),
+        Some(asked) => _ = registry.profiled.insert(queue.0, asked.clone()),
         None => _ = registry.profiled.remove(&queue.0),
     });
     queue

@@ -1,14 +1,14 @@
 //! A command queue as the scheduler sees it. A marker is the command's own event, and a gate is a user event.
 
-use std::ffi::c_void;
-use std::ptr;
-use std::sync::Arc;
+use std::mem;
+use std::sync::{Arc, Mutex, Weak};
 
-use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_RUNNING};
-use sched_core::Unit;
 use sched_core::backend::{Error, Gate, Gating, HwQueue, Marker, Traits};
+use sched_core::process::interruptibly;
+use sched_core::sync::lock;
 
-use super::driver::{Driver, Handle, Status};
+use super::driver::{Handle, Status};
+use super::events::{Enqueued, Event};
 use super::registry::Registry;
 
 /// What tells a queue from an earlier one at the same address.
@@ -29,16 +29,49 @@ pub struct Queue {
     /// PoCL's `basic` device runs commands in the calling thread. Its waits pass over any that is behind
     /// a user event, so it gets no gates, and a held caller waits instead.
     pub runs_in_caller: bool,
+    /// Only for PoCL's in-order queues with gates: see [`Self::stranded`].
+    pub end: Option<Mutex<End>>,
+}
+
+/// The end of a queue.
+#[derive(Default)]
+pub struct End {
+    last: Weak<Enqueued>,
+    /// As it was when we last looked for a stranded command.
+    cancellations: u64,
 }
 
 impl Queue {
-    /// Takes over one reference to `event`, that of a command just enqueued here.
-    pub fn marker(&self, event: Handle) -> Event {
-        // Without this the driver need not start the command, and the unit would stay busy.
+    /// Makes a marker of a command that has just been enqueued here.
+    pub fn marker(&self, mut command: Enqueued) -> Arc<Enqueued> {
+        // Without this the driver need not start the command, and the unit would stay busy. Some run it meanwhile.
         // SAFETY: this thread is in one of the program's calls on the queue.
-        unsafe { self.registry.driver.clFlush(self.handle) };
+        interruptibly(|| unsafe { self.registry.driver.clFlush(self.handle) });
         // NVIDIA's callbacks come 200 us late, so its events are polled.
-        Event { registry: self.registry, handle: event, calls_back: !self.is_nvidia, is_listed: false }
+        command.calls_back = !self.is_nvidia;
+        let Some(mut end) = self.end.as_ref().map(lock) else { return Arc::new(command) };
+        Arc::new_cyclic(|new| {
+            command.previous = mem::replace(&mut end.last, new.clone());
+            command
+        })
+    }
+
+    pub fn enqueue_marker(&self) -> Result<Enqueued, Error> {
+        let mut event = 0;
+        // SAFETY: this thread is in one of the program's calls on the queue.
+        unsafe { self.registry.driver.clEnqueueMarker(self.handle, &mut event) }.check("clEnqueueMarker")?;
+        Ok(Enqueued::new(Event::new(self.registry, event)))
+    }
+
+    /// PoCL makes a command wait only for the one before it, and for none if that has failed. So what is before the
+    /// failed ones at the end of a queue would be overtaken, if a hold has kept it from ending. This is the last of that.
+    pub fn stranded(&self) -> Option<Arc<Enqueued>> {
+        let (mut end, now) = (lock(self.end.as_ref()?), self.registry.failures.cancellations());
+        let last = (mem::replace(&mut end.cancellations, now) != now).then(|| end.last.clone())?;
+        drop(end);
+        let last = last.upgrade().filter(|last| last.has_failed());
+        let mut commands = std::iter::successors(last, |command| command.previous.upgrade());
+        commands.find(|command| !command.has_failed()).filter(|command| !command.is_done())
     }
 }
 
@@ -61,14 +94,11 @@ impl HwQueue for Queue {
 
     fn synchronize(&self) -> Result<(), Error> {
         // SAFETY: the C API, which alone asks for this, keeps the queue alive.
-        unsafe { self.registry.driver.clFinish(self.handle) }.check("clFinish")
+        interruptibly(|| unsafe { self.registry.driver.clFinish(self.handle) }).check("clFinish")
     }
 
     fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
-        let mut event = 0;
-        // SAFETY: this thread is in one of the program's calls on the queue.
-        unsafe { self.registry.driver.clEnqueueMarker(self.handle, &mut event) }.check("clEnqueueMarker")?;
-        Ok(Arc::new(self.marker(event)))
+        Ok(self.marker(self.enqueue_marker()?))
     }
 
     fn create_gate(&self) -> Result<Arc<dyn Gate>, Error> {
@@ -76,92 +106,5 @@ impl HwQueue for Queue {
         // SAFETY: the queue, which the program is using, keeps its context alive.
         let event = unsafe { self.registry.driver.clCreateUserEvent(self.shape.context, &mut status) };
         status.check("clCreateUserEvent").map(|()| Arc::new(Event::new(self.registry, event.0)) as _)
-    }
-}
-
-/// One reference to an event.
-pub struct Event {
-    registry: &'static Registry,
-    handle: Handle,
-    calls_back: bool,
-    /// Whether the registry lists it as the event of a parked command.
-    is_listed: bool,
-}
-
-impl Event {
-    pub fn new(registry: &'static Registry, handle: Handle) -> Self {
-        Self { registry, handle, calls_back: false, is_listed: false }
-    }
-
-    fn state(&self) -> Option<i32> {
-        // SAFETY: we hold a reference to the event.
-        unsafe {
-            self.registry.driver.info(Driver::clGetEventInfo, self.handle, CL_EVENT_COMMAND_EXECUTION_STATUS)
-        }
-    }
-
-    /// One of the moments that a queue with profiling notes, by the device's clock.
-    pub fn time(&self, name: u32) -> Option<u64> {
-        // SAFETY: we hold a reference to the event, and every such moment is a 64-bit number.
-        unsafe { self.registry.driver.info(Driver::clGetEventProfilingInfo, self.handle, name) }
-    }
-
-    /// Makes commands that wait for this event wait for `latch`, as long as we have the event.
-    pub fn list(&mut self, latch: Arc<dyn Marker>) {
-        self.registry.parked.insert(self.handle, latch);
-        self.is_listed = true;
-    }
-}
-
-impl Marker for Event {
-    fn is_done(&self) -> bool {
-        self.state().is_none_or(|state| state <= CL_COMPLETE)
-    }
-
-    fn wait(&self) {
-        // SAFETY: we hold a reference to the event.
-        unsafe { self.registry.driver.clWaitForEvents(1, &self.handle) };
-    }
-
-    fn is_running(&self) -> bool {
-        self.state() == Some(CL_RUNNING)
-    }
-
-    fn notify(&self, unit: &'static Unit) -> bool {
-        extern "C" fn nudge(_: Handle, _: i32, unit: *const c_void) {
-            // SAFETY: this is the `&'static Unit` given below.
-            unsafe { &*unit.cast::<Unit>() }.nudge();
-        }
-        // SAFETY: we hold a reference to the event, and the callback may run on any thread at any time.
-        let ask = || unsafe {
-            self.registry.driver.clSetEventCallback(
-                self.handle,
-                CL_COMPLETE,
-                nudge,
-                ptr::from_ref(unit).cast(),
-            )
-        };
-        self.calls_back && ask() == Status::SUCCESS
-    }
-}
-
-impl Gate for Event {
-    fn handle(&self) -> usize {
-        self.handle
-    }
-
-    fn open(&self) {
-        // SAFETY: we hold a reference to the event, and made it as a user event.
-        unsafe { self.registry.driver.clSetUserEventStatus(self.handle, CL_COMPLETE) };
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        if self.is_listed {
-            self.registry.parked.remove(&self.handle);
-        }
-        // SAFETY: this gives up our reference.
-        unsafe { self.registry.driver.clReleaseEvent(self.handle) };
     }
 }

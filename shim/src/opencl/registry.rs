@@ -1,7 +1,7 @@
 //! From a command queue's handle to its XQueue, and from an event to what it waits for. Queues are learned
 //! at their first command, so it does not matter which call made them.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use dashmap::DashMap;
 use opencl3::command_queue::{
@@ -19,9 +19,11 @@ use sched_core::process::PerProcess;
 use sched_core::{Dependency, XQueue};
 
 use super::api::PLATFORM;
-use super::driver::{Driver, Handle, Status};
+use super::driver::{Driver, Handle};
+use super::events::{Event, Need};
+use super::failures::{Failures, Spread};
 use super::profile::Asked;
-use super::queue::{Event, Queue, Shape};
+use super::queue::{Queue, Shape};
 use crate::interpose::Site;
 
 const SHARDS: usize = 16;
@@ -42,6 +44,7 @@ pub struct Registry {
     pub profiled: DashMap<Handle, Asked>,
     /// With `XSCHED_AUTO_XQUEUE`, how many references the program has to each queue.
     references: DashMap<Handle, u64>,
+    pub failures: Failures,
 }
 
 #[derive(Clone)]
@@ -63,12 +66,13 @@ impl Registry {
             command_buffers: DashMap::with_shard_amount(2),
             profiled: DashMap::with_shard_amount(2),
             references: DashMap::with_shard_amount(2),
+            failures: Failures::default(),
         };
         crate::registry(&REGISTRY, || Driver::at(site), new)
     }
 
-    pub fn is_started() -> bool {
-        REGISTRY.get().is_some_and(Option::is_some)
+    pub fn if_started() -> Option<&'static Self> {
+        REGISTRY.get()?.as_ref()
     }
 
     /// `None` if commands on this queue cannot be scheduled.
@@ -121,7 +125,8 @@ impl Registry {
         let runs_in_caller =
             name.is_some_and(|name| name.starts_with(b"basic-") || name.starts_with(b"cpu-minimal-"));
         // SAFETY: as above.
-        let address = unsafe { self.address(shape.device) };
+        let (address, platform) = unsafe { (self.address(shape.device), self.platform_name(shape.device)) };
+        let is_pocl = platform.is_some_and(|name| name.starts_with(b"Portable Computing Language"));
         let native = Arc::new(Queue {
             registry: self,
             handle,
@@ -130,6 +135,7 @@ impl Registry {
             compute_units,
             is_nvidia,
             runs_in_caller,
+            end: (is_pocl && shape.in_order && !runs_in_caller).then(Mutex::default),
         });
         Some(Known { queue: unit.add_queue(native.clone()), native, may_be_gone: false })
     }
@@ -160,6 +166,14 @@ impl Registry {
         kind.at(pci.unwrap_or_default())
     }
 
+    unsafe fn platform_name(&self, device: Handle) -> Option<Name> {
+        // SAFETY: the caller vouches for the device, and each property fits the type that it is read as.
+        unsafe {
+            let platform = self.driver.info(Driver::clGetDeviceInfo, device, CL_DEVICE_PLATFORM)?;
+            self.driver.info(Driver::clGetPlatformInfo, platform, CL_PLATFORM_NAME)
+        }
+    }
+
     unsafe fn identity(&self, device: Handle) -> (DeviceId, Name, Option<[u8; 16]>) {
         // SAFETY: the caller vouches for the device, and each property fits the type that it is read as.
         unsafe {
@@ -167,11 +181,7 @@ impl Registry {
             let uuid = bytes(CL_DEVICE_UUID_KHR).filter(|uuid| *uuid != [0; 16]);
             let name = self.driver.info::<Name>(Driver::clGetDeviceInfo, device, CL_DEVICE_NAME);
             let names = || {
-                let platform = self.driver.info(Driver::clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
-                let platform = platform.and_then(|platform| {
-                    self.driver.info::<Name>(Driver::clGetPlatformInfo, platform, CL_PLATFORM_NAME)
-                });
-                [platform, name]
+                [self.platform_name(device), name]
                     .iter()
                     .flatten()
                     .flat_map(|name| name.split_inclusive(|byte| *byte == 0).next())
@@ -223,14 +233,14 @@ impl Registry {
     ///
     /// # Safety
     /// `event` must be in the wait list of a call that this thread is making.
-    pub unsafe fn need(&'static self, event: Handle) -> Option<Arc<dyn Marker>> {
+    pub unsafe fn need(&'static self, event: Handle) -> Option<Need> {
         let latch = self.parked.get(&event).map(|latch| latch.clone());
         // SAFETY: the caller's promise, and the type of a command is a 32-bit number.
         let user_event = || unsafe {
             let command = self.driver.info::<u32>(Driver::clGetEventInfo, event, CL_EVENT_COMMAND_TYPE)?;
-            (command == CL_COMMAND_USER).then(|| self.retain(event))?
+            (command == CL_COMMAND_USER).then(|| Event::retain(self, event))?.map(Need::UserEvent)
         };
-        latch.filter(|latch| !latch.is_done()).or_else(user_event)
+        latch.filter(|latch| !latch.is_done()).map(Need::Latch).or_else(user_event)
     }
 
     /// The command of `event`, if it is in another unit than `waiter`.
@@ -243,13 +253,17 @@ impl Registry {
             unsafe { self.driver.info(Driver::clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE) }?;
         let unit = Some(self.known(queue)?.unit()).filter(|unit| !std::ptr::eq(*unit, waiter.unit()))?;
         // SAFETY: the caller's promise.
-        let marker = unsafe { self.retain(event) }?;
+        let marker = Arc::new(unsafe { Event::retain(self, event) }?);
         Some(Dependency { unit, marker })
     }
 
-    unsafe fn retain(&'static self, event: Handle) -> Option<Arc<dyn Marker>> {
-        // SAFETY: the caller vouches for the event.
-        let status = unsafe { self.driver.clRetainEvent(event) };
-        (status == Status::SUCCESS).then(|| Arc::new(Event::new(self, event)) as _)
+    /// To be called before the driver is given a negative status.
+    pub fn spread_failure(&'static self) -> Spread {
+        self.failures.spread(self.queues.iter().filter_map(|known| known.queue.backlog()).collect())
+    }
+
+    /// Lets go of the events of failed commands, as far as it can be done now.
+    pub fn tidy(&self) {
+        self.failures.tidy();
     }
 }

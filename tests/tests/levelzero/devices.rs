@@ -2,7 +2,8 @@
 
 use sched_core::backend::DeviceId;
 use standin_device::identity::{pci_address, pci_bus, uuid};
-use xsched_tests::{Api, Program, Rig, compile_c, on_gpu, skip};
+use xsched_tests::opencl::compile_layer;
+use xsched_tests::{Api, Program, Rig, on_gpu, skip};
 
 use crate::{Setup, URGENT, c_bytes};
 
@@ -13,7 +14,7 @@ fn a_device_with_one_uuid_in_opencl_and_level_zero_is_one_device() {
     }
     let rig = Rig::new(Api::LevelZero, 2);
     let source = include_str!("../../c/uuids.c");
-    let layer = compile_c(rig.domain.scratch(), "uuids.so", source, &[&c_bytes("FIRST_UUID", &uuid(0))]);
+    let layer = compile_layer(rig.domain.scratch(), source, &[&c_bytes("FIRST_UUID", &uuid(0))]);
     let opencl = rig.program_on(Api::OpenCl, 0).env("OPENCL_LAYERS", layer);
     let [mut urgent, mut client] = rig.join([rig.program(URGENT), opencl]);
     assert_eq!(urgent.unit().device, client.unit().device);

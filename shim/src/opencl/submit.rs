@@ -1,0 +1,192 @@
+//! The way of one command into a scheduled queue: its gate before it, and its marker after.
+
+use std::sync::Arc;
+
+use opencl3::error_codes::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+use sched_core::backend::{Finished, Marker};
+use sched_core::{Command, Kind, Pass};
+
+use super::arrays::Arrays;
+use super::driver::{Handle, Status};
+use super::events::{Enqueued, Event, Needs};
+use super::queue::Queue;
+use super::registry::Known;
+use crate::contained::Contained;
+
+/// The length of a wait list, the list, and the place for the command's event.
+pub type Events = (u32, *const Handle, *mut Handle);
+pub type Enqueue<'a> = &'a dyn Fn(Events) -> Status;
+
+pub const UNGATED: Kind = Kind::Ordering { follows_all: false, precedes_all: false };
+
+/// What a call enqueues.
+#[derive(Clone, Copy, Default)]
+pub struct Work<'a> {
+    pub kind: Kind,
+    pub is_blocking: bool,
+    pub arrays: Option<&'a Arrays>,
+}
+
+impl From<Kind> for Work<'_> {
+    fn from(kind: Kind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+}
+
+/// A command that has been admitted, and is about to be given to the driver.
+struct Admitted<'a> {
+    known: &'a Known,
+    pass: Pass<'a>,
+    needs: Option<Arc<Needs>>,
+    /// The program's wait list and the gate; empty if there is no gate.
+    gated: Vec<Handle>,
+}
+
+/// `None` for a list that the driver should refuse. It must then see that list as it is.
+unsafe fn wait_list<'a>(count: u32, list: *const Handle) -> Option<&'a [Handle]> {
+    match (count, list.is_null()) {
+        (0, true) => Some(&[]),
+        (0, false) | (_, true) => None,
+        // SAFETY: the driver demands `count` events there.
+        _ => Some(unsafe { std::slice::from_raw_parts(list, count as usize) }),
+    }
+}
+
+impl<'a> Admitted<'a> {
+    unsafe fn new<'p: 'a>(
+        known: &'a Known,
+        admit: impl FnOnce(Command) -> Pass<'p>,
+        kind: Kind,
+        count: u32,
+        list: *const Handle,
+    ) -> Self {
+        let (queue, registry) = (&known.queue, known.native.registry);
+        // SAFETY: the caller vouches for the list and its events.
+        let (waits, needs, dependencies) = unsafe {
+            let waits = wait_list(count, list);
+            let events = waits.unwrap_or_default().iter().filter(|event| **event != 0);
+            let needs: Vec<_> = events.clone().filter_map(|event| registry.need(*event)).collect();
+            let events = events.filter(|_| queue.has_rival());
+            (waits, needs, events.filter_map(|event| registry.dependency(queue, *event)).collect())
+        };
+        let kind = if waits.is_some() { kind } else { UNGATED };
+        let needs = (!needs.is_empty()).then(|| Arc::new(Needs::new(registry, needs)));
+        let after = needs.iter().map(|needs| needs.clone() as _).collect();
+        let pass = admit(Command { kind, after, dependencies });
+        let gated = pass.gate().zip(waits).map_or(Vec::new(), |(gate, waits)| [waits, &[gate]].concat());
+        Self { known, pass, needs, gated }
+    }
+
+    /// The driver took the command. Without a marker it counts as finished.
+    fn submitted(self, command: Option<Enqueued>) {
+        let Self { known, pass, needs, .. } = self;
+        let Some(mut command) = command else { return pass.submitted(Some(Arc::new(Finished))) };
+        command.gate = pass.weak_gate();
+        pass.latch().into_iter().for_each(|latch| command.list(latch));
+        let command = known.native.marker(command);
+        needs.inspect(|needs| _ = needs.command.set(Arc::downgrade(&command)));
+        pass.submitted(Some(command as Arc<dyn Marker>));
+    }
+}
+
+/// Puts a marker in the queue that waits for the command which a failure has left stranded, if there is one.
+unsafe fn mend_order(known: &Known) {
+    let Some(stranded) = known.native.stranded() else { return };
+    let Queue { registry, handle: queue, .. } = *known.native;
+    let (list, mut event) = (&raw const stranded.event().handle, 0);
+    // SAFETY: the caller vouches for the queue, and we have a reference to the event.
+    unsafe {
+        let admitted = Admitted::new(known, |command| known.queue.admit_own(command), UNGATED, 1, list);
+        if registry.driver.clEnqueueMarkerWithWaitList(queue, 1, list, &mut event) == Status::SUCCESS {
+            let marker = Enqueued::new(Event::new(registry, event));
+            admitted.submitted(Some(marker));
+        }
+    }
+}
+
+/// Makes the call with what `admit` allows: behind its gate, and with an event to track it by.
+///
+/// # Safety
+/// `known` and `events` must be those of a call that this thread is making, and `real` must make that call.
+pub unsafe fn issue<'a>(
+    known: &Known,
+    admit: impl FnOnce(Command) -> Pass<'a>,
+    Work { kind, is_blocking, arrays }: Work,
+    events: Events,
+    real: Enqueue,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let admit = || unsafe {
+        mend_order(known);
+        let admitted = Admitted::new(known, admit, kind, events.0, events.1);
+        arrays.filter(|_| admitted.pass.wants_marker()).inspect(|arrays| arrays.copy());
+        Some(admitted)
+    };
+    let Some(admitted) = Contained::new(admit) else { return real(events) };
+    if !admitted.pass.wants_marker() {
+        let status = real(events);
+        admitted.finish(|admitted| _ = (status == Status::SUCCESS).then(|| admitted.pass.submitted(None)));
+        return status;
+    }
+
+    let ((mut count, mut list, mut place), is_gated) = (events, !admitted.gated.is_empty());
+    if is_gated {
+        (count, list) = (admitted.gated.len() as u32, admitted.gated.as_ptr());
+    }
+    // A blocking command needs no marker, but if it fails its event must outlive its gate.
+    let (needs_event, mut own_event) = (!is_blocking || is_gated, 0);
+    if place.is_null() && needs_event {
+        place = &raw mut own_event;
+    }
+    let status = real((count, list, place));
+
+    admitted.finish(|admitted| {
+        let registry = known.native.registry;
+        let own_event = (own_event != 0).then_some(own_event);
+        if status != Status::SUCCESS {
+            // Some drivers give an event even so, when a blocking command has failed.
+            let has_failed = is_blocking && status == Status(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+            let event = own_event.filter(|_| has_failed).map(|event| Event::new(registry, event));
+            return drop((admitted, event));
+        }
+        let event = match own_event {
+            Some(event) => Some(Event::new(registry, event)),
+            // SAFETY: the driver has just written an event there, to which the program has no access yet.
+            None => needs_event.then(|| unsafe { Event::retain(registry, *place) }).flatten(),
+        };
+        let track = if is_blocking { Enqueued::over } else { Enqueued::new };
+        let mut command = event.map(track);
+        command.iter_mut().for_each(|command| command.copies = arrays.and_then(Arrays::take_copies));
+        admitted.submitted(command);
+        if is_blocking {
+            known.queue.unit().settle();
+            registry.failures.tidy();
+        }
+    });
+    status
+}
+
+/// The same for the barriers of OpenCL 1.1, which take no gate and have no event.
+///
+/// # Safety
+/// As for [`issue`].
+pub unsafe fn issue_barrier(
+    known: &Known,
+    count: u32,
+    list: *const Handle,
+    real: &dyn Fn() -> Status,
+) -> Status {
+    let kind = Kind::Ordering { follows_all: count == 0, precedes_all: true };
+    // SAFETY: the caller's promise.
+    let admitted = Contained::new(|| unsafe {
+        mend_order(known);
+        Some(Admitted::new(known, |command| known.queue.admit(command), kind, count, list))
+    });
+    let status = real();
+    let Some(admitted) = admitted.filter(|_| status == Status::SUCCESS) else { return status };
+    admitted.finish(|admitted| match admitted.pass.wants_marker().then(|| known.native.enqueue_marker()) {
+        Some(Ok(marker)) => admitted.submitted(Some(marker)),
+        _ => admitted.pass.submitted(None),
+    });
+    status
+}
