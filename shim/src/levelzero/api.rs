@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use sched_core::XQueue;
 use sched_core::backend::Error;
+use sched_core::process::interruptibly;
 
 use super::driver::{Driver, FOREVER, Handle, LIBRARY, Loader};
 use super::queue::Shape;
@@ -31,7 +32,7 @@ fn platform_of(is_list: bool) -> &'static Platform {
 unsafe fn synchronize<const IS_LIST: bool>(queue: Handle) -> Result<(), Error> {
     let driver = Loader(Driver::at(Platform::SITE).ok_or(Error::Unsupported)?).call();
     // SAFETY: the caller vouches for the queue.
-    let (call, status) = unsafe { driver.synchronize(queue, IS_LIST, FOREVER) };
+    let (call, status) = interruptibly(|| unsafe { driver.synchronize(queue, IS_LIST, FOREVER) });
     status.check(call)
 }
 

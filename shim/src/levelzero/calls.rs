@@ -16,6 +16,7 @@ use super::queue::Shape;
 use super::registry::{Known, Registry};
 use super::submit::{self, ORDERING};
 pub use super::tables::{fill_table, look_up};
+use crate::contained::Contained;
 use crate::interpose::Site;
 
 /// The event to signal, the length of the wait list, and the list.
@@ -80,31 +81,32 @@ unsafe fn append(
     let Some(((_in_loader, registry), waits)) = enter(site).zip(unsafe { array(count, first) }) else {
         return real(events);
     };
-    let Some((known, uses)) = contain(|| {
+    let Some(found) = Contained::new(|| {
         let waits = waits.iter().filter_map(|event| registry.known_event(*event)).collect();
         let mut uses = Uses { waits, ..Uses::default() };
         uses.then(&middle(registry));
         uses.changes.extend((signal != 0).then(|| (registry.event(signal), true)));
-        (registry.known(list), uses)
+        Some((registry.known(list), uses))
     }) else {
         return real(events);
     };
+    let (known, uses) = &*found;
     let Some(known) = known else {
         let status = real(events);
-        let recorded = || registry.recorded.get_mut(&list).map(|mut recorded| recorded.then(&uses));
+        let recorded = || registry.recorded.get_mut(&list).map(|mut recorded| recorded.then(uses));
         contain(|| (status == Status::SUCCESS).then(recorded));
         return status;
     };
     let real = |events| {
-        let _appending = known.if_scheduled().map(|scheduled| lock(&scheduled.native.appending));
+        let _appending = Contained::new(|| Some(lock(&known.if_scheduled()?.native.appending)));
         real(events)
     };
     // SAFETY: the list is an argument of the program's call.
-    let schedule = || (!is_captured(&known, &uses)).then(|| unsafe { known.schedule(registry.loader) })?;
+    let schedule = || (!is_captured(known, uses)).then(|| unsafe { known.schedule(registry.loader) })?;
     let inside = Inside::enter();
     let Some(scheduled) = inside.as_ref().and_then(|_| contain(schedule)?) else { return real(events) };
-    submit::append(registry, scheduled, kind, &uses, signal, &|signal, gate| match gate {
-        Some(gate) => real((signal, count + 1, [waits, &[gate]].concat().as_ptr())),
+    submit::append(registry, scheduled, kind, uses, (signal, waits), &|signal, gated| match gated {
+        Some(gated) => real((signal, gated.len() as u32, gated.as_ptr())),
         None => real((signal, count, first)),
     })
 }
@@ -173,17 +175,17 @@ pub unsafe fn execute(
 ) -> Status {
     let Some((_in_loader, registry)) = enter(site) else { return real(fence) };
     let inside = Inside::enter();
-    let known = contain(|| {
+    let known = Contained::new(|| {
         registry.take_fence(fence);
         registry.known(queue).filter(|_| inside.is_some())
     });
     // SAFETY: the queue and the lists are arguments of the program's call.
     let prepare = || unsafe {
         let lists = array(length, lists).filter(|lists| !lists.is_empty())?;
-        Some((known.as_ref()?.as_ref()?.schedule(registry.loader)?, of_lists(registry, lists)))
+        Some((known.as_ref()?.schedule(registry.loader)?, of_lists(registry, lists)))
     };
-    match contain(prepare).flatten() {
-        Some((scheduled, uses)) => submit::execute(registry, scheduled, &uses, fence, real),
+    match Contained::new(prepare).as_deref() {
+        Some((scheduled, uses)) => submit::execute(registry, scheduled, uses, fence, real),
         None => real(fence),
     }
 }

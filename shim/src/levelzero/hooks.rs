@@ -49,7 +49,7 @@ hooks! {
 
     // Copies and fills.
     work(list) changing (signal, count, waits)
-        fn zeCommandListAppendMemoryCopy(
+        fn zeCommandListAppendMemoryCopy | zeRTASBuilderCommandListAppendCopyExt(
             list: Handle, to: Handle, from: Handle, bytes: usize, signal: Handle, count: u32,
             waits: *const Handle
         );
@@ -194,4 +194,6 @@ hooks! {
         fn zeGetEventPoolProcAddrTable(version: u32, table: *mut Handle);
     fill_table(tables::EVENT, version, table) fn zeGetEventProcAddrTable(version: u32, table: *mut Handle);
     fill_table(tables::FENCE, version, table) fn zeGetFenceProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(tables::RTAS_BUILDER, version, table)
+        fn zeGetRTASBuilderProcAddrTable(version: u32, table: *mut Handle);
 }

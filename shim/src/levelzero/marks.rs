@@ -1,10 +1,13 @@
 //! Gates and markers. A gate may only be closed again once the device has passed it, so the next marker keeps it.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
 
 use sched_core::backend::{self, Error, Marker};
-use sched_core::sync::lock;
+use sched_core::clock::{self, Nanos};
+use sched_core::process::interruptibly;
+use sched_core::sync::{Bell, lock};
 
 use super::driver::{Handle, Status};
 use super::supplies::{GateParts, Supplies};
@@ -15,8 +18,8 @@ pub type Gates = Vec<Arc<Gate>>;
 pub struct Gate {
     supplies: Arc<Supplies>,
     parts: GateParts,
-    is_open: Mutex<bool>,
-    opened: Condvar,
+    is_open: AtomicBool,
+    opened: Bell,
 }
 
 impl Gate {
@@ -26,9 +29,17 @@ impl Gate {
         Ok(Arc::new(Self { parts: supplies.gate()?, supplies: supplies.clone(), is_open, opened }))
     }
 
-    pub fn opens_within(&self, time: Duration) -> bool {
-        let waited = self.opened.wait_timeout_while(lock(&self.is_open), time, |is_open| !*is_open);
-        *waited.unwrap_or_else(PoisonError::into_inner).0
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(SeqCst)
+    }
+
+    /// For the one caller whose command the gate is for.
+    pub fn opens_within(&self, time: Nanos) -> bool {
+        let deadline = clock::now() + time;
+        while !self.is_open() && clock::now() < deadline {
+            interruptibly(|| self.opened.wait(deadline));
+        }
+        self.is_open()
     }
 }
 
@@ -41,8 +52,8 @@ impl backend::Gate for Gate {
     fn open(&self) {
         // SAFETY: the event is ours, and lives as long as the queue.
         let _ = self.supplies.with(|driver| Ok(unsafe { driver.zeEventHostSignal(self.parts.event) }));
-        *lock(&self.is_open) = true;
-        self.opened.notify_all();
+        self.is_open.store(true, SeqCst);
+        self.opened.ring();
     }
 }
 

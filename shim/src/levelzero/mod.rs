@@ -2,13 +2,14 @@
 //! list only records, and is one command when it is executed.
 //!
 //! Beside the usual files, `submit` puts a gate and a marker (`marks`) around a command, `objects` and
-//! `events` follow the program's objects, `supplies` lends out our own, and `tables` hooks the loader's
-//! tables of functions.
+//! `events` follow the program's objects, `supplies` lends out our own, `tables` hooks the loader's
+//! tables of functions, and `expiry` ends holds that Linux's `i915` would not bear.
 
 mod api;
 mod calls;
 mod driver;
 mod events;
+mod expiry;
 mod hooks;
 mod marks;
 mod objects;

@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use sched_core::backend::{self, Error, Gate as _, Gating, HwQueue, Marker, Traits};
+use sched_core::clock::{MILLISECOND, Nanos, SECOND};
+use sched_core::process::interruptibly;
 use sched_core::sync::lock;
 use sched_core::warn_once;
 
-use super::driver::{FOREVER, Handle, Loader, Status};
+use super::driver::{Handle, Loader, Status};
 use super::marks::{Gate, Gates, Mark};
 use super::supplies::Supplies;
 use crate::interpose::Missing;
@@ -18,7 +20,9 @@ use crate::interpose::Missing;
 /// How long the destruction of a queue waits for a marker of ours, which may trail the program's last event.
 const LAST_MARKER: Duration = Duration::from_secs(1);
 /// How long a caller waits at a gate before it looks whether that is still of use.
-pub const PATIENCE: Duration = Duration::from_secs(1);
+pub const PATIENCE: Nanos = SECOND;
+/// How long a wait of ours stays in the driver at a time, while the program's signal handlers cannot run.
+const LONGEST_STAY: Nanos = 10 * MILLISECOND;
 const POLL: Duration = Duration::from_micros(50);
 
 /// What a queue was created with.
@@ -52,6 +56,10 @@ pub struct Queue {
     stalled: Mutex<Weak<Mark>>,
     /// The latch of the last command that waited for the program.
     pub last_latch: Mutex<Option<Arc<dyn Marker>>>,
+}
+
+fn nap() {
+    interruptibly(|| std::thread::sleep(POLL));
 }
 
 fn this_thread() -> libc::pthread_t {
@@ -167,7 +175,7 @@ impl Queue {
         let last = if gates.is_empty() { Ok(self.last_mark()) } else { self.mark_after(gates).map(Some) };
         let start = Instant::now();
         while last.iter().flatten().any(|last| !last.is_done()) && start.elapsed() < LAST_MARKER {
-            std::thread::sleep(POLL);
+            nap();
         }
         self.supplies.close(last.is_ok_and(|last| last.is_none_or(|last| last.is_reached())));
     }
@@ -187,12 +195,17 @@ impl HwQueue for Queue {
     }
 
     fn synchronize(&self) -> Result<(), Error> {
-        match self.wait(FOREVER)? {
+        let mut answer = self.wait(LONGEST_STAY)?;
+        while answer.1 == Status::NOT_READY {
+            nap();
+            answer = self.wait(LONGEST_STAY)?;
+        }
+        match answer {
             // Before version 1.6 of the API, a list can only be waited for through an event.
             (_, Status::MISSING) if self.supplies.shape.is_list => {
                 let mark = self.mark_after(Gates::new())?;
                 while !mark.is_done() {
-                    std::thread::sleep(POLL);
+                    nap();
                 }
                 Ok(())
             }

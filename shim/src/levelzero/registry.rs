@@ -10,6 +10,7 @@ use sched_core::{Scheduler, XQueue, warn_once};
 
 use super::driver::*;
 use super::events::{Capture, Event, Uses};
+use super::expiry::Expiry;
 use super::marks::Mark;
 use super::queue::{Queue, Shape};
 use crate::interpose::Site;
@@ -28,6 +29,7 @@ pub struct Registry {
     pub events: DashMap<Handle, Arc<Event>>,
     /// The program's fences that serve as our markers.
     pub fences: DashMap<Handle, Weak<Mark>>,
+    pub expiry: Expiry,
 }
 
 pub struct Known {
@@ -40,6 +42,8 @@ pub struct Known {
 pub struct Scheduled {
     pub queue: Arc<XQueue>,
     pub native: Arc<Queue>,
+    /// Whether its driver cancels work that waits for long.
+    pub expires: bool,
 }
 
 impl Registry {
@@ -52,6 +56,7 @@ impl Registry {
             local_pools: DashSet::new(),
             events: DashMap::with_shard_amount(SHARDS),
             fences: DashMap::with_shard_amount(SHARDS),
+            expiry: Expiry::default(),
         };
         crate::registry(&REGISTRY, || Driver::at(site), new)
     }
@@ -73,7 +78,7 @@ impl Registry {
 
     /// Whether a queue with other hints may be on the same engine. Queues there run in the order of submission, so
     /// a gate that is closed for that queue's sake would keep it back too.
-    pub fn has_rival_on_engine(&self, Scheduled { queue, native }: &Scheduled) -> bool {
+    pub fn has_rival_on_engine(&self, Scheduled { queue, native, .. }: &Scheduled) -> bool {
         let (own, shape) = (queue.unit(), native.supplies.shape);
         let is_rival = |known: &Known| {
             let unit = known.if_scheduled().map(|other| other.queue.unit());
@@ -101,7 +106,7 @@ impl Registry {
     pub fn remove(&self, handle: Handle) {
         self.recorded.remove(&handle);
         let Some(known) = self.known(handle) else { return };
-        if let Some(Scheduled { queue, native }) = known.if_scheduled() {
+        if let Some(Scheduled { queue, native, .. }) = known.if_scheduled() {
             queue.close();
             Scheduler::get().map(Scheduler::before_wait);
             native.close();
@@ -126,7 +131,8 @@ impl Known {
                 .inspect_err(|why| warn_once!("a Level Zero queue runs unscheduled: {why}"))
                 .ok()?;
             let unit = crate::unit_for(device.id(), &device.properties.name, None)?;
-            if device.cancels_long_waits() && unit.level() > Level::Block {
+            let expires = device.cancels_long_waits();
+            if expires && unit.level() > Level::Block {
                 log::info!("the i915 driver cancels work that waits 20 s at a gate; falling to level 1");
                 unit.demote(Level::Block);
             }
@@ -141,7 +147,7 @@ impl Known {
             if native.traits().gating == Gating::None {
                 unit.demote(Level::Block);
             }
-            Some(Scheduled { queue: unit.add_queue(native.clone()), native })
+            Some(Scheduled { queue: unit.add_queue(native.clone()), native, expires })
         };
         self.scheduled.get_or_init(learn).as_ref()
     }

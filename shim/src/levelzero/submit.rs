@@ -4,18 +4,21 @@ use std::sync::Arc;
 
 use sched_core::backend::{Gate, Gating, HwQueue, Level, Marker};
 use sched_core::sync::lock;
-use sched_core::{Command, Kind, Pass, contain};
+use sched_core::{Command, Kind, Pass};
 
 use super::driver::{Handle, Status};
 use super::events::{Source, Uses};
+use super::expiry::Given;
 use super::marks::{After, Gates, Mark};
 use super::queue::PATIENCE;
 use super::registry::{Registry, Scheduled};
+use crate::contained::Contained;
 
 pub const ORDERING: Kind = Kind::Ordering { follows_all: false, precedes_all: false };
 
 /// A command that has been admitted, and is about to be given to the driver.
 struct Admitted<'a> {
+    registry: &'static Registry,
     scheduled: &'a Scheduled,
     pass: Pass<'a>,
     /// The work in other units that it waits for.
@@ -28,8 +31,8 @@ struct Admitted<'a> {
 }
 
 impl<'a> Admitted<'a> {
-    fn new(registry: &Registry, scheduled: &'a Scheduled, kind: Kind, uses: &Uses) -> Self {
-        let Scheduled { queue, native } = scheduled;
+    fn new(registry: &'static Registry, scheduled: &'a Scheduled, kind: Kind, uses: &Uses) -> Self {
+        let Scheduled { queue, native, expires } = scheduled;
         let mut command = Command::from(kind);
         uses.waits.iter().for_each(|event| event.explain(queue, &native.supplies.is_gone, &mut command));
         // Nothing may pass a wait before we have seen its event, which what follows may reset.
@@ -45,20 +48,21 @@ impl<'a> Admitted<'a> {
         }
         let pass = queue.admit(command);
         let (mut gate, gates) = (pass.gate(), native.take_gates());
+        let own = gates.iter().find(|own| Some(own.handle()) == gate);
         // The caller may wait at the gate in place of the device, unless it may be the very thread
         // that has to signal an event or resume the queue first.
-        if let Some(own) = gates.iter().find(|own| Some(own.handle()) == gate)
-            && pass.latch().is_none()
-            && !queue.is_suspended()
-        {
+        if let Some(own) = own.filter(|_| pass.latch().is_none() && !queue.is_suspended()) {
             if queue.unit().level() == Level::Block {
-                while queue.has_rival() && !own.opens_within(PATIENCE) {}
+                while queue.has_rival() && !registry.expiry.is_near() && !own.opens_within(PATIENCE) {}
                 gate = None;
             } else if registry.has_rival_on_engine(scheduled) && native.waits_at(own) {
                 gate = None;
             }
         }
-        Self { scheduled, pass, dependencies, gate, gates, mark: None }
+        if let Some(own) = own.filter(|_| *expires && gate.is_some()) {
+            registry.expiry.note(Given::Gate(Arc::downgrade(own)));
+        }
+        Self { registry, scheduled, pass, dependencies, gate, gates, mark: None }
     }
 
     fn needs_marker(&self) -> bool {
@@ -71,7 +75,8 @@ impl<'a> Admitted<'a> {
     }
 
     fn finish(self, status: Status, kind: Kind, uses: &Uses) {
-        let Self { scheduled: Scheduled { queue, native }, pass, mut dependencies, gate, gates, mark } = self;
+        let Self { registry, scheduled, pass, mut dependencies, gate, gates, mark } = self;
+        let Scheduled { queue, native, expires } = scheduled;
         let is_synchronous = native.supplies.shape.is_synchronous;
         if status != Status::SUCCESS {
             mark.into_iter().for_each(Mark::withdraw);
@@ -104,6 +109,9 @@ impl<'a> Admitted<'a> {
         }
         let source = Source { queue: Arc::downgrade(queue), marker: Arc::downgrade(&marker), latch };
         pass.submitted(Some(marker));
+        if *expires {
+            registry.expiry.note(Given::Command(source.marker.clone()));
+        }
         uses.apply(&source);
         if is_synchronous {
             queue.unit().settle();
@@ -111,31 +119,33 @@ impl<'a> Admitted<'a> {
     }
 }
 
-/// Appends a command to an immediate list. `real` makes the program's call with an event to signal, and a
-/// gate to add to the wait list.
+/// Appends a command to an immediate list. `real` makes the program's call with an event to signal, and with
+/// another wait list if it is given one.
 pub fn append(
-    registry: &Registry,
+    registry: &'static Registry,
     scheduled: &Scheduled,
     kind: Kind,
     uses: &Uses,
-    signal: Handle,
-    real: &dyn Fn(Handle, Option<Handle>) -> Status,
+    (signal, waits): (Handle, &[Handle]),
+    real: &dyn Fn(Handle, Option<&[Handle]>) -> Status,
 ) -> Status {
     let admit = || {
         let mut admitted = Admitted::new(registry, scheduled, kind, uses);
         let is_free = signal == 0 && kind != ORDERING && admitted.needs_marker();
         let mark = is_free.then(|| admitted.prepare_mark(None)).flatten();
-        (admitted, mark.map_or(signal, |mark| mark.handle))
+        let gated = admitted.gate.map(|gate| [waits, &[gate]].concat());
+        Some((admitted, mark.map_or(signal, |mark| mark.handle), gated))
     };
-    let Some((admitted, signal)) = contain(admit) else { return real(signal, None) };
-    let status = real(signal, admitted.gate);
-    contain(|| admitted.finish(status, kind, uses));
+    let Some(prepared) = Contained::new(admit) else { return real(signal, None) };
+    let (_, signal, gated) = &*prepared;
+    let status = real(*signal, gated.as_deref());
+    prepared.finish(|(admitted, ..)| admitted.finish(status, kind, uses));
     status
 }
 
 /// Executes lists on a command queue. `real` makes the program's call with a fence.
 pub fn execute(
-    registry: &Registry,
+    registry: &'static Registry,
     scheduled: &Scheduled,
     uses: &Uses,
     fence: Handle,
@@ -148,10 +158,10 @@ pub fn execute(
         let programs = Some(fence).filter(|fence| *fence != 0);
         let mark = admitted.needs_marker().then(|| admitted.prepare_mark(programs)).flatten();
         programs.zip(mark.as_ref()).map(|(fence, mark)| registry.fences.insert(fence, Arc::downgrade(mark)));
-        (admitted, mark.map_or(fence, |mark| mark.handle))
+        Some((admitted, mark.map_or(fence, |mark| mark.handle)))
     };
-    let Some((admitted, fence)) = contain(admit) else { return real(fence) };
-    let status = real(fence);
-    contain(|| admitted.finish(status, Kind::Compute, uses));
+    let Some(prepared) = Contained::new(admit) else { return real(fence) };
+    let status = real(prepared.1);
+    prepared.finish(|(admitted, _)| admitted.finish(status, Kind::Compute, uses));
     status
 }

@@ -80,6 +80,7 @@ pub const FENCE: Table = &[
     (3, 0, c"zeFenceQueryStatus"),
     (4, 0, c"zeFenceReset"),
 ];
+pub const RTAS_BUILDER: Table = &[(3, 13, c"zeRTASBuilderCommandListAppendCopyExt")];
 
 /// # Safety
 /// `place` must hold the address of the function called `name`, or zero.

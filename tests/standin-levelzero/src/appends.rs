@@ -193,6 +193,9 @@ appends! { list, events:
     CommandList 51 fn zeCommandListAppendHostFunction(function: HostFunction, data: usize, _next: usize) {
         append(list, Command::Host(function, data), events)
     }
+    RTASBuilder 3 fn zeRTASBuilderCommandListAppendCopyExt(to: usize, from: usize, bytes: usize) {
+        copy(list, to, from, bytes, events)
+    }
     CommandListExp 1 fn zeCommandListImmediateAppendCommandListsExp(length: u32, lists: Array) {
         append_lists(list, length, lists, events)
     }

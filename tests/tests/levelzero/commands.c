@@ -60,6 +60,7 @@ static int append_each(long only) {
     NEW(CommandList, 39, zeCommandListAppendMemoryFillWithParameters, other, &one, word, word, NULL);
     NEW(CommandList, 40, zeCommandListImmediateAppendCommandListsWithParameters, 1, one_kernel(), NULL);
     NEW(CommandListExp, 1, zeCommandListImmediateAppendCommandListsExp, 1, one_kernel());
+    NEW(RTASBuilder, 3, zeRTASBuilderCommandListAppendCopyExt, other, data, word);
     // Those that take no time.
     OLD(WriteGlobalTimestamp, (uint64_t *)other);
     OLD(MemoryRangesBarrier, 0, NULL, NULL);

@@ -42,7 +42,7 @@ fn the_loaders_own_handles_and_layers_change_nothing() {
 fn every_kind_of_command_is_held_and_signals_its_event() {
     let setup = Setup::new();
     for route in ["linked", "tables"] {
-        for (program, kinds) in on_each_loader(setup.program_by("unordered", route)).into_iter().zip([17, 26])
+        for (program, kinds) in on_each_loader(setup.program_by("unordered", route)).into_iter().zip([17, 27])
         {
             let mut client = program.priority(NEVER).spawn();
             (0..kinds).for_each(|kind| assert_eq!(client.ask(&format!("each {kind}")), kinds.to_string()));

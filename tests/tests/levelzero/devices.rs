@@ -5,7 +5,7 @@ use standin_device::identity::{pci_address, pci_bus, uuid};
 use xsched_tests::opencl::compile_layer;
 use xsched_tests::{Api, Program, Rig, on_gpu, skip};
 
-use crate::{Setup, URGENT, c_bytes};
+use crate::{A_WHILE, NEVER, Setup, URGENT, c_bytes};
 
 #[test]
 fn a_device_with_one_uuid_in_opencl_and_level_zero_is_one_device() {
@@ -65,7 +65,7 @@ fn without_events_for_gates_callers_wait_at_level_1() {
     for api in [Api::LevelZero, Api::LevelZeroImmediate] {
         let flawed = rig.program_on(api, 0).env("STANDIN_ZE_FLAWS", "no-device-pools");
         let [mut urgent, mut client] = rig.join([rig.program(URGENT), flawed]);
-        urgent.occupy();
+        urgent.occupy_before(&client);
         let before = (client.taken(), client.finished());
         client.send("kernels 2 100, check");
         client.wait_held();
@@ -79,27 +79,50 @@ fn without_events_for_gates_callers_wait_at_level_1() {
     }
 }
 
+const UNSHARE: [&str; 3] = ["unshare", "--map-root-user", "--mount"];
+
+fn can_mount() -> bool {
+    Program::new("mount").args(["-t", "tmpfs", "none", "/sys/bus"]).through(UNSHARE).run().status.success()
+}
+
+/// Makes `program` see that Linux has this driver for the first device.
+fn under(driver: &str, program: Program) -> Program {
+    let folder = pci_address(0);
+    let script = format!(
+        "set -e; mount -t tmpfs none /sys/bus; mkdir -p /sys/bus/pci/devices/{folder}; \
+         ln -s ../../drivers/{driver} /sys/bus/pci/devices/{folder}/driver; exec \"$0\" \"$@\""
+    );
+    program.through(["sh", "-c", &script]).through(UNSHARE)
+}
+
 #[test]
 fn under_i915_a_held_caller_waits_in_place_of_the_device() {
-    let unshare = ["unshare", "--map-root-user", "--mount"];
-    if !Program::new("mount")
-        .args(["-t", "tmpfs", "none", "/sys/bus"])
-        .through(unshare)
-        .run()
-        .status
-        .success()
-    {
+    if !can_mount() {
         skip!("this machine allows no mount namespace");
     }
     for (driver, level) in [("i915", 1), ("xe", 2)] {
-        let (rig, folder) = (Rig::new(Api::LevelZeroImmediate, 2), pci_address(0));
-        let script = format!(
-            "set -e; mount -t tmpfs none /sys/bus; mkdir -p /sys/bus/pci/devices/{folder}; \
-             ln -s ../../drivers/{driver} /sys/bus/pci/devices/{folder}/driver; exec \"$0\" \"$@\""
-        );
-        let client = rig.program(0).through(["sh", "-c", &script]).through(unshare);
-        let [mut urgent, mut client] = rig.join([rig.program(URGENT), client]);
+        let rig = Rig::new(Api::LevelZeroImmediate, 2);
+        let [mut urgent, mut client] = rig.join([rig.program(URGENT), under(driver, rig.program(0))]);
         urgent.assert_holds(&mut client);
         assert_eq!(client.leave().level, level, "under {driver}");
+    }
+}
+
+/// These programs are never released.
+#[test]
+fn under_i915_no_hold_keeps_submitted_work_waiting_until_it_is_cancelled() {
+    if !can_mount() {
+        skip!("this machine allows no mount namespace");
+    }
+    let setup = Setup::new();
+    let start = |kind| under("i915", setup.program(kind)).priority(NEVER).spawn();
+    let [mut gated, mut in_call] = ["queue", "ordered"].map(start);
+    assert_eq!(gated.ask(&format!("kernels 1 10 0 1, signal 0, event 1 {A_WHILE}, finished")), "1 0");
+    // The signal comes only after a launch, in which the caller is held.
+    in_call.send("kernels 1 10 0 1, use 1, kernels 1 10 -1 2, signal 0, event 1, event 2, finished");
+    assert_eq!(gated.ask("event 1, finished"), "0 1");
+    in_call.expect("0 0 2");
+    for client in [gated, in_call] {
+        setup.rig.domain.assert_scheduled(client.finish().assert_one_warning(&["i915"]).pid);
     }
 }

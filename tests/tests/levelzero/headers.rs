@@ -2,8 +2,10 @@
 //! only called through the newer loader, in `commands`.
 
 use std::collections::BTreeSet;
+use std::env;
 
 use xsched_tests::headers::{Header, Row, rows};
+use xsched_tests::{Program, skip};
 
 const HOOKS: &str = include_str!("../../../shim/src/levelzero/hooks.rs");
 const DRIVER: &str = include_str!("../../../shim/src/levelzero/driver.rs");
@@ -117,13 +119,37 @@ fn each_hook_has_its_place_in_the_loaders_tables() {
         hooked.iter().map(String::as_str).filter(|name| !is_in_no_table(name)).collect::<BTreeSet<_>>(),
         listed
     );
+}
 
-    let appends = header
-        .prototypes
-        .keys()
-        .filter(|name| name.starts_with("zeCommandListAppend") && !hooked.contains(*name));
-    assert_eq!(
-        Vec::from_iter(appends),
-        ["zeCommandListAppendMemAdvise", "zeCommandListAppendMemoryPrefetch"]
-    );
+const HINT: &str = "a hint with no wait list for a gate; it keeps its place behind held commands";
+const METRIC: &str = "a profiler's mark, which takes no time and keeps its place behind held commands";
+/// The appends and executions that have no hook, and why.
+const PASSED_OVER: [(&str, &str); 7] = [
+    ("zeCommandListAppendMemAdvise", HINT),
+    ("zeCommandListAppendMemoryPrefetch", HINT),
+    ("zetCommandListAppendMarkerExp", METRIC),
+    ("zetCommandListAppendMetricMemoryBarrier", METRIC),
+    ("zetCommandListAppendMetricQueryBegin", METRIC),
+    ("zetCommandListAppendMetricQueryEnd", METRIC),
+    ("zetCommandListAppendMetricStreamerMarker", METRIC),
+];
+
+/// The newer loader comes without headers, but exports every function in them.
+#[test]
+fn every_append_and_execution_is_hooked_or_passed_over_for_a_reason() {
+    let Ok(folder) = env::var("XSCHED_TEST_ZE_LOADER") else { skip!("XSCHED_TEST_ZE_LOADER is not set") };
+    let nm = Program::new("nm").args(["-D", "--defined-only", "--format=just-symbols"]);
+    let exports = nm.arg(format!("{folder}/libze_loader.so.1")).run();
+    let exports = exports.assert_success().stdout.lines().map(String::from);
+    // The loader's own functions, for tracing, begin with "zel".
+    let submits = |name: &String| {
+        !name.starts_with("zel")
+            && (name.contains("Append") || name.replace("Executable", "").contains("Execut"))
+    };
+    let declared: BTreeSet<_> = exports.chain(header().prototypes.into_keys()).filter(submits).collect();
+    let hooked: BTreeSet<_> =
+        rows(HOOKS, "hooks").into_iter().flat_map(|row| row.names).filter(submits).collect();
+    assert_eq!(Vec::from_iter(declared.difference(&hooked)), PASSED_OVER.map(|(name, _)| name));
+    // Only Intel's driver has this one, by name.
+    assert_eq!(Vec::from_iter(hooked.difference(&declared)), ["zeCommandListAppendGraphExp"]);
 }
