@@ -207,11 +207,10 @@ pub unsafe fn wait(_: Site, timeout: u64, real: Real) -> Status {
     let Some((_in_loader, scheduler)) = InLoader::enter().zip(Scheduler::get()) else { return real() };
     contain(|| scheduler.before_wait());
     let status = real();
-    contain(|| match status {
-        Status::SUCCESS if timeout > 0 => scheduler.units().for_each(|unit| unit.settle()),
-        Status::SUCCESS => scheduler.after_wait(),
-        _ => {}
-    });
+    // A program may poll old events all the while that it keeps the device busy, so that is no gap in its work.
+    if status == Status::SUCCESS && timeout > 0 {
+        contain(|| scheduler.units().for_each(|unit| unit.settle()));
+    }
     status
 }
 
