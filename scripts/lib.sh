@@ -17,19 +17,30 @@ as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
-# need_packages PACKAGE...: installs those of the Debian or Ubuntu packages that are missing.
-need_packages() {
+# can_be_root: whether as_root works. It may ask for a password.
+can_be_root() {
+    ((EUID == 0)) || { command -v sudo >/dev/null && sudo true; }
+}
+
+# missing_packages PACKAGE...: prints those of the Debian or Ubuntu packages that are not installed.
+missing_packages() {
     if ! command -v dpkg-query >/dev/null; then
         say "this is not Debian or Ubuntu; assuming that you have the equivalents of: $*"
         return
     fi
     # A package that a release has renamed still provides its old name.
-    local package installed missing=()
+    local package installed
     installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package} ${Provides} \n' |
         grep ^installed | tr -d ,)
     for package in "$@"; do
-        [[ $installed == *" $package "* ]] || missing+=("$package")
+        [[ $installed == *" $package "* ]] || echo "$package"
     done
+}
+
+# need_packages PACKAGE...: installs those that are missing.
+need_packages() {
+    local missing
+    mapfile -t missing < <(missing_packages "$@")
     ((${#missing[@]})) || return 0
     say "installing with apt-get: ${missing[*]}"
     local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
@@ -38,25 +49,52 @@ need_packages() {
         die "could not install ${missing[*]}; install them as root, and run this again"
 }
 
+# want_packages PACKAGE...: the same for root. Anyone else is told what is missing, and goes on.
+want_packages() {
+    local missing
+    mapfile -t missing < <(missing_packages "$@")
+    if ((${#missing[@]} == 0)); then
+        return
+    elif can_be_root; then
+        need_packages "${missing[@]}"
+    else
+        say "only root can install ${missing[*]}; the tests that use them are skipped, or fail"
+    fi
+}
+
 # need_python_packages FOLDER REQUIREMENT...: makes FOLDER a virtual environment with these from PyPI.
 need_python_packages() {
     local folder=$1
     shift
     [[ -x $folder/bin/python && $(cat "$folder/requirements" 2>/dev/null) == "$*" ]] && return
-    need_packages python3-venv
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
     say "installing with pip into $folder: $*"
     python3 -m venv --clear "$folder" || die "could not make a virtual environment in $folder"
     "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 || die "could not install $*"
     echo "$*" >"$folder/requirements"
 }
 
-# need_conda_packages FOLDER PACKAGE...: makes FOLDER an environment with these from conda-forge. It fails,
-# and says so, where there is no installer.
+# conda_installer: prints the path of a program that installs from conda-forge, or fails.
+conda_installer() {
+    type -P micromamba || type -P mamba || type -P conda
+}
+
+# want_conda_packages FOLDER FILE PACKAGE...: unless FOLDER has FILE, makes it an environment with these from
+# conda-forge. Where there is no installer it says so, and goes on. Any other failure ends the script.
+want_conda_packages() {
+    local folder=$1 file=$2
+    shift 2
+    [[ -e $folder/$file ]] && return
+    need_conda_packages "$folder" "$@" || return 0
+    [[ -e $folder/$file ]] || die "$* brought no $file"
+}
+
+# need_conda_packages FOLDER PACKAGE...: makes FOLDER an environment with these from conda-forge. It returns 1, and
+# says so, only where there is no installer: a failed download ends the script.
 need_conda_packages() {
     local folder=$1 installer
     shift
-    installer=$(type -P micromamba mamba conda | head -n 1; true)
-    if [[ ! $installer ]]; then
+    if ! installer=$(conda_installer); then
         say "$* needs micromamba, mamba or conda; without it, the tests that use it are skipped"
         return 1
     fi
