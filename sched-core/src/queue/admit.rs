@@ -29,7 +29,7 @@ pub(super) enum Tracking {
 }
 
 impl XQueue {
-    /// To be called right before the driver. May wait, unless the queue has one-shot gates.
+    /// To be called right before the driver. May wait, but not for a hold if the queue has one-shot gates.
     #[inline]
     pub fn admit(&self, command: Command) -> Pass<'_> {
         self.admit_alone(0).unwrap_or_else(|| {
@@ -48,11 +48,34 @@ impl XQueue {
 
     pub(super) fn admit_now(&self, command: Command) -> Pass<'_> {
         self.unit().bursts.note_work();
-        if self.traits.gating == Gating::OneShot {
-            self.admit_single(command)
-        } else {
-            self.admit_to_batch(command.kind)
+        match self.traits.gating {
+            Gating::OneShot if self.is_managed() => self.admit_single_in_order(command),
+            Gating::OneShot => self.admit_single(command),
+            Gating::Switched if self.is_managed() => {
+                let pass = self.admit_to_batch(command.kind);
+                self.order.lock().begin_call();
+                pass
+            }
+            _ => self.admit_to_batch(command.kind),
         }
+    }
+
+    /// Any command may get a gate, so each waits for the call before it.
+    fn admit_single_in_order(&self, mut command: Command) -> Pass<'_> {
+        // With its gate open, it would start during a suspension, once the other queue's work had ended.
+        command.after.extend(command.dependencies.iter().map(|dependency| dependency.marker.clone()));
+        let inserting = self.order.lock();
+        inserting.await_calls();
+        let overtakes = self.with_ledger(|ledger| !ledger.submitting.is_empty());
+        let mut start = overtakes.then(|| self.native.mark().ok()).flatten();
+        let pass = self.admit_single(command);
+        if let Tracking::Single { id, .. } = pass.tracking {
+            if overtakes {
+                self.with_ledger(|ledger| ledger.find(id).map(|entry| entry.start = start.take()));
+            }
+            inserting.begin_call();
+        }
+        pass
     }
 
     /// Makes the unit busy for a caller who is on record, unless this queue waits for another unit.
@@ -105,7 +128,8 @@ impl Pass<'_> {
             }
             Tracking::Batched => queue.finish_batched(),
             Tracking::Single { id, .. } => {
-                queue.finish_single(id, marker.or_else(|| queue.native.mark().ok()))
+                queue.finish_single(id, marker.or_else(|| queue.native.mark().ok()));
+                queue.order.end_call();
             }
         }
         let count = if queue.is_launching_here() { &queue.deferred.taken_by_driver } else { &queue.tracked };
@@ -120,10 +144,14 @@ impl Drop for Pass<'_> {
         match self.tracking {
             Tracking::None | Tracking::Loose(_) => {}
             Tracking::Batched => {
+                self.queue.order.end_call();
                 self.queue.with_ledger(|ledger| ledger.callers -= 1);
                 self.queue.unit().nudge();
             }
-            Tracking::Single { id, .. } => self.queue.finish_single(id, None),
+            Tracking::Single { id, .. } => {
+                self.queue.finish_single(id, None);
+                self.queue.order.end_call();
+            }
         }
     }
 }

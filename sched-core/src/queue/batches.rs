@@ -1,15 +1,17 @@
 //! Admission for queues whose commands are gated and marked in batches, and whose callers may wait.
 
 use std::mem;
-use std::time::Duration;
 
 use super::admit::{Pass, Tracking};
 use super::ledger::{Entry, Ledger};
+use super::order::Inserting;
+use super::worker::pause;
 use super::{Dependency, Kind, XQueue};
 use crate::Unit;
 use crate::backend::{Error, Gating, Level};
-use crate::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos};
+use crate::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
 use crate::plan::Standing;
+use crate::process::interruptibly;
 use crate::unit::{Mode, Turn};
 
 /// How long a held caller waits at level 3 before the channels are stopped and it goes on. Most holds
@@ -21,7 +23,7 @@ const HANDOVER: Nanos = 2 * MILLISECOND;
 const POLL: Nanos = 10 * MICROSECOND;
 /// How long a waiting caller stays out of a driver that is being torn down at exit. An exit that takes
 /// longer may be waiting for this thread.
-const TEARDOWN: Duration = Duration::from_secs(1);
+const TEARDOWN: Nanos = SECOND;
 /// The batches in flight at which a caller waits at level 1.
 const BATCHES_IN_FLIGHT: u32 = 2;
 /// The batches in flight at which the caller helps the watcher.
@@ -41,9 +43,15 @@ impl XQueue {
             while !self.try_to_pass(mode, &mut held_since) {
                 mode = self.activate();
                 if mode.off && self.unit().scheduler().is_exiting() {
-                    std::thread::sleep(TEARDOWN);
+                    pause(TEARDOWN);
                 }
             }
+        }
+        // What lies behind a wait may never start, and only a gate would tell that from running.
+        let is_gateable = self.traits.gating == Gating::Switched && self.unit().level() > Level::Block;
+        if self.is_managed() && self.with_ledger(|ledger| mem::take(&mut ledger.follows_wait)) && is_gateable
+        {
+            self.put_gate(mode);
         }
         pass
     }
@@ -72,8 +80,8 @@ impl XQueue {
             }
             _ if mode.held => {
                 // The watcher does not ask about the tail of a queue that has a caller.
-                self.end_batch_beside(1);
                 self.with_ledger(|ledger| ledger.held_callers += 1);
+                self.end_batch();
                 self.await_change(mode, NEVER);
                 self.with_ledger(|ledger| ledger.held_callers -= 1);
                 false
@@ -98,15 +106,9 @@ impl XQueue {
         if self.with_ledger(|ledger| ledger.callers == 1 && ledger.tail_gated_in == epoch) {
             return true;
         }
-        self.end_batch_beside(1);
-        match self.native.insert_gate() {
-            Ok(()) => {
-                let mut start = self.native.mark().ok();
-                self.with_ledger(|ledger| {
-                    ledger.tail_gated_in = epoch;
-                    mem::swap(&mut ledger.tail_start, &mut start);
-                });
-            }
+        match self.insert_gate(epoch) {
+            // The device may have passed the gate before a hold, and have yet to say so.
+            Ok(()) => return !self.is_managed() || self.mode().epoch == mode.epoch,
             Err(Error::Unsupported) if mode.level == Level::Gate => {
                 log::info!("the driver has no gates; falling to level 1");
                 self.note_lack_of_gates();
@@ -117,6 +119,20 @@ impl XQueue {
             Err(_) => {}
         }
         true
+    }
+
+    /// Leaves nothing between the last marker and the gate, so the device is at the gate when it has passed that.
+    fn insert_gate(&self, epoch: Option<u16>) -> Result<(), Error> {
+        let inserting = self.order.lock();
+        inserting.await_calls();
+        self.adopt_loose();
+        self.put_marker(self.with_ledger(|ledger| ledger.callers > 1), None);
+        let mut start = interruptibly(|| self.native.insert_gate().map(|()| self.native.mark().ok()))?;
+        self.with_ledger(|ledger| {
+            ledger.tail_gated_in = epoch;
+            mem::swap(&mut ledger.tail_start, &mut start);
+        });
+        Ok(())
     }
 
     fn await_room(&self, mode: Mode) -> bool {
@@ -131,7 +147,7 @@ impl XQueue {
         }
         self.reap();
         if self.with_ledger(|ledger| ledger.running.is_empty()) {
-            self.end_batch_beside(1);
+            self.end_batch();
         }
         if let Some(deadline) = self.with_ledger(nap_if_full) {
             self.await_change(mode, deadline);
@@ -144,10 +160,12 @@ impl XQueue {
         let is_full = self.with_ledger(|ledger| {
             ledger.extend_tail(1, clock::now());
             let is_full = (!is_watchable && ledger.deferred == 0)
+                || ledger.held_callers > 0
                 || ledger.tail >= ledger.pace.batch(mode.level, mode.standing == Standing::Contested);
             ledger.callers -= u32::from(!is_full);
             is_full
         });
+        self.order.end_call();
         if is_full {
             self.close_batch();
         }
@@ -155,13 +173,17 @@ impl XQueue {
 
     /// To be called after the program has made this queue wait for work in `unit`, with [`Self::mark_tail`] before.
     pub fn note_dependency(&self, unit: &'static Unit) {
-        let Ok(marker) = self.native.mark() else { return };
-        let dependencies = vec![Dependency { unit, marker: marker.clone() }];
-        self.with_ledger(|ledger| {
-            let id = ledger.next_id();
-            ledger.run(Entry { id, marker: Some(marker), dependencies, ..Entry::default() });
-        });
+        let _inserting = self.lock_order();
+        self.put_marker(true, Some(unit));
         self.unit().nudge();
+    }
+
+    /// To be called before the program makes this queue wait for an event, a value or the like.
+    pub fn before_wait_in_queue(&self) {
+        if self.is_managed() {
+            self.mark_tail();
+            self.with_ledger(|ledger| (ledger.follows_wait, ledger.tail_gated_in) = (true, None));
+        }
     }
 
     /// To be called before the native queue is destroyed, or can no longer be asked whether it has drained.
@@ -173,13 +195,7 @@ impl XQueue {
     }
 
     pub(super) fn end_batch(&self) {
-        self.end_batch_beside(0);
-    }
-
-    /// The same for a thread that is itself in so many calls. Its marker may land behind the gate of any other.
-    fn end_batch_beside(&self, own_calls: u32) {
         let has_tail = self.with_ledger(|ledger| {
-            ledger.has_overlapped |= ledger.tail > 0 && ledger.callers > own_calls;
             ledger.callers += u32::from(ledger.tail > 0);
             ledger.tail > 0
         });
@@ -188,31 +204,42 @@ impl XQueue {
         }
     }
 
+    /// Markers need the order only among gates. Elsewhere one may be a wait, or run the program's code.
+    fn lock_order(&self) -> Option<Inserting<'_>> {
+        (self.traits.gating == Gating::Switched).then(|| self.order.lock())
+    }
+
     /// Puts a marker after the tail, and ends the caller's call.
     fn close_batch(&self) {
-        let (commands, through, mut start) =
-            self.with_ledger(|ledger| (ledger.take_tail(), ledger.batched, ledger.tail_start.take()));
-        let marker = (commands > 0).then(|| self.native.mark().ok()).flatten();
+        let inserting = self.lock_order();
+        self.put_marker(false, None);
+        drop(inserting);
         let backlog = self.with_ledger(|ledger| {
-            match marker {
-                Some(_) => {
-                    let id = ledger.next_id();
-                    ledger.run(Entry {
-                        id,
-                        commands,
-                        through,
-                        marker,
-                        start: start.take(),
-                        ..Entry::default()
-                    });
-                }
-                None => ledger.tail = ledger.tail.saturating_add(commands),
-            }
             ledger.callers -= 1;
             ledger.running.len()
         });
         if backlog >= BACKLOG {
             self.reap();
         }
+    }
+
+    /// Makes an entry of the tail, which may wait for a unit. An empty tail gets one only if that `is_needed`.
+    fn put_marker(&self, is_needed: bool, waits_for: Option<&'static Unit>) {
+        let taken = self.with_ledger(|ledger| {
+            (is_needed || ledger.tail > 0)
+                .then(|| (ledger.take_tail(), ledger.batched, ledger.tail_start.take()))
+        });
+        let Some((commands, through, mut start)) = taken else { return };
+        let marker = interruptibly(|| self.native.mark()).ok();
+        let dependency = waits_for.zip(marker.clone()).map(|(unit, marker)| Dependency { unit, marker });
+        self.with_ledger(|ledger| {
+            ledger.lacks_marker = marker.is_none();
+            if ledger.lacks_marker {
+                ledger.tail = ledger.tail.saturating_add(commands);
+                return mem::swap(&mut ledger.tail_start, &mut start);
+            }
+            let (id, start, dependencies) = (ledger.next_id(), start.take(), Vec::from_iter(dependency));
+            ledger.run(Entry { id, commands, through, marker, start, dependencies, ..Entry::default() });
+        });
     }
 }

@@ -19,6 +19,8 @@ use crate::sync::lock;
 use crate::table::{Listed, QueueRequest};
 use crate::unit::Mode;
 
+static ANY_MANAGED: AtomicBool = AtomicBool::new(false);
+
 /// Upper bounds. Within them, batches and windows are still sized by time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -61,7 +63,7 @@ pub(super) struct Control {
     wishes: Mutex<Wishes>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Wishes {
     hints: Vec<QueueHint>,
     level: Option<Level>,
@@ -81,8 +83,14 @@ impl XQueue {
         self.control.id.load(SeqCst)
     }
 
+    /// Whether this process has ever had a managed queue.
     #[inline]
-    pub(super) fn is_managed(&self) -> bool {
+    pub fn any_managed() -> bool {
+        ANY_MANAGED.load(SeqCst)
+    }
+
+    #[inline]
+    pub fn is_managed(&self) -> bool {
         self.control.is_managed.load(SeqCst)
     }
 
@@ -96,6 +104,7 @@ impl XQueue {
         lock(&self.control.wishes).level = level;
         self.with_ledger(|ledger| _ = ledger.pace.limits.get_or_insert_default());
         self.control.is_managed.store(true, SeqCst);
+        ANY_MANAGED.store(true, SeqCst);
     }
 
     /// Ends a suspension, and forgets what was said of the queue.
@@ -141,7 +150,19 @@ impl XQueue {
         lock(&self.control.wishes).is_suspended
     }
 
-    /// These three fail, and say why, if the queue needs a unit of its own and there is no room for one.
+    /// Whether it is suspended, or has been given the priority that never runs.
+    pub fn is_kept_back(&self) -> bool {
+        lock(&self.control.wishes).keep_back()
+    }
+
+    /// Ends a suspension. If its hints need a unit and there is no room for one, it loses them, and this says why.
+    pub fn resume(self: &Arc<Self>) -> Result<(), String> {
+        self.set_suspended(false).inspect_err(|_| {
+            let _ = self.wish(|wishes| (wishes.hints, wishes.is_suspended) = (Vec::new(), false));
+        })
+    }
+
+    /// These three fail, change nothing and say why, if the queue needs a unit of its own and there is no room for one.
     pub fn set_level(self: &Arc<Self>, level: Level) -> Result<(), String> {
         self.wish(|wishes| wishes.level = Some(level))
     }
@@ -155,10 +176,11 @@ impl XQueue {
     }
 
     fn wish(self: &Arc<Self>, change: impl FnOnce(&mut Wishes)) -> Result<(), String> {
-        let was_suspended = self.is_suspended();
-        change(&mut lock(&self.control.wishes));
-        let placed = self.unit().scheduler().place(self);
-        placed.inspect_err(|_| lock(&self.control.wishes).is_suspended = was_suspended)
+        let mut wishes = lock(&self.control.wishes);
+        let before = wishes.clone();
+        change(&mut wishes);
+        drop(wishes);
+        self.unit().scheduler().place(self).inspect_err(|_| *lock(&self.control.wishes) = before)
     }
 
     /// Notes a request from outside. The caller sees to the queue's place.
@@ -175,7 +197,7 @@ impl XQueue {
     pub(crate) fn role(&self, policy: Policy) -> Role {
         let interrupts = self.level() == Level::Interrupt;
         let wishes = lock(&self.control.wishes);
-        if wishes.is_suspended || wishes.hints.contains(&QueueHint::Priority(NEVER_RUNS)) {
+        if wishes.keep_back() {
             return Role::Suspended { interrupts };
         }
         wishes.hints.iter().copied().find(|hint| policy.heeds(*hint)).map_or(Role::Home, Role::Hinted)
@@ -238,6 +260,10 @@ impl XQueue {
 }
 
 impl Wishes {
+    fn keep_back(&self) -> bool {
+        self.is_suspended || self.hints.contains(&QueueHint::Priority(NEVER_RUNS))
+    }
+
     fn hint(&mut self, hint: QueueHint) {
         self.hints.retain(|old| discriminant(old) != discriminant(&hint));
         self.hints.push(hint);

@@ -3,18 +3,17 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::admit::Tracking;
 use super::ledger::Entry;
-use super::{Command, Pass, XQueue};
+use super::{Command, Pass, XQueue, worker};
 use crate::backend::Gating;
 use crate::clock::{self, NEVER, Nanos};
 use crate::process::{self, Inside, Thread};
-use crate::sync::lock;
+use crate::sync::{self, AtomicU32, lock};
 
 static ANY: AtomicBool = AtomicBool::new(false);
 
@@ -67,7 +66,8 @@ impl<'a> Launcher<'a> {
 #[derive(Default)]
 pub(super) struct Deferred {
     line: Mutex<Line>,
-    changed: Condvar,
+    /// Grows under the lock whenever a sleeper may have to go on.
+    changes: AtomicU32,
     /// How many have been deferred, and how many have left the line. Both change under the lock.
     deferred: AtomicU64,
     launched: AtomicU64,
@@ -81,7 +81,37 @@ struct Line {
     has_worker: bool,
     /// The last one, which may have ended.
     worker: Option<Thread>,
+    worker_id: libc::pid_t,
+    /// The threads that wait for the worker, and all that sleep on `changes`.
     waiters: u32,
+    sleepers: u32,
+}
+
+impl Deferred {
+    fn note_change(&self, line: &Line) {
+        if line.sleepers > 0 {
+            self.changes.fetch_add(1, SeqCst);
+            sync::wake_all(&self.changes);
+        }
+    }
+
+    /// Gives up the lock for as long as `goes_on`, or until `deadline`.
+    fn sleep_while<'a>(
+        &'a self,
+        mut line: MutexGuard<'a, Line>,
+        deadline: Nanos,
+        goes_on: impl Fn(&Line) -> bool,
+    ) -> MutexGuard<'a, Line> {
+        while goes_on(&line) && clock::now() < deadline {
+            let seen = self.changes.load(SeqCst);
+            line.sleepers += 1;
+            drop(line);
+            sync::sleep_while(&self.changes, seen, deadline);
+            line = lock(&self.line);
+            line.sleepers -= 1;
+        }
+        line
+    }
 }
 
 impl XQueue {
@@ -94,6 +124,16 @@ impl XQueue {
     /// How many commands the queue has taken, whatever has become of them.
     pub fn taken(&self) -> u64 {
         self.inline_commands() + self.deferred.deferred.load(Acquire)
+    }
+
+    /// How many commands have been deferred.
+    pub fn deferred_count(&self) -> u64 {
+        self.deferred.deferred.load(Acquire)
+    }
+
+    /// How many of those have been launched or dropped.
+    pub fn launched_count(&self) -> u64 {
+        self.deferred.launched.load(Acquire)
     }
 
     /// Whether the driver has yet to get a deferred command.
@@ -115,14 +155,15 @@ impl XQueue {
             return Err(io::ErrorKind::NotFound.into());
         } else if !line.has_worker {
             let queue = self.clone();
-            line.worker = Some(process::spawn(c"xsched-worker", move || queue.work())?);
+            line.worker =
+                Some(process::spawn(c"xsched-worker", move || process::uninterrupted(|| queue.work()))?);
             line.has_worker = true;
         }
         ANY.store(true, Relaxed);
         line.commands.push_back(Some((Box::new(launch), ticket.clone())));
         self.with_ledger(|ledger| ledger.deferred += 1);
         self.deferred.deferred.fetch_add(1, Release);
-        self.deferred.changed.notify_all();
+        self.deferred.note_change(&line);
         drop(line);
         self.activate();
         Ok(ticket)
@@ -137,23 +178,24 @@ impl XQueue {
             self.with_ledger(|ledger| ledger.deferred -= 1);
             let _ = ticket.0.set(Place::Dropped);
         }
-        drop(lock(&self.deferred.line));
-        self.deferred.changed.notify_all();
+        self.deferred.note_change(&lock(&self.deferred.line));
         self.unit().nudge();
     }
 
     /// Runs `close` at a moment when no command is being deferred. The worker ends once it has none left.
     pub(super) fn refuse_deferred(&self, close: impl FnOnce()) {
-        let _line = lock(&self.deferred.line);
+        let line = lock(&self.deferred.line);
         close();
-        self.deferred.changed.notify_all();
+        self.deferred.note_change(&line);
     }
 
     /// To be called once no command is left or can come. What callbacks have kept in their thread is destroyed there,
     /// and the program may be about to tear down what that needs.
     pub(super) fn join_worker(&self) {
-        let worker = lock(&self.deferred.line).worker.take();
-        worker.filter(|_| !self.is_launching_here()).into_iter().for_each(Thread::join_briefly);
+        let mut line = lock(&self.deferred.line);
+        let (thread, id) = (line.worker.take(), line.worker_id);
+        drop(line);
+        thread.filter(|_| !self.is_launching_here()).into_iter().for_each(|thread| worker::join(thread, id));
     }
 
     /// Returns once the driver has every command that was deferred before this call.
@@ -176,37 +218,25 @@ impl XQueue {
         }
         let mut line = lock(&self.deferred.line);
         line.waiters += 1;
-        self.deferred.changed.notify_all();
-        let patience = Duration::from_nanos(deadline.saturating_sub(clock::now()));
-        self.sleep_while(line, patience, |_| !is_over()).waiters -= 1;
+        self.deferred.note_change(&line);
+        self.deferred.sleep_while(line, deadline, |_| !is_over()).waiters -= 1;
         is_over()
-    }
-
-    fn sleep_while<'a>(
-        &self,
-        line: MutexGuard<'a, Line>,
-        at_most: Duration,
-        goes_on: impl FnMut(&mut Line) -> bool,
-    ) -> MutexGuard<'a, Line> {
-        self.deferred
-            .changed
-            .wait_timeout_while(line, at_most, goes_on)
-            .unwrap_or_else(PoisonError::into_inner)
-            .0
     }
 
     fn work(&self) {
         let _inside = Inside::enter();
         WORKS_FOR.set(self);
-        let (Deferred { line, changed, launched, .. }, scheduler) = (&self.deferred, self.unit().scheduler());
+        let (deferred @ Deferred { line, launched, .. }, scheduler) =
+            (&self.deferred, self.unit().scheduler());
         let mut guard = lock(line);
+        // SAFETY: it has no preconditions.
+        guard.worker_id = unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t;
         loop {
             // Callbacks may keep state in their thread, so it lasts as long as the program's handle.
             let may_get_more = || self.is_managed() && !self.is_closed();
-            guard = self.sleep_while(guard, Duration::MAX, |line| line.commands.is_empty() && may_get_more());
+            guard = deferred.sleep_while(guard, NEVER, |line| line.commands.is_empty() && may_get_more());
             // The driver is being torn down by then, so it gets only what the program still waits for.
-            guard =
-                self.sleep_while(guard, Duration::MAX, |line| scheduler.is_exiting() && line.waiters == 0);
+            guard = deferred.sleep_while(guard, NEVER, |line| scheduler.is_exiting() && line.waiters == 0);
             let Some(is_wanted) = guard.commands.front().map(Option::is_some) else { break };
             if is_wanted {
                 drop(guard);
@@ -223,7 +253,7 @@ impl XQueue {
             }
             guard = lock(line);
             launched.fetch_add(1, Release);
-            changed.notify_all();
+            deferred.note_change(&guard);
         }
         guard.has_worker = false;
     }
@@ -241,7 +271,8 @@ impl XQueue {
                 needs_gate || !ledger.waiting.is_empty() || ledger.is_at_threshold(now)
             })
         };
-        let must_wait = || !mode.off && (mode.held || self.unit().never_runs() || is_full());
+        let never_runs = || self.unit().never_runs() && (!self.unit().is_exempt() || self.is_kept_back());
+        let must_wait = || !mode.off && (mode.held || never_runs() || is_full());
         if !must_wait() {
             return true;
         }

@@ -23,7 +23,8 @@ pub(super) struct Entry {
     /// `None` while the call that submits it is under way.
     pub marker: Option<Arc<dyn Marker>>,
     pub gate: Option<Arc<dyn Gate>>,
-    /// For a batch behind a switched gate: done once the device has passed that.
+    /// For a batch behind a switched gate: done once the device has passed that. For a command behind a one-shot gate
+    /// that has overtaken another's call: done once all before it has ended.
     pub start: Option<Arc<dyn Marker>>,
     pub dependencies: Vec<Dependency>,
     /// Its call overlapped another, so the driver may have the two in either order. It needs no room
@@ -72,9 +73,12 @@ pub(super) struct Ledger {
     pub tail_start: Option<Arc<dyn Marker>>,
     /// Calls under way that have no entry.
     pub callers: u32,
-    /// Whether calls have overlapped since the queue was empty. The driver may then have a command that has passed its
-    /// own gate behind the gate of another.
-    pub has_overlapped: bool,
+    /// Whether the program has made the queue wait for something since its last command.
+    pub follows_wait: bool,
+    /// Whether the last attempt to put a marker after the tail failed.
+    pub lacks_marker: bool,
+    /// Follows work that went round the scheduler, and is itself behind no gate.
+    pub stray: Option<Arc<dyn Marker>>,
     /// How many of the callers sleep until a hold ends.
     pub held_callers: u32,
     /// Deferred commands that the worker has not come to.
@@ -119,7 +123,8 @@ impl Ledger {
     pub fn blocker(&self) -> Option<&Entry> {
         let waits = |entry: &&Entry| !entry.dependencies.is_empty();
         let mut entries = self.running.iter().chain(&self.waiting);
-        entries.next().filter(waits).filter(|_| self.in_order || entries.all(|entry| waits(&entry)))
+        let first = entries.next().or_else(|| self.parked.front().map(|parked| &parked.entry));
+        first.filter(waits).filter(|_| self.in_order || entries.all(|entry| waits(&entry)))
     }
 
     /// Oldest first, where commands finish in order.
@@ -131,9 +136,12 @@ impl Ledger {
         self.tail > 0 || !self.running.is_empty()
     }
 
+    /// Whether the tail is all that is left, and nobody is about to add to it.
+    pub fn ends_with_tail(&self) -> bool {
+        self.tail > 0 && self.callers == 0 && self.running.is_empty()
+    }
+
     pub fn begin_call(&mut self) {
-        let overlaps = self.callers > 0 || !self.submitting.is_empty();
-        self.has_overlapped = overlaps || (self.has_overlapped && !self.is_empty());
         self.callers += 1;
     }
 

@@ -8,12 +8,14 @@ mod batches;
 mod control;
 mod deferred;
 mod ledger;
+mod order;
 mod pace;
 mod singles;
 #[cfg(test)]
 mod tests;
 mod track;
 mod waits;
+mod worker;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
@@ -26,6 +28,7 @@ pub(crate) use control::Role;
 use deferred::Deferred;
 pub use deferred::{Launcher, Ticket};
 use ledger::Ledger;
+use order::Order;
 pub(crate) use track::Outlook;
 
 use crate::Unit;
@@ -85,6 +88,8 @@ pub struct XQueue {
     control: Control,
     native: Arc<dyn HwQueue>,
     traits: Traits,
+    /// Taken before the ledger.
+    order: Order,
     ledger: Mutex<Ledger>,
     /// What the ledger holds, for those who need not lock it.
     summary: AtomicU8,
@@ -122,11 +127,11 @@ const HAS_ENTRIES: u8 = 2;
 impl XQueue {
     pub(crate) fn new(unit: &'static Unit, native: Arc<dyn HwQueue>) -> Self {
         let traits = native.traits();
-        let (summary, loose, adopted, tracked, deferred) = Default::default();
+        let (order, summary, loose, adopted, tracked, deferred) = Default::default();
         let (control, settings) = (Control::new(unit), unit.scheduler().settings());
         let ledger = Mutex::new(Ledger::new(traits.lanes.is_none(), settings.limits()));
         let unit = AtomicPtr::new(std::ptr::from_ref(unit).cast_mut());
-        Self { unit, control, native, traits, ledger, summary, loose, adopted, tracked, deferred }
+        Self { unit, control, native, traits, order, ledger, summary, loose, adopted, tracked, deferred }
     }
 
     /// It changes when the queue is suspended or given hints, but its device stays the same.

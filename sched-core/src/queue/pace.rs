@@ -83,11 +83,6 @@ impl Pace {
         window.saturating_mul(1 << ((self.stalled + now.saturating_sub(self.since)) / SECOND).min(20))
     }
 
-    /// Whether a command should have ended since the last one did, or a hold began.
-    pub fn is_overdue(&self, now: Nanos) -> bool {
-        now.saturating_sub(self.since) > (4 * self.per_command).clamp(50 * MILLISECOND, SECOND)
-    }
-
     /// How long a caller at a full window sleeps between looks.
     pub fn nap(&self) -> Nanos {
         (self.per_command / 8).clamp(10 * MICROSECOND, MILLISECOND)

@@ -52,8 +52,9 @@ impl XQueue {
             let (mode, now) = (self.mode(), clock::now());
             let window = self.window(ledger, mode, now).filter(|_| mode.busy);
             let gates = window.map(|window| ledger.release(window, now)).unwrap_or_default();
-            let (has_waiting, has_parked) = (!ledger.waiting.is_empty(), !ledger.parked.is_empty());
             let waits_for = ledger.blocker().map_or(0, |entry| entry.dependencies[0].unit.id);
+            let has_parked = !ledger.parked.is_empty();
+            let has_waiting = !ledger.waiting.is_empty() || (has_parked && waits_for != 0);
             (gates, Outlook { has_work: ledger.has_work(), has_waiting, has_parked, waits_for })
         });
         gates.iter().for_each(|gate| gate.open());
@@ -179,13 +180,13 @@ impl XQueue {
 
     /// Only asks while no call is under way: a caller that is blocked in the driver would block the question too.
     fn look_at_tail(&self) {
-        let is_last = |ledger: &Ledger| ledger.tail > 0 && ledger.callers == 0 && ledger.running.is_empty();
-        let Some((sequence, tail_at)) =
-            self.with_ledger(|ledger| is_last(ledger).then_some((ledger.sequence, ledger.tail_at)))
-        else {
-            return;
+        let look = |ledger: &mut Ledger| {
+            ledger.ends_with_tail().then_some((ledger.sequence, ledger.tail_at, ledger.lacks_marker))
         };
-        let presumed = || !self.mode().held && clock::now() > tail_at + BLIND_TAIL;
+        let Some((sequence, tail_at, lacks_marker)) = self.with_ledger(look) else { return };
+        // The program's waits rely on a managed queue's record. They put a marker after such a tail.
+        let may_presume = lacks_marker || !self.is_managed();
+        let presumed = || may_presume && !self.mode().held && clock::now() > tail_at + BLIND_TAIL;
         if self.native.drained().unwrap_or_else(presumed) {
             self.unit().note_progress();
             self.with_ledger(|ledger| {

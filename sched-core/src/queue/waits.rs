@@ -1,10 +1,13 @@
 //! A program's waits for a managed queue.
 
+use std::sync::Arc;
+
 use super::XQueue;
 use super::deferred::{Place, Ticket};
+use super::worker::pause;
 use crate::backend::{Error, Gating};
-use crate::clock::{self, NEVER};
-use crate::process::Inside;
+use crate::clock::{self, MILLISECOND, NEVER};
+use crate::process::{Inside, interruptibly};
 use crate::unit::Mode;
 
 impl XQueue {
@@ -14,7 +17,7 @@ impl XQueue {
             return !self.has_deferred()
                 && self.native.drained().unwrap_or_else(|| self.synchronize().is_ok());
         }
-        self.advance();
+        self.look();
         self.is_empty()
     }
 
@@ -58,40 +61,78 @@ impl XQueue {
         }
     }
 
-    /// Returns once the device runs nothing of the queue's. What a suspension keeps back is not waited for.
-    /// For the thread that suspends, and so may be the one to resume: it gives up on what seems to be kept back too.
+    /// Returns once the device runs nothing of the queue's. What a suspension keeps back is not waited for, and
+    /// neither is a wait that the program has put last: this thread may be the one to end either.
     pub fn await_device(&self) -> Result<(), Error> {
-        self.await_running(|| self.seems_behind_gate())
-    }
-
-    fn await_running(&self, gives_up: impl Fn() -> bool) -> Result<(), Error> {
-        let goes_on = || !self.mode().stopped && self.is_running(true) && !gives_up();
-        while self.is_suspended() && !self.mode().off && goes_on() {
-            self.nap(self.mode(), false);
-            self.advance();
-        }
-        if self.is_suspended() && !self.mode().off { Ok(()) } else { self.synchronize() }
-    }
-
-    /// Whether what counts as running is more likely behind the gate of a call that overlapped its own.
-    fn seems_behind_gate(&self) -> bool {
-        let markers = self.with_ledger(|ledger| {
-            let (mode, now) = (self.mode(), clock::now());
-            ledger.pace.follow(mode.epoch, mode.held, now);
-            let has_gates = self.traits.gating != Gating::None;
-            (has_gates && ledger.has_overlapped && ledger.pace.is_overdue(now))
-                .then(|| ledger.running.iter().filter_map(|entry| entry.marker.clone()).collect::<Vec<_>>())
-        });
-        markers.is_some_and(|markers| !markers.iter().any(|marker| marker.is_running()))
+        self.await_running()?;
+        if self.with_ledger(|ledger| ledger.follows_wait) { Ok(()) } else { self.await_native() }
     }
 
     /// Waits for all that counts as running, and for what went round the scheduler, unless that is behind what is kept back.
     pub fn await_native(&self) -> Result<(), Error> {
-        self.await_running(|| false)?;
-        let is_clear = self.traits.gating == Gating::None
-            || self
-                .with_ledger(|ledger| ledger.entries().next().is_none() && ledger.tail + ledger.callers == 0);
-        if self.is_suspended() && is_clear { self.synchronize() } else { Ok(()) }
+        self.await_running()?;
+        if !self.is_suspended() || self.mode().off {
+            Ok(())
+        } else if self.traits.gating == Gating::None {
+            self.synchronize()
+        } else {
+            self.note_stray();
+            self.await_running()
+        }
+    }
+
+    /// To be called when the queue may have work that went round the scheduler.
+    pub fn note_stray(&self) {
+        // The ledger's sequence, if the driver has no gate of ours ahead.
+        let clear_at = || {
+            let (sequence, start) = self.with_ledger(|ledger| {
+                let is_clear = ledger.entries().next().is_none() && ledger.tail + ledger.callers == 0;
+                (is_clear.then_some(ledger.sequence), ledger.tail_start.clone())
+            });
+            sequence.filter(|_| start.is_none_or(|start| start.is_done()))
+        };
+        let has_gates = self.traits.gating != Gating::None && !self.mode().off && !self.is_closed();
+        let Some(before) = has_gates.then(clear_at).flatten() else { return };
+        let _inside = Inside::enter();
+        if self.native.drained() != Some(true)
+            && let Ok(marker) = self.native.mark()
+            && clear_at() == Some(before)
+        {
+            drop(self.with_ledger(|ledger| ledger.stray.replace(marker)));
+        }
+    }
+
+    fn await_running(&self) -> Result<(), Error> {
+        let mut was_at_rest = false;
+        while self.is_suspended() && !self.mode().off {
+            self.look();
+            if !self.mode().stopped && self.may_run() {
+                was_at_rest = false;
+                self.nap(self.mode(), false);
+            } else if was_at_rest || self.traits.gating != Gating::Switched || !self.is_on_device() {
+                return Ok(());
+            } else {
+                // The device tells that it has passed a gate a moment after it has.
+                was_at_rest = true;
+                pause(MILLISECOND);
+            }
+        }
+        self.synchronize()
+    }
+
+    /// Whether anything that lies before the first closed gate has yet to end.
+    pub(super) fn may_run(&self) -> bool {
+        let (stray, before_gate) = self.with_ledger(|ledger| {
+            let gated = ledger.entries().find(|entry| entry.gate.is_some());
+            (ledger.stray.clone(), gated.and_then(|entry| entry.start.clone()))
+        });
+        if let Some(stray) = stray {
+            if !stray.is_done() {
+                return true;
+            }
+            drop(self.with_ledger(|ledger| ledger.stray.take_if(|kept| Arc::ptr_eq(kept, &stray))));
+        }
+        self.is_running(true) && before_gate.is_none_or(|marker| !marker.is_done())
     }
 
     fn synchronize(&self) -> Result<(), Error> {
@@ -100,7 +141,16 @@ impl XQueue {
         }
         let _inside = Inside::enter();
         self.unit().scheduler().before_wait();
-        self.native.synchronize()
+        interruptibly(|| self.native.synchronize())
+    }
+
+    /// Sees what has ended. A tail that cannot be asked about, as while a stream captures, gets a marker.
+    fn look(&self) {
+        self.advance();
+        let is_asked = self.traits.watchable && self.with_ledger(|ledger| ledger.ends_with_tail());
+        if is_asked && self.native.drained().is_none() {
+            self.end_batch();
+        }
     }
 
     fn poll(&self, is_over: impl Fn() -> bool) -> Result<(), Error> {
@@ -109,7 +159,7 @@ impl XQueue {
             if mode.off {
                 return self.synchronize();
             }
-            self.advance();
+            self.look();
             // Asked first, since the last of it may end between the two questions.
             let nothing_can_end = mode.held && (mode.stopped || !self.is_running(true));
             if is_over() {

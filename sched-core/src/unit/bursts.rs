@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Unit;
 use crate::clock::{self, MICROSECOND, MILLISECOND, Nanos};
 use crate::sync::lock;
 
@@ -65,6 +66,21 @@ impl Bursts {
     /// If its work is expected to come in bursts, how long a gap in one may last.
     pub fn gap(&self) -> Option<Nanos> {
         Some(self.expected_gap.load(Relaxed)).filter(|gap| *gap != 0)
+    }
+}
+
+impl Unit {
+    /// To be called after a query has found some work finished. That begins a gap only if no other work is left:
+    /// a program may poll old events all the while that it keeps the device busy.
+    #[inline]
+    pub fn after_query(&self) {
+        if !self.mode.is_alone() && (self.bursts.waited_at().is_some() || self.has_run_dry()) {
+            self.after_wait();
+        }
+    }
+
+    fn has_run_dry(&self) -> bool {
+        !self.mode.get().off && self.active_queues().iter().all(|queue| !queue.advance().has_work)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod leading;
 mod resting;
+mod suspension;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -46,6 +47,8 @@ struct Fake {
     markers: Mutex<Vec<Arc<Flag>>>,
     gates: Mutex<Vec<Arc<Flag>>>,
     is_switched_off: AtomicBool,
+    /// It cannot be asked whether it has drained.
+    is_blind: AtomicBool,
 }
 
 fn add_flag(list: &Mutex<Vec<Arc<Flag>>>) -> Arc<Flag> {
@@ -69,7 +72,7 @@ impl HwQueue for Fake {
     }
 
     fn drained(&self) -> Option<bool> {
-        Some(false)
+        (!self.is_blind.load(SeqCst)).then_some(false)
     }
 
     fn insert_gate(&self) -> Result<(), Error> {
@@ -100,8 +103,8 @@ fn defaults() -> Settings {
 impl Rig {
     fn on(unit: &'static Unit, gating: Gating, lanes: Option<u32>) -> Self {
         let traits = Traits { gating, lanes, watchable: gating != Gating::OneShot };
-        let (stream, markers, gates, is_switched_off) = Default::default();
-        let fake = Arc::new(Fake { traits, stream, markers, gates, is_switched_off });
+        let (stream, markers, gates, is_switched_off, is_blind) = Default::default();
+        let fake = Arc::new(Fake { traits, stream, markers, gates, is_switched_off, is_blind });
         Self { queue: unit.add_queue(fake.clone()), fake }
     }
 
@@ -265,7 +268,7 @@ fn a_gate_is_not_trusted_after_a_hold_has_begun_or_beside_another_call() {
     let _under_way = rig.queue.admit(Command::default());
     assert_eq!(rig.stream(), "GMGM");
     refuse();
-    assert_eq!(rig.stream(), "GMGMGM");
+    assert_eq!(rig.stream(), "GMGMMGM", "a marker covers the other call, if that came first");
 }
 
 #[test]
