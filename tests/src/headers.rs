@@ -1,6 +1,6 @@
 //! Holds a back end's source to a vendor's header. The C compiler is the judge of the header's types and values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,19 @@ const MACROS: &str = "
 #define IS_INTEGER(T, BYTES) (CLASS(T) == CLASS(int) && sizeof(T) == BYTES)
 #define IS_POINTER(T) (CLASS(T) == CLASS(void *))
 ";
+
+/// Stands in for the headers that the vendors' own include, and that say nothing of streams.
+const OTHERS: [(&str, &str); 6] = [
+    ("GL/gl.h", "typedef unsigned GLuint, GLenum;"),
+    ("EGL/egl.h", "typedef int EGLint; typedef void *EGLImageKHR, *EGLStreamKHR, *EGLSyncKHR;"),
+    ("EGL/eglext.h", ""),
+    ("cstddef", ""),
+    ("cstdint", ""),
+    ("cstring", ""),
+];
+
+/// Functions that need no hook, separated by spaces, after the reason. A name stands for its per-thread form too.
+pub type PassedOver<'a> = &'a [(&'a str, &'a str)];
 
 /// One row of `hooks!` or `driver!`: `handler(arguments) fn name | twin(parameter: Type, ..) -> Answer;`.
 pub struct Row {
@@ -102,10 +115,48 @@ impl Header {
     /// `prelude` is C that includes the header from the folder `include`.
     pub fn read(prelude: &str, include: &str) -> Self {
         let scratch = TempDir::new().expect("a temporary folder");
+        for (name, text) in OTHERS {
+            let path = scratch.path().join(name);
+            fs::create_dir_all(path.parent().expect("a folder")).expect("the scratch folder is writable");
+            fs::write(path, text).expect("the scratch folder is writable");
+        }
         let mut header =
             Self { prelude: prelude.into(), include: include.into(), scratch, prototypes: BTreeMap::new() };
         header.add_prototypes("");
         header
+    }
+
+    /// NVIDIA's, with every version and form of a function under its exported name; `None` if it is not there.
+    pub fn of_cuda() -> Option<Self> {
+        const PRELUDE: &str = "#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n#include <cudaEGL.h>\n#include <cudaGL.h>\n";
+        let mut header = Self::read(PRELUDE, &std::env::var("XSCHED_TEST_CUDA_INCLUDE").ok()?);
+        header.add_prototypes("#include <cudaVDPAU.h>\n");
+        Some(header)
+    }
+
+    /// Each function that has a per-thread form, or a parameter of one of `types`, is either among `hooks` or
+    /// passed over. Each that is passed over is such a function.
+    #[track_caller]
+    pub fn assert_streams_are_hooked(&self, types: &[&str], hooks: &[Row], passed_over: PassedOver) {
+        let plain = |name: &str| {
+            let stripped = ["_ptsz", "_ptds", "_spt"].iter().find_map(|suffix| name.strip_suffix(suffix));
+            stripped.unwrap_or(name).to_owned()
+        };
+        let takes_stream = |(name, prototype): &(&String, &Prototype)| {
+            let mut words = prototype.parameters.iter().flat_map(|text| text.split(|it| !is_of_name(it)));
+            plain(name) != **name || words.any(|word| types.contains(&word))
+        };
+        let is_hooked = |name: &&String| hooks.iter().any(|row| row.names.contains(name));
+        let (hooked, others): (Vec<_>, Vec<_>) =
+            self.prototypes.iter().filter(takes_stream).map(|(name, _)| name).partition(is_hooked);
+        assert!(hooked.len() > 60, "the header was not understood: {hooked:?}");
+        let others: BTreeSet<_> = others.into_iter().map(|name| plain(name)).collect();
+        let listed: BTreeSet<_> =
+            passed_over.iter().flat_map(|(_, names)| names.split_whitespace()).map(String::from).collect();
+        let (new, stale): (Vec<_>, Vec<_>) =
+            (others.difference(&listed).collect(), listed.difference(&others).collect());
+        assert!(new.is_empty(), "these take a stream; hook them, or pass them over with a reason: {new:?}");
+        assert!(stale.is_empty(), "these are passed over, but are hooked or take no stream: {stale:?}");
     }
 
     /// Learns the functions in `more`, which follows the prelude and need not be valid C.
@@ -113,7 +164,8 @@ impl Header {
         let source = self.scratch.path().join("header.c");
         fs::write(&source, format!("{}{more}", self.prelude)).expect("the scratch folder is writable");
         let text = Program::new("cc")
-            .args(["-E", "-P", "-D__attribute__(x)=", "-I", &self.include])
+            .args(["-E", "-P", "-D__attribute__(x)=", "-I", &self.include, "-I"])
+            .arg(self.scratch.path())
             .arg(source)
             .run();
         let lines: Vec<_> =
@@ -135,7 +187,8 @@ impl Header {
 
     /// As [`compile_c`], with the header and the macros for conditions before `source`.
     pub fn compile(&self, dir: &Path, name: &str, source: &str, flags: &[&str]) -> PathBuf {
-        let flags = [&["-isystem", &self.include], flags].concat();
+        let others = self.scratch.path().to_str().expect("a path in UTF-8");
+        let flags = [&["-isystem", &self.include, "-isystem", others], flags].concat();
         compile_c(dir, name, &format!("{}{MACROS}{source}", self.prelude), &flags)
     }
 

@@ -115,7 +115,7 @@ typedef enum {
 
 typedef enum {
     kQueueSuspendFlagNone = 0,
-    kQueueSuspendFlagSyncHwQueue = 1, /* afterwards, wait for what still runs; the manual has its limit */
+    kQueueSuspendFlagSyncHwQueue = 1, /* afterwards, wait for what still runs */
     kQueueSuspendFlagWaitAll = 2,     /* first wait for the commands submitted so far */
     kQueueSuspendFlagWaitIdle = 4,    /* first wait until the queue is idle; includes WaitAll */
     kQueueSuspendFlagMaskAll = -1

@@ -53,7 +53,8 @@ XResult XQueueQuery(XQueueHandle xq, XQueueState *state);
 
 /* Holds the queue's work back until XQueueResume. Other queues run on. A plain launch on this one still returns,
  * unless it follows a command from XQueueSubmit that has yet to be launched, or the driver has no gates, as on Ascend.
- * Calls are not counted. `flags` is a combination of XQueueSuspendFlag. */
+ * Calls are not counted. `flags` is a combination of XQueueSuspendFlag; on a queue that is suspended already, only
+ * kQueueSuspendFlagSyncHwQueue waits. */
 XResult XQueueSuspend(XQueueHandle xq, int64_t flags);
 
 /* Ends a suspension, if there is one. `flags` is a combination of XQueueResumeFlag. kQueueResumeFlagDropCommands
@@ -80,7 +81,7 @@ XResult HwQueueLaunch(HwQueueHandle hwq, HwCommandHandle hw_cmd);
 XResult HwQueueSynchronize(HwQueueHandle hwq);
 
 /* Makes a command that calls `launch(hwq, data)` when its turn comes, on a thread of the library. `data` must
- * stay valid until then. The callback must neither throw nor wait for its own XQueue. */
+ * stay valid until then, which may be at exit. The callback must not throw, end its thread or wait for its own XQueue. */
 XResult HwCommandCreateCallback(HwCommandHandle *hw_cmd, LaunchCallback launch, void *data);
 
 /* The same, and `finalize(data)` runs exactly once: after `launch` has returned, or when the command is dropped or

@@ -1,6 +1,7 @@
 //! HwCommands, from when they are made until a queue takes them.
 
 use sched_core::Launcher;
+use sched_core::process::interruptibly;
 
 use super::{Failure, Handle, Native, Place, Platform, XResult, call, objects};
 
@@ -37,8 +38,8 @@ pub(super) fn take(handle: Handle, native: &Native) -> Result<Box<dyn Work>, Fai
     objects.commands.remove(&handle).map_or_else(|| unknown(handle), Ok)
 }
 
-type Launch = unsafe extern "C" fn(queue: Handle, data: usize) -> XResult;
-type Finalize = unsafe extern "C" fn(data: usize);
+type Launch = unsafe extern "C-unwind" fn(queue: Handle, data: usize) -> XResult;
+type Finalize = unsafe extern "C-unwind" fn(data: usize);
 
 struct Callback {
     launch: Launch,
@@ -65,7 +66,7 @@ impl Work for Callback {
 impl Drop for Callback {
     fn drop(&mut self) {
         // SAFETY: as above, and this is the last use of `data`.
-        self.finalize.inspect(|finalize| unsafe { finalize(self.data) });
+        self.finalize.inspect(|finalize| interruptibly(|| unsafe { finalize(self.data) }));
     }
 }
 
@@ -75,7 +76,7 @@ fn create(launch: Option<Launch>, finalize: Option<Finalize>, data: usize) -> Re
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn HwCommandCreateCallback(
+unsafe extern "C-unwind" fn HwCommandCreateCallback(
     out: Place<Handle>,
     launch: Option<Launch>,
     data: usize,
@@ -84,7 +85,7 @@ unsafe extern "C" fn HwCommandCreateCallback(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn HwCommandCreateCallbackEx(
+unsafe extern "C-unwind" fn HwCommandCreateCallbackEx(
     out: Place<Handle>,
     launch: Option<Launch>,
     finalize: Option<Finalize>,
@@ -94,7 +95,7 @@ unsafe extern "C" fn HwCommandCreateCallbackEx(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn HwCommandDestroy(handle: Handle) -> XResult {
+extern "C-unwind" fn HwCommandDestroy(handle: Handle) -> XResult {
     call("HwCommandDestroy", || {
         let removed = objects().commands.remove(&handle);
         removed.map_or_else(|| unknown(handle), |_| Ok(()))

@@ -46,7 +46,7 @@ impl<F: Fn() -> Result<(), Error> + Send + Sync> HwQueue for Custom<F> {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn HwQueueCreateCustom(
+unsafe extern "C-unwind" fn HwQueueCreateCustom(
     out: Place<Handle>,
     device: *const c_char,
     callback: Option<unsafe extern "C" fn(Handle, usize) -> XResult>,

@@ -51,7 +51,7 @@ fn span(micros: i64) -> Nanos {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XHintSetScheduler(kind: i32, policy: i32) -> XResult {
+extern "C-unwind" fn XHintSetScheduler(kind: i32, policy: i32) -> XResult {
     static CHOSEN: AtomicI32 = AtomicI32::new(0);
     call("XHintSetScheduler", || {
         let (scheduler, named) =
@@ -72,26 +72,25 @@ extern "C" fn XHintSetScheduler(kind: i32, policy: i32) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XHintPriority(handle: Handle, priority: i32) -> XResult {
+extern "C-unwind" fn XHintPriority(handle: Handle, priority: i32) -> XResult {
     let priority = || QueueHint::Priority(if priority == NEVER_RUNS { priority } else { rank(priority) });
     call("XHintPriority", || hint(handle, priority))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XHintUtilization(handle: Handle, share: i32) -> XResult {
+extern "C-unwind" fn XHintUtilization(handle: Handle, share: i32) -> XResult {
     call("XHintUtilization", || {
         Wrapper::find(handle)?;
         let Some(share) = u8::try_from(share).ok().filter(|share| *share <= 100) else {
             warn_once!("ignoring a utilization of {share}, which is outside 0 to 100");
             return Ok(());
         };
-        Scheduler::get_or_start().note_queue_share(share);
-        hint(handle, || QueueHint::Share(share))
+        hint(handle, || QueueHint::Share(share)).map(|()| Scheduler::get_or_start().note_queue_share(share))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XHintTimeslice(micros: i64) -> XResult {
+extern "C-unwind" fn XHintTimeslice(micros: i64) -> XResult {
     call("XHintTimeslice", || {
         let [least, most] =
             [TIMESLICES.start(), TIMESLICES.end()].map(|nanos| (nanos / MICROSECOND).cast_signed());
@@ -101,13 +100,13 @@ extern "C" fn XHintTimeslice(micros: i64) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XHintLaxity(handle: Handle, micros: i64, lax: i32, critical: i32) -> XResult {
+extern "C-unwind" fn XHintLaxity(handle: Handle, micros: i64, lax: i32, critical: i32) -> XResult {
     let laxity = || QueueHint::Laxity(span(micros), [lax, critical].map(|priority| rank(priority) as i16));
     call("XHintLaxity", || hint(handle, laxity))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XHintDeadline(handle: Handle, micros: i64) -> XResult {
+extern "C-unwind" fn XHintDeadline(handle: Handle, micros: i64) -> XResult {
     let deadline = || match micros {
         NO_DEADLINE => 0,
         _ => span(within!("a deadline", micros, 0..=(DAY / MICROSECOND).cast_signed())),
@@ -116,7 +115,7 @@ extern "C" fn XHintDeadline(handle: Handle, micros: i64) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XHintKDeadline(k: usize) -> XResult {
+extern "C-unwind" fn XHintKDeadline(k: usize) -> XResult {
     call("XHintKDeadline", || {
         hint_process(|hints| match k {
             0 => warn_once!("ignoring a k of 0"),
@@ -126,7 +125,7 @@ extern "C" fn XHintKDeadline(k: usize) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XSetProcessPriority(priority: i32) -> XResult {
+extern "C-unwind" fn XSetProcessPriority(priority: i32) -> XResult {
     call("XSetProcessPriority", || {
         if !(NEVER_RUNS..=255).contains(&priority) {
             return XResult::INVALID_VALUE
@@ -137,11 +136,11 @@ extern "C" fn XSetProcessPriority(priority: i32) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XGetProcessPriority(out: Place<i32>) -> XResult {
+extern "C-unwind" fn XGetProcessPriority(out: Place<i32>) -> XResult {
     call("XGetProcessPriority", || out.fill(|| Ok(Scheduler::get_or_start().hints().priority)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XIsPreloaded(out: Place<i32>) -> XResult {
+extern "C-unwind" fn XIsPreloaded(out: Place<i32>) -> XResult {
     call("XIsPreloaded", || out.fill(|| Ok(crate::interpose::is_in_front().into())))
 }

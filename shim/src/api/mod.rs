@@ -6,7 +6,9 @@
 
 mod commands;
 mod custom;
+mod exit;
 mod hints;
+mod history;
 mod natives;
 mod outcome;
 mod queues;
@@ -29,6 +31,7 @@ struct Objects {
     queues: HashMap<Handle, Arc<queues::Wrapper>>,
     commands: HashMap<Handle, Box<dyn Work>>,
     count: u64,
+    exit: exit::Exit,
 }
 
 fn objects() -> MutexGuard<'static, Objects> {

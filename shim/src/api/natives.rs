@@ -5,9 +5,10 @@ use std::sync::Arc;
 use sched_core::backend::Error;
 use sched_core::process::Inside;
 use sched_core::settings::Settings;
-use sched_core::{Scheduler, XQueue};
+use sched_core::{Scheduler, XQueue, contain};
 
 use super::custom::Custom;
+use super::outcome::attempt;
 use super::{Failure, Handle, Place, XResult, call, commands, objects};
 use crate::interpose::{Library, Site};
 
@@ -75,12 +76,14 @@ impl Native {
         }
     }
 
-    /// Runs `launch` for a command that goes round the scheduler.
+    /// Launches a command that goes round the scheduler. It is the program's own call, so not for [`contain`].
     pub(super) fn launch_unscheduled(&self, work: Box<dyn commands::Work>) -> Result<(), Failure> {
         let _inside = Inside::enter();
         let mut outcome = None;
         self.queue.native().with_context(&mut || outcome = Some(work.launch(self, None)));
-        outcome.unwrap_or_else(|| work.launch(self, None))
+        let outcome = outcome.unwrap_or_else(|| work.launch(self, None));
+        contain(|| self.queue.note_stray());
+        outcome
     }
 }
 
@@ -158,7 +161,7 @@ pub fn holds(queue: usize) -> bool {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn HwQueueDestroy(handle: Handle) -> XResult {
+extern "C-unwind" fn HwQueueDestroy(handle: Handle) -> XResult {
     call("HwQueueDestroy", || {
         let known = objects().natives.get(&handle).cloned();
         let native = known.map_or_else(|| Native::find(handle), Ok)?;
@@ -176,14 +179,14 @@ extern "C" fn HwQueueDestroy(handle: Handle) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn HwQueueLaunch(handle: Handle, command: Handle) -> XResult {
-    call("HwQueueLaunch", || {
-        let native = Native::find(handle)?;
-        native.launch_unscheduled(commands::take(command, &native)?)
-    })
+extern "C-unwind" fn HwQueueLaunch(handle: Handle, command: Handle) -> XResult {
+    let taken =
+        attempt(|| Native::find(handle).and_then(|native| Ok((commands::take(command, &native)?, native))));
+    let outcome = taken.and_then(|(work, native)| native.launch_unscheduled(work));
+    call("HwQueueLaunch", || outcome)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn HwQueueSynchronize(handle: Handle) -> XResult {
+extern "C-unwind" fn HwQueueSynchronize(handle: Handle) -> XResult {
     call("HwQueueSynchronize", || Ok(Native::find(handle)?.queue.await_native()?))
 }

@@ -5,6 +5,7 @@ use std::ffi::{CString, c_char};
 use std::fmt::{self, Display};
 
 use sched_core::backend::Error;
+use sched_core::contain;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
@@ -58,7 +59,15 @@ thread_local!(static LAST_ERROR: RefCell<Option<CString>> = const { RefCell::new
 
 /// The body of the function `name`.
 pub fn call(name: &str, body: impl FnOnce() -> Result<(), Failure>) -> XResult {
-    let outcome = sched_core::contain(body).unwrap_or_else(|| XResult::UNKNOWN.because("xsched has a bug"));
+    contain(|| conclude(name, attempt(body))).unwrap_or(XResult::UNKNOWN)
+}
+
+/// A part of a function. What the program's own thread is to run, and may be cancelled in, lies between two parts.
+pub(super) fn attempt<T>(part: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    contain(part).unwrap_or_else(|| XResult::UNKNOWN.because("xsched has a bug"))
+}
+
+fn conclude(name: &str, outcome: Result<(), Failure>) -> XResult {
     let message =
         outcome.as_ref().err().and_then(|Failure(_, why)| CString::new(format!("{name}: {why}")).ok());
     let _ = LAST_ERROR.try_with(|last| last.replace(message));
@@ -66,7 +75,7 @@ pub fn call(name: &str, body: impl FnOnce() -> Result<(), Failure>) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XGetLastError() -> *const c_char {
+extern "C-unwind" fn XGetLastError() -> *const c_char {
     let last = LAST_ERROR.try_with(|last| last.borrow().as_ref().map(|message| message.as_ptr()));
     last.ok().flatten().unwrap_or(c"".as_ptr())
 }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use sched_core::sync::lock;
 use sched_core::{Level, Limits, Ticket, XQueue, warn_once};
 
-use super::{Failure, Handle, Native, Place, XResult, call, commands, objects};
+use super::history::History;
+use super::outcome::attempt;
+use super::{Failure, Handle, Native, Place, Work, XResult, call, commands, exit, objects};
 
 const BLOCKING_SUBMIT: i64 = 1;
 const SYNC_HW_QUEUE: i64 = 1;
@@ -15,8 +17,8 @@ const WAIT_IDLE: i64 = 4;
 const DROP_COMMANDS: i64 = 1;
 const IDLE: u32 = 1;
 const READY: u32 = 2;
-/// How many commands that have ended are still told from handles that were never submitted here.
-const HISTORY: usize = 1024;
+/// How many commands keep their tickets after they have ended.
+const RECENT: usize = 1024;
 
 /// An XQueue while the program has a handle for it.
 pub(super) struct Wrapper {
@@ -33,8 +35,8 @@ struct State {
     is_destroyed: bool,
     /// With no ticket, a command was launched by its caller.
     submitted: VecDeque<(Handle, Option<Ticket>)>,
-    /// The least and the greatest handle that has left that list.
-    forgotten: Option<(Handle, Handle)>,
+    /// Those that have left that list.
+    history: History,
     unscheduled: u64,
 }
 
@@ -65,7 +67,7 @@ impl Wrapper {
         Ok(handle)
     }
 
-    fn queue(&self) -> &Arc<XQueue> {
+    pub fn queue(&self) -> &Arc<XQueue> {
         &self.native.queue
     }
 
@@ -100,25 +102,30 @@ impl Wrapper {
         Ok(queue.map_or(Ok(()), XQueue::await_all)?)
     }
 
-    fn submit(&self, command: Handle) -> Result<(), Failure> {
+    /// Whether a submitted command has yet to end.
+    pub fn has_unfinished(&self) -> bool {
+        let last = lock(&self.state).submitted.back().and_then(|(_, ticket)| ticket.clone());
+        last.is_some_and(|last| !self.queue().has_ended(&last) && !self.queue().is_idle())
+    }
+
+    /// Returns the command if the caller is to launch it.
+    fn submit(&self, command: Handle) -> Result<Option<Box<dyn Work>>, Failure> {
         let mut state = self.state()?;
         let (work, native, failure) =
             (commands::take(command, &self.native)?, self.native.clone(), self.failure.clone());
-        let note = move |outcome: Result<(), Failure>| {
-            outcome.unwrap_or_else(|why| _ = lock(&failure).get_or_insert(why))
-        };
         // With no scheduler there is nothing to wait for, and only the caller may have the driver's context.
         if crate::scheduler().is_none() && !self.queue().has_deferred() {
             state.remember(command, None, self.queue());
-            drop(state);
-            note(native.launch_unscheduled(work));
-            return Ok(());
+            return Ok(Some(work));
+        }
+        if state.submitted.is_empty() {
+            exit::prepare(&native);
         }
         let parcel = Arc::new(Mutex::new(Some(work)));
         let sent = parcel.clone();
         let deferred = self.queue().defer(move |launcher| {
             let work = lock(&sent).take();
-            work.inspect(|work| note(work.launch(&native, Some(launcher))));
+            work.inspect(|work| note(&failure, work.launch(&native, Some(launcher))));
         });
         let deferred = deferred.map(|ticket| state.remember(command, Some(ticket), self.queue()));
         if deferred.is_err() {
@@ -126,8 +133,10 @@ impl Wrapper {
         }
         // A command that has been dropped meanwhile is finalized with the parcel.
         drop(state);
-        deferred
-            .or_else(|why| XResult::UNKNOWN.because(format_args!("the queue cannot take the command: {why}")))
+        deferred.map_or_else(
+            |why| XResult::UNKNOWN.because(format_args!("the queue cannot take the command: {why}")),
+            |()| Ok(None),
+        )
     }
 
     /// `None` for a command that its caller launched, or that ended long ago.
@@ -136,9 +145,9 @@ impl Wrapper {
         if let Some(ticket) = state.recent(command) {
             return Ok(ticket.clone());
         }
-        let is_old = state.forgotten.is_some_and(|(least, greatest)| (least..=greatest).contains(&command));
+        let is_own = state.history.contains(command);
         drop(state);
-        if is_old && !is_in_use(command) {
+        if is_own.unwrap_or_else(|| !is_in_use(command)) {
             return Ok(None);
         }
         XResult::NOT_FOUND
@@ -157,16 +166,19 @@ impl Wrapper {
     }
 }
 
+fn note(first: &Mutex<Option<Failure>>, outcome: Result<(), Failure>) {
+    outcome.unwrap_or_else(|why| _ = lock(first).get_or_insert(why));
+}
+
 impl State {
     fn remember(&mut self, command: Handle, ticket: Option<Ticket>, queue: &XQueue) {
         self.unscheduled += u64::from(ticket.is_none());
         self.submitted.push_back((command, ticket));
-        while self.submitted.len() > HISTORY
+        while self.submitted.len() > RECENT
             && let Some(&(oldest, ref ticket)) = self.submitted.front()
             && ticket.as_ref().is_none_or(|ticket| queue.has_ended(ticket))
         {
-            let (least, greatest) = self.forgotten.unwrap_or((oldest, oldest));
-            self.forgotten = Some((least.min(oldest), greatest.max(oldest)));
+            self.history.insert(oldest);
             self.submitted.pop_front();
         }
     }
@@ -197,7 +209,7 @@ fn level_of(number: i64) -> Result<Level, Failure> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueCreate(out: Place<Handle>, native: Handle, level: i64, flags: i64) -> XResult {
+extern "C-unwind" fn XQueueCreate(out: Place<Handle>, native: Handle, level: i64, flags: i64) -> XResult {
     let create = || {
         let level = level_of(level)?;
         if flags & BLOCKING_SUBMIT != 0 {
@@ -209,13 +221,13 @@ extern "C" fn XQueueCreate(out: Place<Handle>, native: Handle, level: i64, flags
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueGet(out: Place<Handle>, native: Handle) -> XResult {
+extern "C-unwind" fn XQueueGet(out: Place<Handle>, native: Handle) -> XResult {
     let around = |native: Arc<Native>| Wrapper::around(native.clone(), native.is_auto, None);
     call("XQueueGet", || out.fill(|| Native::find(native).and_then(around)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueDestroy(handle: Handle) -> XResult {
+extern "C-unwind" fn XQueueDestroy(handle: Handle) -> XResult {
     call("XQueueDestroy", || {
         let found = objects().queues.get(&handle).cloned();
         let wrapper = found.map_or_else(|| unknown(handle), Ok)?;
@@ -236,7 +248,7 @@ extern "C" fn XQueueDestroy(handle: Handle) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueSetPreemptLevel(handle: Handle, level: i32) -> XResult {
+extern "C-unwind" fn XQueueSetPreemptLevel(handle: Handle, level: i32) -> XResult {
     call("XQueueSetPreemptLevel", || {
         let (wrapper, level) = (Wrapper::find(handle)?, level_of(level.into())?);
         wrapper.drain_if_possible()?;
@@ -245,7 +257,7 @@ extern "C" fn XQueueSetPreemptLevel(handle: Handle, level: i32) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueSetLaunchConfig(handle: Handle, threshold: i64, batch_size: i64) -> XResult {
+extern "C-unwind" fn XQueueSetLaunchConfig(handle: Handle, threshold: i64, batch_size: i64) -> XResult {
     call("XQueueSetLaunchConfig", || {
         let wrapper = Wrapper::find(handle)?;
         let [threshold, batch_size] = [threshold, batch_size]
@@ -261,37 +273,41 @@ extern "C" fn XQueueSetLaunchConfig(handle: Handle, threshold: i64, batch_size: 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueSubmit(handle: Handle, command: Handle) -> XResult {
-    call("XQueueSubmit", || Wrapper::find(handle)?.submit(command))
+extern "C-unwind" fn XQueueSubmit(handle: Handle, command: Handle) -> XResult {
+    let taken = attempt(|| Wrapper::find(handle).and_then(|wrapper| Ok((wrapper.submit(command)?, wrapper))));
+    let launched = taken.map(|(work, wrapper)| {
+        (work.map_or(Ok(()), |work| wrapper.native.launch_unscheduled(work)), wrapper)
+    });
+    call("XQueueSubmit", || launched.map(|(outcome, wrapper)| note(&wrapper.failure, outcome)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueWait(handle: Handle, command: Handle) -> XResult {
+extern "C-unwind" fn XQueueWait(handle: Handle, command: Handle) -> XResult {
     call("XQueueWait", || Wrapper::find(handle)?.wait(Some(command)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueWaitAll(handle: Handle) -> XResult {
+extern "C-unwind" fn XQueueWaitAll(handle: Handle) -> XResult {
     call("XQueueWaitAll", || Wrapper::find(handle)?.wait(None))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueQuery(handle: Handle, out: Place<u32>) -> XResult {
+extern "C-unwind" fn XQueueQuery(handle: Handle, out: Place<u32>) -> XResult {
     call("XQueueQuery", || {
         out.fill(|| Ok(if Wrapper::find(handle)?.queue().is_idle() { IDLE } else { READY }))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueSuspend(handle: Handle, flags: i64) -> XResult {
+extern "C-unwind" fn XQueueSuspend(handle: Handle, flags: i64) -> XResult {
     call("XQueueSuspend", || {
         let wrapper = Wrapper::find(handle)?;
-        if wrapper.queue().is_suspended() {
-            return Ok(());
-        } else if flags & WAIT_IDLE != 0 {
-            wrapper.to_wait_for()?.await_idle()?;
-        } else if flags & WAIT_ALL != 0 {
-            wrapper.to_wait_for()?.await_all()?;
+        match () {
+            // Its commands wait for the resume, perhaps by this thread.
+            _ if wrapper.queue().is_suspended() => {}
+            _ if flags & WAIT_IDLE != 0 => wrapper.to_wait_for()?.await_idle()?,
+            _ if flags & WAIT_ALL != 0 => wrapper.to_wait_for()?.await_all()?,
+            _ => {}
         }
         let waited_for = (flags & SYNC_HW_QUEUE != 0).then(|| wrapper.to_wait_for()).transpose()?;
         wrapper.change(|queue| queue.set_suspended(true))?;
@@ -300,7 +316,7 @@ extern "C" fn XQueueSuspend(handle: Handle, flags: i64) -> XResult {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueResume(handle: Handle, flags: i64) -> XResult {
+extern "C-unwind" fn XQueueResume(handle: Handle, flags: i64) -> XResult {
     call("XQueueResume", || {
         let wrapper = Wrapper::find(handle)?;
         match wrapper.queue() {
@@ -311,12 +327,15 @@ extern "C" fn XQueueResume(handle: Handle, flags: i64) -> XResult {
                 "kQueueResumeFlagDropCommands is ignored at level 1; create the XQueue with level 2"
             ),
         }
-        wrapper.change(|queue| queue.set_suspended(false))
+        wrapper.change(|queue| {
+            queue.resume().unwrap_or_else(|why| warn_once!("a resumed queue loses its hints: {why}"));
+            Ok(())
+        })
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn XQueueProfileHwCommandCount(handle: Handle, out: Place<u64>) -> XResult {
+extern "C-unwind" fn XQueueProfileHwCommandCount(handle: Handle, out: Place<u64>) -> XResult {
     let count = || {
         let wrapper = Wrapper::find(handle)?;
         Ok(wrapper.queue().taken() - wrapper.earlier_commands + wrapper.state()?.unscheduled)

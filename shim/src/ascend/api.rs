@@ -9,7 +9,7 @@ use crate::streams::{Stream, api};
 pub static PLATFORM: Platform = api::platform::<Acl>("Ascend", LIBRARY, XResult::INVALID_VALUE);
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn AclQueueCreate(out: Place<u64>, stream: Stream) -> XResult {
+unsafe extern "C-unwind" fn AclQueueCreate(out: Place<u64>, stream: Stream) -> XResult {
     // SAFETY: the program vouches for the stream.
     call("AclQueueCreate", || unsafe { api::create::<Acl>(out, stream, false) })
 }

@@ -14,11 +14,11 @@ use super::registry::Acl;
 use crate::interpose::Site;
 use crate::streams::calls as shared;
 pub use crate::streams::calls::{
-    compute, copy, depend, destroy_context, end_capture, follow, record, transfer, wait, wait_for_context,
-    wait_for_stream,
+    compute, copy, depend, destroy_context, end_capture, follow, follow_context, record, stall, transfer,
+    wait, wait_for_context, wait_for_stream,
 };
-use crate::streams::waits::{Scope, catch_up, note_end};
-use crate::streams::{Handles, Registry, Stream, output};
+use crate::streams::waits::{Scope, catch_up, note_found_ended};
+use crate::streams::{Handles, Known, Registry, Stream, output};
 
 type Real<'a> = &'a dyn Fn() -> Status;
 
@@ -52,7 +52,7 @@ pub unsafe fn query_stream(site: Site, stream: Stream, state: *mut u32, real: Re
         if status == Status::SUCCESS && !has_all {
             state.write_unaligned(STREAM_NOT_READY);
         } else if status == Status::SUCCESS && state.read_unaligned() != STREAM_NOT_READY {
-            note_end();
+            note_found_ended();
         }
     }
     status
@@ -62,7 +62,7 @@ pub unsafe fn query_event(_: Site, state: *mut u32, real: Real) -> Status {
     let status = real();
     // SAFETY: on success the driver has just written there.
     if status == Status::SUCCESS && unsafe { state.read_unaligned() } != EVENT_NOT_READY {
-        note_end();
+        note_found_ended();
     }
     status
 }
@@ -82,13 +82,27 @@ pub unsafe fn create_stream(site: Site, stream: *mut Stream, flags: u32, real: R
     unsafe { shared::create_stream(site, stream, &create) }
 }
 
+fn known(site: Site, stream: Stream) -> Option<Known<Acl>> {
+    Registry::at(site).and_then(|registry| registry.known(registry.key(site, stream)?))
+}
+
 /// A call after which none of the stream's work is left: the driver waits for it, or throws it away.
 pub unsafe fn empty_stream(site: Site, stream: Stream, real: Real) -> Status {
-    let known = Registry::<Acl>::at(site).and_then(|registry| registry.known(registry.key(site, stream)?));
+    let known = contain(|| known(site, stream)).flatten();
     let status = real();
     if let Some((queue, native)) = known.filter(|_| status == Status::SUCCESS) {
         native.note_discard();
         queue.unit().nudge();
+    }
+    status
+}
+
+/// Submitted commands are part of the work that it throws away.
+pub unsafe fn abort_stream(site: Site, stream: Stream, real: Real) -> Status {
+    // SAFETY: the caller's promise.
+    let status = unsafe { empty_stream(site, stream, real) };
+    if status == Status::SUCCESS {
+        contain(|| known(site, stream).map(|(queue, _)| queue.drop_deferred()));
     }
     status
 }

@@ -5,6 +5,16 @@ use super::calls;
 use super::driver::{Device, LIBRARY, Status};
 use crate::streams::{Handle, Stream};
 
+/// `aclrtMemManagedLocation`, which is passed by value.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Location(u32, i32);
+
+/// `aclmdlRICondTaskParams`, likewise.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Branches([usize; 3]);
+
 hooks! {
     // Kernels and host functions.
     compute(stream) fn aclrtLaunchKernel(
@@ -133,6 +143,20 @@ hooks! {
     compute(stream) fn aclrtMemsetD32Async(
         address: Handle, mem_size: usize, value: u32, n: usize, stream: Stream
     );
+    transfer(stream) fn aclrtMemManagedPrefetchAsync(
+        address: Handle, size: usize, location: Location, flags: u32, stream: Stream
+    );
+    transfer(stream) fn aclrtMemManagedPrefetchBatchAsync(
+        addresses: Handle, sizes: Handle, count: usize, prefetch_locs: Handle, prefetch_loc_idxs: Handle,
+        num_prefetch_locs: usize, flags: u64, stream: Stream
+    );
+    compute(stream) fn aclrtCmoAsync(from: Handle, size: usize, cmo_type: u32, stream: Stream);
+    compute(stream) fn aclrtCmoAsyncWithBarrier(
+        from: Handle, size: usize, cmo_type: u32, barrier_id: u32, stream: Stream
+    );
+    compute(stream) fn aclrtCmoAsyncWithDesc(
+        cmo_desc: Handle, cmo_type: u32, stream: Stream, reserved: Handle
+    );
 
     // Waits and queries.
     wait_for_stream(stream) fn aclrtSynchronizeStream(stream: Stream);
@@ -145,6 +169,68 @@ hooks! {
     wait() fn aclrtSynchronizeEvent(event: Handle);
     wait() fn aclrtSynchronizeEventWithTimeout(event: Handle, timeout: i32);
     query_event(status) fn aclrtQueryEventStatus(event: Handle, status: *mut u32);
+
+    // What must not overtake submitted commands.
+    follow_context() fn aclrtFreeWithDevSync(address: Handle);
+    follow_context() fn aclrtFreeHostWithDevSync(address: Handle);
+    follow(stream) fn aclrtMemPoolMallocAsync(address: Handle, size: usize, mem_pool: Handle, stream: Stream);
+    follow(stream) fn aclrtMemPoolFreeAsync(address: Handle, stream: Stream);
+    follow(stream) fn aclrtGetOverflowStatus(output_addr: Handle, output_size: usize, stream: Stream);
+    follow(stream) fn aclrtResetOverflowStatus(stream: Stream);
+    follow(stream) fn aclrtGetFloatOverflowStatus(output_addr: Handle, output_size: u64, stream: Stream);
+    follow(stream) fn aclrtResetFloatOverflowStatus(stream: Stream);
+    follow(stream) fn aclrtNpuGetFloatOverFlowStatus(
+        output_addr: Handle, output_size: u64, check_mode: u32, stream: Stream
+    );
+    follow(stream) fn aclrtNpuClearFloatOverFlowStatus(check_mode: u32, stream: Stream);
+    follow(stream) fn aclrtTaskUpdateAsync(task_stream: Stream, task_id: u32, info: Handle, stream: Stream);
+    follow(stream) fn aclrtProfTrace(userdata: Handle, length: i32, stream: Stream);
+    follow(stream) fn aclprofGetStepTimestamp(step_info: Handle, tag: u32, stream: Stream);
+    follow(stream) fn aclprofMarkEx(msg: Handle, msg_len: usize, stream: Stream);
+    follow(stream) fn aclskScopeBegin(scope_name: Handle, stream: Stream);
+    follow(stream) fn aclskScopeEnd(scope_name: Handle, stream: Stream);
+
+    // What changes how a stream takes later commands.
+    follow(stream) fn aclrtSetStreamAttribute(stream: Stream, stm_attr_type: u32, value: Handle);
+    follow(stream) fn aclrtSetStreamFailureMode(stream: Stream, mode: u64);
+    follow(stream) fn aclrtSetStreamOverflowSwitch(stream: Stream, flag: u32);
+    follow(stream) fn aclrtSetStreamResLimit(stream: Stream, kind: u32, value: u32);
+    follow(stream) fn aclrtResetStreamResLimit(stream: Stream);
+    follow(stream) fn aclrtSubscribeReport(thread_id: u64, stream: Stream);
+    follow(stream) fn aclrtUnSubscribeReport(thread_id: u64, stream: Stream);
+    follow(stream) fn aclrtSubscribeHostFunc(host_func_thread_id: u64, stream: Stream);
+    follow(stream) fn aclrtUnSubscribeHostFunc(host_func_thread_id: u64, stream: Stream);
+    follow(stream) fn aclrtAllocatorRegister(stream: Stream, allocator_desc: Handle);
+    follow(stream) fn aclrtAllocatorUnregister(stream: Stream);
+
+    // Values and notifies.
+    follow(stream) fn aclrtValueWrite(address: Handle, value: u64, flag: u32, stream: Stream);
+    follow(stream) fn aclrtRecordNotify(notify: Handle, stream: Stream);
+    follow(stream) fn aclrtCntNotifyRecord(notify: Handle, stream: Stream, info: Handle);
+    follow(stream) fn aclrtCntNotifyReset(notify: Handle, stream: Stream);
+    stall(stream) fn aclrtValueWait(address: Handle, value: u64, flag: u32, stream: Stream);
+    stall(stream) fn aclrtWaitAndResetNotify(notify: Handle, stream: Stream, timeout: u32);
+    stall(stream) fn aclrtCntNotifyWaitWithTimeout(notify: Handle, stream: Stream, info: Handle);
+    stall(stream) fn aclrtCmoWaitBarrier(task_info: Handle, stream: Stream, flag: u32);
+
+    // The building of models.
+    follow(stream) fn aclmdlRIBindStream(model_ri: Handle, stream: Stream, flag: u32);
+    follow(stream) fn aclmdlRIUnbindStream(model_ri: Handle, stream: Stream);
+    follow(stream) fn aclmdlRIEndTask(model_ri: Handle, stream: Stream);
+    follow(stream) fn aclmdlRIAddCondTask(params: Branches, stream: Stream, flags: u32);
+    follow(stream) fn aclmdlRICaptureTaskGrpBegin(stream: Stream);
+    follow(stream) fn aclmdlRICaptureTaskGrpEnd(stream: Stream, handle: Handle);
+    follow(stream) fn aclmdlRIGetTasksByStream(stream: Stream, tasks: Handle, num_tasks: Handle);
+    follow(stream) fn aclrtSetLabel(label: Handle, stream: Stream);
+    follow(stream) fn aclrtSwitchLabelByIndex(
+        address: Handle, max_value: u32, label_list: Handle, stream: Stream
+    );
+    follow(stream) fn aclrtActiveStream(active_stream: Stream, stream: Stream);
+    follow(stream) fn aclrtSwitchStream(
+        left_value: Handle, cond: u32, right_value: Handle, data_type: u32, true_stream: Stream,
+        false_stream: Stream, stream: Stream
+    );
+    follow(stream) fn aclrtPersistentTaskClean(stream: Stream);
 
     // Dependencies between streams.
     record(event, stream) fn aclrtRecordEvent(event: Handle, stream: Stream);
@@ -163,7 +249,7 @@ hooks! {
     create_stream(stream, 0) fn aclrtCreateStream(stream: *mut Stream);
     create_stream(stream, 0) fn aclrtCreateStreamV2(stream: *mut Stream, handle: Handle);
     create_stream(stream, flag) fn aclrtCreateStreamWithConfig(stream: *mut Stream, priority: u32, flag: u32);
-    empty_stream(stream) fn aclrtStreamAbort(stream: Stream);
+    abort_stream(stream) fn aclrtStreamAbort(stream: Stream);
     destroy_stream(stream) fn aclrtDestroyStream(stream: Stream);
     destroy_stream(stream) fn aclrtDestroyStreamForce(stream: Stream);
     destroy_context(context) fn aclrtDestroyContext(context: Handle);

@@ -6,17 +6,21 @@
 use std::ffi::c_char;
 use std::mem::offset_of;
 
-use cudarc::driver::sys::{CUDA_LAUNCH_PARAMS, CUlaunchConfig};
-use sched_core::contain;
+use cudarc::driver::sys::{
+    CUDA_GRAPH_INSTANTIATE_PARAMS as Params, CUDA_LAUNCH_PARAMS, CUgraphInstantiate_flags, CUlaunchConfig,
+};
 use sched_core::profile::Profile;
+use sched_core::{XQueue, contain};
 
+use super::cig::{self, Member};
 use super::driver::{Device, Status};
 use super::hooks::SYMBOLS;
 use super::profile;
 use super::registry::Cuda;
 use crate::interpose::Site;
+use crate::streams::calls as shared;
 pub use crate::streams::calls::*;
-use crate::streams::{Context, Handle, Registry, Stream, output};
+use crate::streams::{Context, Handle, Handles, Registry, Stream, output};
 
 type Real<'a> = &'a dyn Fn() -> Status;
 
@@ -24,6 +28,11 @@ const CONFIG: Layout =
     Layout { size: size_of::<CUlaunchConfig>(), stream_at: offset_of!(CUlaunchConfig, hStream) };
 pub const LAUNCH: Layout =
     Layout { size: size_of::<CUDA_LAUNCH_PARAMS>(), stream_at: offset_of!(CUDA_LAUNCH_PARAMS, hStream) };
+pub const INSTANTIATION: Instantiation = Instantiation {
+    layout: Layout { size: size_of::<Params>(), stream_at: offset_of!(Params, hUploadStream) },
+    flags_at: offset_of!(Params, flags),
+    uploads: CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD.0 as u64,
+};
 
 #[inline(always)]
 pub unsafe fn launch(site: Site, kernel: Handle, stream: Stream, real: Real) -> Status {
@@ -56,10 +65,70 @@ pub unsafe fn configured(site: Site, config: *const u8, kernel: Handle, real: Re
     unsafe { CONFIG.stream(config).map_or_else(real, |stream| launch(site, kernel, stream, real)) }
 }
 
+/// A call of EGL's streams, which take a pointer to ours.
+pub unsafe fn pass_frame(site: Site, stream: *mut Stream, real: Real) -> Status {
+    // SAFETY: the driver demands a stream there or null, and the rest is the caller's promise.
+    unsafe { stall(site, if stream.is_null() { 0 } else { stream.read_unaligned() }, real) }
+}
+
+fn member(site: Site, stream: Stream) -> Member {
+    Member::stream(Cuda::named(site, stream))
+}
+
+pub unsafe fn begin_cig(site: Site, stream: Stream, real: Real) -> Status {
+    // SAFETY: the caller's promise.
+    let status = unsafe { begin_capture(site, stream, real) };
+    contain(|| (status == Status::SUCCESS).then(|| cig::begin(member(site, stream))));
+    status
+}
+
+pub unsafe fn end_cig(site: Site, stream: Stream, real: Real) -> Status {
+    let end = || (real(), contain(|| cig::end(member(site, stream)))).0;
+    // SAFETY: the caller's promise.
+    unsafe { end_capture(site, stream, &end) }
+}
+
+pub unsafe fn record(site: Site, event: Handle, stream: Stream, real: Real) -> Status {
+    // SAFETY: the caller's promise.
+    let status = unsafe { shared::record(site, event, stream, real) };
+    if cig::is_open() && status == Status::SUCCESS {
+        contain(|| cig::link(member(site, stream), Member::Event(event)));
+    }
+    status
+}
+
+pub unsafe fn depend(site: Site, stream: Stream, event: Handle, real: Real) -> Status {
+    let wait = || {
+        let status = real();
+        if cig::is_open() && status == Status::SUCCESS {
+            contain(|| cig::link(Member::Event(event), member(site, stream)));
+        }
+        status
+    };
+    // SAFETY: the caller's promise.
+    unsafe { shared::depend(site, stream, event, &wait) }
+}
+
+/// # Safety
+/// `green` must be an argument of the program's call.
+unsafe fn context_of_green(registry: &Registry<Cuda>, green: Handle) -> Option<Handle> {
+    // SAFETY: the caller's promise, and the out-parameter is valid.
+    contain(|| output(|context| unsafe { registry.api.driver.cuCtxFromGreenCtx(context, green) }))?
+}
+
+pub unsafe fn follow_green_context(site: Site, green: Handle, real: Real) -> Status {
+    let registry = XQueue::any_deferred().then(|| Registry::at(site)).flatten();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let context = registry.and_then(|registry| context_of_green(registry, green));
+        context.map_or_else(real, |context| follow_all(site, context, real))
+    }
+}
+
 pub unsafe fn destroy_green_context(site: Site, green: Handle, real: Real) -> Status {
     let Some(registry) = Registry::<Cuda>::at(site) else { return real() };
-    // SAFETY: the handle is an argument of the program's call, and the out-parameter is valid.
-    let handle = output(|context| unsafe { registry.api.driver.cuCtxFromGreenCtx(context, green) });
+    // SAFETY: the caller's promise.
+    let handle = unsafe { context_of_green(registry, green) };
     may_destroy(registry, |context| Some(context.handle) == handle, real, || true)
 }
 

@@ -12,6 +12,11 @@ use crate::streams::{Handle, Stream};
 #[repr(C)]
 pub struct Location(u32, i32);
 
+/// `CUeglFrame`, likewise.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Frame([usize; 3], [u32; 9]);
+
 hooks! {
     // Launches.
     launch(function, stream) fn cuLaunchKernel | cuLaunchKernel_ptsz(
@@ -119,6 +124,9 @@ hooks! {
     compute(stream) fn cuMemBatchDecompressAsync | cuMemBatchDecompressAsync_ptsz(
         params: Handle, count: usize, flags: u32, failed: Handle, stream: Stream
     );
+    compute(stream) fn cuFabricCpyBatchAsync | cuFabricCpyBatchAsync_ptsz(
+        count: usize, operations: Handle, flags: u64, stream: Stream
+    );
     transfer(stream) fn cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(
         address: DevicePointer, bytes: usize, device: Device, stream: Stream
     );
@@ -166,11 +174,41 @@ hooks! {
         to: DevicePointer, pitch: usize, value: u32, width: usize, height: usize, stream: Stream
     );
 
+    // The copies and fills from before CUDA 3.2, whose addresses and sizes have 32 bits.
+    transfer(0) fn cuMemcpyHtoD(to: u32, from: Handle, bytes: u32);
+    transfer(0) fn cuMemcpyDtoH(to: Handle, from: u32, bytes: u32);
+    transfer(0) fn cuMemcpyHtoA(to: Handle, to_offset: u32, from: Handle, bytes: u32);
+    transfer(0) fn cuMemcpyAtoH(to: Handle, from: Handle, from_offset: u32, bytes: u32);
+    transfer(stream) fn cuMemcpyHtoDAsync(to: u32, from: Handle, bytes: u32, stream: Stream);
+    transfer(stream) fn cuMemcpyDtoHAsync(to: Handle, from: u32, bytes: u32, stream: Stream);
+    transfer(stream) fn cuMemcpyHtoAAsync(
+        to: Handle, to_offset: u32, from: Handle, bytes: u32, stream: Stream
+    );
+    transfer(stream) fn cuMemcpyAtoHAsync(
+        to: Handle, from: Handle, from_offset: u32, bytes: u32, stream: Stream
+    );
+    compute(0) fn cuMemcpyDtoD(to: u32, from: u32, bytes: u32);
+    compute(0) fn cuMemcpyDtoA(to: Handle, to_offset: u32, from: u32, bytes: u32);
+    compute(0) fn cuMemcpyAtoD(to: u32, from: Handle, from_offset: u32, bytes: u32);
+    compute(0) fn cuMemcpyAtoA(to: Handle, to_offset: u32, from: Handle, from_offset: u32, bytes: u32);
+    compute(0) fn cuMemcpy2D(copy: Handle);
+    compute(0) fn cuMemcpy2DUnaligned(copy: Handle);
+    compute(0) fn cuMemcpy3D(copy: Handle);
+    compute(stream) fn cuMemcpyDtoDAsync(to: u32, from: u32, bytes: u32, stream: Stream);
+    compute(stream) fn cuMemcpy2DAsync(copy: Handle, stream: Stream);
+    compute(stream) fn cuMemcpy3DAsync(copy: Handle, stream: Stream);
+    compute(0) fn cuMemsetD8(to: u32, value: u8, count: u32);
+    compute(0) fn cuMemsetD16(to: u32, value: u16, count: u32);
+    compute(0) fn cuMemsetD32(to: u32, value: u32, count: u32);
+    compute(0) fn cuMemsetD2D8(to: u32, pitch: u32, value: u8, width: u32, height: u32);
+    compute(0) fn cuMemsetD2D16(to: u32, pitch: u32, value: u16, width: u32, height: u32);
+    compute(0) fn cuMemsetD2D32(to: u32, pitch: u32, value: u32, width: u32, height: u32);
+
     // Waits and queries.
     wait_for_stream(stream) fn cuStreamSynchronize | cuStreamSynchronize_ptsz(stream: Stream);
     query_stream(stream, Status::NOT_READY) fn cuStreamQuery | cuStreamQuery_ptsz(stream: Stream);
     wait() fn cuEventSynchronize(event: Handle);
-    wait() fn cuEventQuery(event: Handle);
+    query() fn cuEventQuery(event: Handle);
     wait_for_context(0) fn cuCtxSynchronize();
     wait_for_context(context) fn cuCtxSynchronize_v2(context: Handle);
 
@@ -178,6 +216,98 @@ hooks! {
     follow_context() fn cuMemFree_v2(address: DevicePointer);
     follow_context() fn cuMemFreeHost(address: Handle);
     follow(stream) fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DevicePointer, stream: Stream);
+    follow_context() fn cuMemFree(address: u32);
+    follow_context() fn cuMemHostUnregister(address: Handle);
+    follow_context() fn cuArrayDestroy(array: Handle);
+    follow_context() fn cuMipmappedArrayDestroy(array: Handle);
+    follow(stream) fn cuMemAllocAsync | cuMemAllocAsync_ptsz(address: Handle, bytes: usize, stream: Stream);
+    follow(stream) fn cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
+        address: Handle, bytes: usize, pool: Handle, stream: Stream
+    );
+    follow(stream) fn cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(
+        addresses: Handle, sizes: Handle, count: usize, flags: u64, stream: Stream
+    );
+    follow(stream) fn cuMemMapArrayAsync | cuMemMapArrayAsync_ptsz(maps: Handle, count: u32, stream: Stream);
+    follow(stream) fn cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz(
+        stream: Stream, address: DevicePointer, length: usize, flags: u32
+    );
+    follow(stream) fn cuGraphUpload | cuGraphUpload_ptsz(graph: Handle, stream: Stream);
+    instantiate(calls::INSTANTIATION, params)
+    fn cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz(
+        executable: Handle, graph: Handle, params: *const u8
+    );
+    follow(stream) fn cuStreamSetAttribute | cuStreamSetAttribute_ptsz(
+        stream: Stream, attr: u32, param: Handle
+    );
+    follow_both(to, from) fn cuStreamCopyAttributes | cuStreamCopyAttributes_ptsz(to: Stream, from: Stream);
+
+    // Values and semaphores.
+    follow(stream) fn cuStreamWriteValue32 | cuStreamWriteValue32_ptsz(
+        stream: Stream, address: DevicePointer, value: u32, flags: u32
+    );
+    follow(stream) fn cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz(
+        stream: Stream, address: DevicePointer, value: u32, flags: u32
+    );
+    follow(stream) fn cuStreamWriteValue64 | cuStreamWriteValue64_ptsz(
+        stream: Stream, address: DevicePointer, value: u64, flags: u32
+    );
+    follow(stream) fn cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz(
+        stream: Stream, address: DevicePointer, value: u64, flags: u32
+    );
+    stall(stream) fn cuStreamWaitValue32 | cuStreamWaitValue32_ptsz(
+        stream: Stream, address: DevicePointer, value: u32, flags: u32
+    );
+    stall(stream) fn cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(
+        stream: Stream, address: DevicePointer, value: u32, flags: u32
+    );
+    stall(stream) fn cuStreamWaitValue64 | cuStreamWaitValue64_ptsz(
+        stream: Stream, address: DevicePointer, value: u64, flags: u32
+    );
+    stall(stream) fn cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz(
+        stream: Stream, address: DevicePointer, value: u64, flags: u32
+    );
+    stall(stream) fn cuStreamBatchMemOp | cuStreamBatchMemOp_ptsz(
+        stream: Stream, count: u32, operations: Handle, flags: u32
+    );
+    stall(stream) fn cuStreamBatchMemOp_v2 | cuStreamBatchMemOp_v2_ptsz(
+        stream: Stream, count: u32, operations: Handle, flags: u32
+    );
+    follow(stream) fn cuSignalExternalSemaphoresAsync | cuSignalExternalSemaphoresAsync_ptsz(
+        semaphores: Handle, params: Handle, count: u32, stream: Stream
+    );
+    stall(stream) fn cuWaitExternalSemaphoresAsync | cuWaitExternalSemaphoresAsync_ptsz(
+        semaphores: Handle, params: Handle, count: u32, stream: Stream
+    );
+
+    // Resources that are shared with graphics.
+    stall(stream) fn cuGraphicsMapResources | cuGraphicsMapResources_ptsz(
+        count: u32, resources: Handle, stream: Stream
+    );
+    follow(stream) fn cuGraphicsUnmapResources | cuGraphicsUnmapResources_ptsz(
+        count: u32, resources: Handle, stream: Stream
+    );
+    follow(0) fn cuGLMapBufferObject(address: Handle, size: Handle, buffer: u32);
+    follow(0) fn cuGLMapBufferObject_v2 | cuGLMapBufferObject_v2_ptds(
+        address: Handle, size: Handle, buffer: u32
+    );
+    follow(0) fn cuGLUnmapBufferObject(buffer: u32);
+    stall(stream) fn cuGLMapBufferObjectAsync(address: Handle, size: Handle, buffer: u32, stream: Stream);
+    stall(stream) fn cuGLMapBufferObjectAsync_v2 | cuGLMapBufferObjectAsync_v2_ptsz(
+        address: Handle, size: Handle, buffer: u32, stream: Stream
+    );
+    follow(stream) fn cuGLUnmapBufferObjectAsync(buffer: u32, stream: Stream);
+    pass_frame(stream) fn cuEGLStreamConsumerAcquireFrame(
+        connection: Handle, resource: Handle, stream: *mut Stream, timeout: u32
+    );
+    pass_frame(stream) fn cuEGLStreamConsumerReleaseFrame(
+        connection: Handle, resource: Handle, stream: *mut Stream
+    );
+    pass_frame(stream) fn cuEGLStreamProducerPresentFrame(
+        connection: Handle, frame: Frame, stream: *mut Stream
+    );
+    pass_frame(stream) fn cuEGLStreamProducerReturnFrame(
+        connection: Handle, frame: Handle, stream: *mut Stream
+    );
 
     // Dependencies between streams.
     record(event, stream) fn cuEventRecord | cuEventRecord_ptsz(event: Handle, stream: Stream);
@@ -187,6 +317,10 @@ hooks! {
     depend(stream, event) fn cuStreamWaitEvent | cuStreamWaitEvent_ptsz(
         stream: Stream, event: Handle, flags: u32
     );
+    follow_all(context) fn cuCtxRecordEvent(context: Handle, event: Handle);
+    follow_all(context) fn cuCtxWaitEvent(context: Handle, event: Handle);
+    follow_green_context(context) fn cuGreenCtxRecordEvent(context: Handle, event: Handle);
+    follow_green_context(context) fn cuGreenCtxWaitEvent(context: Handle, event: Handle);
 
     // Capture.
     begin_capture(stream) fn cuStreamBeginCapture | cuStreamBeginCapture_ptsz(stream: Stream);
@@ -196,7 +330,28 @@ hooks! {
     begin_capture(stream) fn cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(
         stream: Stream, graph: Handle, nodes: Handle, edges: Handle, count: usize, mode: u32
     );
+    begin_capture(stream) fn cuStreamBeginRecaptureToGraph | cuStreamBeginRecaptureToGraph_ptsz(
+        stream: Stream, mode: u32, graph: Handle, callback: Handle, data: Handle
+    );
     end_capture(stream) fn cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Stream, graph: Handle);
+    begin_cig(stream) fn cuStreamBeginCaptureToCig | cuStreamBeginCaptureToCig_ptsz(
+        stream: Stream, params: Handle
+    );
+    end_cig(stream) fn cuStreamEndCaptureToCig | cuStreamEndCaptureToCig_ptsz(stream: Stream);
+    follow(stream) fn cuStreamGetCaptureInfo_v2 | cuStreamGetCaptureInfo_v2_ptsz(
+        stream: Stream, status: Handle, id: Handle, graph: Handle, dependencies: Handle,
+        num_dependencies: Handle
+    );
+    follow(stream) fn cuStreamGetCaptureInfo_v3 | cuStreamGetCaptureInfo_v3_ptsz(
+        stream: Stream, status: Handle, id: Handle, graph: Handle, dependencies: Handle, edge_data: Handle,
+        num_dependencies: Handle
+    );
+    follow(stream) fn cuStreamUpdateCaptureDependencies | cuStreamUpdateCaptureDependencies_ptsz(
+        stream: Stream, dependencies: Handle, num_dependencies: usize, flags: u32
+    );
+    follow(stream) fn cuStreamUpdateCaptureDependencies_v2 | cuStreamUpdateCaptureDependencies_v2_ptsz(
+        stream: Stream, dependencies: Handle, dependency_data: Handle, num_dependencies: usize, flags: u32
+    );
 
     // The lives of streams and contexts.
     create_stream(stream) fn cuStreamCreate(stream: *mut Stream, flags: u32);

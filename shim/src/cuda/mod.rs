@@ -2,6 +2,7 @@
 
 mod api;
 mod calls;
+mod cig;
 mod driver;
 mod hooks;
 mod profile;

@@ -7,6 +7,7 @@ use cudarc::driver::sys::{
 };
 use sched_core::backend::{Error, Gating};
 
+use super::cig::{self, Member};
 use super::driver::Status;
 use super::profile;
 use super::registry::Cuda;
@@ -27,7 +28,7 @@ impl Primitives for Cuda {
         let mut state = 0;
         // SAFETY: the caller's promise, and the out-parameter is valid.
         let status = unsafe { self.driver.cuStreamIsCapturing(stream, &mut state) };
-        state != 0 || !matches!(status, Status::SUCCESS | Status::MISSING)
+        state != 0 || !matches!(status, Status::SUCCESS | Status::MISSING) || cig::has(Member::stream(stream))
     }
 
     unsafe fn goes_on_capturing(&self, stream: Stream, _: i64) -> bool {

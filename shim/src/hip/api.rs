@@ -9,7 +9,7 @@ use crate::streams::{Stream, api};
 pub static PLATFORM: Platform = api::platform::<Hip>("HIP", LIBRARY, XResult::NOT_SUPPORTED);
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn HipQueueCreate(out: Place<u64>, stream: Stream) -> XResult {
+unsafe extern "C-unwind" fn HipQueueCreate(out: Place<u64>, stream: Stream) -> XResult {
     // SAFETY: the program vouches for the stream.
     call("HipQueueCreate", || unsafe { api::create::<Hip>(out, stream, true) })
 }

@@ -21,6 +21,9 @@ pub const LAUNCH: Layout = Layout { size: 56, stream_at: 48 };
 pub const MODULE_LAUNCH: Layout = Layout { size: 56, stream_at: 40 };
 /// `hipLaunchConfig_t` and `HIP_LAUNCH_CONFIG`.
 const CONFIG: Layout = Layout { size: 56, stream_at: 32 };
+/// `hipGraphInstantiateParams`.
+const UPLOAD: Layout = Layout { size: 32, stream_at: 24 };
+pub const INSTANTIATION: Instantiation = Instantiation { layout: UPLOAD, flags_at: 8, uploads: 2 };
 
 thread_local!(static CONFIGURED: Cell<Stream> = const { Cell::new(0) });
 

@@ -210,7 +210,7 @@ hooks! {
     wait_for_stream(stream) fn hipStreamSynchronize | hipStreamSynchronize_spt(stream: Stream);
     query_stream(stream, Status::NOT_READY) fn hipStreamQuery | hipStreamQuery_spt(stream: Stream);
     wait() fn hipEventSynchronize(event: Handle);
-    wait() fn hipEventQuery(event: Handle);
+    query() fn hipEventQuery(event: Handle);
     wait_for_context(0) fn hipDeviceSynchronize();
     wait_for_context(0) fn hipCtxSynchronize();
 
@@ -218,6 +218,36 @@ hooks! {
     follow_context() fn hipFree(address: Handle);
     follow_context() fn hipHostFree(address: Handle);
     follow(stream) fn hipFreeAsync(address: Handle, stream: Stream);
+    follow_context() fn hipFreeHost(address: Handle);
+    follow_context() fn hipHostUnregister(address: Handle);
+    follow_context() fn hipFreeArray(array: Handle);
+    follow_context() fn hipArrayDestroy(array: Handle);
+    follow_context() fn hipFreeMipmappedArray(array: Handle);
+    follow_context() fn hipMipmappedArrayDestroy(array: Handle);
+    follow(stream) fn hipMallocAsync(address: Handle, size: usize, stream: Stream);
+    follow(stream) fn hipMallocFromPoolAsync(address: Handle, size: usize, mem_pool: Handle, stream: Stream);
+    follow(stream) fn hipMemMapArrayAsync(maps: Handle, count: u32, stream: Stream);
+    follow(stream) fn hipStreamAttachMemAsync(stream: Stream, address: Handle, length: usize, flags: u32);
+    follow(stream) fn hipGraphUpload(graph: Handle, stream: Stream);
+    instantiate(calls::INSTANTIATION, params) fn hipGraphInstantiateWithParams(
+        executable: Handle, graph: Handle, params: *const u8
+    );
+    follow(stream) fn hipStreamSetAttribute(stream: Stream, attr: u32, value: Handle);
+
+    // Values, semaphores, and resources that are shared with graphics.
+    follow(stream) fn hipStreamWriteValue32(stream: Stream, address: Handle, value: u32, flags: u32);
+    follow(stream) fn hipStreamWriteValue64(stream: Stream, address: Handle, value: u64, flags: u32);
+    stall(stream) fn hipStreamWaitValue32(stream: Stream, address: Handle, value: u32, flags: u32, mask: u32);
+    stall(stream) fn hipStreamWaitValue64(stream: Stream, address: Handle, value: u64, flags: u32, mask: u64);
+    stall(stream) fn hipStreamBatchMemOp(stream: Stream, count: u32, operations: Handle, flags: u32);
+    follow(stream) fn hipSignalExternalSemaphoresAsync(
+        semaphores: Handle, params: Handle, count: u32, stream: Stream
+    );
+    stall(stream) fn hipWaitExternalSemaphoresAsync(
+        semaphores: Handle, params: Handle, count: u32, stream: Stream
+    );
+    stall(stream) fn hipGraphicsMapResources(count: i32, resources: Handle, stream: Stream);
+    follow(stream) fn hipGraphicsUnmapResources(count: i32, resources: Handle, stream: Stream);
 
     // Dependencies between streams.
     record(event, stream) fn hipEventRecord | hipEventRecord_spt(event: Handle, stream: Stream);
@@ -233,6 +263,13 @@ hooks! {
         mode: u32
     );
     end_capture(stream) fn hipStreamEndCapture | hipStreamEndCapture_spt(stream: Stream, graph: Handle);
+    follow(stream) fn hipStreamGetCaptureInfo_v2 | hipStreamGetCaptureInfo_v2_spt(
+        stream: Stream, status: Handle, id: Handle, graph: Handle, dependencies: Handle,
+        num_dependencies: Handle
+    );
+    follow(stream) fn hipStreamUpdateCaptureDependencies(
+        stream: Stream, dependencies: Handle, num_dependencies: usize, flags: u32
+    );
 
     // The lives of streams and contexts.
     create_stream(stream) fn hipStreamCreate(stream: *mut Stream);

@@ -15,7 +15,10 @@ use sched_core::{Kind, Scheduler, XQueue, contain};
 pub use super::api::create_stream;
 use super::registry::Known;
 use super::waits::{Scope, catch_up};
-pub use super::waits::{follow, follow_context, query_stream, wait, wait_for_context, wait_for_stream};
+pub use super::waits::{
+    follow, follow_all, follow_both, follow_context, query, query_stream, stall, wait, wait_for_context,
+    wait_for_stream,
+};
 use super::{Answer, Context, Handle, PER_THREAD, Primitives, Queue, Registry, Stream, recent};
 use crate::interpose::{Library, Site, Symbol};
 
@@ -125,6 +128,30 @@ impl Layout {
     }
 }
 
+/// The parameters of a graph's instantiation.
+pub struct Instantiation {
+    pub layout: Layout,
+    pub flags_at: usize,
+    pub uploads: u64,
+}
+
+/// The instantiation of a graph, which uploads it in a stream if a flag says so.
+pub unsafe fn instantiate<S: Answer>(
+    site: Site,
+    Instantiation { layout, flags_at, uploads }: Instantiation,
+    params: *const u8,
+    real: Real<S>,
+) -> S {
+    // SAFETY: the driver demands that structure there, and the rest is the caller's promise.
+    unsafe {
+        let uploads = !params.is_null() && params.add(flags_at).cast::<u64>().read_unaligned() & uploads != 0;
+        uploads
+            .then(|| layout.stream(params))
+            .flatten()
+            .map_or_else(real, |stream| follow(site, stream, real))
+    }
+}
+
 /// One launch on several devices.
 pub unsafe fn on_devices<S: Answer>(
     site: Site,
@@ -170,7 +197,7 @@ pub unsafe fn record<S: Answer>(site: Site, event: Handle, stream: Stream, real:
 /// A stream's wait for an event. Within a unit that changes nothing, since its streams run together.
 pub unsafe fn depend<S: Answer>(site: Site, stream: Stream, event: Handle, real: Real<S>) -> S {
     let Some((_inside, registry)) = enter::<S::Api>(site) else { return real() };
-    registry.catch_up(site, Scope::Stream(stream), NEVER);
+    registry.before_stall(site, stream);
     let waiter_and_unit = contain(|| {
         let unit = registry.recorders.get(&event)?.upgrade()?.unit();
         // SAFETY: the stream is an argument of the program's call.
@@ -201,11 +228,12 @@ pub unsafe fn begin_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>
 pub unsafe fn end_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
     let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
     let Some(key) = registry.key(site, stream) else { return real() };
+    catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     let status = real();
     // SAFETY: the stream is an argument of the program's call.
-    if status == S::SUCCESS || !unsafe { registry.api.goes_on_capturing(key.stream, status.code()) } {
-        contain(|| registry.after_capture(key));
-    }
+    let goes_on =
+        || status != S::SUCCESS && unsafe { registry.api.goes_on_capturing(key.stream, status.code()) };
+    contain(|| (!goes_on()).then(|| registry.after_capture(key)));
     status
 }
 
@@ -231,8 +259,10 @@ pub fn may_destroy<S: Answer>(
 ) -> S {
     let doubted = contain(|| registry.doubt(is_chosen)).unwrap_or_default();
     let status = real();
-    let are_gone = status == S::SUCCESS && !doubted.is_empty() && are_gone();
-    contain(|| registry.resolve_doubt(doubted, are_gone));
+    contain(|| {
+        let are_gone = status == S::SUCCESS && !doubted.is_empty() && are_gone();
+        registry.resolve_doubt(doubted, are_gone);
+    });
     status
 }
 

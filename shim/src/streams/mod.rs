@@ -18,5 +18,5 @@ pub use driver::{
     Answer, Description, Handle, Handles, PER_THREAD, Pci, Primitives, Stream, in_mode, output, unnoticed,
 };
 pub use queue::Queue;
-pub use registry::Registry;
+pub use registry::{Known, Registry};
 pub use switch::Word;

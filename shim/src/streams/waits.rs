@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sched_core::clock::{NEVER, Nanos};
 use sched_core::process::Inside;
-use sched_core::{Scheduler, XQueue, contain};
+use sched_core::{Scheduler, Unit, XQueue, contain};
 
 use super::calls::{Real, enter};
 use super::{Answer, Handle, PER_THREAD, Primitives, Registry, Stream};
@@ -50,6 +50,14 @@ impl<A: Primitives> Registry<A> {
             || self.deferring(site, scope).iter().all(|queue| queue.await_deferred_until(deadline));
         !XQueue::any_deferred() || contain(await_all).unwrap_or(true)
     }
+
+    /// To be called before the program makes `stream` wait.
+    pub(super) fn before_stall(&self, site: Site, stream: Stream) {
+        self.catch_up(site, Scope::Stream(stream), NEVER);
+        if XQueue::any_managed() && stream > PER_THREAD {
+            contain(|| self.known(self.key(site, stream)?).map(|(queue, _)| queue.before_wait_in_queue()));
+        }
+    }
 }
 
 /// The same for a hook. A nested call does not wait, since it may be one of those commands.
@@ -59,30 +67,61 @@ pub fn catch_up<A: Primitives>(site: Site, scope: Scope, deadline: Nanos) -> boo
     entered.is_none_or(|(_inside, registry)| registry.catch_up(site, scope, deadline))
 }
 
-/// A wait or a query. Success means that some work has ended, which the watchers need not find out by polling.
+/// A wait. Success means that some work has ended, which the watchers need not find out by polling.
 pub unsafe fn wait<S: Answer>(_: Site, real: Real<S>) -> S {
     let status = real();
-    if status == S::SUCCESS {
-        note_end();
+    if status == S::SUCCESS && Inside::enter().is_some() {
+        contain(|| Scheduler::get().map(Scheduler::after_wait));
     }
     status
 }
 
-pub fn note_end() {
-    if Inside::enter().is_some() {
-        contain(|| Scheduler::get().map(Scheduler::after_wait));
+pub unsafe fn query<S: Answer>(_: Site, real: Real<S>) -> S {
+    let status = real();
+    if status == S::SUCCESS {
+        note_found_ended();
+    }
+    status
+}
+
+/// To be called when a query has found some work finished.
+pub fn note_found_ended() {
+    if let Some(_inside) = Inside::enter() {
+        contain(|| Scheduler::get().map(|scheduler| scheduler.units().for_each(Unit::after_query)));
     }
 }
 
+/// A call that has its place in a stream, or changes how the stream takes later ones, and is not worth holding.
 pub unsafe fn follow<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     real()
 }
 
+/// The same for one that names two streams.
+pub unsafe fn follow_both<S: Answer>(site: Site, first: Stream, second: Stream, real: Real<S>) -> S {
+    catch_up::<S::Api>(site, Scope::Stream(first), NEVER);
+    // SAFETY: the caller's promise.
+    unsafe { follow(site, second, real) }
+}
+
+/// The same for one that may make the stream wait, for as long as the program likes.
+pub unsafe fn stall<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+    if let Some((_inside, registry)) = XQueue::any_managed().then(|| enter::<S::Api>(site)).flatten() {
+        registry.before_stall(site, stream);
+    }
+    real()
+}
+
+/// A call that comes after all of a context's work. Zero is the current one.
+pub unsafe fn follow_all<S: Answer>(site: Site, context: Handle, real: Real<S>) -> S {
+    catch_up::<S::Api>(site, Scope::Context(context), NEVER);
+    real()
+}
+
 /// A call in which the driver may wait for all the work that it has, as it does before it frees memory.
 pub unsafe fn follow_context<S: Answer>(site: Site, real: Real<S>) -> S {
-    catch_up::<S::Api>(site, Scope::Context(0), NEVER);
-    real()
+    // SAFETY: the caller's promise.
+    unsafe { follow_all(site, 0, real) }
 }
 
 pub unsafe fn wait_for_stream<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
@@ -102,6 +141,6 @@ pub unsafe fn query_stream<S: Answer>(site: Site, stream: Stream, not_ready: S, 
     let has_all = catch_up::<S::Api>(site, Scope::Stream(stream), 0);
     // SAFETY: the caller's promise.
     unsafe {
-        wait(site, &|| Some(real()).filter(|status| has_all || *status != S::SUCCESS).unwrap_or(not_ready))
+        query(site, &|| Some(real()).filter(|status| has_all || *status != S::SUCCESS).unwrap_or(not_ready))
     }
 }

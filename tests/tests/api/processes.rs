@@ -1,6 +1,7 @@
 //! The queues of one process against those of another.
 
-use xsched_tests::{Child, Program};
+use sched_core::Slice;
+use xsched_tests::{Child, Program, wait_until};
 
 use crate::bench::Bench;
 use crate::bench::Device::{self, Cuda, Custom, OpenCl, Synchronous};
@@ -119,4 +120,32 @@ fn under_pup_a_share_is_that_of_the_whole_process() {
         |units| matches!(units, [unit] if unit.share == 30),
     );
     program.finish(&bench);
+}
+
+/// A leader's bursts hold a lower program, which otherwise only yields.
+#[test]
+fn polling_an_old_event_is_no_burst_but_polling_for_each_steps_end_is() {
+    let bench = Bench::new(Cuda);
+    for (micros, is_burst) in [("0", false), ("3000", true)] {
+        let mut lower = Obeying::start(&bench.scenario("obeys"));
+        let mut urgent = bench.scenario("polls").arg(micros).priority(10).spawn();
+        urgent.expect("ready");
+        lower.order(&["busy"]);
+        bench
+            .domain
+            .wait_for(lower.0.pid(), "on a short slice", |unit| unit.slice == Slice::Short && !unit.held);
+        let holds = bench.domain.unit(lower.0.pid()).holds;
+        let mut round_holds = || {
+            assert_eq!(urgent.ask(""), "done");
+            bench.domain.unit(lower.0.pid()).holds > holds
+        };
+        if is_burst {
+            wait_until("the lower program is held", round_holds);
+        } else {
+            assert!(!round_holds(), "the lower program was held");
+        }
+        bench.domain.assert_scheduled(urgent.finish().assert_clean().pid);
+        lower.order(&["stop"]);
+        lower.finish(&bench);
+    }
 }

@@ -1,6 +1,6 @@
 //! Which scenarios run on which devices.
 
-use xsched_tests::on_gpu;
+use xsched_tests::{on_gpu, skip};
 
 use crate::bench::Bench;
 use crate::bench::Device::{self, Cuda, Custom};
@@ -52,6 +52,7 @@ scenarios! {
         a_drop_midway_leaves_what_was_launched,
         siblings_of_a_suspended_queue_run_on,
         a_queue_may_be_destroyed_while_threads_use_it,
+        submitted_commands_run_at_exit "0" "-256",
         a_program_may_exit_with_commands_held;
     [custom_linked opencl_preloaded cuda_preloaded]:
         levels_and_launch_configs_are_checked,
@@ -82,15 +83,20 @@ scenarios! {
         a_destroyed_queue_is_never_synchronized,
         a_child_starts_afresh;
     [custom_linked]:
+        a_refused_hint_changes_nothing,
+        a_thread_may_be_cancelled_in_a_call_or_a_callback,
+        destroying_a_queue_waits_for_its_threads_destructors_unless_they_wait_for_it "0" "1",
         a_suspension_gets_no_relief;
     [opencl_linked opencl_preloaded cuda_linked cuda_preloaded]:
         a_constructor_waits_and_gives_the_native_pointer,
+        a_suspension_waits_for_work_that_was_not_submitted "0" "1",
         level_2_stops_launched_commands;
     [opencl_preloaded cuda_preloaded]:
         plain_and_submitted_commands_keep_their_order "1" "2",
         a_plain_launch_on_a_suspended_queue_returns_and_is_held,
         suspension_flags_wait_for_plain_launches,
         a_suspension_that_waits_ends_while_threads_launch,
+        a_suspension_waits_for_a_long_kernel_after_threads_have_launched "0" "1",
         the_drivers_wait_includes_submitted_commands,
         an_urgent_queue_may_wait_for_a_lower_one,
         a_priority_holds_plain_launches_on_other_queues,
@@ -100,6 +106,10 @@ scenarios! {
         a_queue_launches_as_far_ahead_as_its_threshold,
         below_level_3_a_kernel_runs_to_its_end;
     [cuda_preloaded]:
+        a_suspension_does_not_wait_for_a_suspended_sibling "0" "1",
+        a_value_is_written_after_submitted_commands,
+        a_wait_is_exact_while_another_stream_captures,
+        a_capture_has_exactly_the_programs_commands,
         a_native_queue_takes_its_handles_with_it,
         the_default_stream_and_frees_wait_for_submitted_commands,
         queries_events_and_context_waits_include_submitted_commands;
@@ -135,6 +145,39 @@ fn level_3_stops_a_kernel_once_all_busy_queues_are_held() {
         assert!(on_gpu() || is_stopped());
         assert_eq!(bench.domain.assert_scheduled(child.finish().assert_clean().pid).level, 3);
     }
+}
+
+#[test]
+fn a_recapture_and_a_capture_to_cig_have_exactly_the_programs_commands() {
+    if on_gpu() {
+        skip!("only the stand-in does these without a graph or a graphics API");
+    }
+    let bench = Bench::new(Cuda);
+    for kind in ["1", "2"] {
+        bench.assert_passes(&bench.scenario("a_capture_has_exactly_the_programs_commands").arg(kind));
+    }
+}
+
+#[test]
+fn a_queue_is_resumed_though_its_hints_have_no_room() {
+    needs!(Custom);
+    let outcome = Bench::new(Custom).scenario("a_refused_hint_changes_nothing 1").run();
+    outcome.assert_one_warning(&["resumed queue loses its hints"]);
+}
+
+#[test]
+fn a_thread_may_be_cancelled_in_a_submission_that_launches_at_once() {
+    needs!(Custom);
+    let bench = Bench::new(Custom);
+    let program = bench.scenario("a_thread_may_be_cancelled_in_a_call_or_a_callback");
+    program.env("XSCHED_DISABLE", "1").run().assert_clean();
+}
+
+#[test]
+fn a_callback_that_never_returns_does_not_hang_the_exit() {
+    needs!(Custom);
+    let outcome = Bench::new(Custom).scenario("a_callback_that_never_returns").run();
+    outcome.assert_success().assert_one_warning(&["exiting", "not been launched"]);
 }
 
 #[test]

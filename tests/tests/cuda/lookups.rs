@@ -14,17 +14,16 @@ const NOTHING: &str = "-";
 
 /// Whether the driver's function `symbol` puts work on the device.
 pub fn submits_work(symbol: &str) -> bool {
-    let prefixes =
-        ["cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset", "cuMemPrefetch", "cuStreamAddCallback"];
-    prefixes.iter().any(|prefix| symbol.starts_with(prefix)) && !is_32_bit(symbol)
-}
-
-/// The copies and fills that CUDA 3.2 replaced. Their addresses and sizes have 32 bits.
-fn is_32_bit(symbol: &str) -> bool {
-    let copies = ["HtoD", "DtoH", "DtoD", "HtoA", "AtoH", "DtoA", "AtoD", "AtoA", "2D", "2DUnaligned", "3D"];
-    let fills = ["D8", "D16", "D32", "D2D8", "D2D16", "D2D32"];
-    symbol.strip_prefix("cuMemcpy").is_some_and(|rest| copies.contains(&rest.trim_end_matches("Async")))
-        || symbol.strip_prefix("cuMemset").is_some_and(|rest| fills.contains(&rest))
+    let prefixes = [
+        "cuLaunch",
+        "cuGraphLaunch",
+        "cuMemcpy",
+        "cuMemset",
+        "cuMemPrefetch",
+        "cuStreamAddCallback",
+        "cuFabricCpy",
+    ];
+    prefixes.iter().any(|prefix| symbol.starts_with(prefix))
 }
 
 #[derive(Debug, PartialEq)]

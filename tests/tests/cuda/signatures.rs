@@ -1,19 +1,17 @@
 //! The table of hooks against NVIDIA's `cuda.h`.
 
 use std::collections::BTreeSet;
-use std::env;
 
-use xsched_tests::headers::{Header, Row, rows};
+use xsched_tests::headers::{Header, PassedOver, Row, rows};
 use xsched_tests::skip;
 
 use crate::lookups::submits_work;
 
 const HOOKS: &str = include_str!("../../../shim/src/cuda/hooks.rs");
 const DRIVER: &str = include_str!("../../../shim/src/cuda/driver.rs");
-/// With this the header declares every version and form of a function under its exported name.
-const PRELUDE: &str = "#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n";
 
-const TYPES: [(&str, &str); 5] = [
+const TYPES: [(&str, &str); 6] = [
+    ("Frame", "IS(T, CUeglFrame) && sizeof(T) == 64"),
     ("Device", "IS(T, CUdevice)"),
     ("DevicePointer", "IS(T, CUdeviceptr)"),
     ("Stream", "IS(T, CUstream)"),
@@ -21,13 +19,37 @@ const TYPES: [(&str, &str); 5] = [
     ("Handle", "IS_POINTER(T) && !IS(T, CUstream)"),
 ];
 
-fn header() -> Option<Header> {
-    env::var("XSCHED_TEST_CUDA_INCLUDE").ok().map(|include| Header::read(PRELUDE, &include))
+const PASSED_OVER: PassedOver = &[
+    (
+        "they read what no command changes",
+        "cuStreamGetAttribute cuStreamGetCaptureInfo cuStreamGetCtx cuStreamGetCtx_v2 cuStreamGetDevResource
+         cuStreamGetDevice cuStreamGetFlags cuStreamGetGreenCtx cuStreamGetId cuStreamGetPriority
+         cuStreamIsCapturing",
+    ),
+    (
+        "they only compute something from a launch's configuration",
+        "cuOccupancyMaxActiveClusters cuOccupancyMaxPotentialClusterSize",
+    ),
+];
+
+#[test]
+fn each_function_that_takes_a_stream_is_hooked_or_passed_over_for_a_reason() {
+    let Some(header) = Header::of_cuda() else { skip!("XSCHED_TEST_CUDA_INCLUDE is not set") };
+    let types = ["CUstream", "CUlaunchConfig", "CUDA_LAUNCH_PARAMS", "CUDA_GRAPH_INSTANTIATE_PARAMS"];
+    header.assert_streams_are_hooked(&types, &rows(HOOKS, "hooks"), PASSED_OVER);
+}
+
+#[test]
+fn the_thin_library_has_each_function_of_the_header() {
+    let Some(header) = Header::of_cuda() else { skip!("XSCHED_TEST_CUDA_INCLUDE is not set") };
+    let listed: BTreeSet<_> = include_str!("../../../shim/thin/cuda.exports").lines().collect();
+    let lacks = |name: &&String| name.starts_with("cu") && !listed.contains(name.as_str());
+    assert_eq!(header.prototypes.keys().filter(lacks).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]
 fn each_hook_has_the_signature_in_the_header() {
-    let Some(header) = header() else { skip!("XSCHED_TEST_CUDA_INCLUDE is not set") };
+    let Some(header) = Header::of_cuda() else { skip!("XSCHED_TEST_CUDA_INCLUDE is not set") };
     let hooks = rows(HOOKS, "hooks");
     header.assert_signatures(&hooks, &TYPES);
     header.assert_signatures(&rows(DRIVER, "driver"), &TYPES);
@@ -40,7 +62,7 @@ fn each_hook_has_the_signature_in_the_header() {
 
 #[test]
 fn nothing_that_submits_work_lacks_a_hook_in_either_form() {
-    let Some(header) = header() else { skip!("XSCHED_TEST_CUDA_INCLUDE is not set") };
+    let Some(header) = Header::of_cuda() else { skip!("XSCHED_TEST_CUDA_INCLUDE is not set") };
     let (declared, rows) = (header.prototypes, rows(HOOKS, "hooks"));
     for Row { names, .. } in &rows {
         let twins = ["_ptsz", "_ptds"].map(|suffix| format!("{}{suffix}", names[0]));

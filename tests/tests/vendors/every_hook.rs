@@ -7,12 +7,20 @@ use std::fmt::Write;
 use std::os::unix::fs::symlink;
 use std::{env, fs};
 
-use xsched_tests::headers::Prototype;
-use xsched_tests::{Api, Program, Rig};
+use xsched_tests::headers::{Header, Prototype};
+use xsched_tests::{Api, Program, Rig, on_gpu, skip};
 
-use crate::vendor::{OPERATORS, Vendor, operator, waits};
+use crate::vendor::{CUDA, OPERATORS, Vendor, operator, waits};
 
-for_both!(each_call_is_counted_once_and_passed_on_untouched);
+for_both!(each_call_is_counted_once_and_passed_on_untouched, no_call_overtakes_a_submitted_command);
+
+#[test]
+fn no_call_of_cudas_overtakes_a_submitted_command() {
+    if on_gpu() {
+        skip!("this test needs the stand-in driver");
+    }
+    no_call_overtakes_a_submitted_command(&CUDA);
+}
 
 /// The function, for the library, and a call of it, for the program. `every_hook.c` has the macros.
 fn write_both(
@@ -55,6 +63,42 @@ fn each_call_is_counted_once_and_passed_on_untouched(vendor: &Vendor) {
         Api::Hip => routes.extend(["hipGetProcAddress", "hipGetProcAddress-by-dlsym"]),
         _ => functions.extend(OPERATORS.lines().map(|name| (operator(), name.into()))),
     }
+    let program = build(vendor, &header, &rig, &functions);
+
+    let commands = functions.iter().filter(|(_, name)| !waits(name)).count() as u64;
+    for route in routes {
+        let [succeeded, _failed] = ["0", "719"].map(|answer| {
+            let outcome = program.clone().args([route, answer]).run();
+            assert_eq!(outcome.assert_clean().stdout, format!("{} calls\n", functions.len()), "by {route}");
+            outcome
+        });
+        assert_eq!(rig.domain.assert_scheduled(succeeded.pid).commands, commands, "by {route}");
+    }
+}
+
+/// Each call on a stream, and each that waits before it frees, comes right after a command that is slow to launch.
+fn no_call_overtakes_a_submitted_command(vendor: &Vendor) {
+    // They end the stream's work, only name the stream, or do not wait. Other tests have them.
+    let is_apart = |name: &str| {
+        ["StreamDestroy", "DestroyStream", "Abort", "Query", "ConfigureCall", "StreamWithTimeout"]
+            .iter()
+            .any(|part| name.contains(part))
+    };
+    let frees =
+        |name: &str| ["Free", "ArrayDestroy", "HostUnregister"].iter().any(|part| name.contains(part));
+    let (header, rig) = (header!(vendor), Rig::new(vendor.api, 2));
+    let mut functions: Vec<_> =
+        vendor.hooked().into_iter().map(|name| (header.prototype(&name).clone(), name)).collect();
+    functions.retain(|(prototype, name)| {
+        let takes_stream = prototype.parameters.iter().any(|c_type| c_type.ends_with(vendor.stream));
+        (takes_stream || frees(name) || name.starts_with("cuEGL")) && !is_apart(name)
+    });
+    let outcome = build(vendor, &header, &rig, &functions).args(["linked", "0", "submits"]).run();
+    assert_eq!(outcome.assert_clean().stdout, format!("{} calls\n", functions.len()));
+    assert!(rig.domain.assert_scheduled(outcome.pid).commands >= functions.len() as u64);
+}
+
+fn build(vendor: &Vendor, header: &Header, rig: &Rig, functions: &[(Prototype, String)]) -> Program {
     let mut sources = Default::default();
     for (index, (prototype, name)) in functions.iter().enumerate() {
         write_both(vendor, index, name, prototype, &mut sources);
@@ -72,18 +116,9 @@ fn each_call_is_counted_once_and_passed_on_untouched(vendor: &Vendor) {
         let common = ["-w", &here, "-Wl,--no-as-needed,--allow-shlib-undefined", "-lbehind"];
         header.compile(&folder, name, source, &[&common[..3], flags, &common[3..]].concat())
     };
-    compile(vendor.library, &["-Wl,-Bsymbolic-functions"]);
-    let program =
-        compile("caller", &[&format!("-DLIBRARY={:?}", vendor.library), &format!("-l:{}", vendor.library)]);
-    let program = rig.adopt(vendor.api, Program::new(program)).env("LD_LIBRARY_PATH", search);
-
-    let commands = functions.iter().filter(|(_, name)| !waits(name)).count() as u64;
-    for route in routes {
-        let [succeeded, _failed] = ["0", "719"].map(|answer| {
-            let outcome = program.clone().args([route, answer]).run();
-            assert_eq!(outcome.assert_clean().stdout, format!("{} calls\n", functions.len()), "by {route}");
-            outcome
-        });
-        assert_eq!(rig.domain.assert_scheduled(succeeded.pid).commands, commands, "by {route}");
-    }
+    // CUDA's stand-in has the driver's name within it, so nothing in front of it can have that too.
+    let name = if vendor.api == Api::Cuda { "libecho.so" } else { vendor.library };
+    compile(name, &["-Wl,-Bsymbolic-functions"]);
+    let program = compile("caller", &[&format!("-DLIBRARY={name:?}"), &format!("-l:{name}")]);
+    rig.adopt(vendor.api, Program::new(program)).env("LD_LIBRARY_PATH", search)
 }

@@ -193,6 +193,14 @@ fn acls_timeouts_hold_for_work_that_is_kept_back() {
 }
 
 #[test]
+fn acls_abort_throws_submitted_commands_away_too() {
+    beside_a_rival(&ASCEND, |_, _, client| {
+        take(client, "defer, abort-here, resume-in 0, join, stream");
+        assert_eq!(client.ask("finished"), "1");
+    });
+}
+
+#[test]
 fn acls_timeouts_hold_while_the_program_is_held() {
     beside_a_rival(&ASCEND, |rig, urgent, client| {
         take(client, "long 3000");

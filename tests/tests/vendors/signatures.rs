@@ -1,7 +1,7 @@
 //! Signatures, constants and layouts.
 
 use xsched_tests::Api;
-use xsched_tests::headers::{Row, rows};
+use xsched_tests::headers::{PassedOver, Row, rows};
 
 use crate::vendor::{HIP, Vendor, waits};
 
@@ -9,6 +9,47 @@ for_both! {
     each_function_has_the_signature_in_the_header,
     each_constant_has_the_value_in_the_header,
     nothing_that_submits_or_waits_lacks_a_hook,
+    each_function_that_takes_a_stream_is_hooked_or_passed_over_for_a_reason,
+}
+
+const HIP_PASSED_OVER: PassedOver = &[
+    (
+        "they read what no command changes",
+        "hipExtStreamGetCUMask hipGetStreamDeviceId hipKernelNameRefByPtr hipStreamGetAttribute
+         hipStreamGetCaptureInfo hipStreamGetDevice hipStreamGetFlags hipStreamGetId hipStreamGetPriority
+         hipStreamIsCapturing",
+    ),
+    (
+        "they keep the stream for a launch that is hooked",
+        "__hipPopCallConfiguration __hipPushCallConfiguration",
+    ),
+];
+const ACL_PASSED_OVER: PassedOver = &[
+    (
+        "they read what no command changes",
+        "aclmdlRICaptureGetInfo aclmdlRIGetStreams aclrtAllocatorGetByStream aclrtCtxGetCurrentDefaultStream
+         aclrtGetStreamAttribute aclrtGetStreamOverflowSwitch aclrtGetStreamResLimit aclrtStreamGetFlags
+         aclrtStreamGetId aclrtStreamGetPriority",
+    ),
+    (
+        "they change only the calling thread",
+        "aclrtUnuseStreamResInCurrentThread aclrtUseStreamResInCurrentThread",
+    ),
+    ("it stops the running task, and is meant to act at once", "aclrtStreamStop"),
+];
+
+fn each_function_that_takes_a_stream_is_hooked_or_passed_over_for_a_reason(vendor: &Vendor) {
+    let in_hip = [
+        "hipStream_t",
+        "hipLaunchParams",
+        "hipFunctionLaunchParams",
+        "hipLaunchConfig_t",
+        "HIP_LAUNCH_CONFIG",
+        "hipGraphInstantiateParams",
+    ];
+    let (types, passed_over): (&[_], _) =
+        if vendor.api == Api::Hip { (&in_hip, HIP_PASSED_OVER) } else { (&["aclrtStream"], ACL_PASSED_OVER) };
+    header!(vendor).assert_streams_are_hooked(types, &vendor.hooks(), passed_over);
 }
 
 const HIP_TYPES: [(&str, &str); 9] = [
@@ -22,7 +63,9 @@ const HIP_TYPES: [(&str, &str); 9] = [
     ("Extent", "IS(T, hipExtent) && sizeof(T) == 24"),
     ("Location", "IS(T, hipMemLocation) && sizeof(T) == 8"),
 ];
-const ACL_TYPES: [(&str, &str); 4] = [
+const ACL_TYPES: [(&str, &str); 6] = [
+    ("Location", "IS(T, aclrtMemManagedLocation) && sizeof(T) == 8"),
+    ("Branches", "IS(T, aclmdlRICondTaskParams) && sizeof(T) == 24"),
     ("Device", "IS(T, int32_t)"),
     ("Status", "IS(T, aclError)"),
     ("Stream", "IS(T, aclrtStream)"),
@@ -70,7 +113,14 @@ fn streams_lie_in_hips_structures_where_the_hooks_look() {
         ("MODULE_LAUNCH", "hipFunctionLaunchParams", "hStream"),
         ("CONFIG", "hipLaunchConfig_t", "stream"),
         ("CONFIG", "HIP_LAUNCH_CONFIG", "hStream"),
+        ("UPLOAD", "hipGraphInstantiateParams", "uploadStream"),
     ];
+    let (_, flags) = calls.split_once("layout: UPLOAD, flags_at: ").expect("the place of the flags");
+    let (at, flag) = flags.split_once(" }").and_then(|it| it.0.split_once(", uploads: ")).expect("the flag");
+    let claim = format!(
+        "offsetof(hipGraphInstantiateParams, flags) == {at} && hipGraphInstantiateFlagUpload == {flag}"
+    );
+    header.assert_all([("the flag for an upload".into(), claim)]);
     header.assert_all(structures.map(|(ours, theirs, field)| {
         let line = calls.lines().find(|line| line.contains(&format!("const {ours}: Layout"))).expect(ours);
         let numbers: Vec<usize> = line.split([' ', ',']).filter_map(|word| word.parse().ok()).collect();

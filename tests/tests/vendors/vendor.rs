@@ -49,7 +49,8 @@ pub const ASCEND: Vendor = Vendor {
     api: Api::Ascend,
     library: "libascendcl.so",
     variable: "XSCHED_TEST_ACL_INCLUDE",
-    prelude: "#include <acl/acl.h>\n#include <acl/acl_op_compiler.h>\n#include <acl/ops/acl_cblas.h>\n",
+    prelude: "#include <acl/acl.h>\n#include <acl/acl_op_compiler.h>\n#include <acl/ops/acl_cblas.h>\n\
+              #include <acl/acl_prof.h>\n#include <acl/acl_rt_memory_soma.h>\n",
     stream: "aclrtStream",
     hooks: include_str!("../../../shim/src/ascend/hooks.rs"),
     driver: include_str!("../../../shim/src/ascend/driver.rs"),
@@ -67,7 +68,21 @@ pub const ASCEND: Vendor = Vendor {
         "aclblasS8gem",
         "aclrtMemcpy",
         "aclrtMemset",
+        "aclrtMemManagedPrefetch",
+        "aclrtCmoAsync",
     ],
+};
+
+/// The suite `cuda` has its other tests.
+pub const CUDA: Vendor = Vendor {
+    api: Api::Cuda,
+    library: "libcuda.so.1",
+    variable: "XSCHED_TEST_CUDA_INCLUDE",
+    prelude: "",
+    stream: "CUstream",
+    hooks: include_str!("../../../shim/src/cuda/hooks.rs"),
+    driver: include_str!("../../../shim/src/cuda/driver.rs"),
+    submitters: &[],
 };
 
 pub const OPERATORS: &str = include_str!("../../../shim/src/ascend/operators.txt");
@@ -76,11 +91,16 @@ const HIP_EXTENSIONS: &str = "/usr/include/hip/hip_ext.h";
 
 impl Vendor {
     pub fn header(&self) -> Option<Header> {
+        if self.api == Api::Cuda {
+            return Header::of_cuda();
+        }
         let include = env::var(self.variable).ok()?;
         let mut header = Header::read(self.prelude, &include);
         if self.api == Api::Hip {
             assert!(Path::new(HIP_EXTENSIONS).exists(), "install libamdhip64-dev, for {HIP_EXTENSIONS}");
             header.add_prototypes(&format!("#include {HIP_EXTENSIONS:?}\n{};", per_thread_lookup(&include)));
+        } else {
+            header.add_prototypes("#include <acl/super_kernel.h>\n");
         }
         Some(header)
     }

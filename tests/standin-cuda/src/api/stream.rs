@@ -1,8 +1,11 @@
 //! Streams, events and captures.
 
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::SeqCst;
 
-use standin_device::capture::{BEGUN, GLOBAL, exchange_mode};
+use standin_device::capture::{BEGUN, GLOBAL, RELAXED, exchange_mode};
 use standin_device::command::{Address, Command};
 use standin_device::driver::wait_for;
 use standin_device::handles::Handle;
@@ -14,6 +17,10 @@ use crate::settings::SETTINGS;
 
 const NON_BLOCKING: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
+
+/// Stands for the graphics API's command list in a capture to CIG: the place for a graph of what was recorded.
+/// NVIDIA does not say that `cuStreamIsCapturing` tells of such a capture, so here it does not.
+static COMMAND_LIST: AtomicPtr<Handle> = AtomicPtr::new(null_mut());
 
 fn submit_on_word(stream: Handle, at: Address, command: Command) -> Result {
     require(!SETTINGS.no_wait_value, Error::NotSupported)?;
@@ -66,11 +73,25 @@ entries! {
     10010 fn cuStreamBeginCapture_v2, cuStreamBeginCapture_v2_ptsz as named(stream: Handle, mode: u32) {
         streams::begin_capture(named(stream), mode)
     }
+    13030 fn cuStreamBeginRecaptureToGraph, cuStreamBeginRecaptureToGraph_ptsz as named(
+        stream: Handle, mode: u32, _graph: Handle, _callback: usize, _data: usize
+    ) {
+        streams::begin_capture(named(stream), mode)
+    }
+    13020 fn cuStreamBeginCaptureToCig, cuStreamBeginCaptureToCig_ptsz as named(stream: Handle, list: *mut Handle) {
+        require(!list.is_null(), Error::InvalidValue)?;
+        streams::begin_capture(named(stream), RELAXED).map(|()| COMMAND_LIST.store(list, SeqCst))
+    }
+    13020 fn cuStreamEndCaptureToCig, cuStreamEndCaptureToCig_ptsz as named(stream: Handle) {
+        let graph = streams::end_capture(named(stream));
+        // SAFETY: the program keeps its command list until now.
+        put(unsafe { COMMAND_LIST.swap(null_mut(), SeqCst).cast::<MaybeUninit<Handle>>().as_mut() }, graph?)
+    }
     10000 fn cuStreamEndCapture, cuStreamEndCapture_ptsz as named(stream: Handle, graph: Out<Handle>) {
         put(graph, streams::end_capture(named(stream))?)
     }
     10000 fn cuStreamIsCapturing, cuStreamIsCapturing_ptsz as named(stream: Handle, status: Out<u32>) {
-        if SETTINGS.instant && BEGUN.load(SeqCst) == 0 {
+        if (SETTINGS.instant && BEGUN.load(SeqCst) == 0) || !COMMAND_LIST.load(SeqCst).is_null() {
             return put(status, 0);
         }
         put(status, streams::capture_status(named(stream))?)

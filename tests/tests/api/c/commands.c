@@ -85,6 +85,13 @@ SCENARIO(a_long_history_hides_no_foreign_command) {
     NOT_FOUND(XQueueWait(queue->xq, other->hwq));
     OK(XQueueResume(other->xq, kQueueResumeFlagNone));
     OK(XQueueWait(other->xq, foreign));
+    OK(HwCommandDestroy(unsubmitted));
+    OK(XQueueWait(other->xq, submit(other, 1500)));
+    OK(XQueueWait(other->xq, submit(other, 1)));
+    OK(XQueueWait(other->xq, foreign));
+    NOT_FOUND(XQueueWait(queue->xq, foreign));
+    NOT_FOUND(XQueueWait(queue->xq, unsubmitted));
+    NOT_FOUND(XQueueWait(other->xq, own + 1500));
     REQUIRE_ALL_RAN(other);
 }
 

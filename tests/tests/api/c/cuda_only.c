@@ -1,4 +1,6 @@
 // What only CUDA has.
+#include <dlfcn.h>
+
 #include "work.h"
 
 SCENARIO(cuda_queues_are_looked_up_and_the_null_stream_is_refused) {
@@ -117,4 +119,78 @@ SCENARIO(the_default_stream_and_frees_wait_for_submitted_commands) {
         COMPARE(queues[index]->launched, ==, 10);
         pthread_join(resumer, NULL);
     }
+}
+
+int cuStreamWriteValue32_v2(handle, void *, unsigned, unsigned), cuStreamBeginCapture_v2(handle, int);
+int cuStreamEndCapture(handle, handle *), cuGraphGetNodes(handle, handle *, size_t *), cuEventQuery(handle);
+
+SCENARIO(a_value_is_written_after_submitted_commands) {
+    struct queue *queue = new_queue(1);
+    submit_slow(queue, 40);
+    CU(cuStreamWriteValue32_v2(queue->native, &queue->words->flag, 1, 0));
+    UNTIL(queue->words->flag);
+    COMPARE(finished(queue), ==, 40);
+}
+
+SCENARIO(a_wait_is_exact_while_another_stream_captures) {
+    struct queue *queue = new_queue(2), *capturing = new_native_queue();
+    handle graph;
+    for (int i = 0; i < 20; i++)
+        OK(XQueueWait(queue->xq, submit(queue, 8)));
+    CU(cuStreamBeginCapture_v2(capturing->native, 2));
+    OK(XQueueWait(queue->xq, submit_step(queue, 0, 300000)));
+    COMPARE(finished(queue), ==, 161);
+    CU(cuStreamEndCapture(capturing->native, &graph));
+}
+
+// The argument chooses the kind of capture. A queue with a handle has a gate before all that is not captured.
+SCENARIO(a_capture_has_exactly_the_programs_commands) {
+    int (*begin_again)(handle, int, handle, void *, void *) = dlsym(RTLD_DEFAULT, "cuStreamBeginRecaptureToGraph");
+    int (*begin_cig)(handle, void *) = dlsym(RTLD_DEFAULT, "cuStreamBeginCaptureToCig");
+    int (*end_cig)(handle) = dlsym(RTLD_DEFAULT, "cuStreamEndCaptureToCig");
+    struct queue *queue = new_queue(2), *joining = new_queue(2);
+    handle graph = NULL;
+    size_t nodes;
+    submit(queue, 5);
+    CU(given[0] == 2   ? begin_cig(queue->native, &graph)
+       : given[0] == 1 ? begin_again(queue->native, 2, NULL, NULL, NULL)
+                       : cuStreamBeginCapture_v2(queue->native, 2));
+    launch_plainly(queue, 2);
+    follow(joining, queue);
+    launch_plainly(joining, 2);
+    follow(queue, joining);
+    let_work_escape();
+    submit(queue, 3);
+    CU(given[0] == 2 ? end_cig(queue->native) : cuStreamEndCapture(queue->native, &graph));
+    CU(cuGraphGetNodes(graph, NULL, &nodes));
+    COMPARE(nodes, ==, 7);
+    COMPARE(count_of(joining), ==, 0);
+    OK(XQueueSuspend(joining->xq, kQueueSuspendFlagNone));
+    launch_plainly(joining, 1);
+    REQUIRE_STANDS_STILL(joining, 0);
+    OK(XQueueDestroy(joining->xq));
+    OK(XQueueDestroy(queue->xq));
+    COMPARE(finished(queue), ==, 5);
+}
+
+// Keeps the device busy, and until the test has had enough asks about an event that happened long ago.
+// With an argument, it polls for the end of each step instead.
+SCENARIO(polls) {
+    struct queue *queue = new_native_queue();
+    launch_plainly(queue, 1);
+    handle old = record(queue);
+    wait_natively(queue);
+    if (!given[0])
+        launch_blocker(queue);
+    checkpoint("ready");
+    for (; !feof(stdin); checkpoint("done"))
+        for (int i = 0; i < 100; i++) {
+            launch_step(queue, 0, given[0]);
+            handle event = given[0] ? record(queue) : old;
+            if (!given[0])
+                usleep(500);
+            while (cuEventQuery(event) == NOT_READY) {}
+        }
+    unblock(queue);
+    wait_natively(queue);
 }

@@ -1,4 +1,7 @@
 // What only a custom device has.
+#include <dlfcn.h>
+#include <errno.h>
+
 #include "work.h"
 
 static XResult fail_to_synchronize(HwQueueHandle, void *) {
@@ -58,4 +61,112 @@ SCENARIO(a_child_starts_afresh) {
     stop(busy);
     OK(XQueueDestroy(held->xq));
     REQUIRE_ALL_RAN(held);
+}
+
+// Each differently hinted queue needs a thread, so this is a quicker way to run out than making 255 of them.
+static atomic_bool lacks_threads;
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *data) {
+    typeof(&pthread_create) create = dlsym(RTLD_NEXT, "pthread_create");
+    return lacks_threads ? EAGAIN : create(thread, attributes, body, data);
+}
+
+// With an argument, another queue then loses its place while it is suspended, and the library warns.
+SCENARIO(a_refused_hint_changes_nothing) {
+    struct queue *queue = new_queue(1), *last = new_queue(1);
+    OK(XQueueWait(queue->xq, submit(queue, 1)));
+    OK(XQueueWait(last->xq, submit(last, 1)));
+    OK(XQueueSuspend(new_queue(1)->xq, kQueueSuspendFlagNone));
+    OK(XHintPriority(last->xq, 1));
+    lacks_threads = true;
+    GIVES(kXSchedErrorNotAllowed, XHintPriority(queue->xq, -1));
+    OK(XQueueSetPreemptLevel(queue->xq, kPreemptLevelDeactivate));
+    OK(XQueueSuspend(queue->xq, kQueueSuspendFlagNone));
+    OK(XQueueResume(queue->xq, kQueueResumeFlagNone));
+    OK(XQueueWait(queue->xq, submit(queue, 1)));
+    if (given[0]) {
+        OK(XQueueSuspend(last->xq, kQueueSuspendFlagNone));
+        OK(XHintPriority(queue->xq, -1));
+        OK(XQueueResume(last->xq, kQueueResumeFlagNone));
+        OK(XQueueWait(last->xq, submit(last, 1)));
+    }
+}
+
+static atomic_uint is_asleep, finalized, destructed;
+
+static XResult sleep_until_cancelled(HwQueueHandle, void *) {
+    for (is_asleep = 1;;)
+        pause();
+    return kXSchedSuccess;
+}
+
+static void note_finalizer(void *) {
+    finalized++;
+}
+
+static void *launch_sleeper(void *data) {
+    struct queue *queue = data;
+    HwCommandHandle command;
+    OK(HwCommandCreateCallbackEx(&command, sleep_until_cancelled, note_finalizer, NULL));
+    getenv("XSCHED_DISABLE") ? XQueueSubmit(queue->xq, command) : HwQueueLaunch(queue->hwq, command);
+    return NULL;
+}
+
+static XResult cancel_own_thread(HwQueueHandle, void *) {
+    pthread_cancel(pthread_self());
+    usleep(1000);
+    return kXSchedSuccess;
+}
+
+static void *call_though_cancelled(void *data) {
+    struct queue *queue = data;
+    pthread_cancel(pthread_self());
+    if (!getenv("XSCHED_DISABLE")) {
+        submit_slow(queue, 5);
+        OK(XQueueSuspend(queue->xq, kQueueSuspendFlagMaskAll));
+        OK(XQueueDestroy(queue->xq));
+    }
+    pthread_testcancel();
+    return NULL;
+}
+
+SCENARIO(a_thread_may_be_cancelled_in_a_call_or_a_callback) {
+    struct queue *queue = new_queue(1);
+    void *result;
+    pthread_t thread = start_thread(launch_sleeper, queue);
+    UNTIL(is_asleep);
+    pthread_cancel(thread);
+    REQUIRE(!pthread_join(thread, &result) && result == PTHREAD_CANCELED && finalized == 1);
+    if (!getenv("XSCHED_DISABLE"))
+        OK(XQueueWait(queue->xq, submit_callback(queue, cancel_own_thread, NULL)));
+    OK(XQueueWait(queue->xq, submit(queue, 1)));
+    REQUIRE(!pthread_join(start_thread(call_though_cancelled, queue), &result) && result == PTHREAD_CANCELED);
+}
+
+static pthread_mutex_t destructors_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void destruct(void *) {
+    given[0] ? pthread_mutex_lock(&destructors_lock) : usleep(2500000);
+    destructed = 1;
+}
+
+static XResult keep_in_thread(HwQueueHandle, void *) {
+    pthread_key_t key;
+    REQUIRE(!pthread_key_create(&key, destruct) && !pthread_setspecific(key, "set"));
+    return kXSchedSuccess;
+}
+
+// With an argument, the destructor needs a lock that the destroying thread holds.
+SCENARIO(destroying_a_queue_waits_for_its_threads_destructors_unless_they_wait_for_it) {
+    struct queue *queue = new_queue(1);
+    submit_callback(queue, keep_in_thread, NULL);
+    pthread_mutex_lock(&destructors_lock);
+    OK(XQueueDestroy(queue->xq));
+    COMPARE(destructed, ==, !given[0]);
+}
+
+SCENARIO(a_callback_that_never_returns) {
+    struct queue *queue = new_queue(1);
+    submit_callback(queue, sleep_until_cancelled, NULL);
+    submit(queue, 1);
 }

@@ -32,6 +32,27 @@ SCENARIO(level_2_stops_launched_commands) {
     REQUIRE_ALL_RAN(queue);
 }
 
+// The argument says whether the work goes round the library, by HwQueueLaunch.
+SCENARIO(a_suspension_waits_for_work_that_was_not_submitted) {
+    struct queue *queue = new_queue(2);
+    OK(XQueueWait(queue->xq, submit(queue, 1)));
+    for (int i = 0; i < 2; i++) {
+        if (given[0])
+            OK(HwQueueLaunch(queue->hwq, new_step(queue, 0, 60000)));
+        else
+            launch_step(queue, 0, 60000);
+        if (given[0] && i)
+            submit(queue, 1);
+        usleep(10000);
+        OK(XQueueSuspend(queue->xq, kQueueSuspendFlagSyncHwQueue));
+        unsigned at_suspension = finished(queue);
+        usleep(100000);
+        COMPARE(finished(queue), ==, at_suspension);
+        OK(XQueueResume(queue->xq, kQueueResumeFlagNone));
+        OK(XQueueWaitAll(queue->xq));
+    }
+}
+
 // The scenarios from here on need the hooks.
 
 SCENARIO(plain_and_submitted_commands_keep_their_order) {
@@ -90,7 +111,9 @@ SCENARIO(a_suspension_that_waits_ends_while_threads_launch) {
     pthread_t threads[] = {start_thread(launch_and_wait, queue), start_thread(launch_and_wait, queue)};
     for (int round = 0; round < 100; round++) {
         OK(XQueueSuspend(queue->xq, kQueueSuspendFlagSyncHwQueue));
-        usleep(200);
+        unsigned at_suspension = finished(queue);
+        usleep(2000);
+        COMPARE(finished(queue), ==, at_suspension);
         OK(XQueueResume(queue->xq, kQueueResumeFlagNone));
         usleep(200);
     }
@@ -98,6 +121,60 @@ SCENARIO(a_suspension_that_waits_ends_while_threads_launch) {
     for (size_t i = 0; i < COUNT(threads); i++)
         pthread_join(threads[i], NULL);
     COMPARE(finished(queue), ==, launches);
+}
+
+static void *launch_some(void *queue) {
+    adopt_thread();
+    for (int i = 0; i < 40; i++)
+        launch_step(queue, 0, 0);
+    return NULL;
+}
+
+static void *unblock_late(void *queue) {
+    usleep(1300000);
+    unblock(queue);
+    return NULL;
+}
+
+// The argument says whether the queue is suspended already.
+SCENARIO(a_suspension_waits_for_a_long_kernel_after_threads_have_launched) {
+    struct queue *queue = new_queue(2);
+    launch_blocker(queue);
+    on_four_threads(launch_some, queue);
+    let_work_escape();
+    if (given[0])
+        OK(XQueueSuspend(queue->xq, kQueueSuspendFlagNone));
+    pthread_t unblocker = start_thread(unblock_late, queue);
+    OK(XQueueSuspend(queue->xq, kQueueSuspendFlagSyncHwQueue));
+    unsigned seen = queue->words->seen, at_suspension = finished(queue);
+    pthread_join(unblocker, NULL);
+    REQUIRE_STANDS_STILL(queue, at_suspension);
+    COMPARE(queue->words->seen, ==, seen);
+    OK(XQueueDestroy(queue->xq));
+    COMPARE(finished(queue), ==, 160);
+}
+
+// The argument says whether the other queue is suspended before the wait for it is made.
+SCENARIO(a_suspension_does_not_wait_for_a_suspended_sibling) {
+    struct queue *first = new_queue(2), *waiter = new_queue(2);
+    for (int i = 0; i < 20; i++) {
+        launch_plainly(waiter, 3);
+        OK(XQueueWaitAll(waiter->xq));
+    }
+    if (given[0])
+        OK(XQueueSuspend(first->xq, kQueueSuspendFlagNone));
+    for (int i = 0; i < 20; i++)
+        launch_step(first, 0, 10000);
+    launch_plainly(waiter, 1);
+    follow(waiter, first);
+    launch_plainly(waiter, 2);
+    OK(XQueueSuspend(first->xq, kQueueSuspendFlagSyncHwQueue));
+    OK(XQueueSuspend(waiter->xq, kQueueSuspendFlagSyncHwQueue));
+    unsigned at_suspension = finished(waiter);
+    OK(XQueueDestroy(first->xq));
+    REQUIRE_STANDS_STILL(waiter, at_suspension);
+    OK(XQueueDestroy(waiter->xq));
+    REQUIRE_ALL_RAN(waiter);
 }
 
 SCENARIO(the_drivers_wait_includes_submitted_commands) {

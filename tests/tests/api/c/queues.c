@@ -86,6 +86,23 @@ SCENARIO(a_program_may_exit_with_commands_held) {
     keep_busy(busy);
 }
 
+static struct queue *left_at_exit;
+
+static void require_nothing_lost(void) {
+    COMPARE(finished(left_at_exit), ==, 50);
+    COMPARE(left_at_exit->finalized, ==, 50);
+}
+
+// The argument is the priority of the process. Another queue has no end of commands.
+SCENARIO(submitted_commands_run_at_exit) {
+    struct queue *endless = new_queue(1);
+    left_at_exit = new_queue(1);
+    atexit(require_nothing_lost);
+    OK(XSetProcessPriority(given[0]));
+    submit_slow(left_at_exit, 50);
+    keep_busy(endless);
+}
+
 SCENARIO(says_whether_it_is_preloaded) {
     int32_t preloaded = -1;
     OK(XIsPreloaded(&preloaded));
