@@ -179,7 +179,7 @@ def either_python_may_exit_while_callbacks_are_due():
     for synchronize in None, lambda _: time.sleep(0.001):
         xq = value(XSched.XQueueCreate(value(XSched.HwQueueCreateCustom("abacus", synchronize)), 1, 0))
         first = submit(xq, lambda _: None)
-        for _ in range(3000):
+        for _ in range(300):
             submit(xq, lambda _: time.sleep(0.001))
         XSched.XQueueWait(xq, first)
     _, endless = new_queue()
@@ -187,7 +187,8 @@ def either_python_may_exit_while_callbacks_are_due():
 
     def again(_):
         time.sleep(0.001)
-        submit(endless, again, lambda: None)
+        result = XSched.XQueueSubmit(endless, value(XSched.HwCommandCreateCallback(again)))
+        assert result in (OK, XResult.kXSchedErrorNotAllowed)
 
     XSched.XHintPriority(starved, xsched.PRIORITY_NO_EXECUTE)
     submit(starved, print)

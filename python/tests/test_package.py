@@ -62,6 +62,50 @@ def test_scenario(python, tmp_path, name, way):
     assert json.loads((tmp_path / "report").read_text().splitlines()[-1])["commands"] > 0
 
 
+AT_EXIT = """
+import atexit, os, sys, time
+atexit.register(lambda: submit(xq, lambda _: (time.sleep(0.05), print("late"))))
+sys.path.insert(0, {folder!r})
+from scenarios import *
+_, xq = new_queue()
+{hold}
+for number in range(20):
+    submit(xq, lambda _, number=number: (time.sleep(0.01), print(number)))
+submit(xq, lambda _: submit(xq, lambda _: print("next")))
+if not os.fork():
+    xsched._callbacks._finish()
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    "hold",
+    ["", "XSched.XQueueSuspend(xq, 0)", "XSched.XHintPriority(xq, -256)", "XSched.XSetProcessPriority(-256)"],
+)
+def test_submitted_commands_run_at_exit_through_any_hold(python, tmp_path, hold):
+    program = AT_EXIT.format(folder=str(HERE), hold=hold)
+    done = python("-W", "ignore", "-c", program, LD_PRELOAD=LIBRARY, PYTHONDONTWRITEBYTECODE="1")
+    assert (done.stdout.split(), done.stderr) == ([*map(str, range(20)), "next", "late"], "")
+    assert json.loads((tmp_path / "report").read_text().splitlines()[-1])["commands"] == 23
+
+
+def test_ctrl_c_ends_the_wait_at_exit(python):
+    program = f"""
+import os, signal, sys, time
+sys.path.insert(0, {str(HERE)!r})
+from scenarios import *
+import atexit
+exiting = threading.Event()
+atexit.register(exiting.set)
+_, xq = new_queue()
+submit(xq, lambda _: (exiting.wait(), time.sleep(0.5), os.kill(os.getpid(), signal.SIGINT)))
+for _ in range(1000):
+    submit(xq, lambda _: time.sleep(0.2))
+"""
+    assert "KeyboardInterrupt" in python("-B", "-c", program, LD_PRELOAD=LIBRARY).stderr
+
+
 def test_the_library_is_the_loaded_one_else_the_wheels_else_the_tarballs(python, tmp_path, package):
     assert "RuntimeError: cannot load libxsched.so" in python("-c", "import xsched", fails=True).stderr
     for folder in tmp_path, tmp_path / "lib", package:

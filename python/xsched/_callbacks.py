@@ -5,6 +5,8 @@ from __future__ import annotations
 import atexit
 import ctypes
 import itertools
+import os
+import threading
 import time
 import traceback
 from dataclasses import dataclass
@@ -22,7 +24,8 @@ from ._types import (
     XResult,
 )
 
-_PATIENCE_AT_EXIT = 0.5
+_PATIENCE_AT_EXIT = 1.0
+"""How long a hold may delay the exit. It also bounds the wait for what callbacks go on to submit."""
 
 QueueCallback = Callable[[HwQueueHandle], object]
 """Fails by raising, or by returning an `XResult` that says so. Any other value is success."""
@@ -41,6 +44,10 @@ _callbacks: dict[int, _Callback] = {}
 _commands: set[HwCommandHandle] = set()
 _keys_of_custom_queues: dict[HwQueueHandle, int] = {}
 _queues_that_call_back: set[XQueueHandle] = set()
+_submitted: set[HwCommandHandle] = set()
+"""The commands of `_commands` that a queue has, or is about to have."""
+_exiting_thread: int | None = None
+"""Set once the interpreter is about to end. No other thread may submit a Python function then."""
 
 
 def _run(hwq: HwQueueHandle, key: int) -> int:
@@ -55,8 +62,11 @@ def _run(hwq: HwQueueHandle, key: int) -> int:
 def _finalize(key: int) -> None:
     callback = _callbacks.pop(key)
     _commands.discard(callback.command)
-    if callback.finalize:
-        callback.finalize()
+    try:
+        if callback.finalize:
+            callback.finalize()
+    finally:
+        _submitted.discard(callback.command)
 
 
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint64, ctypes.c_size_t)(_run)
@@ -98,9 +108,21 @@ def make_custom_queue(device: str, synchronize: QueueCallback | None) -> tuple[X
     return result, hwq
 
 
-def note_submission(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> None:
-    if hw_cmd in _commands:
-        _queues_that_call_back.add(xq)
+def submit(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
+    if hw_cmd not in _commands or hw_cmd in _submitted:
+        return call("XQueueSubmit", u64(xq), u64(hw_cmd))
+    _queues_that_call_back.add(xq)
+    _submitted.add(hw_cmd)
+    result = XResult.kXSchedErrorNotAllowed
+    try:
+        if _exiting_thread in (None, threading.get_ident()):
+            result = call("XQueueSubmit", u64(xq), u64(hw_cmd))
+    finally:
+        if result != XResult.kXSchedSuccess:
+            _submitted.discard(hw_cmd)
+    if result == XResult.kXSchedSuccess and _exiting_thread == threading.get_ident():
+        _finish()  # This is an exit handler that runs after ours.
+    return result
 
 
 def forget_xqueue(xq: XQueueHandle) -> None:
@@ -117,19 +139,56 @@ def _is_ready(xq: XQueueHandle) -> bool:
     return state.value == XQueueState.kQueueStateReady
 
 
+def _await_commands(commands: set[HwCommandHandle]) -> None:
+    """Polls, so that Ctrl-C ends the wait."""
+    left, moved_at = 0, time.monotonic()
+    while commands := commands & _submitted:
+        if len(commands) != left:
+            left, moved_at = len(commands), time.monotonic()
+        elif time.monotonic() > moved_at + _PATIENCE_AT_EXIT:
+            for xq in list(_queues_that_call_back):
+                call("xsched_release_for_exit", u64(xq))
+            moved_at = time.monotonic()
+        time.sleep(0.002)
+
+
+def _await_briefly(goes_on: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_AT_EXIT
+    while goes_on() and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
 @atexit.register
+def _finish() -> None:
+    """Runs what was submitted. Later, a thread that entered the interpreter would end the process."""
+    global _exiting_thread
+    busy = [xq for xq in list(_queues_that_call_back) if _is_ready(xq)]
+    try:
+        for xq in busy:
+            call("XQueueResume", u64(xq), i64(XQueueResumeFlag.kQueueResumeFlagNone))
+        _await_commands(set(_submitted))
+        _await_briefly(lambda: bool(_submitted))
+        _exiting_thread = threading.get_ident()
+        _await_commands(set(_submitted))
+    finally:
+        _exiting_thread = threading.get_ident()
+        _stop_calling_back()
+
+
 def _stop_calling_back() -> None:
-    """A thread that enters an interpreter which is shutting down takes the process with it.
+    """Drops what an interrupt has left, and waits for the last calls of custom queues' `synchronize`.
 
     Suspension is the last resort, since work behind a closed gate can hold up a framework's own teardown.
     """
     busy = [xq for xq in list(_queues_that_call_back) if _is_ready(xq)]
-    for xq in busy:
+    for xq in busy if _submitted else []:
         call("XQueueSuspend", u64(xq), i64(XQueueSuspendFlag.kQueueSuspendFlagNone))
         call("XQueueSetPreemptLevel", u64(xq), i32(XPreemptLevel.kPreemptLevelDeactivate))
         call("XQueueResume", u64(xq), i64(XQueueResumeFlag.kQueueResumeFlagDropCommands))
-    deadline = time.monotonic() + _PATIENCE_AT_EXIT
-    while any(map(_is_ready, busy)) and time.monotonic() < deadline:
-        time.sleep(0.001)
+    _await_briefly(lambda: any(map(_is_ready, busy)))
     for xq in filter(_is_ready, busy):
         call("XQueueSuspend", u64(xq), i64(XQueueSuspendFlag.kQueueSuspendFlagSyncHwQueue))
+
+
+# The child of a fork has none of its parent's queues.
+os.register_at_fork(after_in_child=_submitted.clear)

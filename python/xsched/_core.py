@@ -72,8 +72,7 @@ class XSched:
     @staticmethod
     def XQueueSubmit(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
         """Appends a command, and returns at once. Its handle is then good only for `XQueueWait`."""
-        _callbacks.note_submission(xq, hw_cmd)
-        return call("XQueueSubmit", u64(xq), u64(hw_cmd))
+        return _callbacks.submit(xq, hw_cmd)
 
     @staticmethod
     def XQueueWait(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
