@@ -3,6 +3,18 @@ use std::{env, fs};
 
 const OPERATORS: &str = "src/ascend/operators.txt";
 
+/// What `src/interpose/unwinder.rs` stands in for.
+const UNWINDERS: [&str; 8] = [
+    "GetLanguageSpecificData",
+    "GetRegionStart",
+    "GetTextRelBase",
+    "GetDataRelBase",
+    "GetIPInfo",
+    "SetGR",
+    "SetIP",
+    "Resume",
+];
+
 /// Numbers the names for the macro that exports them.
 fn write_operators() {
     println!("cargo::rerun-if-changed={OPERATORS}");
@@ -20,4 +32,7 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic-functions,-z,nodelete");
     // Under whichever name a program links us, it then needs this one, which a preloaded copy supplies.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libxsched.so");
+    for function in UNWINDERS {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=_Unwind_{function}");
+    }
 }

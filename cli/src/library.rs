@@ -60,7 +60,7 @@ fn check_mapping(path: &Path) -> anyhow::Result<()> {
 }
 
 /// Ours takes the place of any other copy, since two would schedule each command twice. Otherwise it goes
-/// first, but for an address sanitizer, which ends a program in which it is not.
+/// first, where it sees every other preload's answers, but for an address sanitizer, which expects that place.
 fn added_to(preloads: &OsStr, ours: &Path) -> OsString {
     let name =
         |entry: &OsStr| Path::new(entry).file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -26,7 +26,7 @@ mod wait;
 pub use api::{Api, Devices};
 pub use artifacts::{artifact, library};
 pub use child::Child;
-pub use compile::compile_c;
+pub use compile::{compile_c, compile_cpp};
 pub use domain::{Domain, Report};
 pub use machine::{find_program, gpu_turn, is_root, on_gpu, say, say_skipped};
 pub use outcome::Outcome;

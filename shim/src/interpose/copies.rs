@@ -6,14 +6,22 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::loader::{self, Library};
+use super::objects::Object;
 
 /// An export that no other library has.
-const MARK: &CStr = c"xsched_thin_attach";
+pub const MARK: &CStr = c"xsched_thin_attach";
 
 impl Library {
     /// Whether this is a copy of `libxsched.so`, or needs one, as a thin library does.
     pub fn is_ours(&self) -> bool {
         self.symbol(MARK).is_some()
+    }
+}
+
+impl Object {
+    /// Whether this is a copy of `libxsched.so`.
+    pub fn is_ours(&self) -> bool {
+        self.defines(MARK)
     }
 }
 
@@ -23,10 +31,11 @@ pub fn is_spare() -> bool {
     static KNOWN: AtomicU8 = AtomicU8::new(0);
     #[cold]
     fn find_out() {
-        // SAFETY: `RTLD_DEFAULT` is a valid handle.
-        let first = unsafe { loader::lookup(libc::RTLD_DEFAULT, MARK) };
-        loader::clear_error();
-        KNOWN.store(1 + u8::from(first.is_some_and(|first| !loader::is_here(first))), Relaxed);
+        sched_core::contain(|| {
+            // SAFETY: `RTLD_DEFAULT` is a valid handle.
+            let first = unsafe { loader::lookup(libc::RTLD_DEFAULT, MARK) };
+            KNOWN.store(1 + u8::from(first.is_some_and(|first| !loader::is_here(first))), Relaxed);
+        });
     }
     if KNOWN.load(Relaxed) == 0 {
         find_out();

@@ -1,75 +1,56 @@
-//! Making one loaded library call a function of ours, as it would have if we had been preloaded.
+//! Making one loaded library call a function of ours, as it would have if it had searched us first.
 
-use std::ffi::{CStr, c_int, c_void};
-use std::path::Path;
-use std::slice;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Release;
+use std::ffi::CStr;
 
-use libc::{Elf64_Phdr, PROT_READ, PROT_WRITE};
+use super::dynamic::Import;
+use super::objects::{self, Object};
+use super::vendor::Vendor;
+use super::{dlsym, escapes};
 
-use super::dynamic::Dynamic;
-use super::loader;
-
-struct Object<'a> {
-    base: usize,
-    segments: &'a [Elf64_Phdr],
-}
-
-/// Has the library loaded as `file` call `function` for its import `name`. Tells whether it has that import.
+/// Has `library` call `function` for its import `name`. Tells whether it has that import.
 ///
 /// # Safety
 /// `function` must do what `name` does, and the loader must have finished relocating the library.
-pub unsafe fn rebind(file: &Path, name: &CStr, function: usize) -> bool {
-    type Request<'a> = (&'a Path, &'a CStr, usize);
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, request: *mut c_void) -> c_int {
-        // SAFETY: the loader passes our request and a valid object, which stays loaded until we return.
-        unsafe {
-            let ((file, name, function), info) = (*request.cast::<Request>(), &*info);
-            let segments = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let object = Object { base: info.dlpi_addr as usize, segments };
-            if loader::path_of(info.dlpi_name) != file {
-                return 0;
-            }
-            let sections = object.ranges(|segment| segment.p_type == libc::PT_DYNAMIC);
-            let slots: Vec<_> =
-                sections.flat_map(|it| Dynamic::new(object.base, it.start).slots(name)).collect();
-            (!slots.is_empty() && slots.iter().all(|slot| object.write(*slot, function))).into()
-        }
-    }
-    let mut request: Request = (file, name, function);
-    // SAFETY: the request outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut request).cast()) != 0 }
+pub unsafe fn rebind(library: Object, name: &CStr, function: usize) -> bool {
+    let slots: Vec<_> = library.dynamic().imports().filter(|import| import.name() == name).collect();
+    // SAFETY: the caller's promise.
+    !slots.is_empty() && slots.iter().all(|import| unsafe { library.write(import.slot, function) })
 }
 
-impl Object<'_> {
-    fn ranges(&self, wanted: impl Fn(&Elf64_Phdr) -> bool) -> impl Iterator<Item = std::ops::Range<usize>> {
-        self.segments.iter().filter(move |segment| wanted(segment)).map(|segment| {
-            let start = self.base + segment.p_vaddr as usize;
-            start..start + segment.p_memsz as usize
-        })
-    }
+/// The imports that we need to see and are the first to define, but that are not bound to us, or not yet.
+fn stray(library: &Object, ours: Object) -> impl Iterator<Item = Import> {
+    let is_needed =
+        |name: &CStr| dlsym::is_drivers_name(name) || [c"dlsym", c"dlvsym", c"ioctl"].contains(&name);
+    let is_stray =
+        move |import: &Import| is_needed(import.name()) && import.value() != 0 && !ours.holds(import.value());
+    let are_we_first =
+        move |name: &CStr| ours.defines(name) && objects::find(|object| object.defines(name)) == Some(ours);
+    library.dynamic().imports().filter(move |import| is_stray(import) && are_we_first(import.name()))
+}
 
-    /// Changes a slot by one store, so that a call in another thread reaches the old function or the new.
-    unsafe fn write(&self, slot: usize, function: usize) -> bool {
-        // SAFETY: `sysconf` has no preconditions.
-        let size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        let page = |address: usize| address & !(size - 1);
-        let mut data = self.ranges(|it| it.p_type == libc::PT_LOAD && it.p_flags == libc::PF_R | libc::PF_W);
-        // The loader has made these pages read-only.
-        let mut sealed = self.ranges(|segment| segment.p_type == libc::PT_GNU_RELRO);
-        let is_sealed = sealed.any(|range| (page(range.start)..page(range.end)).contains(&slot));
-        // SAFETY: the page holds only data, stays readable, and gets its protection back.
-        let allow = |access| !is_sealed || unsafe { libc::mprotect(page(slot) as _, size, access) } == 0;
-        if !slot.is_multiple_of(8)
-            || !data.any(|range| range.contains(&slot))
-            || !allow(PROT_READ | PROT_WRITE)
-        {
-            return false;
+pub fn may_bind_past_us(library: &Object, ours: Object) -> bool {
+    stray(library, ours).next().is_some()
+}
+
+/// A library that was opened `RTLD_DEEPBIND` searches its own dependencies before us. Nothing tells whether one
+/// was. But where a function has just one other definition, our export leads there, so any library may have it.
+///
+/// `library` must be relocated and stay loaded, and we must come before the C library.
+pub fn bind_to_us(library: Object) {
+    let Some(ours) = objects::here() else { return };
+    for import in stray(&library, ours) {
+        let (name, bound) = (import.name(), import.value());
+        let is_unbound = import.is_for_calls && library.holds(bound);
+        let others = objects::filter(|object| object.defines(name) && *object != ours);
+        match (&others[..], ours.dynamic().definition(name)) {
+            ([only], Some(export)) if only.holds(bound) || is_unbound => {
+                // SAFETY: the export does what the only other definition does.
+                unsafe { library.write(import.slot, export) };
+            }
+            _ => {}
         }
-        // SAFETY: the slot is aligned and writable, and the caller vouches for the function.
-        unsafe { AtomicUsize::from_ptr(slot as _) }.store(function, Release);
-        allow(PROT_READ);
-        true
+        if others.iter().any(|other| other.holds(import.value()) && Vendor::of_file(other.name()).is_some()) {
+            escapes::bound_deeply(library, name);
+        }
     }
 }

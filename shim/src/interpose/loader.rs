@@ -1,60 +1,52 @@
-//! Asking the dynamic loader, past our own `dlsym` and anyone else's.
+//! Asking the dynamic loader, past our own `dlsym` and anyone else's, and without a trace for the program.
 
 use std::error::Error;
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::{self, MaybeUninit};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::Release;
 
 use libloading::os::unix;
 
+use super::c_library::{DLSYM, remember};
+use super::objects;
+use super::traces::keeping_dlerror;
+
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> usize;
-
-#[cfg(target_arch = "x86_64")]
-const FIRST_VERSION: &CStr = c"GLIBC_2.2.5";
-#[cfg(target_arch = "aarch64")]
-const FIRST_VERSION: &CStr = c"GLIBC_2.17";
-
-/// Keeps the first answer that is not zero. It takes no lock, since an allocator may be starting up.
-fn remember(place: &AtomicUsize, find: impl FnOnce() -> usize) -> usize {
-    if place.load(Relaxed) == 0 {
-        place.store(find(), Relaxed);
-    }
-    place.load(Relaxed)
-}
 
 /// The C library's `dlsym`, called from this library.
 ///
 /// # Safety
 /// `handle` must be one that `dlsym` takes.
-pub unsafe fn lookup(handle: *mut c_void, name: &CStr) -> Option<usize> {
-    static DLSYM: AtomicUsize = AtomicUsize::new(0);
-    // SAFETY: both names are C strings. Only the C library defines `dlsym` with a version.
-    let dlsym = remember(&DLSYM, || unsafe {
-        match libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), FIRST_VERSION.as_ptr()) as usize {
-            // A library that only other libraries need comes after the C library.
-            0 => libc::dlvsym(libc::RTLD_DEFAULT, c"dlsym".as_ptr(), FIRST_VERSION.as_ptr()) as usize,
-            next => next,
-        }
-    });
+unsafe fn ask(handle: *mut c_void, name: &CStr) -> Option<usize> {
     // SAFETY: that is `dlsym` or null, and the caller vouches for the handle.
-    let found = unsafe { mem::transmute::<usize, Option<Dlsym>>(dlsym)?(handle, name.as_ptr()) };
+    let found = unsafe { mem::transmute::<usize, Option<Dlsym>>(DLSYM.address())?(handle, name.as_ptr()) };
     // Looking at the answer also rules out a tail call, after which the caller would not be us.
     Some(std::hint::black_box(found)).filter(|found| *found != 0)
 }
 
-/// The definition that ours hides. If there is none, `dlerror` says so.
+/// # Safety
+/// `handle` must be one that `dlsym` takes.
+pub unsafe fn lookup(handle: *mut c_void, name: &CStr) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    keeping_dlerror(|| unsafe { ask(handle, name) })
+}
+
+/// The definition that ours hides.
 pub fn after_us(name: &CStr) -> Option<usize> {
     // SAFETY: `RTLD_NEXT` is a valid handle.
     unsafe { lookup(libc::RTLD_NEXT, name) }
 }
 
-/// The program must not find the errors of our lookups.
-pub fn clear_error() {
-    // SAFETY: `dlerror` has no preconditions.
-    unsafe { libc::dlerror() };
+/// Leaves an error for `dlerror`, about a name that the C library lacks. With `RTLD_NEXT` an old one leaves none.
+pub fn fail_to_find(name: &CStr) {
+    // Closing it would clear the error.
+    if let Some(c_library) = Library::containing(DLSYM.address()).map(mem::ManuallyDrop::new) {
+        // SAFETY: the handle is open.
+        unsafe { ask(c_library.0 as _, name) };
+    }
 }
 
 /// A function of the C library that we interpose.
@@ -83,7 +75,7 @@ impl Next {
     /// which may be another preload's, and says so.
     pub fn go_first(&self) -> bool {
         let first = self.first().filter(|_| !we_precede(&["libc.so"]));
-        first.inspect(|first| self.1.store(*first, Relaxed)).is_some()
+        first.inspect(|first| self.1.store(*first, Release)).is_some()
     }
 }
 
@@ -122,14 +114,8 @@ pub unsafe fn path_of(name: *const c_char) -> PathBuf {
 
 /// The files of the loaded libraries, in the order of loading.
 pub fn files() -> Vec<PathBuf> {
-    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _: usize, files: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid object with a C string for its name, and our vector.
-        unsafe { (*files.cast::<Vec<PathBuf>>()).push(path_of((*object).dlpi_name)) };
-        0
-    }
-    let mut files = Vec::<PathBuf>::new();
-    // SAFETY: the vector outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut files).cast()) };
+    let mut files = Vec::new();
+    objects::for_each(|object| files.push(object.file()));
     files.retain(|file| !file.as_os_str().is_empty());
     files
 }
@@ -146,7 +132,9 @@ impl Library {
     /// Loads a vendor's library, as the program would have.
     pub(super) fn load(file: &Path) -> Result<Self, String> {
         // SAFETY: the program has asked for a library of this name, and so for its constructors to run.
-        let opened = unsafe { unix::Library::open(Some(file), unix::RTLD_LOCAL | unix::RTLD_LAZY) };
+        let opened = keeping_dlerror(|| unsafe {
+            unix::Library::open(Some(file), unix::RTLD_LOCAL | unix::RTLD_LAZY)
+        });
         let cause =
             |why: libloading::Error| why.source().map_or_else(|| why.to_string(), ToString::to_string);
         opened.map(|library| Self(library.into_raw() as usize)).map_err(cause)
@@ -155,7 +143,9 @@ impl Library {
     /// The library in `file`, if it is loaded already.
     pub(super) fn open(file: &Path) -> Option<Self> {
         // SAFETY: with `RTLD_NOLOAD` no code of the library runs.
-        let opened = unsafe { unix::Library::open(Some(file), libc::RTLD_NOLOAD | unix::RTLD_LAZY) };
+        let opened = keeping_dlerror(|| unsafe {
+            unix::Library::open(Some(file), libc::RTLD_NOLOAD | unix::RTLD_LAZY)
+        });
         opened.ok().map(|library| Self(library.into_raw() as usize))
     }
 
@@ -175,9 +165,7 @@ impl Library {
     /// The definition in this library, or in one that it needs.
     pub fn symbol(&self, name: &CStr) -> Option<usize> {
         // SAFETY: the handle is open.
-        let found = unsafe { lookup(self.0 as _, name) };
-        clear_error();
-        found
+        unsafe { lookup(self.0 as _, name) }
     }
 }
 
@@ -189,6 +177,6 @@ pub fn pin(address: usize) {
 impl Drop for Library {
     fn drop(&mut self) {
         // SAFETY: the handle came from `into_raw`, and is closed once.
-        drop(unsafe { unix::Library::from_raw(self.0 as _) });
+        keeping_dlerror(|| drop(unsafe { unix::Library::from_raw(self.0 as _) }));
     }
 }

@@ -4,15 +4,29 @@
 //! next definition. The others are handed out in place of what a lookup found, and each leads to just
 //! that. So two copies of a library, or another interposer, never get mixed up.
 
+#[macro_use]
+mod routing;
+
+mod arrivals;
+mod c_library;
 mod copies;
 mod dlsym;
 mod dlvsym;
 mod dynamic;
+mod escapes;
 mod imports;
 mod loader;
+mod objects;
+mod sanitizers;
 mod search;
 mod thin;
+mod traces;
+// Only the shared library is linked for it.
+#[cfg(not(test))]
+mod unwinder;
 mod vendor;
+mod weak;
+mod wrappers;
 
 use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
@@ -20,6 +34,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 pub use copies::is_spare;
 pub use loader::{Library, Next};
+pub use sanitizers::unwatched;
 use sched_core::settings::Settings;
 pub use thin::is_in_front;
 
@@ -75,9 +90,15 @@ impl Symbol {
         }
     }
 
-    /// A library that was opened `RTLD_LOCAL` binds to our export, though its own driver is not behind ours.
     #[cold]
     fn resolve_export(&self) -> usize {
+        sched_core::contain(|| self.find_exports_target())
+            .or_else(|| loader::after_us(self.name))
+            .unwrap_or(0)
+    }
+
+    /// A library that was opened `RTLD_LOCAL` binds to our export, though its own driver is not behind ours.
+    fn find_exports_target(&self) -> usize {
         let local = || Library::loaded(self.library).iter().find_map(|library| library.symbol(self.name));
         let anywhere = || {
             Library::all("")
@@ -90,7 +111,6 @@ impl Symbol {
         let entry = (1..ENTRIES).find(|entry| self.entries[*entry] as usize == next);
         let target = entry.map_or(next, |entry| self.targets[entry].load(Acquire));
         loader::pin(target);
-        loader::clear_error();
         self.targets[0].store(target, Release);
         target
     }
@@ -222,8 +242,10 @@ macro_rules! driver {
 
             $(#[inline]
             pub unsafe fn $name(&self, $($param: $type),*) -> $answer {
-                // SAFETY: the caller keeps to the driver's rules for this function.
-                self.$name.map_or(crate::interpose::Missing::MISSING, |function| unsafe { function($($param),*) })
+                self.$name.map_or(crate::interpose::Missing::MISSING, |function| {
+                    // SAFETY: the caller keeps to the driver's rules for this function.
+                    crate::interpose::unwatched(|| unsafe { function($($param),*) })
+                })
             })*
         }
     };

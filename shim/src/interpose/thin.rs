@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use sched_core::settings::Settings;
 
 use super::loader::{self, Library, Next};
-use super::vendor::Vendor;
-use super::{dlsym, imports, search};
+use super::objects::{self, Object};
+use super::vendor::{VENDORS, Vendor};
+use super::{dlsym, imports, search, traces, weak};
 
 /// `struct export` of `thin.h`.
 #[repr(C)]
@@ -31,34 +32,47 @@ pub fn is_in_front() -> bool {
 unsafe extern "C" fn xsched_thin_attach(soname: *const c_char, exports: *mut Export, count: usize) -> c_int {
     // SAFETY: a thin library passes its name, and its table with a C string in each row.
     let attach = || unsafe { attach(CStr::from_ptr(soname).to_str().ok()?, exports, count) };
-    let attached = sched_core::contain(attach).flatten();
-    loader::clear_error();
-    attached.is_some().into()
+    sched_core::contain(|| traces::keeping_dlerror(attach)).flatten().is_some().into()
 }
 
 /// The table stays a raw pointer, since the real library may call through it while it is being loaded.
 unsafe fn attach(soname: &str, exports: *mut Export, count: usize) -> Option<()> {
     IS_ATTACHED.store(true, Relaxed);
     let vendor = Vendor::of(soname)?;
-    let is_cuda = soname.starts_with("libcuda");
-    let (driver, address) = find(vendor, soname)?;
-    loader::pin(address);
-    // Level 3 needs to hear an NVIDIA driver's `ioctl` calls. An OpenCL loader has yet to open its drivers,
-    // and its `dlsym` calls tell us of each.
-    interpose_for(address, if is_cuda { &crate::IOCTL } else { &dlsym::NEXT });
+    let found = find(vendor, soname);
+    if let Some((_, address)) = found {
+        loader::pin(address);
+        // Level 3 needs to hear an NVIDIA driver's `ioctl` calls. An OpenCL loader has yet to open its drivers,
+        // and its `dlsym` calls tell us of each.
+        interpose_for(address, if soname.starts_with("libcuda") { &crate::IOCTL } else { &dlsym::NEXT });
+    }
     // Where we see every call and lookup anyway, the thin library only forwards.
     let is_bypassed = !loader::we_precede(&["libc.so", "libdl.so", soname, soname.trim_end_matches(".1")]);
+    let mut hollow = Vec::new();
     for index in 0..count {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's promise. A thin library is never unloaded.
         let (export, name) =
             unsafe { (&mut *exports.add(index), CStr::from_ptr((*exports.add(index)).name)) };
-        let real = driver.symbol(name).unwrap_or(0);
+        let real = found.as_ref().map(|(driver, _)| driver.symbol(name).unwrap_or(0));
+        if real.unwrap_or(0) == 0 {
+            hollow.push(name);
+        }
+        let Some(real) = real else { continue };
         export.target = match dlsym::hooked(name).filter(|_| is_bypassed) {
             Some(symbol) => symbol.substitute_behind(export.jump, real),
             None => real,
         };
     }
-    Some(())
+    let _ = vendor.hollow.set(Box::new((exports as usize, hollow)));
+    // They stay loaded: the program is starting, or this thread is in `dlopen`.
+    objects::filter(weak::has_probes).into_iter().for_each(weak::clear_hollow_probes);
+    found.map(drop)
+}
+
+/// Whether `object` is a thin library, and has nothing behind its export `name`.
+pub fn lacks(object: &Object, name: &CStr) -> bool {
+    let mut known = VENDORS.iter().filter_map(|vendor| vendor.hollow.get());
+    known.any(|(address, names)| object.holds(*address) && names.contains(&name))
 }
 
 /// The real library, and the address of a function in it.
@@ -107,9 +121,9 @@ fn interpose_for(address: usize, function: &Next) {
     }
     let name = function.name();
     let rebind = || {
-        let (file, ours) = (loader::file_of(address)?, Library::own()?.symbol(name)?);
+        let (library, ours) = (objects::containing(address)?, Library::own()?.symbol(name)?);
         // SAFETY: ours passes each call on to the one that it replaces, and `dlopen` has returned.
-        unsafe { imports::rebind(&file, name, ours) }.then_some(())
+        unsafe { imports::rebind(library, name, ours) }.then_some(())
     };
     if rebind().is_none() {
         log::info!("no level 3: cannot follow the driver's calls of {name:?}");

@@ -7,21 +7,24 @@ use std::path::{self, Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use once_cell::race::OnceBox;
 use sched_core::settings::Settings;
 
 use super::loader::{self, Library};
 
 pub struct Vendor {
     /// How the names of its library begin.
-    stem: &'static str,
+    pub stem: &'static str,
     /// The `N` of `XSCHED_<N>_LIB`.
     setting: &'static str,
     /// A function without which a library is not this one.
     pub proof: &'static CStr,
     has_warned: AtomicBool,
+    /// An address in its thin library, and that library's exports with nothing behind them.
+    pub hollow: OnceBox<(usize, Vec<&'static CStr>)>,
 }
 
-static VENDORS: [Vendor; 5] = [
+pub static VENDORS: [Vendor; 5] = [
     Vendor::new("libcuda.so", "CUDA", c"cuInit"),
     Vendor::new("libOpenCL", "OPENCL", c"clGetPlatformIDs"),
     Vendor::new("libze_loader", "LEVELZERO", c"zeInit"),
@@ -31,7 +34,7 @@ static VENDORS: [Vendor; 5] = [
 
 impl Vendor {
     const fn new(stem: &'static str, setting: &'static str, proof: &'static CStr) -> Self {
-        Self { stem, setting, proof, has_warned: AtomicBool::new(false) }
+        Self { stem, setting, proof, has_warned: AtomicBool::new(false), hollow: OnceBox::new() }
     }
 
     pub fn stems() -> impl Iterator<Item = &'static str> {
@@ -39,7 +42,11 @@ impl Vendor {
     }
 
     pub fn of(library: &str) -> Option<&'static Self> {
-        VENDORS.iter().find(|vendor| library.starts_with(vendor.stem))
+        Self::of_file(library.as_bytes())
+    }
+
+    pub fn of_file(name: &[u8]) -> Option<&'static Self> {
+        VENDORS.iter().find(|vendor| name.starts_with(vendor.stem.as_bytes()))
     }
 
     /// The file that the user has named. XSched takes the OpenCL loader from CUDA's variable, so we do too.
@@ -64,9 +71,7 @@ impl Vendor {
 fn named_and_loaded(beginning: &str) -> Option<Library> {
     let vendor = Vendor::of(beginning)?;
     let is_driver = |library: &Library| !library.is_ours() && library.symbol(vendor.proof).is_some();
-    let library = Library::open(&vendor.named()?).filter(is_driver);
-    loader::clear_error();
-    library
+    Library::open(&vendor.named()?).filter(is_driver)
 }
 
 /// Whether `address` is in a driver of the back end whose files begin so.

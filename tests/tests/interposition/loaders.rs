@@ -72,13 +72,15 @@ fn the_library_may_be_copied_renamed_linked_to_or_listed_twice() {
 }
 
 #[test]
-fn the_library_needs_only_the_public_c_runtime() {
-    let dump = Program::new("readelf").args(["--wide", "--dynamic", "--version-info"]).arg(library()).run();
+fn the_library_needs_only_the_public_c_library_and_exports_no_unwinder() {
+    let flags = ["--wide", "--dynamic", "--version-info", "--dyn-syms"];
+    let dump = Program::new("readelf").args(flags).arg(library()).run();
     let needed: Vec<_> =
         dump.assert_success().stdout.lines().filter(|line| line.contains("(NEEDED)")).collect();
-    let runtime =
-        ["[libc.so", "[libm.so", "[libdl.so", "[libpthread.so", "[librt.so", "[libgcc_s.so", "[ld-linux"];
+    let runtime = ["[libc.so", "[libm.so", "[libdl.so", "[libpthread.so", "[librt.so", "[ld-linux"];
     let is_runtime = |line: &&str| runtime.iter().any(|name| line.contains(name));
     assert!(!needed.is_empty() && needed.iter().all(is_runtime), "{needed:#?}");
-    assert!(!dump.stdout.contains("GLIBC_PRIVATE"), "{dump}");
+    for word in ["GLIBC_PRIVATE", "_Unwind_", " unw_", "register_frame"] {
+        assert!(!dump.stdout.contains(word), "{word} in {dump}");
+    }
 }

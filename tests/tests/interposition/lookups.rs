@@ -2,6 +2,7 @@
 
 use xsched_tests::{Domain, compile_c, library};
 
+use crate::bench::Bench;
 use crate::{layer, lookups, open, output_as_unloaded};
 
 #[test]
@@ -45,6 +46,13 @@ fn dlerror_tells_of_the_programs_own_last_lookup() {
     let program = lookups(&domain).args(["find:puts", "find:missing", "find:puts"]);
     let (good, bad) = ("puts: libc.so.6, no error\n", "missing: not found, an error that names it\n");
     assert_eq!(output_as_unloaded(&program), [good, bad, good].concat());
+}
+
+#[test]
+fn first_calls_leave_errno_dlerror_and_a_pending_cancellation_alone() {
+    let bench = Bench::new();
+    let program = bench.program(&bench.compile("traces", include_str!("c/traces.c"), &["driver"]));
+    bench.assert_commands(&program.run_same_as_unloaded(), 2);
 }
 
 #[test]

@@ -2,9 +2,14 @@
 //!
 //! `scripts/test` runs these against the debug build as well, where no tail call happens by luck.
 
+mod bench;
 mod loaders;
 mod lookups;
 mod neighbours;
+mod sanitizers;
+mod unwinding;
+mod weak;
+mod wrappers;
 
 use std::path::{Path, PathBuf};
 

@@ -36,6 +36,7 @@ fn a_profiler_and_the_library_both_see_each_launch_once() {
         (&["-DWRAP_DLSYM"], &linked, 1),
         (&["-DWRAP_DLSYM"], &opening, 1),
         (&["-DWRAP_DLSYM", "-DBY_VERSION"], &linked, 1),
+        (&["-DWRAP_DLSYM", "-DBY_VERSION"], &opening, 1),
     ] {
         let tracer = compile_c(domain.scratch(), "tracer.so", include_str!("../../c/tracer.c"), flags);
         for preloads in both_orders(&tracer) {

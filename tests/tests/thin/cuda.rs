@@ -1,9 +1,9 @@
 //! The thin `libcuda`, over the stand-in driver and over NVIDIA's.
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, fs};
 
-use xsched_tests::{Program, artifact, compile_c, library, skip};
+use xsched_tests::{Outcome, Program, artifact, compile_c, library, say_skipped, skip};
 
 use crate::{Installed, exports, standin, standin_kernel, text};
 
@@ -84,6 +84,76 @@ fn what_the_driver_lacks_is_not_found_and_fails_if_it_is_linked() {
         let expected =
             ["cuInit: libcuda.so.1", "cuGLInit: not found", "cuMemcpy2D_v2: not found", "call: 500"];
         assert_eq!(answers, expected);
+    }
+}
+
+#[test]
+fn a_weak_symbol_is_null_where_the_driver_lacks_it_or_there_is_none() {
+    let installed = Installed::new();
+    let (scratch, thin) = (installed.domain.scratch(), installed.thin.join("libcuda.so"));
+    fs::write(scratch.join("launch.h"), include_str!("../interposition/c/launch.h")).unwrap();
+    let compile = |name, entry| {
+        let flags = [entry, "-Wl,--no-as-needed,--allow-shlib-undefined", text(&thin), "-ldl"];
+        compile_c(scratch, name, include_str!("../interposition/c/probe.c"), &flags)
+    };
+    let (linked, plugin) = (compile("probe", "-DENTRY=main"), compile("probe.so", "-DENTRY=entry"));
+    let steps = [format!("open:{}", text(&plugin)), "call:entry".into()];
+    let lookups = installed.lookups();
+    let later = lookups.clone().arg("open:libcuda.so.1").args(&steps);
+    for program in [installed.on_standin(&linked), lookups.args(&steps), later] {
+        for preloads in [vec![], vec![library()]] {
+            let start = |folders| installed.thinly(program.clone(), folders).preloads(&preloads);
+            let sees = |outcome: &Outcome, found| {
+                let seen =
+                    format!("constructor: {found}, others: 0000000\nentry: {found}, others: 0000000\n");
+                assert!(outcome.stdout.starts_with(&seen), "{outcome}");
+            };
+            let driver = installed.standin_folder();
+            let folders = [&*driver];
+            let outcome = start(&folders).run();
+            sees(outcome.assert_clean(), "11");
+            assert_eq!(installed.domain.assert_scheduled(outcome.pid).commands, 2);
+            let outcome = start(&[]).run();
+            if outcome.stdout.starts_with("constructor: 11") && outcome.warnings().is_empty() {
+                say_skipped("this machine has a CUDA driver of its own");
+            } else {
+                sees(outcome.assert_one_warning(&["there is no libcuda"]), "00");
+            }
+        }
+    }
+}
+
+#[test]
+fn loading_it_leaves_errno_and_dlerror_alone_and_brings_only_the_c_library() {
+    const OPENER: &str = r#"
+        #include <dlfcn.h>
+        #include <errno.h>
+        #include <pthread.h>
+        #include <unistd.h>
+        int main(void) {
+            pthread_cancel(pthread_self());
+            errno = EDOM;
+            _exit(dlopen("libcuda.so.1", RTLD_NOW) && errno == EDOM && !dlerror() ? 42 : 1);
+        }"#;
+    let installed = Installed::new();
+    let opener = installed.on_standin(&compile_c(installed.domain.scratch(), "opener", OPENER, &["-ldl"]));
+    let outcome = installed.thinly(opener, &[&installed.standin_folder()]).run();
+    assert_eq!(outcome.status.code(), Some(42), "{outcome}");
+
+    for name in ["libcuda.so.1", "libOpenCL.so.1"] {
+        let loaded = Program::new("ldd").arg(installed.thin.join(name)).run();
+        let known = [
+            "vdso",
+            "libxsched.so",
+            "libc.so",
+            "libdl.so",
+            "libpthread.so",
+            "librt.so",
+            "libm.so",
+            "ld-linux",
+        ];
+        let is_known = |line: &str| known.iter().any(|name| line.contains(name));
+        assert!(loaded.assert_success().stdout.lines().all(is_known), "{loaded}");
     }
 }
 
