@@ -3,8 +3,8 @@
 use std::fs;
 
 use serde_json::json;
-use xsched_tests::opencl::Client;
-use xsched_tests::{Program, say_skipped, skip};
+use xsched_tests::opencl::{Client, on_pocl};
+use xsched_tests::{Child, Program, say_skipped, skip, wait_until};
 
 use crate::node::{GROUP, MEMBERS, Node, set_mode};
 use crate::runc::{self, Container, NEEDS_RUNC};
@@ -113,6 +113,30 @@ fn set_up_node_replaces_a_directory_that_docker_has_made_for_a_file() {
     fs::create_dir_all(&list).unwrap();
     set_up().arg(node.path("files")).run().assert_success();
     assert_eq!(fs::read_to_string(list).unwrap(), "/var/lib/xsched/lib/libxsched.so\n");
+}
+
+#[test]
+fn runs_of_set_up_node_at_once_leave_whole_files_and_harm_no_program() {
+    let node = Node::new("domain");
+    let path = format!("{}:/usr/bin:/bin", node.path("prefix/bin").display());
+    let set_up = Program::new(node.path("prefix/bin/set-up-node")).env("PATH", &path).arg(node.path("files"));
+    set_up.run().assert_success();
+    let [installed, original] = ["files", "prefix"].map(|folder| node.path(folder).join("lib/libxsched.so"));
+    let client =
+        on_pocl(Program::new(node.path("prefix/bin/opencl-client"))).env("XSCHED_DOMAIN", &node.domain);
+    let mut client = Client::idle(&client.preloads([&installed]));
+
+    let runs = [(); 3].map(|()| set_up.spawn());
+    let length = fs::metadata(original).unwrap().len();
+    wait_until("all have ended", || {
+        assert_eq!(fs::metadata(&installed).unwrap().len(), length);
+        runs.iter().all(Child::has_exited)
+    });
+    runs.into_iter().for_each(|run| _ = run.finish().assert_success());
+    assert_eq!(fs::read_dir(node.path("files/lib")).unwrap().count(), 1);
+    client.request("in-order").request("check");
+    node.wait_row(json!({"pid": client.pid()}));
+    client.into_child().finish().assert_clean();
 }
 
 #[test]
