@@ -49,7 +49,8 @@ pub fn unshifted() -> Nanos {
 /// Sleeps for all of `span`, whatever signals come.
 pub fn sleep(span: Nanos) {
     let mut left = timespec(span);
-    while let NanosleepRelativeResult::Interrupted(rest) = clock_nanosleep_relative(ClockId::Monotonic, &left) {
+    while let NanosleepRelativeResult::Interrupted(rest) = clock_nanosleep_relative(ClockId::Monotonic, &left)
+    {
         left = rest;
     }
 }
@@ -72,7 +73,8 @@ fn read_offset() {
 
 fn offset_in(text: &str) -> Option<i64> {
     let mut lines = text.lines().map(str::split_whitespace);
-    let mut words = lines.find_map(|mut words| matches!(words.next()?, "monotonic" | "1").then_some(words))?;
+    let mut words =
+        lines.find_map(|mut words| matches!(words.next()?, "monotonic" | "1").then_some(words))?;
     let mut number = || words.next()?.parse::<i64>().ok();
     number()?.checked_mul(SECOND as i64)?.checked_add(number()?)
 }

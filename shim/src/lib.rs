@@ -10,6 +10,7 @@ mod interpose;
 mod api;
 mod ascend;
 mod contained;
+mod confinement;
 mod cuda;
 mod hip;
 mod levelzero;

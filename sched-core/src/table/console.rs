@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use super::file::TableFile;
+use super::layout::VERSION;
 use super::observed::Live;
+use super::sharing::by_giving_away;
 use super::{Domain, Listed, Observed, QueueRequest, QueueState, Request, State, Table, bytes_of};
-use crate::clock::{self, Nanos, SECOND};
+use crate::clock::{self, MILLISECOND, Nanos, SECOND};
 use crate::policy::{Policy, Terms};
 use crate::settings::TIMESLICES;
 
@@ -39,25 +40,47 @@ pub struct Change {
 impl Console {
     /// Fails with `NotFound` if no process has ever been in the domain. Without the right to write, it can only look.
     pub fn open(domain: &Domain) -> io::Result<Self> {
-        let writable = TableFile::open_existing(domain, true);
-        let is_writable = writable.is_ok();
-        let file = writable.or_else(|_| TableFile::open_existing(domain, false))?;
-        let access = if is_writable { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_READ };
-        Ok(Self { table: Table::map(file, access)?, is_writable, seen: HashMap::new() })
+        domain.check_owner()?;
+        Self::open_as(domain, true).or_else(|_| Self::open_as(domain, false))
+    }
+
+    /// Makes nothing, but replaces a table that an earlier release has left, if it may write.
+    fn open_as(domain: &Domain, is_writable: bool) -> io::Result<Self> {
+        let file = TableFile::open(domain, is_writable)?;
+        match file.header().filter(|(version, _)| (1..VERSION).contains(version)) {
+            Some(_) if is_writable => {
+                drop(file);
+                Self::create(domain)
+            }
+            // It shows what its replacement will: no units, and what has been set from outside.
+            Some((_, pinned)) if file.holder(0..0).is_none() => {
+                let table = Table::local()?;
+                table.layout().policy.store(pinned.policy, SeqCst);
+                table.layout().timeslice.store(pinned.timeslice, SeqCst);
+                Ok(Self { table, is_writable, seen: HashMap::new() })
+            }
+            _ => file.check().and_then(|()| Self::of(file, is_writable)),
+        }
     }
 
     /// Makes the domain if it is missing.
     pub fn create(domain: &Domain) -> io::Result<Self> {
-        Ok(Self { table: Table::attach(domain)?, is_writable: true, seen: HashMap::new() })
+        Self::of(TableFile::open_or_create(domain, by_giving_away)?, true)
+    }
+
+    fn of(file: TableFile, is_writable: bool) -> io::Result<Self> {
+        let table = Table { map: file.map(is_writable)?, file: Some(file), is_members: false };
+        Ok(Self { table, is_writable, seen: HashMap::new() })
     }
 
     /// Whether this is still the domain's table. If not, drop this and open the domain again.
     pub fn is_current(&self) -> bool {
-        self.table.file.is_current() && self.table.is_whole()
+        self.table.file.as_ref().is_some_and(|file| file.is_current() && file.is_whole())
     }
 
     fn live(&self, now: Nanos) -> Vec<Live> {
-        let with_pid = |(index, entry)| Some((index, entry, self.table.file.holder(bytes_of(index))?));
+        let file = self.table.file.as_ref();
+        let with_pid = |(index, entry)| Some((index, entry, file?.holder(bytes_of(index))?));
         self.table.entries(now).filter_map(with_pid).collect()
     }
 
@@ -262,7 +285,7 @@ impl Console {
                 return Ok(silent.iter().map(|(slot, ..)| *slot).collect());
             }
             silent.iter().for_each(|(_, entry, _)| table.ring(entry));
-            std::thread::sleep(Duration::from_millis(1));
+            clock::sleep(MILLISECOND);
         }
     }
 }

@@ -13,22 +13,30 @@ macro_rules! assert_layout {
 
 mod annex;
 mod console;
+mod domain;
 mod encoding;
 mod file;
+mod foothold;
+mod layout;
+mod mapping;
 mod observed;
 mod roster;
+mod sharing;
 mod slot;
+mod storage;
+mod view;
 
 use std::io;
-use std::ops::Range;
-
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::SeqCst;
 
 pub use annex::{Annex, KEPT_CHANGES, LISTED_QUEUES, QueueState, Request, State, Wait};
 pub use console::{Change, Console, observe};
+pub use domain::{Domain, TABLE_FILE};
 use file::TableFile;
-pub use file::{Domain, TABLE_FILE};
+pub use foothold::{Confinement, before_confinement, note_start};
+pub use layout::SLOTS;
+use layout::{Layout, bytes_of};
+use mapping::Mapping;
 pub use observed::{Cause, Observed};
 pub use roster::{Listed, QueueRequest, Roster};
 pub use slot::{Account, Entry, LEASE, Slot};
@@ -36,66 +44,28 @@ pub use slot::{Account, Entry, LEASE, Slot};
 use crate::clock::Nanos;
 use crate::policy::{Hints, Policy};
 use crate::settings::TIMESLICES;
-use crate::sync::{AtomicU32, AtomicU64};
-
-/// The most units in a domain.
-pub const SLOTS: usize = 2048;
-const MAGIC: [u8; 8] = *b"xsched\0\0";
-/// Changes with the layout, and with any rule that processes must agree on.
-const VERSION: u32 = 2;
-const SIZE: usize = size_of::<Layout>();
-const VERSION_AT: u64 = MAGIC.len() as u64;
-const POLICY_AT: u64 = std::mem::offset_of!(Layout, policy) as u64;
-
-#[repr(C)]
-struct Layout {
-    /// `MAGIC` and `VERSION`, which are read from the file before it is mapped.
-    _signature: [AtomicU32; 3],
-    /// No slot from this index on has ever been used.
-    extent: AtomicU32,
-    /// The number of the policy that has been set from outside, or zero. It is here in every version.
-    policy: AtomicU32,
-    /// Until then someone is looking, and even units with no rival track their work.
-    watched_until: AtomicU64,
-    /// The timeslice that has been set from outside, or zero.
-    timeslice: AtomicU64,
-    slots: [Slot; SLOTS],
-    annexes: [Annex; SLOTS],
-    rosters: [Roster; SLOTS],
-}
 
 pub struct Table {
-    file: TableFile,
-    map: NonNull<Layout>,
+    /// `None` for a table that only this process has.
+    file: Option<TableFile>,
+    map: Mapping,
+    is_members: bool,
 }
-
-// SAFETY: the mapping holds only atomics, and lives as long as the table.
-unsafe impl Send for Table {}
-// SAFETY: as above.
-unsafe impl Sync for Table {}
 
 impl Table {
     /// Closing any descriptor of a file drops the process's locks on it, so a process has one table at a time.
     pub fn attach(domain: &Domain) -> io::Result<Self> {
-        Self::map(TableFile::open_or_create(domain)?, libc::PROT_READ | libc::PROT_WRITE)
+        let file = foothold::open(domain)?;
+        Ok(Self { map: file.map(true)?, file: Some(file), is_members: true })
     }
 
     /// A table for the units of this process alone.
     pub fn local() -> io::Result<Self> {
-        Self::map(TableFile::create_local()?, libc::PROT_READ | libc::PROT_WRITE)
-    }
-
-    fn map(file: TableFile, access: i32) -> io::Result<Self> {
-        // SAFETY: a new mapping, of a file that was checked to be `SIZE` long.
-        let address =
-            unsafe { libc::mmap(std::ptr::null_mut(), SIZE, access, libc::MAP_SHARED, file.descriptor(), 0) };
-        let map = NonNull::new(address.cast()).filter(|_| address != libc::MAP_FAILED);
-        Ok(Self { map: map.ok_or_else(io::Error::last_os_error)?, file })
+        Ok(Self { file: None, map: Mapping::anonymous()?, is_members: false })
     }
 
     fn layout(&self) -> &Layout {
-        // SAFETY: the mapping is page-aligned and `SIZE` long, and every bit pattern is a valid `Layout`.
-        unsafe { self.map.as_ref() }
+        self.map.layout()
     }
 
     /// The slots that may be in use.
@@ -145,7 +115,8 @@ impl Table {
         let in_state =
             |free: bool| (0..SLOTS).filter(move |index| (self.layout().slots[*index].owner() == 0) == free);
         let mut candidates = in_state(true).chain(in_state(false)).filter(|index| !mine.contains(index));
-        let index = candidates.find(|index| self.file.try_lock(bytes_of(*index)))?;
+        let index =
+            candidates.find(|index| self.file.as_ref().is_none_or(|it| it.try_lock(bytes_of(*index))))?;
         self.layout().extent.fetch_max(index as u32 + 1, SeqCst);
         Some(index)
     }
@@ -153,24 +124,26 @@ impl Table {
     /// Whether `owner` still has this slot, in the table that newcomers will find. Takes the lock
     /// again, since the program drops it by merely opening and closing the file.
     pub fn confirm(&self, index: usize, owner: u64) -> bool {
-        self.file.is_current()
-            && self.file.check().is_ok()
-            && self.file.try_lock(bytes_of(index))
+        let is_ours = |file: &TableFile| {
+            file.is_current() && file.check().is_ok() && file.has_room() && file.try_lock(bytes_of(index))
+        };
+        self.file.as_ref().is_none_or(is_ours)
             && self.slots().get(index).is_some_and(|slot| slot.owner() == owner)
     }
 
-    /// Whether the mapping can be touched: not if the file has been cut short.
+    /// Whether the mapping can be touched: not if the file has been cut short, or may find no room.
     pub fn is_whole(&self) -> bool {
-        self.file.length().is_none_or(|length| length >= SIZE as u64)
+        self.file.as_ref().is_none_or(TableFile::is_whole)
     }
 
     /// Clears another process's slot if that process is dead, and says whether it did.
     pub fn reap(&self, index: usize) -> bool {
         let Some(slot) = self.slot(index).filter(|slot| slot.owner() != 0) else { return false };
-        let is_dead = self.file.is_open() && self.file.try_lock(bytes_of(index));
+        let Some(file) = &self.file else { return false };
+        let is_dead = file.is_open() && file.try_lock(bytes_of(index));
         if is_dead {
             slot.clear();
-            self.file.unlock(bytes_of(index));
+            file.unlock(bytes_of(index));
         }
         is_dead
     }
@@ -185,12 +158,6 @@ impl Table {
 
 impl Drop for Table {
     fn drop(&mut self) {
-        // SAFETY: this is the mapping made in `map`, and no reference into it outlives `self`.
-        unsafe { libc::munmap(self.map.as_ptr().cast(), SIZE) };
+        self.file.take_if(|_| self.is_members).into_iter().for_each(foothold::keep);
     }
-}
-
-fn bytes_of(index: usize) -> Range<usize> {
-    let start = std::mem::offset_of!(Layout, slots) + index * size_of::<Slot>();
-    start..start + size_of::<Slot>()
 }

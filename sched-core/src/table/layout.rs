@@ -1,0 +1,104 @@
+//! What lies where in a table, and the header that a table passes on to the one that replaces it.
+
+use std::fs::File;
+use std::io;
+use std::mem::offset_of;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use super::{Annex, Roster, Slot};
+use crate::clock::Nanos;
+use crate::sync::{AtomicU32, AtomicU64};
+
+/// The most units in a domain.
+pub const SLOTS: usize = 2048;
+/// Changes with the layout, and with any rule that processes must agree on.
+pub(super) const VERSION: u32 = 3;
+pub(super) const SIZE: usize = size_of::<Layout>();
+const MAGIC: [u8; 8] = *b"xsched\0\0";
+
+#[repr(C)]
+pub(super) struct Layout {
+    /// `MAGIC` and `VERSION`, which are read from the file before it is mapped.
+    _signature: [AtomicU32; 3],
+    /// No slot from this index on has ever been used.
+    pub extent: AtomicU32,
+    /// The number of the policy that has been set from outside, or zero. It is here in every version.
+    pub policy: AtomicU32,
+    /// Until then someone is looking, and even units with no rival track their work.
+    pub watched_until: AtomicU64,
+    /// The timeslice that has been set from outside, or zero. It is here from version 2 on.
+    pub timeslice: AtomicU64,
+    pub slots: [Slot; SLOTS],
+    pub annexes: [Annex; SLOTS],
+    pub rosters: [Roster; SLOTS],
+}
+
+#[cfg(not(loom))]
+const _: () = {
+    let (found, published) = (
+        [
+            offset_of!(Layout, extent),
+            offset_of!(Layout, policy),
+            offset_of!(Layout, watched_until),
+            offset_of!(Layout, timeslice),
+            offset_of!(Layout, slots),
+            offset_of!(Layout, annexes),
+            offset_of!(Layout, rosters),
+            size_of::<Slot>(),
+            size_of::<Annex>(),
+            size_of::<Roster>(),
+            SIZE,
+        ],
+        match VERSION {
+            3 => [12, POLICY_AT, 24, TIMESLICE_AT, 256, 525_312, 2_622_464, 256, 1024, 1024, 4_719_616],
+            _ => panic!("give the new version's offsets and sizes"),
+        },
+    );
+    let mut index = 0;
+    while index < found.len() {
+        assert!(found[index] == published[index], "another layout needs another VERSION");
+        index += 1;
+    }
+};
+
+const VERSION_AT: usize = 8;
+const POLICY_AT: usize = 16;
+const TIMESLICE_AT: usize = 32;
+const HEADER: usize = 40;
+
+/// What has been set from outside.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pinned {
+    pub policy: u32,
+    pub timeslice: Nanos,
+}
+
+/// The version of the table in `file` and what is pinned there; `None` if it is no table of any version.
+pub(super) fn read_header(file: &File) -> Option<(u32, Pinned)> {
+    let mut header = [0; HEADER];
+    file.read_exact_at(&mut header, 0).ok()?;
+    let version = u32::from_ne_bytes(*header.strip_prefix(&MAGIC)?.first_chunk()?);
+    let policy = u32::from_ne_bytes(*header[POLICY_AT..].first_chunk()?);
+    let timeslice = u64::from_ne_bytes(*header[TIMESLICE_AT..].first_chunk()?);
+    Some((version, Pinned { policy, timeslice: if version >= 2 { timeslice } else { 0 } }))
+}
+
+pub(super) fn write_header(file: &File, pinned: Pinned) -> io::Result<()> {
+    let mut header = [0; HEADER];
+    for (at, bytes) in [
+        (0, &MAGIC[..]),
+        (VERSION_AT, &VERSION.to_ne_bytes()),
+        (POLICY_AT, &pinned.policy.to_ne_bytes()),
+        (TIMESLICE_AT, &pinned.timeslice.to_ne_bytes()),
+    ] {
+        header[at..][..bytes.len()].copy_from_slice(bytes);
+    }
+    file.write_all_at(&header, 0)
+}
+
+/// The bytes whose record lock owns a slot.
+pub(super) fn bytes_of(slot: usize) -> Range<usize> {
+    let start = offset_of!(Layout, slots) + slot * size_of::<Slot>();
+    start..start + size_of::<Slot>()
+}
