@@ -1,17 +1,14 @@
 //! Other users, other namespaces, and a library that is replaced while in use.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use xsched_tests::opencl::{C, Client, client, start_echo};
 use xsched_tests::{Domain, Program, is_root, library, skip};
 
+use crate::stage::set_mode;
 use crate::{assert_yields_to_a_newcomer, can_unshare, in_namespaces, on_tmpfs};
-
-fn set_mode(path: &Path, mode: u32) {
-    fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
-}
 
 /// `C::Echo` as the user nobody, with everything that it needs within reach.
 fn echo_as_nobody(domain: &Domain) -> Program {

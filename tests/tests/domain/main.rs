@@ -1,8 +1,13 @@
-//! Joining a domain: the settings, the shared table and what may happen to it, users and namespaces.
+//! Joining a domain: the settings, the shared table and what may happen to it, users, jails and clocks.
 
+mod clocks;
+mod confinement;
 mod damage;
 mod isolation;
+mod room;
 mod settings;
+mod stage;
+mod system_calls;
 
 use std::path::Path;
 
