@@ -16,7 +16,7 @@ fn libfaketime() -> PathBuf {
 }
 
 fn faked(program: Program, clock: &str) -> Program {
-    program.env("FAKETIME", clock).env("FAKETIME_DONT_FAKE_MONOTONIC", "0").env("FAKETIME_DISABLE_SHM", "1")
+    program.env("FAKETIME", clock).env("FAKETIME_DONT_FAKE_MONOTONIC", "0")
 }
 
 /// Runs `test` with each clock, with the two preloads in one order or the other.
@@ -56,6 +56,9 @@ fn a_program_holds_others_whatever_its_clock_until_it_is_stopped() {
         urgent.signal(libc::SIGSTOP);
         low.request("check");
         assert!(low.finish(domain).holds > 0);
+        // Killed, it would leave libfaketime's files in /dev/shm.
+        urgent.signal(libc::SIGCONT);
+        urgent.finish(domain);
     });
 }
 
