@@ -8,7 +8,6 @@ mod uninterrupted;
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::os::unix::fs::MetadataExt;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -107,7 +106,7 @@ impl Drop for Inside {
 pub fn job() -> u64 {
     /// The inode of the first PID namespace.
     const HOST: u32 = 0xefff_fffc;
-    let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(HOST, |found| found.ino() as u32);
+    let namespace = rustix::fs::stat(c"/proc/self/ns/pid").map_or(HOST, |found| found.st_ino as u32);
     // An odd factor keeps namespaces apart.
     let launcher =
         std::os::unix::process::parent_id().wrapping_add((namespace ^ HOST).wrapping_mul(0x9e37_79b1));

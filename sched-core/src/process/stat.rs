@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use super::PerProcess;
@@ -33,7 +33,7 @@ impl Stat {
     pub fn read() -> Option<Self> {
         /// It stays open, since the path goes with a `chroot`.
         static FILE: PerProcess<Mutex<Option<Open>>> = PerProcess::new();
-        let identity = |file: &File| file.metadata().ok().map(|found| (found.dev(), found.ino()));
+        let identity = |file: &File| rustix::fs::fstat(file).ok().map(|found| (found.st_dev, found.st_ino));
         let mut open = lock(FILE.get_or_init(Mutex::default));
         std::mem::forget(open.take_if(|(file, known)| identity(file) != Some(*known)));
         if open.is_none() {

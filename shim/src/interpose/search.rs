@@ -3,6 +3,7 @@
 use std::env::consts::ARCH;
 use std::ffi::{CStr, OsStr, c_char, c_uint};
 use std::fs;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -18,7 +19,10 @@ pub fn candidates(soname: &str) -> Vec<PathBuf> {
     let chosen = folders.iter().rposition(|folder| !is_standard(folder)).map_or(0, |last| last + 1);
     let (chosen, standard) = folders.split_at(chosen);
     let mut files: Vec<_> = chosen.iter().map(|folder| folder.join(soname)).collect();
-    files.extend(cached(&fs::read("/etc/ld.so.cache").unwrap_or_default(), soname));
+    let mut cache = Vec::new();
+    // Through `take`, since a file would be asked for its size, by `statx` and `lseek`.
+    _ = fs::File::open("/etc/ld.so.cache").and_then(|file| file.take(u64::MAX).read_to_end(&mut cache));
+    files.extend(cached(&cache, soname));
     files.extend(standard.iter().map(|folder| folder.join(soname)));
     files.extend(VENDOR_FOLDERS.map(|folder| Path::new(folder).join(soname)));
     files.retain(|file| file.is_file());
