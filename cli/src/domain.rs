@@ -3,11 +3,12 @@
 mod create;
 mod folder;
 
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use sched_core::table::{Console, Domain};
+use sched_core::table::{Console, Domain, TABLE_FILE};
 
 use crate::settings;
 
@@ -46,6 +47,14 @@ pub fn open() -> anyhow::Result<Option<Console>> {
 pub fn create() -> anyhow::Result<Console> {
     let domain = current()?;
     Console::create(&domain).with_context(|| cannot_open(&domain))
+}
+
+/// Opens a file for the command's output. Cutting a table short would end its members with SIGBUS.
+pub fn create_output(path: &Path) -> io::Result<File> {
+    if path.canonicalize().is_ok_and(|found| found.ends_with(TABLE_FILE)) {
+        return Err(io::Error::other("it is a domain's table"));
+    }
+    File::create(path)
 }
 
 fn cannot_open(domain: &Domain) -> String {

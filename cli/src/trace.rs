@@ -1,7 +1,6 @@
 //! `xsched trace`: the timeline as a file in Chrome's trace event format, written as it goes.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -46,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let cannot_write = || format!("cannot write {}", args.output.display());
     let file: Box<dyn Write> = match args.output.to_str() {
         Some("-") => Box::new(io::stdout().lock()),
-        _ => Box::new(File::create(&args.output).with_context(cannot_write)?),
+        _ => Box::new(crate::domain::create_output(&args.output).with_context(cannot_write)?),
     };
     let interrupt = Interrupt::to_end()?;
     let end = args.seconds.map_or(NEVER, |seconds| watcher.timeline.settled().saturating_add(seconds));

@@ -41,7 +41,7 @@ impl Destination {
         match self {
             Self::Stderr => anstream::stderr().write_all(text.as_bytes()).context("cannot write the profile"),
             Self::Stdout => output::print(text),
-            Self::File { path, .. } => File::create(path)
+            Self::File { path, .. } => crate::domain::create_output(path)
                 .and_then(|file| AutoStream::never(file).write_all(text.as_bytes()))
                 .with_context(|| cannot_write(path)),
         }

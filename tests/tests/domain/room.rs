@@ -197,6 +197,11 @@ fn no_command_and_no_mending_cuts_a_table_that_is_mapped() {
         xsched(domain.path(), words).run().assert_success();
         assert_eq!(fs::metadata(domain.table()).unwrap().ino(), whole.ino(), "{words}");
     }
+    for words in ["trace --seconds 0.01 --output", "profile --output"] {
+        let rest: &[_] = if words.starts_with("profile") { &["--", "true"] } else { &[] };
+        let refusal = xsched(domain.path(), words).arg(domain.table()).args(rest).run();
+        assert!(!refusal.status.success() && refusal.stderr.contains("a domain's table"), "{refusal}");
+    }
     // The member sees this, drops its lock, and the table is replaced by it or by the newcomers.
     table.write_all_at(b"damaged!", 0).unwrap();
     wait_until("the table is mended", || xsched(domain.path(), "policy fair").run().status.success());
