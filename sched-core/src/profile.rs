@@ -14,7 +14,6 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Poll;
-use std::time::Duration;
 
 use crate::clock::{self, MILLISECOND, Nanos, SECOND};
 use crate::process::{self, PerProcess};
@@ -139,7 +138,7 @@ impl Profile {
                 _ if clock::now() > since + PATIENCE => return false,
                 _ => {}
             }
-            process::interruptibly(|| std::thread::sleep(Duration::from_millis(1)));
+            process::interruptibly(|| clock::sleep(MILLISECOND));
         }
     }
 
@@ -217,7 +216,7 @@ impl Profile {
         profile.bell.ring();
         let deadline = clock::now() + 2 * PATIENCE;
         while !profile.is_written.load(SeqCst) && clock::now() < deadline {
-            std::thread::sleep(Duration::from_millis(1));
+            clock::sleep(MILLISECOND);
         }
     }
 }

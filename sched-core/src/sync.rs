@@ -49,44 +49,6 @@ impl Bell {
     }
 }
 
-/// A condition variable whose timeouts are on [`clock::now`].
-#[derive(Default)]
-pub struct Condition {
-    notices: AtomicU32,
-    sleepers: AtomicU32,
-}
-
-impl Condition {
-    /// To be called after a change that was made under the mutex.
-    pub fn notify_all(&self) {
-        self.notices.fetch_add(1, SeqCst);
-        if self.sleepers.load(SeqCst) > 0 {
-            wake_all(&self.notices);
-        }
-    }
-
-    /// Sleeps, with `mutex` unlocked, for as long as `goes_on`, but not past `deadline`. `guard` is that mutex's.
-    pub fn wait_while<'a, T>(
-        &self,
-        mutex: &'a Mutex<T>,
-        mut guard: MutexGuard<'a, T>,
-        deadline: Nanos,
-        mut goes_on: impl FnMut(&mut T) -> bool,
-    ) -> MutexGuard<'a, T> {
-        loop {
-            let seen = self.notices.load(SeqCst);
-            if !goes_on(&mut guard) || clock::now() >= deadline {
-                return guard;
-            }
-            self.sleepers.fetch_add(1, SeqCst);
-            drop(guard);
-            sleep_while(&self.notices, seen, deadline);
-            self.sleepers.fetch_sub(1, SeqCst);
-            guard = lock(mutex);
-        }
-    }
-}
-
 /// Sleeps until `deadline` or a [`wake_all`], unless `word` differs from `value`. May return early.
 pub(crate) fn sleep_while(word: &AtomicU32, value: u32, deadline: Nanos) {
     let left = deadline.saturating_sub(clock::now());
@@ -110,26 +72,4 @@ fn plain(word: &AtomicU32) -> &AtomicU32 {
 fn plain(_: &AtomicU32) -> &'static std::sync::atomic::AtomicU32 {
     static UNUSED: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(u32::MAX);
     &UNUSED
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_condition_ends_a_wait_by_a_notice_or_by_its_deadline() {
-        let (is_done, changed) = (Mutex::new(false), Condition::default());
-        let wait = |deadline| *changed.wait_while(&is_done, lock(&is_done), deadline, |is_done| !*is_done);
-        let deadline = clock::now() + MILLISECOND;
-        assert!(!wait(deadline) && clock::now() >= deadline);
-        std::thread::scope(|scope| {
-            let sleeper = scope.spawn(|| wait(NEVER));
-            while changed.sleepers.load(SeqCst) == 0 {
-                std::thread::yield_now();
-            }
-            *lock(&is_done) = true;
-            changed.notify_all();
-            assert!(sleeper.join().unwrap());
-        });
-    }
 }

@@ -9,8 +9,8 @@
 mod interpose;
 mod api;
 mod ascend;
-mod contained;
 mod confinement;
+mod contained;
 mod cuda;
 mod hip;
 mod levelzero;

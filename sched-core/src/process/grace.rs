@@ -3,6 +3,7 @@
 //! Signal handlers begin it, so it is kept in atomics. The scheduler looks at them with each decision.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -18,6 +19,7 @@ const RATION: Nanos = 600 * SECOND;
 const STUCK: Nanos = 50 * MILLISECOND;
 
 static OWN: Grace = Grace::new();
+static LOOKOUT: OnceLock<fn()> = OnceLock::new();
 
 /// Times are on [`clock::unshifted`].
 struct Grace {
@@ -62,6 +64,11 @@ pub(crate) fn end(pid: u32) -> Option<Nanos> {
     OWN.end(pid, clock::unshifted).map(clock::shifted)
 }
 
+/// Has `look` called now and then while the process is busy, to find handlers that have been set unseen.
+pub fn look_out_with(look: fn()) {
+    let _ = LOOKOUT.set(look);
+}
+
 /// Finds the signals that a program has blocked, to ask for them between two steps of its work. It never gets
 /// that far while the step is held.
 #[derive(Default)]
@@ -78,6 +85,7 @@ impl Pending {
             return;
         }
         self.looked_at = now;
+        LOOKOUT.get().inspect(|look| look());
         let pending = signal_set(libc::sigpending);
         for (signal, looks) in SIGNALS.into_iter().zip(&mut self.looks) {
             // SAFETY: the set is initialised.

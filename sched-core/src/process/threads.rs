@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::masks::{signal_set, with_signals_blocked};
 use super::{PerProcess, Stat};
+use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 
 /// Each thread counts itself, so one that counts as alive is so to the kernel too.
 #[derive(Default)]
@@ -27,13 +28,13 @@ pub fn has_other_threads() -> bool {
     census().started.load(SeqCst).wrapping_sub(census().ended.load(SeqCst)) > 1
 }
 
-/// A process ends with its last thread. If `main` has called `pthread_exit`, and only our threads are left, this does what
-/// the C library would have done without them, unless we still `work_for_program`.
-pub fn end_if_deserted(work_for_program: impl FnOnce() -> bool) {
+/// A process ends with its last thread. If `main` has called `pthread_exit`, and only our threads are left, this does
+/// what the C library would have done without them, unless we still `work_for_program`. Returns what it has read.
+pub fn end_if_deserted(work_for_program: impl FnOnce() -> bool) -> Option<Stat> {
     let Census { started, ended, is_ending } = census();
     let started = started.load(SeqCst);
-    let is_deserted =
-        Stat::read().is_some_and(|stat| stat.threads == started.wrapping_sub(ended.load(SeqCst)));
+    let stat = Stat::read()?;
+    let is_deserted = stat.threads == started.wrapping_sub(ended.load(SeqCst));
     if is_deserted && !work_for_program() && !is_ending.swap(true, SeqCst) {
         // On a thread of its own, since exit handlers may use the device.
         // SAFETY: the set is initialised, and no thread of the program's is left to race with `exit`.
@@ -43,22 +44,25 @@ pub fn end_if_deserted(work_for_program: impl FnOnce() -> bool) {
         });
         is_ending.store(exit.is_ok(), SeqCst);
     }
+    Some(stat)
 }
 
 /// One of our threads. It goes on when this is dropped.
 pub struct Thread(libc::pthread_t);
 
 impl Thread {
-    /// Waits for its end, but only for a second or two: its destructors may need a lock that the caller holds.
+    /// Waits for its end, but only for two seconds: its destructors may need a lock that the caller holds.
     pub fn join_briefly(self) {
-        // SAFETY: the thread has been neither joined nor detached, and the deadline is valid.
-        let has_ended = super::interruptibly(|| unsafe {
-            let deadline = libc::timespec { tv_sec: libc::time(null_mut()) + 2, tv_nsec: 0 };
-            libc::pthread_timedjoin_np(self.0, null_mut(), &deadline) == 0
-        });
-        if has_ended {
-            std::mem::forget(self);
+        let (deadline, mut nap) = (clock::now() + 2 * SECOND, 20 * MICROSECOND);
+        // SAFETY: the thread has been neither joined nor detached.
+        while unsafe { libc::pthread_tryjoin_np(self.0, null_mut()) } != 0 {
+            if clock::now() > deadline {
+                return;
+            }
+            super::interruptibly(|| clock::sleep(nap));
+            nap = (2 * nap).min(10 * MILLISECOND);
         }
+        std::mem::forget(self);
     }
 }
 

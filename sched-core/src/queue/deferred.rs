@@ -156,7 +156,7 @@ impl XQueue {
         } else if !line.has_worker {
             let queue = self.clone();
             line.worker =
-                Some(process::spawn(c"xsched-worker", move || process::uninterrupted(|| queue.work()))?);
+                Some(process::spawn(c"xsched-worker", move || process::unnoticed(|| queue.work()))?);
             line.has_worker = true;
         }
         ANY.store(true, Relaxed);

@@ -3,8 +3,7 @@
 use std::fs;
 
 use crate::clock::{self, MICROSECOND, MILLISECOND, Nanos, SECOND};
-use crate::process::Thread;
-use crate::sync::{AtomicU32, sleep_while};
+use crate::process::{Thread, interruptibly};
 
 /// How long a destructor may wait for a lock before that is taken to be one that the waiting thread holds.
 const DEADLOCK: Nanos = 2 * SECOND;
@@ -35,8 +34,5 @@ fn is_endless_wait(call: &str) -> bool {
 
 /// A sleep that the program's signal handlers may run in.
 pub(super) fn pause(length: Nanos) {
-    let deadline = clock::now() + length;
-    while clock::now() < deadline {
-        sleep_while(&AtomicU32::new(0), 0, deadline);
-    }
+    interruptibly(|| clock::sleep(length));
 }

@@ -22,19 +22,22 @@ impl Scheduler {
     pub(super) fn be_agent(&self) {
         self.contain(|| self.serve());
         while process::has_other_threads() && !self.is_exiting() {
-            std::thread::sleep(std::time::Duration::from_nanos(CHORE_PERIOD));
+            clock::sleep(CHORE_PERIOD);
             self.end_if_deserted();
         }
     }
 
-    pub(crate) fn end_if_deserted(&self) {
+    pub(crate) fn end_if_deserted(&self) -> Option<Stat> {
         let is_launching = |queue: &Arc<XQueue>| queue.has_deferred() && !queue.unit().never_runs();
-        process::end_if_deserted(|| self.units().any(|unit| unit.live_queues().iter().any(is_launching)));
+        process::end_if_deserted(|| self.units().any(|unit| unit.live_queues().iter().any(is_launching)))
     }
 
     fn serve(&self) {
         let (mut chores_at, mut cursor, mut pending) = (0, 0, Pending::default());
         loop {
+            // Outside the lock, for which a launch may be waiting.
+            let has_chores = clock::now() >= chores_at;
+            let stat = has_chores.then(|| self.end_if_deserted()).flatten();
             let mut decision = lock(&self.decision);
             if self.is_off() {
                 return decision.leave();
@@ -42,12 +45,11 @@ impl Scheduler {
             decision.agent_wakes_at = 0;
 
             let is_lost = decision.is_lost();
-            if is_lost || clock::now() >= chores_at {
+            if is_lost || has_chores {
                 chores_at = clock::now() + CHORE_PERIOD;
-                if let Some(stat) = Stat::read() {
+                if let Some(stat) = stat {
                     decision.steering.hints.cpu_priority = stat.cpu_priority;
                 }
-                self.end_if_deserted();
                 if !is_lost && decision.confirm_seats() {
                     decision.sweep(&mut cursor);
                 } else if let Err(why) = decision.reattach() {
@@ -78,7 +80,7 @@ impl Scheduler {
             drop(decision);
             match table.as_ref().and_then(|table| table.slot(slot)) {
                 // Something keeps writing over the table: do not spin against it.
-                _ if is_lost => std::thread::sleep(std::time::Duration::from_millis(10)),
+                _ if is_lost => clock::sleep(10 * MILLISECOND),
                 Some(slot) => slot.bell.wait(deadline),
                 None => return,
             }

@@ -70,6 +70,9 @@ pub fn before_confinement(change: Confinement) {
     }
     // The clock reads its offset while there is a /proc, and again in each child.
     COUNTS_FORKS.get_or_init(|| _ = clock::now());
+    if change == Confinement::Root {
+        crate::process::Stat::read();
+    }
     // Another user has another default domain.
     if !is_shared || (change == Confinement::User && chosen.is_none()) {
         return;

@@ -3,7 +3,6 @@
 //! It is apart from the agent because a driver call can block, and the heartbeat must not.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::Duration;
 
 use super::{Mode, Turn, Unit};
 use crate::backend::Level;
@@ -27,7 +26,7 @@ const SAMPLE: Nanos = 7 * MILLISECOND;
 const DOZE: Nanos = 250 * MILLISECOND;
 /// Work that starts while the process tears its driver down can crash it, so gates stay closed at
 /// exit. But an exit that takes this long may be waiting for that work.
-const EXIT_GRACE: Duration = Duration::from_millis(100);
+const EXIT_PATIENCE: Nanos = 100 * MILLISECOND;
 
 impl Unit {
     /// The thread's body.
@@ -39,7 +38,7 @@ impl Unit {
                 self.bell.wait(clock::now().saturating_add(period));
             }
         }
-        std::thread::sleep(EXIT_GRACE);
+        clock::sleep(EXIT_PATIENCE);
         self.open_leftover_gates();
     }
 

@@ -3,7 +3,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use sched_core::clock::{self, MILLISECOND, Nanos, SECOND};
 use sched_core::process::interruptibly;
@@ -54,7 +53,7 @@ fn finish() {
     let deadline = clock::now() + PATIENCE;
     let is_busy = |wrapper: &Arc<Wrapper>| may_run(wrapper.queue()) && wrapper.has_unfinished();
     while wrappers.iter().any(is_busy) && clock::now() < deadline {
-        interruptibly(|| std::thread::sleep(Duration::from_millis(1)));
+        interruptibly(|| clock::sleep(MILLISECOND));
     }
 }
 

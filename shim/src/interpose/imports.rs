@@ -2,10 +2,12 @@
 
 use std::ffi::CStr;
 
+use sched_core::settings::Settings;
+
 use super::dynamic::Import;
 use super::objects::{self, Object};
 use super::vendor::Vendor;
-use super::{dlsym, escapes};
+use super::{Next, c_library, dlsym, escapes};
 
 /// Has `library` call `function` for its import `name`. Tells whether it has that import.
 ///
@@ -17,10 +19,34 @@ pub unsafe fn rebind(library: Object, name: &CStr, function: usize) -> bool {
     !slots.is_empty() && slots.iter().all(|import| unsafe { library.write(import.slot, function) })
 }
 
+/// Where we come after the C library, as behind a thin library, has all that is loaded call our form of `functions`, and
+/// says so. One that another library defines too is left to that. To be called from a constructor.
+pub fn step_before_c_library(functions: impl Iterator<Item = &'static Next>) -> bool {
+    let is_behind = || c_library::before_us().is_none() && !super::is_spare() && !Settings::is_disabled();
+    let Some(ours) = objects::here().filter(|_| is_behind()) else { return false };
+    let is_c_library = |object: &Object| {
+        ["libc.so", "libc-2.", "libpthread"].iter().any(|it| object.name().starts_with(it.as_bytes()))
+    };
+    let (c_library, users): (Vec<_>, Vec<_>) =
+        objects::filter(|object| *object != ours).into_iter().partition(is_c_library);
+    for next in functions.filter(|next| !users.iter().any(|user| user.defines(next.name()))) {
+        let real = c_library.iter().find_map(|part| part.dynamic().definition(next.name()));
+        if let Some((real, export)) = real.zip(ours.dynamic().definition(next.name())) {
+            next.lead_to(real);
+            // SAFETY: ours leads to the only definition, and constructors run once all that is loaded is relocated.
+            users.iter().for_each(|user| _ = unsafe { rebind(*user, next.name(), export) });
+        }
+    }
+    true
+}
+
 /// The imports that we need to see and are the first to define, but that are not bound to us, or not yet.
 fn stray(library: &Object, ours: Object) -> impl Iterator<Item = Import> {
-    let is_needed =
-        |name: &CStr| dlsym::is_drivers_name(name) || [c"dlsym", c"dlvsym", c"ioctl"].contains(&name);
+    let is_needed = |name: &CStr| {
+        dlsym::is_drivers_name(name)
+            || [c"dlsym", c"dlvsym", c"ioctl"].contains(&name)
+            || crate::signals::exports().any(|next| next.name() == name)
+    };
     let is_stray =
         move |import: &Import| is_needed(import.name()) && import.value() != 0 && !ours.holds(import.value());
     let are_we_first =

@@ -66,6 +66,10 @@ impl Next {
         self.0
     }
 
+    pub(super) fn lead_to(&self, address: usize) {
+        self.1.store(address, Release);
+    }
+
     fn first(&self) -> Option<usize> {
         // SAFETY: `RTLD_DEFAULT` is a valid handle.
         unsafe { lookup(libc::RTLD_DEFAULT, self.0) }
@@ -75,7 +79,7 @@ impl Next {
     /// which may be another preload's, and says so.
     pub fn go_first(&self) -> bool {
         let first = self.first().filter(|_| !we_precede(&["libc.so"]));
-        first.inspect(|first| self.1.store(*first, Release)).is_some()
+        first.inspect(|first| self.lead_to(*first)).is_some()
     }
 }
 

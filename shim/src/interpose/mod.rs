@@ -33,6 +33,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 pub use copies::is_spare;
+pub use imports::step_before_c_library;
 pub use loader::{Library, Next};
 pub use sanitizers::unwatched;
 use sched_core::settings::Settings;
@@ -139,7 +140,15 @@ impl Symbol {
                 }
                 Err(target) => target == found,
             };
-        (1..ENTRIES).find(leads_there).map_or(found, |entry| self.entries[entry] as usize)
+        let Some(entry) = (1..ENTRIES).find(leads_there) else {
+            start_logging();
+            sched_core::warn_once!(
+                "some calls of {:?} are not scheduled: more than two libraries define it",
+                self.name
+            );
+            return found;
+        };
+        self.entries[entry] as usize
     }
 }
 

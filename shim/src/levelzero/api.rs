@@ -72,20 +72,20 @@ unsafe fn create(out: Place<u64>, device: Handle, handle: Handle, is_list: bool)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ZeQueueCreate(out: Place<u64>, device: Handle, queue: Handle) -> XResult {
+unsafe extern "C-unwind" fn ZeQueueCreate(out: Place<u64>, device: Handle, queue: Handle) -> XResult {
     // SAFETY: the caller's device and queue.
     call("ZeQueueCreate", || unsafe { create(out, device, queue, false) })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ZeListCreate(out: Place<u64>, device: Handle, list: Handle) -> XResult {
+unsafe extern "C-unwind" fn ZeListCreate(out: Place<u64>, device: Handle, list: Handle) -> XResult {
     // SAFETY: the caller's device and list.
     call("ZeListCreate", || unsafe { create(out, device, list, true) })
 }
 
 /// XSched exports it under this name.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ZeListreate(out: Place<u64>, device: Handle, list: Handle) -> XResult {
+unsafe extern "C-unwind" fn ZeListreate(out: Place<u64>, device: Handle, list: Handle) -> XResult {
     // SAFETY: the caller's device and list.
     call("ZeListreate", || unsafe { create(out, device, list, true) })
 }

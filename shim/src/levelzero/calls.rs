@@ -7,7 +7,7 @@ use std::ptr::null;
 
 use sched_core::process::Inside;
 use sched_core::sync::lock;
-use sched_core::{Kind, Scheduler, XQueue, clock, contain};
+use sched_core::{Kind, Scheduler, Unit, XQueue, clock, contain};
 
 use super::driver::*;
 use super::events::{Capture, Uses};
@@ -210,8 +210,28 @@ pub unsafe fn wait(_: Site, timeout: u64, real: Real) -> Status {
     // A program may poll old events all the while that it keeps the device busy, so that is no gap in its work.
     if status == Status::SUCCESS && timeout > 0 {
         contain(|| scheduler.units().for_each(|unit| unit.settle()));
+    } else if status == Status::SUCCESS {
+        contain(|| scheduler.units().for_each(Unit::after_query));
     }
     status
+}
+
+/// A command that is still to be launched may be the one to execute the fence, and until then the driver would not wait.
+pub unsafe fn wait_for_fence(site: Site, timeout: u64, real: &dyn Fn(u64) -> Status) -> Status {
+    let deadline = clock::now().saturating_add(timeout);
+    let has_deferred = || contain(|| await_deferred(site, 0, |_| true).is_none()) == Some(true);
+    while XQueue::any_deferred() && has_deferred() && clock::now() < deadline {
+        // SAFETY: the caller's promise.
+        match unsafe { wait(site, 0, &|| real(0)) } {
+            Status::NOT_READY => super::queue::nap(),
+            status => return status,
+        }
+    }
+    let is_whole = timeout == FOREVER || !XQueue::any_deferred();
+    // SAFETY: the caller's promise.
+    unsafe {
+        wait(site, timeout, &|| real(if is_whole { timeout } else { deadline.saturating_sub(clock::now()) }))
+    }
 }
 
 /// Waits until the driver has what was submitted through the C API to the queues that are wanted, and returns

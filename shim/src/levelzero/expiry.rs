@@ -7,7 +7,6 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, Weak};
-use std::time::Duration;
 
 use sched_core::backend::{Gate as _, Marker};
 use sched_core::clock::{self, Nanos, SECOND};
@@ -18,7 +17,7 @@ use super::marks::Gate;
 
 /// Half of the driver's limit, which leaves the work time to run.
 const OLD: Nanos = 10 * SECOND;
-const PERIOD: Duration = Duration::from_millis(250);
+const PERIOD: Nanos = 250 * clock::MILLISECOND;
 
 /// Something that the device has been given.
 pub enum Given {
@@ -61,7 +60,7 @@ impl Expiry {
     fn watch(&self) {
         let mut pending = Vec::new();
         loop {
-            std::thread::sleep(PERIOD);
+            clock::sleep(PERIOD);
             let is_off = Scheduler::get().is_none_or(Scheduler::is_off);
             let mut watched = lock(&self.watched);
             pending.append(&mut watched.news);

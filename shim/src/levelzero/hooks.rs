@@ -151,7 +151,8 @@ hooks! {
     drain(queue) changing (timeout)
         fn zeCommandQueueSynchronize | zeCommandListHostSynchronize(queue: Handle, timeout: u64);
     drain_device(device) fn zeDeviceSynchronize(device: Handle);
-    wait(timeout) fn zeFenceHostSynchronize | zeEventHostSynchronize(object: Handle, timeout: u64);
+    wait_for_fence() changing (timeout) fn zeFenceHostSynchronize(fence: Handle, timeout: u64);
+    wait(timeout) fn zeEventHostSynchronize(event: Handle, timeout: u64);
     wait(0) fn zeFenceQueryStatus | zeEventQueryStatus(object: Handle);
 
     // Objects.

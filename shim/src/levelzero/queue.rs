@@ -4,10 +4,9 @@
 use std::mem;
 use std::ptr::null;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::{Duration, Instant};
 
 use sched_core::backend::{self, Error, Gate as _, Gating, HwQueue, Marker, Traits};
-use sched_core::clock::{MILLISECOND, Nanos, SECOND};
+use sched_core::clock::{self, MILLISECOND, Nanos, SECOND};
 use sched_core::process::interruptibly;
 use sched_core::sync::lock;
 use sched_core::warn_once;
@@ -18,12 +17,12 @@ use super::supplies::Supplies;
 use crate::interpose::Missing;
 
 /// How long the destruction of a queue waits for a marker of ours, which may trail the program's last event.
-const LAST_MARKER: Duration = Duration::from_secs(1);
+const LAST_MARKER: Nanos = SECOND;
 /// How long a caller waits at a gate before it looks whether that is still of use.
 pub const PATIENCE: Nanos = SECOND;
 /// How long a wait of ours stays in the driver at a time, while the program's signal handlers cannot run.
 const LONGEST_STAY: Nanos = 10 * MILLISECOND;
-const POLL: Duration = Duration::from_micros(50);
+const POLL: Nanos = 50 * clock::MICROSECOND;
 
 /// What a queue was created with.
 #[derive(Clone, Copy)]
@@ -58,8 +57,8 @@ pub struct Queue {
     pub last_latch: Mutex<Option<Arc<dyn Marker>>>,
 }
 
-fn nap() {
-    interruptibly(|| std::thread::sleep(POLL));
+pub fn nap() {
+    interruptibly(|| clock::sleep(POLL));
 }
 
 fn this_thread() -> libc::pthread_t {
@@ -173,8 +172,8 @@ impl Queue {
     pub fn close(&self) {
         let gates = self.take_gates();
         let last = if gates.is_empty() { Ok(self.last_mark()) } else { self.mark_after(gates).map(Some) };
-        let start = Instant::now();
-        while last.iter().flatten().any(|last| !last.is_done()) && start.elapsed() < LAST_MARKER {
+        let deadline = clock::now() + LAST_MARKER;
+        while last.iter().flatten().any(|last| !last.is_done()) && clock::now() < deadline {
             nap();
         }
         self.supplies.close(last.is_ok_and(|last| last.is_none_or(|last| last.is_reached())));

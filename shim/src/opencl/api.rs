@@ -47,13 +47,13 @@ unsafe fn create(out: Place<u64>, queue: Handle, waits: bool) -> Result<(), Fail
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OclQueueCreate(out: Place<u64>, queue: Handle) -> XResult {
+unsafe extern "C-unwind" fn OclQueueCreate(out: Place<u64>, queue: Handle) -> XResult {
     // SAFETY: the caller's queue.
     call("OclQueueCreate", || unsafe { create(out, queue, true) })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OpenclQueueCreate(out: Place<u64>, queue: Handle) -> XResult {
+unsafe extern "C-unwind" fn OpenclQueueCreate(out: Place<u64>, queue: Handle) -> XResult {
     // SAFETY: the caller's queue.
     call("OpenclQueueCreate", || unsafe { create(out, queue, false) })
 }
@@ -119,24 +119,24 @@ fn choose(slot: Option<i32>) -> Result<(), Failure> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn SetOverrideCommandQueue(slot: i32) -> XResult {
+extern "C-unwind" fn SetOverrideCommandQueue(slot: i32) -> XResult {
     call("SetOverrideCommandQueue", || choose(Some(slot)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn UnsetOverrideCommandQueue() -> XResult {
+extern "C-unwind" fn UnsetOverrideCommandQueue() -> XResult {
     call("UnsetOverrideCommandQueue", || choose(None))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GetOverrideCommandQueue(slot: i32, out: Place<Handle>) -> XResult {
+extern "C-unwind" fn GetOverrideCommandQueue(slot: i32, out: Place<Handle>) -> XResult {
     call("GetOverrideCommandQueue", || {
         out.fill(|| with_slot(checked(slot)?, |all| all.slots.get(&slot).copied()))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn DeleteOverrideCommandQueue(slot: i32) -> XResult {
+extern "C-unwind" fn DeleteOverrideCommandQueue(slot: i32) -> XResult {
     call("DeleteOverrideCommandQueue", || {
         let queue = with_slot(slot, |all| all.slots.remove(&slot))?;
         Registry::at(Platform::SITE).inspect(|registry| registry.note_release(queue));

@@ -161,7 +161,7 @@ unsafe fn slice<'a, T>(start: *const T, count: usize) -> Option<&'a [T]> {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OpenclKernelCommandCreate(
+unsafe extern "C-unwind" fn OpenclKernelCommandCreate(
     out: Place<u64>,
     kernel: Handle,
     dimensions: u32,
@@ -206,7 +206,7 @@ unsafe extern "C" fn OpenclKernelCommandCreate(
 macro_rules! copy_command {
     ($name:ident, $is_read:literal) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(
+        unsafe extern "C-unwind" fn $name(
             out: Place<u64>,
             buffer: Handle,
             blocking: u32,

@@ -13,7 +13,6 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::Duration;
 
 use sched_core::backend::{Gate, Marker};
 use sched_core::clock::{self, Nanos, SECOND};
@@ -24,7 +23,7 @@ use super::events::Event;
 /// How long either side waits for the other, which may be in a callback of the program's that waits in turn.
 /// It is counted in naps, so that it does not run out while the process is stopped.
 const PATIENCE: u32 = 20_000;
-const NAP: Duration = Duration::from_micros(50);
+const NAP: Nanos = 50 * clock::MICROSECOND;
 /// PoCL says that a command has ended before it tells those that waited for it, and nothing shows when it has.
 const AFTERMATH: Nanos = SECOND;
 
@@ -83,7 +82,7 @@ pub struct Spread {
 fn patiently(mut is_over: impl FnMut() -> bool) -> bool {
     (0..PATIENCE).any(|_| {
         is_over() || {
-            std::thread::sleep(NAP);
+            clock::sleep(NAP);
             false
         }
     })

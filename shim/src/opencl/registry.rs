@@ -243,7 +243,7 @@ impl Registry {
         latch.filter(|latch| !latch.is_done()).map(Need::Latch).or_else(user_event)
     }
 
-    /// The command of `event`, if it is in another unit than `waiter`.
+    /// The command of `event`, if it is in another unit than `waiter`, or may come to be when that is suspended.
     ///
     /// # Safety
     /// As for [`Self::need`].
@@ -251,7 +251,9 @@ impl Registry {
         // SAFETY: the caller's promise, and the property is a handle.
         let queue: Handle =
             unsafe { self.driver.info(Driver::clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE) }?;
-        let unit = Some(self.known(queue)?.unit()).filter(|unit| !std::ptr::eq(*unit, waiter.unit()))?;
+        let owner = self.known(queue).filter(|owner| !std::ptr::eq(&**owner, waiter))?;
+        let unit =
+            Some(owner.unit()).filter(|unit| waiter.is_managed() || !std::ptr::eq(*unit, waiter.unit()))?;
         // SAFETY: the caller's promise.
         let marker = Arc::new(unsafe { Event::retain(self, event) }?);
         Some(Dependency { unit, marker })

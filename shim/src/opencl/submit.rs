@@ -66,7 +66,7 @@ impl<'a> Admitted<'a> {
             let waits = wait_list(count, list);
             let events = waits.unwrap_or_default().iter().filter(|event| **event != 0);
             let needs: Vec<_> = events.clone().filter_map(|event| registry.need(*event)).collect();
-            let events = events.filter(|_| queue.has_rival());
+            let events = events.filter(|_| queue.has_rival() || queue.is_managed());
             (waits, needs, events.filter_map(|event| registry.dependency(queue, *event)).collect())
         };
         let kind = if waits.is_some() { kind } else { UNGATED };

@@ -171,6 +171,10 @@ fn adopt(signal: c_int) {
     }
 }
 
+pub fn adopt_all() {
+    SIGNALS.into_iter().for_each(adopt);
+}
+
 /// The simple calls differ in their flags, which the C library knows best. So it sets the handler, and we step in after.
 unsafe fn set_handler(next: &Next, signal: c_int, handler: sighandler_t) -> sighandler_t {
     type Signal = unsafe extern "C-unwind" fn(c_int, sighandler_t) -> sighandler_t;

@@ -1,6 +1,6 @@
 //! Seeing which signals the program takes, so that one that tells it to end begins its [grace](process::grace).
 //!
-//! We take no signal and change no mask. Nothing here allocates or locks: most of it may run in a signal handler.
+//! We take no signal and change no mask. The exports neither allocate nor lock: they may run in a signal handler.
 
 /// Writes exports of the C library's names, and `EXPORTS`, the list of what they hide. A row names a function that is
 /// given that, and the arguments.
@@ -37,10 +37,22 @@ use std::ffi::c_int;
 use libc::siginfo_t;
 use sched_core::process;
 
-/// Looks up what the exports lead to, which a signal handler could not.
+use crate::interpose::{self, Next};
+
+/// What the exports here lead to.
+pub fn exports() -> impl Iterator<Item = &'static Next> {
+    handlers::EXPORTS.iter().chain(waits::EXPORTS).copied()
+}
+
+/// To be called as the library is loaded. It looks up what a signal handler could not.
 pub fn prepare() {
     process::prepare_to_postpone();
-    handlers::EXPORTS.iter().chain(waits::EXPORTS).for_each(|next| _ = next.address());
+    exports().for_each(|next| _ = next.address());
+    if sched_core::contain(|| interpose::step_before_c_library(exports())) == Some(true) {
+        handlers::adopt_all();
+        // A library that is loaded later sets its handlers past us.
+        process::grace::look_out_with(handlers::adopt_all);
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -97,6 +97,7 @@ scenarios! {
         suspension_flags_wait_for_plain_launches,
         a_suspension_that_waits_ends_while_threads_launch,
         a_suspension_waits_for_a_long_kernel_after_threads_have_launched "0" "1",
+        a_suspension_does_not_wait_for_a_suspended_sibling "0" "1",
         the_drivers_wait_includes_submitted_commands,
         an_urgent_queue_may_wait_for_a_lower_one,
         a_priority_holds_plain_launches_on_other_queues,
@@ -106,7 +107,6 @@ scenarios! {
         a_queue_launches_as_far_ahead_as_its_threshold,
         below_level_3_a_kernel_runs_to_its_end;
     [cuda_preloaded]:
-        a_suspension_does_not_wait_for_a_suspended_sibling "0" "1",
         a_value_is_written_after_submitted_commands,
         a_wait_is_exact_while_another_stream_captures,
         a_capture_has_exactly_the_programs_commands,

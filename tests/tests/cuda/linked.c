@@ -57,9 +57,10 @@ static void both_forms(void) {
 
 // Makes its handles with the driver's own functions, which the C library's own dlsym finds.
 static void unseen_handles(void) {
-    void *(*find)(void *, const char *) = dlsym(dlopen("libc.so.6", RTLD_NOW), "dlsym");
+    __typeof__(&dlvsym) versioned = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlvsym");
+    __typeof__(&dlsym) find = versioned(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5");
     if (!find)
-        find = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
+        find = versioned(RTLD_DEFAULT, "dlsym", "GLIBC_2.17");
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
 #define HIDDEN(function) ((typeof(function) *)find(driver, #function))
     handle stream;

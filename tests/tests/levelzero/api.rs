@@ -97,3 +97,12 @@ fn switched_off_it_leaves_every_route_and_the_domain_alone() {
     }
     assert!(!setup.rig.domain.path().exists());
 }
+
+#[test]
+fn a_fence_waits_for_the_submitted_command_that_executes_it() {
+    let setup = Setup::new();
+    let mut client = setup.program("queue").spawn();
+    assert_eq!(client.ask(&format!("manage, suspend, defer-fenced, fence {A_WHILE}")), "1");
+    assert_eq!(client.ask(&format!("resume, fence {NEVER}, finished")), "0 1");
+    setup.leave(client);
+}

@@ -205,6 +205,7 @@ static void take(char *step) {
     ON("raise") OK(zeCommandListAppendSignalEvent(list(), events[a]));
     ON("clear") OK(zeCommandListAppendEventReset(list(), events[a]));
     ON("submit") submit(NULL);
+    ON("defer-fenced") OK(XSCHED(XQueueSubmit, xqueue, callback(current->fence)));
     ON("submit-fenced") submit(current->fence);
     ON("kernels") for (; a > 0; a--, submit(NULL)) launch(b, c, d);
     ON("cooperative") {
@@ -232,9 +233,9 @@ static void take(char *step) {
     ON("priority") OK(XSCHED(XHintPriority, xqueue, (int32_t)a));
     ON("suspend") OK(XSCHED(XQueueSuspend, xqueue, 0L));
     ON("resume") OK(XSCHED(XQueueResume, xqueue, 0L));
-    ON("defer") while (a--) OK(XSCHED(XQueueSubmit, xqueue, callback()));
+    ON("defer") while (a--) OK(XSCHED(XQueueSubmit, xqueue, callback(NULL)));
     ON("wait-all") say(XSCHED(XQueueWaitAll, xqueue));
-    ON("bypass") OK(XSCHED(HwQueueLaunch, hwqueue, callback()) || XSCHED(HwQueueSynchronize, hwqueue));
+    ON("bypass") OK(XSCHED(HwQueueLaunch, hwqueue, callback(NULL)) || XSCHED(HwQueueSynchronize, hwqueue));
     else exit(fprintf(stderr, "there is no step %s\n", verb) > 0);
 }
 

@@ -25,15 +25,14 @@ static void manage(void) {
     OK(XSCHED(XQueueCreate, &xqueue, hwqueue, 2L, 0L));
 }
 
-static int launch_later(uint64_t queue, void *unused) {
-    (void)unused;
+static int launch_later(uint64_t queue, void *fence) {
     launch(1000, -1, -1);
-    submit(NULL);
+    submit(fence);
     return queue != (uint64_t)native();
 }
 
-static uint64_t callback(void) {
+static uint64_t callback(void *fence) {
     uint64_t command;
-    OK(XSCHED(HwCommandCreateCallback, &command, launch_later, NULL));
+    OK(XSCHED(HwCommandCreateCallback, &command, launch_later, fence));
     return command;
 }

@@ -5,7 +5,7 @@ use std::fs;
 use libc::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 use sched_core::table::{Cause, State};
 use serde_json::Value;
-use xsched_tests::{Child, Program, artifact, wait_until};
+use xsched_tests::{Child, Program, artifact, library, wait_until};
 
 use crate::rig::Rig;
 use crate::{build, pause};
@@ -79,6 +79,19 @@ fn each_signal_counts_however_it_is_taken() {
         let mut child = start_paused(&rig, program.clone().arg(way).arg(signal.to_string()));
         child.signal(signal);
         child.expect("saved");
+    }
+}
+
+/// As behind a thin library, or in Python: the library comes into a program that has begun without it.
+#[test]
+fn it_is_the_same_if_the_library_is_loaded_late() {
+    let rig = Rig::new(2);
+    let program = build(&rig, "late", include_str!("late.c")).unloaded().arg(library());
+    for when in ["before", "after", "by-plugin"] {
+        let mut child = start_paused(&rig, program.clone().arg(when));
+        child.signal(SIGTERM);
+        child.expect("saved");
+        rig.domain.assert_scheduled(child.finish().assert_clean().pid);
     }
 }
 

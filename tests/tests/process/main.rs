@@ -34,7 +34,7 @@ fn build(rig: &Rig, name: &str, source: &str) -> Program {
         folder,
         name,
         source,
-        &["-O1", "-D_FORTIFY_SOURCE=2", &driver, "-l:libcuda.so.1", "-lrt"],
+        &["-O1", "-D_FORTIFY_SOURCE=2", &driver, "-l:libcuda.so.1", "-lrt", "-ldl"],
     ))
 }
 

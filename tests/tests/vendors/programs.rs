@@ -52,6 +52,7 @@ fn beside_a_rival(vendor: &Vendor, test: impl Fn(&Rig, &mut Peer, &mut Child)) {
 /// `step` and a wait for it end only after the release.
 #[track_caller]
 fn assert_held(rig: &Rig, urgent: &mut Peer, client: &mut Child, step: &str) {
+    rig.domain.wait_for(client.pid(), "idle", |unit| !unit.busy);
     urgent.occupy();
     [step, "stream"].iter().for_each(|line| client.send(line));
     rig.domain.wait_until_held(client.pid());
@@ -171,6 +172,7 @@ fn hips_per_thread_streams_may_end_before_their_work_is_seen_to() {
         }
         assert_eq!(client.ask("finished"), "11");
         if rig.most == 2 {
+            rig.domain.wait_for(client.pid(), "idle", |unit| !unit.busy);
             urgent.occupy();
             take(client, "short-lived 2");
             rig.domain.wait_until_held(client.pid());
