@@ -80,6 +80,10 @@ pub enum Error {
     Driver(&'static str, i64),
     /// The named driver call reported success and changed nothing.
     Ignored(&'static str),
+    /// The driver is older than this release.
+    TooOld {
+        needed: u32,
+    },
 }
 
 impl fmt::Display for Error {
@@ -88,6 +92,7 @@ impl fmt::Display for Error {
             Self::Unsupported => write!(f, "the driver does not offer it"),
             Self::Driver(call, status) => write!(f, "{call} returned {status}"),
             Self::Ignored(call) => write!(f, "{call} had no effect"),
+            Self::TooOld { needed } => write!(f, "that needs release {needed} of the driver, or a later one"),
         }
     }
 }
@@ -95,14 +100,25 @@ impl fmt::Display for Error {
 /// Level 3: control over the hardware's own scheduling of this process's contexts on one device.
 /// No method may wait for device work or enter the user-space driver, whose locks a held caller owns.
 pub trait Interrupter: Send + Sync {
+    /// Takes on the contexts that have been made since the last call. The other methods know only those.
+    /// An interrupter whose contexts never change has nothing to do.
+    fn adopt(&self) -> Result<(), Error> {
+        Ok(())
+    }
     /// How many contexts take turns on the device. Never blocks.
     fn contexts(&self) -> usize;
-    /// Does nothing to contexts that already have this slice.
+    /// Does nothing to contexts that are known to have this slice. After a failure, none is.
     fn set_slice(&self, slice: Slice) -> Result<(), Error>;
-    /// Stops the running kernels, or lets them go on where they were. Not counted: a repeat does nothing.
+    /// Stops the running kernels, or lets them go on where they were. Not counted: a repeat does nothing,
+    /// but after a failure or for channels that are new.
     fn set_stopped(&self, stopped: bool) -> Result<(), Error>;
     /// How often the hardware has put these contexts on the device in place of another. Wraps.
     fn switches(&self) -> Result<u32, Error>;
+    /// How often it had taken them off in the middle of a kernel, at the last call of [`Self::switches`]; `None` if
+    /// it does not tell. Wraps, and never blocks.
+    fn preemptions(&self) -> Option<u32> {
+        None
+    }
 }
 
 /// How a queue keeps back commands that the driver already has.

@@ -23,7 +23,7 @@ use std::ffi::c_int;
 use std::panic;
 
 use interpose::Next;
-use sched_core::backend::{DeviceId, Level};
+use sched_core::backend::DeviceId;
 use sched_core::process::{self, PerProcess};
 use sched_core::profile::Profile;
 use sched_core::settings::Settings;
@@ -74,12 +74,10 @@ fn registry<D, R: 'static>(
 /// The unit for a queue that has just been seen. `name` may end in zeros, and `gpu` is given for an NVIDIA device.
 fn unit_for(device: DeviceId, name: &[u8], gpu: Option<nvidia::Uuid>) -> Option<&'static Unit> {
     let scheduler = scheduler()?;
-    let adopted = gpu
-        .filter(|_| scheduler.settings().max_level == Level::Interrupt)
-        .and_then(nvidia::adopt_new_contexts);
+    let interrupter = nvidia::Gpu::of(device, gpu);
     let name = String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default());
-    let unit = scheduler.unit(device, &name, || adopted.map(|gpu| Box::new(gpu) as _))?;
-    if adopted.is_some() {
+    let unit = scheduler.unit(device, &name, || Some(Box::new(interrupter)))?;
+    if gpu.is_some() {
         unit.note_new_context();
     }
     Some(unit)

@@ -18,6 +18,8 @@ const URGENT_PRIORITY: i32 = 10;
 /// Each outlasts the requests that are timed beside it.
 const LONG_KERNELS: Work = Work { kernels: 20, length: 20 * MILLISECOND };
 const DEEP_QUEUE: Work = Work { kernels: 400, length: MILLISECOND };
+/// Time enough for the library to find that its slices have no effect, and to turn to holds.
+const CONTENTION: Work = Work { kernels: 50, length: 20 * MILLISECOND };
 const PING: Nanos = 300 * MILLISECOND;
 /// Time for a kernel that has been submitted to start, and for a change of priority to be felt.
 const SETTLE: Duration = Duration::from_millis(2);
@@ -53,6 +55,11 @@ pub fn device(setup: &Setup, address: Address) -> Result<Measurement> {
         let level = pair.reported_level();
         measurement.reported = measurement.reported.max(level);
         measurement.level = pair.effect_of(level)?;
+        if (level, measurement.level) == (3, 0) {
+            pair.contend()?;
+            measurement.level = pair.effect_of(level)?;
+            measurement.latencies = pair.latencies()?;
+        }
         for message in [&pair.background, &pair.urgent].into_iter().flat_map(Probe::messages) {
             if !measurement.messages.contains(&message) {
                 measurement.messages.push(message);
@@ -137,6 +144,13 @@ impl Pair {
     fn heat(&mut self, level: u8) -> Result<(Span, Span)> {
         let ((work, announced), request) = (race::background(level), self.request(race::URGENT, 0));
         self.beside(work, announced, |urgent| urgent.ask::<()>(&request).and_then(|()| urgent.answer()))
+    }
+
+    /// Keeps both probes busy at once.
+    fn contend(&mut self) -> Result<()> {
+        let request = self.request(CONTENTION, 0);
+        let urgent = |urgent: &mut Probe| urgent.ask::<()>(&request).and_then(|()| urgent.answer::<Span>());
+        self.beside(CONTENTION, 1, urgent).map(drop)
     }
 
     fn latencies(&mut self) -> Result<Latencies> {

@@ -1,48 +1,125 @@
 //! What a process's contexts on one device have been told at level 3.
+//!
+//! If a control fails, the unit falls to level 2, and its contexts are put back as the driver made them. That can
+//! fail too, so it is tried until it works.
 
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
-use crate::Unit;
-use crate::backend::{Error, Level, Slice};
+use super::seat::Seat;
+use crate::backend::{Error, Interrupter, Level, Slice};
+use crate::clock::{self, MILLISECOND, Nanos};
+use crate::process;
+use crate::unit::Hardware;
+
+/// The least time between two tries to put the contexts back.
+const RETRY: Nanos = 100 * MILLISECOND;
 
 #[derive(Default)]
 pub(super) struct Controls {
+    /// The last slice that was set without a failure.
     pub slice: Slice,
+    /// Whether the contexts are stopped or, after a failure, may be.
     pub stopped: bool,
+    /// Whether some context may have another slice than `slice`.
+    is_slice_in_doubt: bool,
+    /// Whether some context or channel may not have been told.
+    has_newcomers: bool,
+    /// How many commands the driver had taken at the last look, while there is no context or all are stopped.
+    commands: Option<u64>,
+    /// Whether there has ever been a context, and whether there was none at the last look.
+    has_begun: bool,
+    was_empty: bool,
+    retry_at: Nanos,
+    is_released: bool,
 }
 
 impl Controls {
-    /// If a control fails, the unit falls to level 2 with its contexts as the driver made them.
-    pub fn apply(&mut self, unit: &Unit, slice: Slice, stop: bool) {
-        if unit.level() == Level::Interrupt
-            && let Err(why) = self.try_to_apply(unit, slice, stop)
-        {
-            crate::warn_once!(
-                "cannot preempt running kernels: {why}. Using level 2, which lets them finish."
-            );
-            unit.demote(Level::Gate);
+    /// Follows contexts and channels as they come and go. The driver may replace them unasked, as when it restores a
+    /// process from a checkpoint. They are ready once it has taken a command again.
+    pub fn take_stock(&mut self, seats: &[Seat]) {
+        let hardware = seats[0].unit.hardware;
+        let count = || seats.iter().map(|seat| seat.unit.commands()).fold(0, u64::wrapping_add);
+        self.has_begun |= hardware.level() == Level::Interrupt;
+        let is_empty = hardware.contexts() == 0;
+        let commands = (self.has_begun && (is_empty || self.stopped)).then(count);
+        let last = std::mem::replace(&mut self.commands, commands);
+        let has_worked = last.zip(commands).is_some_and(|(last, now)| last != now);
+        let was_empty = std::mem::replace(&mut self.was_empty, is_empty);
+
+        let is_orphaned = has_worked && was_empty && is_empty;
+        if hardware.has_new_contexts.swap(false, SeqCst) || is_orphaned {
+            hardware.adopt();
+            self.has_newcomers = true;
         }
-        if unit.level() != Level::Interrupt && (self.slice, self.stopped) != (Slice::Stock, false) {
-            let _ =
-                (self.try_to_apply(unit, self.slice, false), self.try_to_apply(unit, Slice::Stock, false));
+        // Commands that have ended may also have run in a context that came and went since the last look.
+        let needs_context =
+            || hardware.awaits_restore.load(SeqCst) || seats.iter().any(|seat| seat.unit.has_work());
+        if is_orphaned && hardware.contexts() == 0 && needs_context() {
+            hardware.lose_contexts();
+        }
+        self.has_newcomers |= has_worked;
+    }
+
+    pub fn apply(&mut self, hardware: &Hardware, slice: Slice, stop: bool) {
+        let Some(interrupter) = hardware.interrupter.as_deref() else { return };
+        if hardware.level() == Level::Interrupt
+            && let Err(why) = self.try_to_apply(interrupter, slice, stop && interrupter.contexts() > 0)
+        {
+            hardware.give_up(why);
+        }
+        if hardware.level() != Level::Interrupt && !self.is_put_back() && clock::now() >= self.retry_at {
+            self.put_back(interrupter);
         }
     }
 
     /// A context is stopped before its slice changes and started after, so that it never runs on the wrong one.
-    fn try_to_apply(&mut self, unit: &Unit, slice: Slice, stop: bool) -> Result<(), Error> {
-        let Some(interrupter) = unit.hardware.interrupter.as_deref() else { return Ok(()) };
-        let again = unit.hardware.has_new_contexts.swap(false, SeqCst);
+    fn try_to_apply(&mut self, interrupter: &dyn Interrupter, slice: Slice, stop: bool) -> Result<(), Error> {
+        let again = std::mem::take(&mut self.has_newcomers);
         if stop && (!self.stopped || again) {
             self.stopped = true;
             interrupter.set_stopped(true)?;
         }
-        if std::mem::replace(&mut self.slice, slice) != slice || again {
-            interrupter.set_slice(slice)?;
+        if self.slice != slice || again {
+            self.set_slice(interrupter, slice)?;
         }
         if !stop && self.stopped {
             interrupter.set_stopped(false)?;
             self.stopped = false;
         }
         Ok(())
+    }
+
+    fn set_slice(&mut self, interrupter: &dyn Interrupter, slice: Slice) -> Result<(), Error> {
+        self.is_slice_in_doubt = true;
+        interrupter.set_slice(slice)?;
+        (self.slice, self.is_slice_in_doubt) = (slice, false);
+        Ok(())
+    }
+
+    fn is_put_back(&self) -> bool {
+        self.slice == Slice::Stock && !self.is_slice_in_doubt && !self.stopped
+    }
+
+    fn put_back(&mut self, interrupter: &dyn Interrupter) {
+        let _ = self.set_slice(interrupter, Slice::Stock);
+        self.stopped = self.stopped && interrupter.set_stopped(false).is_err();
+        self.retry_at = if self.is_put_back() { 0 } else { clock::now() + RETRY };
+    }
+
+    /// To be called once scheduling has ended. No decision follows, so a thread goes on with what is left to put back.
+    pub fn release(&mut self, hardware: &'static Hardware) {
+        let Some(interrupter) = hardware.interrupter.as_deref() else { return };
+        if self.is_put_back() || std::mem::replace(&mut self.is_released, true) {
+            return;
+        }
+        let mut left = Self { is_slice_in_doubt: true, stopped: true, ..Self::default() };
+        let mend = move || {
+            while !left.is_put_back() {
+                std::thread::sleep(Duration::from_nanos(left.retry_at.saturating_sub(clock::now())));
+                left.put_back(interrupter);
+            }
+        };
+        let _ = process::spawn(c"xsched-mender", || _ = crate::contain(mend));
     }
 }

@@ -3,6 +3,7 @@
 use super::controls::Controls;
 use super::decision::Snapshot;
 use super::seat::{Seat, Surroundings};
+use super::slice_check::{Reading, SliceCheck};
 use super::steering::Steering;
 use super::strangers::Strangers;
 use crate::Unit;
@@ -17,6 +18,7 @@ pub(super) struct Device {
     pub seats: Vec<Seat>,
     controls: Controls,
     pub strangers: Strangers,
+    slice_check: SliceCheck,
 }
 
 impl Device {
@@ -26,6 +28,7 @@ impl Device {
             seats: vec![home],
             controls: Controls::default(),
             strangers: Strangers::default(),
+            slice_check: SliceCheck::default(),
         }
     }
 
@@ -34,35 +37,56 @@ impl Device {
     }
 
     pub fn publish(&mut self, table: &Table, steering: &Steering, bell_slot: usize, now: Nanos) {
+        self.controls.take_stock(&self.seats);
         self.seats[0].status.switches = self.strangers.switches;
-        let sliceable = self.is_sliceable();
+        let is_inert = self.slice_check.is_inert(now);
+        let sliceable = self.is_sliceable() && !is_inert;
         for seat in &mut self.seats {
             seat.refresh(table, steering, self.controls.stopped, now);
             seat.status.sliceable = sliceable;
+            // Only a leader can tell that slices are inert. This has those below it held, whatever their slice.
+            seat.status.bursts |= is_inert;
             seat.publish(table, steering, &self.name, bell_slot, now);
         }
     }
 
     fn is_sliceable(&self) -> bool {
         let hardware = self.home().hardware;
-        hardware.level() == Level::Interrupt
-            && !self.strangers.is_refused()
-            && hardware.interrupter.as_deref().is_some_and(|it| it.contexts() <= 1)
+        hardware.level() == Level::Interrupt && !self.strangers.is_refused() && hardware.contexts() <= 1
     }
 
     /// Follows the orders in `snapshot`, and says whether there is news to publish.
     pub fn follow(&mut self, snapshot: &Snapshot) -> bool {
         self.seats.iter_mut().for_each(|seat| seat.take_order(snapshot));
         let has_run = self.seats.iter().any(|seat| seat.status.exposed);
-        self.strangers.watch(snapshot, &self.seats[0].status, self.seats[0].order, has_run);
+        let is_fresh = self.strangers.watch(snapshot, &self.seats[0].status, self.seats[0].order, has_run);
+        if self.controls.slice != Slice::Long {
+            self.slice_check.suspend();
+        } else if is_fresh {
+            self.check_slice(snapshot);
+        }
         self.enforce(false);
         self.seats.iter_mut().fold(false, |has_news, seat| seat.review(snapshot) | has_news)
     }
 
+    fn check_slice(&mut self, snapshot: &Snapshot) {
+        let home = self.home();
+        let Some(preemptions) = home.hardware.interrupter.as_deref().and_then(|it| it.preemptions()) else {
+            return;
+        };
+        let peers = snapshot.entries.iter().filter(|entry| entry.status.device == home.device);
+        let holds = peers.map(|entry| entry.account.holds).fold(0, u64::wrapping_add);
+        let ran = self.seats.iter().map(|seat| seat.status.usage.ran).sum();
+        self.slice_check.observe(Reading { preemptions, ran, holds }, snapshot.now);
+    }
+
     /// Ends scheduling here.
     pub fn release(&mut self) {
+        // The report is to have the level at which the last commands ran.
+        self.controls.take_stock(&self.seats);
         self.seats.iter_mut().for_each(|seat| seat.order = Order::default());
         self.enforce(true);
+        self.controls.release(self.home().hardware);
     }
 
     fn enforce(&mut self, off: bool) {
@@ -70,7 +94,7 @@ impl Device {
         let was_stopped = self.controls.stopped;
         let stop = !self.seats.iter().any(Seat::needs_device)
             && self.seats.iter().any(|seat| seat.needs_stop(was_stopped));
-        self.controls.apply(self.home(), self.slice(), stop);
+        self.controls.apply(self.home().hardware, self.slice(), stop);
 
         let around = Surroundings {
             was_stopped,

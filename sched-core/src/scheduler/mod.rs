@@ -8,6 +8,7 @@ mod gang;
 mod guests;
 mod requests;
 mod seat;
+mod slice_check;
 mod steering;
 mod strangers;
 

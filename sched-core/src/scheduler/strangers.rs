@@ -1,5 +1,7 @@
 //! Gathers what [`Crowding`] needs: this unit's count of context switches, and the others' from the table.
 
+use std::fmt;
+
 use super::decision::Snapshot;
 use crate::backend::{Error, Level, Slice};
 use crate::clock::Nanos;
@@ -26,7 +28,8 @@ pub(super) struct Strangers {
 }
 
 impl Strangers {
-    pub fn watch(&mut self, snapshot: &Snapshot, status: &Status, order: Order, has_run: bool) {
+    /// Says whether the unit's count has been read since the last call.
+    pub fn watch(&mut self, snapshot: &Snapshot, status: &Status, order: Order, has_run: bool) -> bool {
         let all = snapshot.entries.iter().map(|entry| &entry.status).zip(&snapshot.plan.orders);
         let peers = all.filter(|(peer, _)| peer.device == status.device);
         self.crowding.note_strays(peers.clone().filter(|(_, order)| order.stray).count());
@@ -36,7 +39,8 @@ impl Strangers {
             && !is_changing_hands
             && peers.clone().any(|(_, order)| order.turn && order.slice == Slice::Short);
         self.has_run |= has_run;
-        if std::mem::take(&mut self.is_fresh) && order.slice == Slice::Short {
+        let is_fresh = std::mem::take(&mut self.is_fresh);
+        if is_fresh && order.slice == Slice::Short {
             let mut sample = Sample { at: snapshot.now, leaders: 0, others: 0, membership: 0 };
             for (peer, order) in peers.filter(|(peer, _)| !peer.has_lapsed(snapshot.now)) {
                 let leads = order.slice != Slice::Short;
@@ -46,6 +50,7 @@ impl Strangers {
             }
             self.crowding.observe(sample);
         }
+        is_fresh
     }
 
     pub fn is_refused(&self) -> bool {
@@ -63,10 +68,7 @@ impl Strangers {
             Err(why) => {
                 (self.failures, self.sampled_at) = (self.failures + 1, now);
                 if self.is_refused() {
-                    crate::warn_once!(
-                        "cannot use time slices safely: {why}. Kernels are preempted by holds instead, which costs \
-                         an urgent request about a millisecond."
-                    );
+                    warn_of_holds(format_args!("{why}"));
                 }
                 return;
             }
@@ -78,6 +80,13 @@ impl Strangers {
         self.switches = self.switches.wrapping_add(grown.saturating_sub(std::mem::take(&mut self.explained)));
         (self.sampled_at, self.is_fresh, self.has_run) = (now, true, false);
     }
+}
+
+pub(super) fn warn_of_holds(why: fmt::Arguments) {
+    crate::warn_once!(
+        "cannot use time slices safely: {why}. Kernels are preempted by holds instead, which costs an urgent request \
+         about a millisecond."
+    );
 }
 
 #[cfg(test)]

@@ -1,114 +1,119 @@
-//! The kernel objects that the driver has made in this process, and the state of its compute groups.
+//! The kernel objects that the driver has made in this process, and which of them belong to which GPU.
+//!
+//! ```text
+//! client - device - subdevice - GPU instance - compute instance
+//!                 \ group - channel - compute
+//! ```
+//!
+//! A context has one group for kernels and several for copies. It is left alone until it is used, since one that is
+//! stopped while it is being made never gets ready. Then it is *adopted*.
 
 use std::ffi::c_int;
-use std::sync::atomic::AtomicUsize;
+use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 
-use sched_core::backend::{Error, Slice};
+use sched_core::backend::{DeviceId, Error};
 
-use super::abi::{Allocation, Class, Client, Free};
+use super::client::Client;
+use super::group::Group;
+use super::release::Release;
+use super::requests::{Class, News, Object};
 use super::{Gpu, Uuid};
 
-/// A longer one does no better, and costs other programs more.
-const LONG_SLICE_US: u64 = 50_000;
-/// An urgent request waits out what is left of this. A shorter one gains nothing more.
-const SHORT_SLICE_US: u64 = 16;
-/// The same for copies, which may share their engine with those of other units that yield.
-const SHORT_COPY_SLICE_US: u64 = 64;
+/// A group for kernels that has not been adopted.
+#[derive(Clone, Copy)]
+struct Candidate {
+    client: Client,
+    handle: u32,
+    /// The slice, if the driver has set it.
+    slice_us: Option<u64>,
+}
 
 #[derive(Default)]
 pub struct Objects {
     descriptors: Vec<c_int>,
-    all: Vec<Allocation>,
+    all: Vec<Object>,
+    candidates: Vec<Candidate>,
     groups: Vec<Group>,
     gpus: Vec<&'static Gpu>,
-}
-
-/// The channel group in which a context's kernels run.
-pub struct Group {
-    client: Client,
-    handle: u32,
-    subdevice: u32,
-    channels: Vec<u32>,
-    stock_us: u64,
-    slice: Slice,
-    stopped: bool,
-    /// The context's other groups, in which its copies run, with their stock slices.
-    copiers: Vec<(u32, u64)>,
-    /// Set once it has been adopted.
-    gpu: Option<&'static Gpu>,
+    /// The GPUs that have looked at the candidates since those last changed.
+    served: Vec<DeviceId>,
 }
 
 impl Objects {
+    pub fn gpu(&mut self, id: DeviceId) -> &'static Gpu {
+        self.gpus.iter().copied().find(|gpu| gpu.id == id).unwrap_or_else(|| {
+            let gpu = &*Box::leak(Box::new(Gpu::new(id)));
+            self.gpus.push(gpu);
+            gpu
+        })
+    }
+
     pub fn is_control(&self, descriptor: c_int) -> bool {
         self.descriptors.contains(&descriptor)
     }
 
-    pub fn note(&mut self, descriptor: c_int, object: Allocation) {
+    pub fn note(&mut self, descriptor: c_int, news: News) {
         if !self.is_control(descriptor) {
             self.descriptors.push(descriptor);
         }
-        self.all.retain(|old| (old.client, old.handle) != (object.client, object.handle));
-        self.all.push(object);
-        if let Some(group) =
-            self.group(object.client, object.parent).filter(|_| object.class == Class::Channel)
-        {
-            group.channels.push(object.handle);
+        match news {
+            News::Made(object @ Object { client, parent, handle, class }) => {
+                self.all.retain(|old| (old.client, old.handle) != (client, handle));
+                self.all.push(object);
+                if let Some(group) = self.group(client, parent).filter(|_| class == Class::Channel) {
+                    group.add_channel(handle);
+                }
+            }
+            // Of a new context's groups, the driver sets the slice of just the one for kernels.
+            News::Sliced { client, group, micros } => {
+                self.group(client, group).into_iter().for_each(|group| group.note_slice(micros));
+                self.note_compute_group(Client { descriptor, handle: client }, group, Some(micros));
+            }
+            // It sets none when it restores a context from a checkpoint.
+            News::Scheduled { client, group } => {
+                let computes = |channel| self.children(client, channel, Class::Compute).next().is_some();
+                if self.children(client, group, Class::Channel).any(computes) {
+                    self.note_compute_group(Client { descriptor, handle: client }, group, None);
+                }
+            }
         }
+    }
+
+    fn note_compute_group(&mut self, client: Client, handle: u32, slice_us: Option<u64>) {
+        let is_it = |old: &&mut Candidate| (old.client.handle, old.handle) == (client.handle, handle);
+        if let Some(known) = self.candidates.iter_mut().find(is_it) {
+            known.slice_us = slice_us.or(known.slice_us);
+        } else if self.group(client.handle, handle).is_none() {
+            self.candidates.push(Candidate { client, handle, slice_us });
+        }
+        self.served.clear();
     }
 
     fn group(&mut self, client: u32, handle: u32) -> Option<&mut Group> {
-        self.groups.iter_mut().find(|group| (group.client.handle, group.handle) == (client, handle))
+        self.groups.iter_mut().find(|group| (group.client.handle, group.handle()) == (client, handle))
     }
 
-    fn find(&self, client: u32, handle: u32) -> Option<&Allocation> {
-        self.all.iter().find(|object| (object.client, object.handle) == (client, handle))
+    fn find(&self, client: u32, handle: u32) -> Option<Object> {
+        self.all.iter().copied().find(|object| (object.client, object.handle) == (client, handle))
     }
 
     fn children(&self, client: u32, parent: u32, class: Class) -> impl Iterator<Item = u32> {
-        let is_child = move |object: &&Allocation| {
-            (object.client, object.parent, object.class) == (client, parent, class)
-        };
+        let is_child =
+            move |object: &&Object| (object.client, object.parent, object.class) == (client, parent, class);
         self.all.iter().filter(is_child).map(|object| object.handle)
     }
 
-    /// Of a context's groups, the driver sets the slice of just the one for kernels.
-    pub fn note_compute_group(&mut self, descriptor: c_int, client: u32, handle: u32, stock_us: u64) {
-        if let Some(group) = self.group(client, handle) {
-            (group.stock_us, group.slice) = (stock_us, Slice::Stock);
-            return;
-        }
-        let device = self
-            .find(client, handle)
-            .filter(|object| object.class == Class::Group)
-            .map(|object| object.parent);
-        let Some(subdevice) =
-            device.and_then(|device| self.children(client, device, Class::Subdevice).next())
-        else {
-            return;
-        };
-        let channels = self.children(client, handle, Class::Channel).collect();
-        let client = Client { descriptor, handle: client };
-        self.groups.push(Group {
-            client,
-            handle,
-            subdevice,
-            channels,
-            stock_us,
-            slice: Slice::Stock,
-            stopped: false,
-            copiers: Vec::new(),
-            gpu: None,
-        });
+    /// The client and the handle of a group's device.
+    fn device_of(&self, client: Client, group: u32) -> Option<(u32, u32)> {
+        self.find(client.handle, group).filter(|it| it.class == Class::Group).map(|it| (it.client, it.parent))
     }
 
-    /// To be called before the object is freed, with all that is under it.
-    pub fn forget(&mut self, &Free { client, handle, .. }: &Free) {
-        if handle != client && self.find(client, handle).is_none() {
-            return;
-        }
-        for group in self.groups.iter_mut().filter(|group| group.client.handle == client) {
-            group.copiers.retain(|(copier, _)| *copier != handle);
+    /// To be called before the object is freed, with all that is under it. Says whether an adopted group goes too.
+    pub fn forget(&mut self, client: u32, handle: u32) -> bool {
+        let is_client = handle == client;
+        if !is_client && self.find(client, handle).is_none() {
+            return false;
         }
         let mut gone = vec![handle];
         // Parents are made before their children.
@@ -117,98 +122,97 @@ impl Objects {
             gone.extend(goes.then_some(object.handle));
             !goes
         });
-        // A group that loses a channel is on its way out.
-        let is_affected = |group: &mut Group| {
-            group.client.handle == client
-                && [group.handle, group.subdevice]
-                    .iter()
-                    .chain(&group.channels)
-                    .any(|part| gone.contains(part))
-        };
-        for mut group in self.groups.extract_if(.., is_affected) {
-            let _ = (group.set_slice(Slice::Stock), group.set_stopped(false));
-            group.gpu.inspect(|gpu| _ = gpu.contexts.fetch_sub(1, SeqCst));
-        }
+        self.candidates.retain(|it| it.client.handle != client || !(is_client || gone.contains(&it.handle)));
+        let ended =
+            self.groups.extract_if(.., |group| group.client.handle == client && !group.outlives(&gone));
+        ended.map(|group| group.gpu.contexts.fetch_sub(1, SeqCst)).count() > 0
     }
 
-    pub fn adopt(&mut self, uuid: Uuid) -> Option<&'static Gpu> {
-        let is_new = |group: &&mut Group| group.gpu.is_none() && !group.channels.is_empty();
-        let mut adopted = None;
-        for group in self.groups.iter_mut().filter(is_new) {
-            match group
-                .client
-                .uuid(group.subdevice)
-                .and_then(|found| Ok((found, group.client.slice(group.handle)?)))
-            {
-                Ok((found, _)) if found == uuid => {
-                    let gpu = self.gpus.iter().copied().find(|gpu| gpu.uuid == uuid).unwrap_or_else(|| {
-                        let gpu = &*Box::leak(Box::new(Gpu { uuid, contexts: AtomicUsize::new(0) }));
-                        self.gpus.push(gpu);
-                        gpu
-                    });
-                    gpu.contexts.fetch_add(1, SeqCst);
-                    (group.gpu, adopted) = (Some(gpu), Some(gpu));
-                }
-                Ok(_) => {}
-                Err(why) => log::info!("no level 3 for a context: {why}"),
+    /// Adopts the contexts that have been made on `gpu`, which is the `card` or a MIG instance of it.
+    pub fn adopt(&mut self, gpu: &'static Gpu, card: Uuid) -> Result<(), Error> {
+        if self.served.contains(&gpu.id) {
+            return Ok(());
+        }
+        self.served.push(gpu.id);
+        let mut on_card = Vec::new();
+        for candidate in self.candidates.iter().filter(|candidate| !self.draws(candidate)) {
+            let release = Release::of(candidate.client)?;
+            if let Some(place) = self.place(candidate)?.filter(|place| place.card == card || place.is(gpu)) {
+                on_card.push((*candidate, release, place));
             }
         }
-        adopted.inspect(|gpu| self.find_copiers(gpu))
+
+        // Where an instance does not tell its UUID, it is still known if the process uses no other on the card.
+        let adopted = self.groups.iter().filter(|group| group.gpu.card.get() == Some(&card));
+        let mut devices = (adopted.filter_map(|group| self.device_of(group.client, group.handle())))
+            .chain(on_card.iter().map(|(.., place)| place.device));
+        let is_sole = devices.next().is_some_and(|first| devices.all(|device| device == first));
+
+        for (Candidate { client, handle, slice_us }, release, place) in on_card {
+            if !place.is(gpu) && place.instance.is_none() && !is_sole {
+                return Err(Error::Unsupported);
+            }
+            let channels: Vec<_> = self.children(client.handle, handle, Class::Channel).collect();
+            if (place.is(gpu) || is_sole) && !channels.is_empty() {
+                let group = Group::new(gpu, client, handle, place.subdevice, channels)?;
+                if release == Release::Unknown {
+                    group.confirm_layouts(slice_us)?;
+                }
+                self.candidates.retain(|it| (it.client.handle, it.handle) != (client.handle, handle));
+                self.groups.push(group);
+                gpu.contexts.fetch_add(1, SeqCst);
+            }
+        }
+        self.find_copiers(gpu);
+        Ok(())
+    }
+
+    /// Whether a group is Vulkan's or OpenGL's, whose channels can run kernels too.
+    fn draws(&self, candidate: &Candidate) -> bool {
+        candidate.slice_us.is_none()
+            && self.all.iter().any(|it| (it.client, it.class) == (candidate.client.handle, Class::Graphics))
+    }
+
+    /// `None` if we have not seen the group or its device made.
+    fn place(&self, &Candidate { client, handle, .. }: &Candidate) -> Result<Option<Place>, Error> {
+        let child = |parent, class| self.children(client.handle, parent, class).next();
+        let Some(device) = self.device_of(client, handle) else { return Ok(None) };
+        let Some(subdevice) = child(device.1, Class::Subdevice) else { return Ok(None) };
+        let instance = child(subdevice, Class::GpuInstance).and_then(|it| child(it, Class::ComputeInstance));
+        let instance = instance.and_then(|instance| client.instance_uuid(instance).ok());
+        Ok(Some(Place { device, subdevice, card: client.card_uuid(subdevice)?, instance }))
     }
 
     /// Nothing says which context another group belongs to, but only a process's sole context on a GPU is given slices.
     fn find_copiers(&mut self, gpu: &Gpu) {
-        let mut groups = self.groups.iter().enumerate().filter(|(_, group)| group.is_on(gpu));
+        let mut groups = self.groups.iter().enumerate().filter(|(_, group)| ptr::eq(group.gpu, gpu));
         let (Some((index, group)), None) = (groups.next(), groups.next()) else { return };
-        let client = group.client;
-        let Some(device) = self.find(client.handle, group.handle).map(|object| object.parent) else { return };
-        let is_other = |handle: &u32| {
-            self.groups.iter().all(|group| (group.client.handle, group.handle) != (client.handle, *handle))
+        let Some((client, device)) = self.device_of(group.client, group.handle()) else { return };
+        let is_new_copier = |handle: &u32| {
+            *handle != group.handle()
+                && !group.has_copier(*handle)
+                && self.candidates.iter().all(|it| (it.client.handle, it.handle) != (client, *handle))
         };
-        let others = self.children(client.handle, device, Class::Group).filter(is_other);
-        self.groups[index].copiers =
-            others.filter_map(|handle| Some((handle, client.slice(handle).ok()?))).collect();
+        let copiers: Vec<_> = self.children(client, device, Class::Group).filter(is_new_copier).collect();
+        copiers.into_iter().for_each(|handle| self.groups[index].add_copier(handle));
     }
 
     pub fn groups_of(&mut self, gpu: &Gpu) -> impl Iterator<Item = &mut Group> {
-        self.groups.iter_mut().filter(|group| group.is_on(gpu))
+        self.groups.iter_mut().filter(|group| ptr::eq(group.gpu, gpu))
     }
 }
 
-impl Group {
-    fn is_on(&self, gpu: &Gpu) -> bool {
-        self.gpu.is_some_and(|its| its.uuid == gpu.uuid)
-    }
+/// Where a group runs.
+struct Place {
+    /// Its client and its handle. Each MIG instance has a device of its own.
+    device: (u32, u32),
+    subdevice: u32,
+    card: Uuid,
+    instance: Option<Uuid>,
+}
 
-    pub fn set_slice(&mut self, slice: Slice) -> Result<(), Error> {
-        if std::mem::replace(&mut self.slice, slice) == slice {
-            return Ok(());
-        }
-        let micros = |stock_us, short_us| match slice {
-            Slice::Stock => stock_us,
-            Slice::Long => LONG_SLICE_US,
-            Slice::Short => short_us,
-        };
-        self.client.set_slice(self.handle, micros(self.stock_us, SHORT_SLICE_US))?;
-        for (copier, stock_us) in &self.copiers {
-            if let Err(why) = self.client.set_slice(*copier, micros(*stock_us, SHORT_COPY_SLICE_US)) {
-                log::info!("copies keep their time slice: {why}");
-            }
-        }
-        Ok(())
-    }
-
-    /// After a failure it counts as stopped, so that it is started again to be sure.
-    pub fn set_stopped(&mut self, stopped: bool) -> Result<(), Error> {
-        if self.stopped != stopped {
-            self.stopped = true;
-            self.client.set_disabled(self.subdevice, &self.channels, stopped)?;
-            self.stopped = stopped;
-        }
-        Ok(())
-    }
-
-    pub fn switches(&self) -> Result<u32, Error> {
-        self.client.switches(self.subdevice, *self.channels.first().ok_or(Error::Unsupported)?)
+impl Place {
+    fn is(&self, gpu: &Gpu) -> bool {
+        self.instance.iter().chain([&self.card]).any(|uuid| DeviceId::of(uuid) == gpu.id)
     }
 }

@@ -4,7 +4,7 @@
 //! that it never frees, or that outlives the call.
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the signatures are NVIDIA's")]
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::{error, fmt, mem};
 
 use crate::lookup;
@@ -74,6 +74,25 @@ macro_rules! api {
             })*
         }
     };
+}
+
+/// Calls a function that not every driver has, and so is looked up only now. Its arguments are integers or addresses.
+pub fn call_by_name(name: &str, arguments: &[usize]) -> anyhow::Result<()> {
+    call_in(c"libcuda.so.1", name, arguments)
+}
+
+/// The same in any library.
+pub fn call_in(library: &CStr, name: &str, arguments: &[usize]) -> anyhow::Result<()> {
+    type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> i32;
+    let symbol = CString::new(name)?;
+    // SAFETY: both names are C strings.
+    let found = unsafe { libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), symbol.as_ptr()) };
+    anyhow::ensure!(!found.is_null(), "{library:?} has no {name}");
+    let [a, b, c, d, e, f] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    // SAFETY: six such arguments go in registers, and a function reads only those that it has.
+    let status = unsafe { mem::transmute::<*mut c_void, Function>(found)(a, b, c, d, e, f) };
+    anyhow::ensure!(status == 0, "{name} returned {status}");
+    Ok(())
 }
 
 /// The value that `call` writes to its output parameter.

@@ -8,10 +8,13 @@
 //! | --- | --- |
 //! | `start KIND [OPTION=VALUE]...` | `started`, once a new thread is about to submit [such work](options) |
 //! | `prepare KIND [OPTION=VALUE]...`, `go` | `prepared`, `started`: the same in two steps, oldest job first |
+//! | `go all` | `started`, for all prepared jobs at once |
 //! | `raise` | `raised`, once the flag of each job is |
 //! | `progress` | how many pieces of work the jobs have submitted, and how many the device has finished |
 //! | `finish` | `ok` and a digest of the results, once all jobs have stopped and checked them |
 //! | `run KIND [OPTION=VALUE]...` | as `finish`, after the job's `steps` |
+//! | `checkpoint`, `restore` | `checkpointed`, `restored`, once the driver has done that to this process |
+//! | `hip` | `ok`, once it has filled some memory of the first device through HIP |
 //! | `devices` | their number |
 //! | `lookup ROUTE NAME VERSION FLAGS` | [what that finds](lookup::describe) |
 //! | `bad-calls`, `bad-handles` | the codes that such calls return; never give the second to a real driver |
@@ -20,6 +23,9 @@
 //! | `say WORD`, `exit STATUS` | the word; none |
 
 mod api;
+mod checkpoint;
+mod green;
+mod hip;
 mod job;
 mod lookup;
 mod mistakes;
@@ -58,6 +64,10 @@ fn answer(request: &str, jobs: &mut Vec<Job>) -> Result<String> {
             jobs.push(Job::prepare(rest.parse()?)?);
             "prepared".into()
         }
+        "go" if rest == "all" => {
+            jobs.iter_mut().for_each(|job| _ = job.go());
+            "started".into()
+        }
         "go" => {
             ensure!(jobs.iter_mut().any(Job::go), "no job is prepared");
             "started".into()
@@ -72,6 +82,9 @@ fn answer(request: &str, jobs: &mut Vec<Job>) -> Result<String> {
         }
         "finish" => finish(mem::take(jobs)),
         "run" => format!("ok {:08x}", Job::start(rest.parse()?)?.join()),
+        "checkpoint" => checkpoint::take(["Lock", "Checkpoint"]).map(|()| "checkpointed")?.into(),
+        "restore" => checkpoint::take(["Restore", "Unlock"]).map(|()| "restored")?.into(),
+        "hip" => hip::fill().map(|()| "ok")?.into(),
         "devices" => work::device_count()?.to_string(),
         "lookup" => lookup::describe(rest)?,
         "bad-calls" => mistakes::bad_calls()?,

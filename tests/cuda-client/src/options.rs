@@ -106,6 +106,8 @@ choices! {
         Reset,
         /// A new one, which is destroyed at the end.
         Own,
+        /// The primary one, with the stream in a green context that is destroyed at the end.
+        Green,
     }
     /// In the order of `CUstreamCaptureMode`.
     enum Mode {

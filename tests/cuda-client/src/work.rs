@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use anyhow::{Result, ensure};
 
 use crate::api::{Address, Api, Attribute, Handle, LaunchConfig, Params, output};
+use crate::green::Green;
 use crate::options::{Context, Kind, Options, Stream};
 
 pub const BLOCKS: u32 = 2;
@@ -81,6 +82,7 @@ pub struct Work {
     /// What `data` and `finished` should come to.
     pub expected: [u32; WORDS],
     pub expected_finished: u32,
+    green: Option<Green>,
     link: Handle,
     salt: u32,
 }
@@ -113,14 +115,16 @@ impl Work {
         let base = pin(page)?;
         let expected = std::array::from_fn(|index| index as u32);
         page.data.iter().zip(expected).for_each(|(word, value)| word.store(value, SeqCst));
+        let green = (options.context == Context::Green).then(|| Green::new(options.device)).transpose()?;
         Ok(Self {
             kernel: output(|kernel| api.cuModuleGetFunction(kernel, module, c"churn".as_ptr()))?,
-            stream: match options.stream {
-                Stream::NonBlocking => new_stream(NON_BLOCKING)?,
-                Stream::Blocking => new_stream(0)?,
-                Stream::Null => 0,
-                Stream::Legacy => LEGACY,
-                Stream::PerThread => 2,
+            stream: match (&green, options.stream) {
+                (Some(green), _) => green.new_stream(NON_BLOCKING)?,
+                (_, Stream::NonBlocking) => new_stream(NON_BLOCKING)?,
+                (_, Stream::Blocking) => new_stream(0)?,
+                (_, Stream::Null) => 0,
+                (_, Stream::Legacy) => LEGACY,
+                (_, Stream::PerThread) => 2,
             },
             sides: [new_stream(NON_BLOCKING)?, new_stream(NON_BLOCKING)?],
             data: base + offset_of!(Page, data),
@@ -131,6 +135,7 @@ impl Work {
             expected,
             expected_finished: 0,
             salt: 0,
+            green,
             api,
             options,
             page,
@@ -227,14 +232,14 @@ impl Work {
         match self.options.context {
             Context::Own => self.api.cuCtxDestroy_v2(self.context)?,
             Context::Reset => self.api.cuDevicePrimaryCtxReset_v2(self.options.device)?,
-            Context::Primary => {
+            Context::Primary | Context::Green => {
                 let created = matches!(self.options.stream, Stream::NonBlocking | Stream::Blocking);
                 for stream in self.sides.into_iter().chain(created.then_some(self.stream)) {
                     self.api.cuStreamDestroy_v2(stream)?;
                 }
             }
         }
-        Ok(())
+        self.green.map_or(Ok(()), Green::destroy)
     }
 }
 

@@ -6,9 +6,14 @@
 //! | Variable | Meaning |
 //! | --- | --- |
 //! | `STANDIN_CUDA_INSTANT` | `1`: `cuLaunchKernel` does nothing, without lock, allocation or system call |
-//! | `STANDIN_CUDA_FLAWS` | any of `refuse-controls`, `ignore-slice`, `feign-slice`, `no-counts` and `no-wait-value`, with commas between |
+//! | `STANDIN_CUDA_FLAWS` | the flaws in [`settings::Settings`], written as `no-counts`, with commas between |
+//! | `STANDIN_CUDA_RELEASE` | the kernel driver's version, if not 580.95.05 |
+//! | `STANDIN_CUDA_MIG` | `1`: the devices are MIG instances of one card |
 //! | `CUDA_VISIBLE_DEVICES` | indices, as for the real driver |
+//!
+//! Some controls fail for as long as a file is in `STANDIN_DIR`: see [`settings::Outage`].
 
 mod api;
 mod channels;
+mod kernel;
 mod settings;

@@ -1,6 +1,7 @@
 //! The environment, read once.
 
 use std::env;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use standin_device::identity;
@@ -8,11 +9,23 @@ use standin_device::identity;
 pub struct Settings {
     pub instant: bool,
     pub refuse_controls: bool,
+    /// The slice is accepted, and not even put on record.
     pub ignore_slice: bool,
     /// The slice is read back as it was set, and changes nothing.
     pub feign_slice: bool,
+    /// Disabling channels succeeds, and changes nothing.
+    pub feign_holds: bool,
+    /// The parameters for disabling channels have grown.
+    pub other_layout: bool,
+    /// The kernel does not tell its release, or the UUID of a MIG instance.
+    pub no_release: bool,
+    pub no_instance_uuid: bool,
+    /// A restore makes its objects where no preload can listen.
+    pub hidden_restore: bool,
     pub no_counts: bool,
     pub no_wait_value: bool,
+    pub version: String,
+    pub mig: bool,
     /// The GPU behind each device number.
     pub visible: Vec<usize>,
 }
@@ -25,8 +38,47 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         refuse_controls: flawed("refuse-controls"),
         ignore_slice: flawed("ignore-slice"),
         feign_slice: flawed("feign-slice"),
+        feign_holds: flawed("feign-holds"),
+        other_layout: flawed("other-layout"),
+        no_release: flawed("no-release"),
+        no_instance_uuid: flawed("no-instance-uuid"),
+        hidden_restore: flawed("hidden-restore"),
         no_counts: flawed("no-counts"),
         no_wait_value: flawed("no-wait-value"),
+        version: env::var("STANDIN_CUDA_RELEASE").unwrap_or("580.95.05".into()),
+        mig: env::var("STANDIN_CUDA_MIG").is_ok_and(|value| value == "1"),
         visible: identity::visible("CUDA_VISIBLE_DEVICES"),
     }
 });
+
+impl Settings {
+    pub fn release(&self) -> u32 {
+        self.version
+            .split('.')
+            .next()
+            .and_then(|number| number.parse().ok())
+            .expect("a version starts with a number")
+    }
+
+    /// The UUID of the card that has `gpu`.
+    pub fn card(&self, gpu: usize) -> [u8; 16] {
+        if self.mig { *b"a card, split up" } else { identity::uuid(gpu) }
+    }
+}
+
+/// A control that fails while there is a file of this name, with the pid after a dot.
+#[derive(Clone, Copy, Debug)]
+pub enum Outage {
+    Slices,
+    CopySlices,
+    /// The slice is set all the same, as when the firmware answers late.
+    SliceAnswers,
+    Starts,
+}
+
+impl Outage {
+    pub fn is_on(self) -> bool {
+        let name = format!("{self:?}.{}", std::process::id());
+        env::var_os("STANDIN_DIR").is_some_and(|folder| Path::new(&folder).join(name).exists())
+    }
+}

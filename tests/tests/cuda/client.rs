@@ -4,11 +4,12 @@ use std::fmt::Debug;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use sched_core::table::{Console, Domain, Request};
 use sched_core::{Observed, Slice};
 use standin_device::{ContextView, STOCK_SLICE_US};
 use xsched_tests::{Child, Report, TIMEOUT, on_gpu};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, URGENT};
 
 /// Requests for work that never lets the device run dry, and for work that comes in bursts.
 pub const STEADY: &str = "kernel micros=5000 batch=8";
@@ -127,6 +128,40 @@ impl<'a> Client<'a> {
         assert_eq!(self.finished(), 0, "{what} ran: {:#?}", self.units());
     }
 
+    /// A kernel that is under way, in a job with these `options`, stops when the process is held.
+    #[track_caller]
+    pub fn assert_is_interrupted(&mut self, options: &str) {
+        let rig = self.rig;
+        let [mut holder] = rig.join([rig.holder().priority(2 * URGENT)]);
+        self.start(&format!("await steps=1 wait=stream {options}"));
+        self.wait_submitted(1);
+        let_work_escape();
+        holder.spin();
+        self.wait_held();
+        if !on_gpu() {
+            self.wait_contexts("disabled", |context| context.disabled);
+        }
+        let_work_escape();
+        self.request("raise", "raised");
+        self.assert_ran_nothing("the kernel that saw its flag");
+        holder.stop_spinning();
+        holder.child.finish().assert_clean();
+        self.finish();
+    }
+
+    #[track_caller]
+    pub fn checkpoint_and_restore(&mut self) {
+        self.request("checkpoint", "checkpointed");
+        self.request("restore", "restored");
+    }
+
+    #[track_caller]
+    pub fn pause(&self, paused: bool) {
+        let console = Console::open(&Domain::new(Some(&self.rig.domain.path()))).expect("the table opens");
+        let request = Request { paused: Some(paused), ..Request::default() };
+        assert!(console.steer(self.pid, &request).is_ok());
+    }
+
     /// Makes it the domain's active process.
     #[track_caller]
     pub fn focus(&self) {
@@ -194,6 +229,14 @@ impl<'a> Client<'a> {
     #[track_caller]
     pub fn leave(self) -> Report {
         self.rig.assert_scheduled(&self.child.finish())
+    }
+
+    /// Ends the program, which must have been scheduled at `level`, with one warning that says `why`.
+    #[track_caller]
+    pub fn leave_warned(self, level: u8, why: &str) {
+        let outcome = self.child.finish();
+        assert!(matches!(outcome.assert_success().warnings()[..], [only] if only.contains(why)), "{outcome}");
+        assert_eq!(self.rig.domain.assert_scheduled(outcome.pid).level, level, "{outcome}");
     }
 }
 

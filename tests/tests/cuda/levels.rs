@@ -96,7 +96,7 @@ fn assert_falls_to(level: u8, rig: &Rig, flawed: impl Fn(Program) -> Program) {
     assert_eq!(rig.domain.assert_scheduled(outcome.pid).level, level, "{outcome}");
 }
 
-fn with_flaws(flaws: &str) -> impl Fn(Program) -> Program {
+pub fn with_flaws(flaws: &str) -> impl Fn(Program) -> Program {
     move |program| program.env("STANDIN_CUDA_FLAWS", flaws)
 }
 

@@ -63,6 +63,11 @@ impl Rig {
         }
     }
 
+    /// Gives `program` the stand-in for `api` too.
+    pub fn with_driver(&self, api: Api, program: Program) -> Program {
+        self.standin.as_ref().expect("this test needs the stand-in driver").serve(api, program)
+    }
+
     pub fn client(&self, priority: i32) -> Program {
         self.program(client_path()).priority(priority)
     }

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, Once, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use standin_device::driver::{
     CURRENT, INITIALIZED, close_context, driver, initialize, open_context, wait_for,
@@ -17,10 +19,10 @@ use super::{Out, put, put_text};
 use crate::channels;
 use crate::settings::SETTINGS;
 
-/// The kernel's object for each device number.
-static DEVICES: OnceLock<Vec<u32>> = OnceLock::new();
-/// The kernel's channel groups for each context.
-static GROUPS: Mutex<BTreeMap<Handle, [u32; 4]>> = Mutex::new(BTreeMap::new());
+/// Each green context's device, and the channels that it has added to the primary context.
+static GREEN: Mutex<BTreeMap<Handle, (i32, [u32; 2])>> = Mutex::new(BTreeMap::new());
+/// While this is kept, every call that needs the driver waits.
+static LOCKED: Mutex<Option<mpsc::Sender<()>>> = Mutex::new(None);
 /// How often each device's primary context is retained. Held while one is made or destroyed.
 static RETAINED: Mutex<[u32; GPUS]> = Mutex::new([0; GPUS]);
 
@@ -46,8 +48,7 @@ fn is_live(context: Handle) -> Result<bool> {
 fn create(device: usize, handle: Option<Handle>) -> Result<Handle> {
     let handle = open_context(device, SETTINGS.visible[device], handle)?;
     let slot = driver()?.contexts.get(handle)?.slot;
-    let groups = channels::open_groups(DEVICES.wait()[device], slot);
-    GROUPS.lock().unwrap().insert(handle, groups);
+    channels::open_context(handle, slot);
     Ok(handle)
 }
 
@@ -58,10 +59,18 @@ fn create_current(out: Out<Handle>, device: i32) -> Result {
 }
 
 fn destroy(handle: Handle) -> Result {
-    let groups = GROUPS.lock().unwrap().remove(&handle);
-    let context = close_context(handle)?;
-    channels::close_groups(DEVICES.wait()[context.device], groups.ok_or(Error::InvalidContext)?);
+    close_context(handle)?;
+    channels::close_context(handle);
     Ok(())
+}
+
+fn retain(device: i32) -> Result<Handle> {
+    let (device, mut retained) = (checked(device)?, RETAINED.lock().unwrap());
+    if !is_live(primary(device))? {
+        create(device, Some(primary(device)))?;
+    }
+    retained[device] += 1;
+    Ok(primary(device))
 }
 
 fn release(device: i32) -> Result {
@@ -96,12 +105,28 @@ fn pop() -> Handle {
     popped
 }
 
+/// Only a process's own state can be moved here.
+fn own(pid: i32) -> Result {
+    require(pid as u32 == std::process::id(), Error::NotSupported)
+}
+
+fn lock_process() -> Result {
+    let ((keep, kept), (lock, locked)) = (mpsc::channel(), mpsc::channel());
+    thread::spawn(move || {
+        let _driver = driver();
+        _ = (lock.send(()), kept.recv());
+    });
+    *LOCKED.lock().unwrap() = Some(keep);
+    locked.recv().or(Err(Error::InvalidValue))
+}
+
 entries! {
     2000 fn cuInit(flags: u32) {
         require(flags == 0, Error::InvalidValue)?;
         require(!SETTINGS.visible.is_empty(), Error::NoDevice)?;
         initialize()?;
-        DEVICES.get_or_init(|| SETTINGS.visible.iter().map(|&gpu| channels::open_device(gpu)).collect());
+        static OPENED: Once = Once::new();
+        OPENED.call_once(channels::open);
         Ok(())
     }
     2000 fn cuDeviceGetCount(count: Out<i32>) {
@@ -122,18 +147,13 @@ entries! {
         unsafe { put_text(address, length, &text) }
     }
     9020 fn cuDeviceGetUuid(uuid: Out<[u8; 16]>, device: i32) {
-        put(uuid, identity::uuid(SETTINGS.visible[checked(device)?]))
+        put(uuid, SETTINGS.card(SETTINGS.visible[checked(device)?]))
     }
     11040 fn cuDeviceGetUuid_v2(uuid: Out<[u8; 16]>, device: i32) {
         put(uuid, identity::uuid(SETTINGS.visible[checked(device)?]))
     }
     7000 fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) {
-        let (device, mut retained) = (checked(device)?, RETAINED.lock().unwrap());
-        if !is_live(primary(device))? {
-            create(device, Some(primary(device)))?;
-        }
-        retained[device] += 1;
-        put(context, primary(device))
+        put(context, retain(device)?)
     }
     7000 fn cuDevicePrimaryCtxGetState(device: i32, flags: Out<u32>, active: Out<i32>) {
         put(active, is_live(primary(checked(device)?))?.into())?;
@@ -180,4 +200,37 @@ entries! {
     }
     2000 fn cuCtxSynchronize() { wait_for(&streams::work_in_context(0)?) }
     13000 fn cuCtxSynchronize_v2(context: Handle) { wait_for(&streams::work_in_context(context)?) }
+
+    // The streams of a green context run in the primary one. Its part of the device is not simulated.
+    12040 fn cuDeviceGetDevResource(device: i32, _whole: usize, _kind: u32) { checked(device).map(drop) }
+    12040 fn cuDevSmResourceSplitByCount(_parts: usize, count: Out<u32>) { put(count, 1) }
+    12040 fn cuDevResourceGenerateDesc(description: Out<Handle>, parts: usize, _count: u32) { put(description, parts) }
+    12040 fn cuGreenCtxCreate(green: Out<Handle>, _resources: Handle, device: i32, _flags: u32) {
+        let channels = channels::add_channels(retain(device)?);
+        GREEN.lock().unwrap().insert(channels[0] as Handle, (device, channels));
+        put(green, channels[0] as Handle)
+    }
+    12050 fn cuGreenCtxStreamCreate(stream: Out<Handle>, green: Handle, _flags: u32, _priority: i32) {
+        let (device, _) = *GREEN.lock().unwrap().get(&green).ok_or(Error::InvalidContext)?;
+        push(primary(checked(device)?));
+        let created = streams::create(false);
+        pop();
+        put(stream, created?)
+    }
+    12040 fn cuGreenCtxDestroy(green: Handle) {
+        let (device, channels) = GREEN.lock().unwrap().remove(&green).ok_or(Error::InvalidContext)?;
+        channels.into_iter().for_each(channels::free);
+        release(device)
+    }
+
+    12080 fn cuCheckpointProcessLock(pid: i32, _arguments: usize) { own(pid).and_then(|()| lock_process()) }
+    12080 fn cuCheckpointProcessCheckpoint(pid: i32, _arguments: usize) {
+        // A real one first copies the memory out.
+        thread::sleep(Duration::from_millis(200));
+        own(pid).map(|()| channels::checkpoint())
+    }
+    12080 fn cuCheckpointProcessRestore(pid: i32, _arguments: usize) { own(pid).map(|()| channels::restore()) }
+    12080 fn cuCheckpointProcessUnlock(pid: i32, _arguments: usize) {
+        own(pid).map(|()| *LOCKED.lock().unwrap() = None)
+    }
 }

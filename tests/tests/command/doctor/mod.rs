@@ -87,7 +87,8 @@ fn a_flawed_driver_gets_the_level_that_works_and_the_reason() {
         ("ignore-slice", 2, 2, "The library says: cannot preempt running kernels"),
         ("refuse-controls,no-wait-value", 1, 1, "No level 2"),
         ("no-counts", 3, 3, "The library says: cannot use time slices"),
-        ("feign-slice", 2, 3, "Set XSCHED_MAX_LEVEL=2"),
+        ("feign-slice", 3, 3, "The library says: cannot use time slices safely: setting them has no effect"),
+        ("feign-slice,feign-holds", 2, 3, "Set XSCHED_MAX_LEVEL=2"),
     ] {
         let rig = Rig::new(3);
         let report = report(cuda_doctor(&rig).env("STANDIN_CUDA_FLAWS", flaws));

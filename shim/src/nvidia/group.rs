@@ -1,0 +1,148 @@
+//! The channel group in which a context's kernels run, and what it has been told.
+//!
+//! A control that failed may or may not have had its effect. So the state is then unknown, and the next
+//! request makes the control whatever it asks for.
+
+use sched_core::backend::{Error, Slice};
+
+use super::client::{Client, Counts};
+use super::{Gpu, try_all};
+
+/// A longer one does no better, and costs other programs more.
+const LONG_SLICE_US: u64 = 50_000;
+/// An urgent request waits out what is left of this. A shorter one gains nothing more.
+const SHORT_SLICE_US: u64 = 16;
+/// The same for copies, which may share their engine with those of other units that yield.
+const SHORT_COPY_SLICE_US: u64 = 64;
+
+/// The slice of one group, for kernels or for copies.
+struct Sliced {
+    handle: u32,
+    stock_us: u64,
+    short_us: u64,
+    slice: Option<Slice>,
+    has_obeyed: bool,
+}
+
+impl Sliced {
+    fn read(client: Client, handle: u32, short_us: u64) -> Result<Self, Error> {
+        Ok(Self {
+            handle,
+            stock_us: client.slice(handle)?,
+            short_us,
+            slice: Some(Slice::Stock),
+            has_obeyed: false,
+        })
+    }
+
+    fn set(&mut self, client: Client, slice: Slice) -> Result<(), Error> {
+        if self.slice.take() != Some(slice) {
+            let micros = match slice {
+                Slice::Stock => self.stock_us,
+                Slice::Long => LONG_SLICE_US,
+                Slice::Short => self.short_us,
+            };
+            client.set_slice(self.handle, micros)?;
+            self.has_obeyed = true;
+        }
+        self.slice = Some(slice);
+        Ok(())
+    }
+
+    /// Copies can do with the stock slice, so it is an error only if they may be left with one of ours.
+    fn set_or_stock(&mut self, client: Client, slice: Slice) -> Result<(), Error> {
+        let Err(why) = self.set(client, slice) else { return Ok(()) };
+        log::info!("copies keep the stock time slice: {why}");
+        self.set(client, Slice::Stock).or_else(|why| if self.has_obeyed { Err(why) } else { Ok(()) })
+    }
+}
+
+pub struct Group {
+    pub gpu: &'static Gpu,
+    pub client: Client,
+    subdevice: u32,
+    channels: Vec<u32>,
+    kernels: Sliced,
+    /// The context's other groups, in which its copies run.
+    copiers: Vec<Sliced>,
+    stopped: Option<bool>,
+}
+
+impl Group {
+    pub fn new(
+        gpu: &'static Gpu,
+        client: Client,
+        handle: u32,
+        subdevice: u32,
+        channels: Vec<u32>,
+    ) -> Result<Self, Error> {
+        let kernels = Sliced::read(client, handle, SHORT_SLICE_US)?;
+        Ok(Self { gpu, client, subdevice, channels, kernels, copiers: Vec::new(), stopped: Some(false) })
+    }
+
+    pub fn handle(&self) -> u32 {
+        self.kernels.handle
+    }
+
+    /// Tries the layouts on an unknown release, with controls that change nothing. [`Self::new`] has read the slice,
+    /// in the layout that also sets it, and a count is only ever read.
+    pub fn confirm_layouts(&self, set_by_driver: Option<u64>) -> Result<(), Error> {
+        let stock_us = self.kernels.stock_us;
+        if !set_by_driver
+            .map_or((SHORT_SLICE_US..LONG_SLICE_US).contains(&stock_us), |micros| micros == stock_us)
+        {
+            return Err(Error::Ignored("reading the time slice"));
+        }
+        self.client.set_disabled(self.subdevice, &self.channels, false)
+    }
+
+    pub fn has_copier(&self, handle: u32) -> bool {
+        self.copiers.iter().any(|copier| copier.handle == handle)
+    }
+
+    pub fn add_copier(&mut self, handle: u32) {
+        self.copiers.extend(Sliced::read(self.client, handle, SHORT_COPY_SLICE_US));
+    }
+
+    /// A new channel is enabled, whatever the others are.
+    pub fn add_channel(&mut self, handle: u32) {
+        self.channels.push(handle);
+        self.stopped = self.stopped.filter(|stopped| !stopped);
+    }
+
+    /// The driver has set the slice itself.
+    pub fn note_slice(&mut self, micros: u64) {
+        (self.kernels.stock_us, self.kernels.slice) = (micros, Some(Slice::Stock));
+    }
+
+    /// To be called before the objects `gone` are freed. Says whether the group outlives them, as it does when a
+    /// green context gives back its channels. If not, it is left as the driver made it.
+    pub fn outlives(&mut self, gone: &[u32]) -> bool {
+        self.copiers.retain(|copier| !gone.contains(&copier.handle));
+        let stays = |handle: &u32| !gone.contains(handle);
+        let outlives = stays(&self.subdevice) && self.channels.iter().any(stays);
+        if !outlives {
+            let _ = (self.set_slice(Slice::Stock), self.set_stopped(false));
+        }
+        self.channels.retain(stays);
+        outlives
+    }
+
+    pub fn set_slice(&mut self, slice: Slice) -> Result<(), Error> {
+        let kernels = self.kernels.set(self.client, slice);
+        let slice = if kernels.is_ok() { slice } else { Slice::Stock };
+        kernels.and(try_all(self.copiers.iter_mut().map(|copier| copier.set_or_stock(self.client, slice))))
+    }
+
+    pub fn set_stopped(&mut self, stopped: bool) -> Result<(), Error> {
+        if self.stopped.take() != Some(stopped) {
+            self.client.set_disabled(self.subdevice, &self.channels, stopped)?;
+        }
+        self.stopped = Some(stopped);
+        Ok(())
+    }
+
+    pub fn counts(&self) -> Result<Counts, Error> {
+        self.client.counts(self.subdevice, self.handle())
+    }
+}
