@@ -19,10 +19,10 @@ const RETRY: Nanos = 100 * MILLISECOND;
 pub(super) struct Controls {
     /// The last slice that was set without a failure.
     pub slice: Slice,
-    /// Whether the contexts are stopped or, after a failure, may be.
+    /// Whether the contexts are known to be stopped.
     pub stopped: bool,
-    /// Whether some context may have another slice than `slice`.
-    is_slice_in_doubt: bool,
+    /// Set by a failure, after which some context may have any slice, or be stopped.
+    is_in_doubt: bool,
     /// Whether some context or channel may not have been told.
     has_newcomers: bool,
     /// How many commands the driver had taken at the last look, while there is no context or all are stopped.
@@ -66,6 +66,7 @@ impl Controls {
         if hardware.level() == Level::Interrupt
             && let Err(why) = self.try_to_apply(interrupter, slice, stop && interrupter.contexts() > 0)
         {
+            self.is_in_doubt = true;
             hardware.give_up(why);
         }
         if hardware.level() != Level::Interrupt && !self.is_put_back() && clock::now() >= self.retry_at {
@@ -77,34 +78,28 @@ impl Controls {
     fn try_to_apply(&mut self, interrupter: &dyn Interrupter, slice: Slice, stop: bool) -> Result<(), Error> {
         let again = std::mem::take(&mut self.has_newcomers);
         if stop && (!self.stopped || again) {
-            self.stopped = true;
             interrupter.set_stopped(true)?;
         }
         if self.slice != slice || again {
-            self.set_slice(interrupter, slice)?;
+            interrupter.set_slice(slice)?;
+            self.slice = slice;
         }
         if !stop && self.stopped {
             interrupter.set_stopped(false)?;
-            self.stopped = false;
         }
-        Ok(())
-    }
-
-    fn set_slice(&mut self, interrupter: &dyn Interrupter, slice: Slice) -> Result<(), Error> {
-        self.is_slice_in_doubt = true;
-        interrupter.set_slice(slice)?;
-        (self.slice, self.is_slice_in_doubt) = (slice, false);
+        self.stopped = stop;
         Ok(())
     }
 
     fn is_put_back(&self) -> bool {
-        self.slice == Slice::Stock && !self.is_slice_in_doubt && !self.stopped
+        self.slice == Slice::Stock && !self.stopped && !self.is_in_doubt
     }
 
     fn put_back(&mut self, interrupter: &dyn Interrupter) {
-        let _ = self.set_slice(interrupter, Slice::Stock);
-        self.stopped = self.stopped && interrupter.set_stopped(false).is_err();
-        self.retry_at = if self.is_put_back() { 0 } else { clock::now() + RETRY };
+        let (slice, start) = (interrupter.set_slice(Slice::Stock), interrupter.set_stopped(false));
+        self.slice = slice.map_or(self.slice, |()| Slice::Stock);
+        (self.stopped, self.is_in_doubt) = (false, slice.and(start).is_err());
+        self.retry_at = if self.is_in_doubt { clock::now() + RETRY } else { 0 };
     }
 
     /// To be called once scheduling has ended. No decision follows, so a thread goes on with what is left to put back.
@@ -113,7 +108,7 @@ impl Controls {
         if self.is_put_back() || std::mem::replace(&mut self.is_released, true) {
             return;
         }
-        let mut left = Self { is_slice_in_doubt: true, stopped: true, ..Self::default() };
+        let mut left = Self { is_in_doubt: true, ..Self::default() };
         let mend = move || {
             while !left.is_put_back() {
                 std::thread::sleep(Duration::from_nanos(left.retry_at.saturating_sub(clock::now())));

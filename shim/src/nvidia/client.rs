@@ -103,7 +103,7 @@ impl Client {
         const NAME: &str = "setting the time slice";
         let params = NVA06C_CTRL_TIMESLICE_PARAMS { timesliceUs: micros };
         self.control(NAME, group, NVA06C_CTRL_CMD_SET_TIMESLICE, params)?;
-        if self.slice(group)? == micros { Ok(()) } else { Err(Error::Ignored(NAME)) }
+        if self.slice(group).is_ok_and(|read| read != micros) { Err(Error::Ignored(NAME)) } else { Ok(()) }
     }
 
     /// Disabling preempts what runs, and returns once it has been saved. `bOnlyDisableScheduling` would be quicker,

@@ -6,8 +6,11 @@
 use sched_core::backend::{Error, Slice};
 
 use super::client::{Client, Counts};
+use super::release::Release;
 use super::{Gpu, try_all};
 
+/// What CUDA sets, for a context of which we cannot tell.
+const USUAL_SLICE_US: u64 = 2048;
 /// A longer one does no better, and costs other programs more.
 const LONG_SLICE_US: u64 = 50_000;
 /// An urgent request waits out what is left of this. A shorter one gains nothing more.
@@ -25,14 +28,8 @@ struct Sliced {
 }
 
 impl Sliced {
-    fn read(client: Client, handle: u32, short_us: u64) -> Result<Self, Error> {
-        Ok(Self {
-            handle,
-            stock_us: client.slice(handle)?,
-            short_us,
-            slice: Some(Slice::Stock),
-            has_obeyed: false,
-        })
+    fn new(handle: u32, stock_us: u64, short_us: u64) -> Self {
+        Self { handle, stock_us, short_us, slice: Some(Slice::Stock), has_obeyed: false }
     }
 
     fn set(&mut self, client: Client, slice: Slice) -> Result<(), Error> {
@@ -57,6 +54,15 @@ impl Sliced {
     }
 }
 
+/// A group for kernels that has not been adopted.
+#[derive(Clone, Copy)]
+pub struct Candidate {
+    pub client: Client,
+    pub handle: u32,
+    /// The slice, if the driver has set it.
+    pub slice_us: Option<u64>,
+}
+
 pub struct Group {
     pub gpu: &'static Gpu,
     pub client: Client,
@@ -69,14 +75,28 @@ pub struct Group {
 }
 
 impl Group {
+    /// On an unknown release, each layout is first tried with a control that changes nothing: the slice is read in the
+    /// layout that also sets it, and channels that are enabled are enabled. A count is only ever read.
     pub fn new(
         gpu: &'static Gpu,
-        client: Client,
-        handle: u32,
+        Candidate { client, handle, slice_us }: Candidate,
+        release: Release,
         subdevice: u32,
         channels: Vec<u32>,
     ) -> Result<Self, Error> {
-        let kernels = Sliced::read(client, handle, SHORT_SLICE_US)?;
+        let read = client.slice(handle);
+        let is_understood = match slice_us {
+            Some(set) => read.is_err() || read == Ok(set),
+            None => read.is_ok_and(|micros| (SHORT_SLICE_US..LONG_SLICE_US).contains(&micros)),
+        };
+        if release == Release::Unknown && !is_understood {
+            return Err(Error::Unsupported);
+        }
+        // A sandbox may refuse to read slices and still allow holds, as gVisor does, or allow nothing.
+        if release == Release::Unknown || read.is_err() {
+            client.set_disabled(subdevice, &channels, false)?;
+        }
+        let kernels = Sliced::new(handle, slice_us.or(read.ok()).unwrap_or(USUAL_SLICE_US), SHORT_SLICE_US);
         Ok(Self { gpu, client, subdevice, channels, kernels, copiers: Vec::new(), stopped: Some(false) })
     }
 
@@ -84,24 +104,13 @@ impl Group {
         self.kernels.handle
     }
 
-    /// Tries the layouts on an unknown release, with controls that change nothing. [`Self::new`] has read the slice,
-    /// in the layout that also sets it, and a count is only ever read.
-    pub fn confirm_layouts(&self, set_by_driver: Option<u64>) -> Result<(), Error> {
-        let stock_us = self.kernels.stock_us;
-        if !set_by_driver
-            .map_or((SHORT_SLICE_US..LONG_SLICE_US).contains(&stock_us), |micros| micros == stock_us)
-        {
-            return Err(Error::Ignored("reading the time slice"));
-        }
-        self.client.set_disabled(self.subdevice, &self.channels, false)
-    }
-
     pub fn has_copier(&self, handle: u32) -> bool {
         self.copiers.iter().any(|copier| copier.handle == handle)
     }
 
     pub fn add_copier(&mut self, handle: u32) {
-        self.copiers.extend(Sliced::read(self.client, handle, SHORT_COPY_SLICE_US));
+        let stock_us = self.client.slice(handle);
+        self.copiers.extend(stock_us.map(|stock_us| Sliced::new(handle, stock_us, SHORT_COPY_SLICE_US)));
     }
 
     /// A new channel is enabled, whatever the others are.

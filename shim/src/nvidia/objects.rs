@@ -15,19 +15,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use sched_core::backend::{DeviceId, Error};
 
 use super::client::Client;
-use super::group::Group;
+use super::group::{Candidate, Group};
 use super::release::Release;
 use super::requests::{Class, News, Object};
 use super::{Gpu, Uuid};
-
-/// A group for kernels that has not been adopted.
-#[derive(Clone, Copy)]
-struct Candidate {
-    client: Client,
-    handle: u32,
-    /// The slice, if the driver has set it.
-    slice_us: Option<u64>,
-}
 
 #[derive(Default)]
 pub struct Objects {
@@ -148,16 +139,13 @@ impl Objects {
             .chain(on_card.iter().map(|(.., place)| place.device));
         let is_sole = devices.next().is_some_and(|first| devices.all(|device| device == first));
 
-        for (Candidate { client, handle, slice_us }, release, place) in on_card {
+        for (candidate @ Candidate { client, handle, .. }, release, place) in on_card {
             if !place.is(gpu) && place.instance.is_none() && !is_sole {
                 return Err(Error::Unsupported);
             }
             let channels: Vec<_> = self.children(client.handle, handle, Class::Channel).collect();
             if (place.is(gpu) || is_sole) && !channels.is_empty() {
-                let group = Group::new(gpu, client, handle, place.subdevice, channels)?;
-                if release == Release::Unknown {
-                    group.confirm_layouts(slice_us)?;
-                }
+                let group = Group::new(gpu, candidate, release, place.subdevice, channels)?;
                 self.candidates.retain(|it| (it.client.handle, it.handle) != (client.handle, handle));
                 self.groups.push(group);
                 gpu.contexts.fetch_add(1, SeqCst);

@@ -210,7 +210,7 @@ unsafe fn obey(control: &Control) -> Result<(), u32> {
             }
             _ if SETTINGS.refuse_controls => return Err(NOT_PERMITTED),
             (GROUP, SET_SLICE) => set_slice(object, *params(control)?)?,
-            (GROUP, GET_SLICE) => *params(control)? = object.recorded_us,
+            (GROUP, GET_SLICE) if !SETTINGS.no_read_back => *params(control)? = object.recorded_us,
             (SUBDEVICE, DISABLE_CHANNELS) if SETTINGS.other_layout => {
                 if params::<Disable>(control)?.disable != 0 {
                     violation("channels were to be disabled in a layout that nothing had confirmed");

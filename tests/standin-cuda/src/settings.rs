@@ -23,6 +23,7 @@ pub struct Settings {
     /// A restore makes its objects where no preload can listen.
     pub hidden_restore: bool,
     pub no_counts: bool,
+    pub no_read_back: bool,
     pub no_wait_value: bool,
     pub version: String,
     pub mig: bool,
@@ -44,6 +45,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         no_instance_uuid: flawed("no-instance-uuid"),
         hidden_restore: flawed("hidden-restore"),
         no_counts: flawed("no-counts"),
+        no_read_back: flawed("no-read-back"),
         no_wait_value: flawed("no-wait-value"),
         version: env::var("STANDIN_CUDA_RELEASE").unwrap_or("580.95.05".into()),
         mig: env::var("STANDIN_CUDA_MIG").is_ok_and(|value| value == "1"),

@@ -143,6 +143,17 @@ fn slices_with_no_effect_give_way_to_holds() {
     lower.leave();
 }
 
+/// As under gVisor, with its default capabilities.
+#[test]
+fn a_sandbox_that_tells_neither_slices_nor_counts_has_level_3() {
+    not_on_gpu!();
+    let rig = Rig::new(3);
+    let [mut client] = rig.join([with_flaws("no-read-back,no-counts")(rig.client(0))]);
+    client.checkpoint_and_restore();
+    client.assert_is_interrupted("");
+    client.leave();
+}
+
 #[test]
 fn slices_that_work_are_kept_whatever_the_leader_does() {
     let rig = Rig::new(3);
