@@ -80,6 +80,8 @@ pub enum Error {
     Driver(&'static str, i64),
     /// The named driver call reported success and changed nothing.
     Ignored(&'static str),
+    /// A context that was restored from a checkpoint has come back so.
+    NotPreemptible,
     /// The driver is older than this release.
     TooOld {
         needed: u32,
@@ -92,6 +94,7 @@ impl fmt::Display for Error {
             Self::Unsupported => write!(f, "the driver does not offer it"),
             Self::Driver(call, status) => write!(f, "{call} returned {status}"),
             Self::Ignored(call) => write!(f, "{call} had no effect"),
+            Self::NotPreemptible => write!(f, "the driver has restored a context without that ability"),
             Self::TooOld { needed } => write!(f, "that needs release {needed} of the driver, or a later one"),
         }
     }

@@ -15,7 +15,8 @@ pub(crate) struct Hardware {
     pub interrupter: Option<Box<dyn Interrupter>>,
     /// Set when the interrupter may have contexts to adopt.
     pub has_new_contexts: AtomicBool,
-    /// Set from when the driver takes contexts away until it has brought some back.
+    /// Set from when the driver takes contexts away until it has brought some back. Meanwhile the level is 2, since
+    /// they may come back without level 3.
     pub awaits_restore: AtomicBool,
     pub exemptions: AtomicU32,
 }
@@ -31,7 +32,8 @@ impl Hardware {
     }
 
     pub fn level(&self) -> Level {
-        let best = if self.has_contexts.load(SeqCst) { Level::Interrupt } else { Level::Gate };
+        let is_in_hand = self.has_contexts.load(SeqCst) && !self.awaits_restore.load(SeqCst);
+        let best = if is_in_hand { Level::Interrupt } else { Level::Gate };
         Level::from_number(self.level.load(SeqCst).into()).unwrap_or(Level::Block).min(best)
     }
 
@@ -39,11 +41,14 @@ impl Hardware {
         self.interrupter.as_deref().map_or(0, Interrupter::contexts)
     }
 
+    fn may_interrupt(&self) -> bool {
+        self.level.load(SeqCst) == Level::Interrupt as u8
+    }
+
     /// The first context brings level 3, unless that has failed or is not allowed. To be called under the
     /// scheduler's lock.
     pub fn adopt(&self) {
-        let is_allowed = self.level.load(SeqCst) == Level::Interrupt as u8;
-        match self.interrupter.as_deref().filter(|_| is_allowed).map(Interrupter::adopt) {
+        match self.interrupter.as_deref().filter(|_| self.may_interrupt()).map(Interrupter::adopt) {
             Some(Ok(())) if self.contexts() > 0 => {
                 self.has_contexts.store(true, SeqCst);
                 self.awaits_restore.store(false, SeqCst);
@@ -55,12 +60,11 @@ impl Hardware {
 
     /// Level 3 is gone until a context is adopted again.
     pub fn lose_contexts(&self) {
-        if self.level() == Level::Interrupt {
+        if self.has_contexts.swap(false, SeqCst) && self.may_interrupt() {
             warn_of_level_2(format_args!(
                 "the driver has moved this program's work to channels that it does not show"
             ));
         }
-        self.has_contexts.store(false, SeqCst);
     }
 
     /// Level 3 is gone for good.

@@ -63,6 +63,8 @@ numbers! {
     NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS = 0x2080_110b;
     NV2080_CTRL_FIFO_DISABLE_CHANNELS_MAX_ENTRIES = 64;
     NV2080_CTRL_CMD_GR_GET_CTXSW_STATS = 0x2080_1215;
+    NV2080_CTRL_CMD_GR_GET_CTXSW_MODES = 0x2080_1235;
+    NV2080_CTRL_SET_CTXSW_PREEMPTION_MODE_COMPUTE_CILP = 2;
     NVC638_CTRL_CMD_GET_UUID = 0xc638_0101;
 }
 
@@ -91,6 +93,9 @@ layouts! {
     NV2080_CTRL_GR_GET_CTXSW_STATS_PARAMS {
         hChannel: u32, flags: u32, saveCnt: u32, restoreCnt: u32, wfiSaveCnt: u32, ctaSaveCnt: u32, cilpSaveCnt: u32,
         gfxpSaveCnt: u32,
+    }
+    NV2080_CTRL_GR_GET_CTXSW_MODES_PARAMS {
+        hChannel: u32, zcullMode: u32, pmMode: u32, smpcMode: u32, cilpPreemptMode: u32, gfxpPreemptMode: u32,
     }
     NVC638_CTRL_GET_UUID_PARAMS { uuid: [u8; 16], uuidStr: [u8; 41] }
 }

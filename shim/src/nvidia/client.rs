@@ -120,6 +120,14 @@ impl Client {
         super::try_all(channels.chunks(MOST_CHANNELS).map(set))
     }
 
+    /// Whether the hardware can stop a group's kernels at any instruction. If it cannot, disabling the channels waits
+    /// for the running kernel, and ends the context if that takes too long.
+    pub fn is_preemptible(self, subdevice: u32, group: u32) -> bool {
+        let params = NV2080_CTRL_GR_GET_CTXSW_MODES_PARAMS { hChannel: group, ..Layout::zeroed() };
+        self.control("reading the preemption mode", subdevice, NV2080_CTRL_CMD_GR_GET_CTXSW_MODES, params)
+            .is_ok_and(|modes| modes.cilpPreemptMode == NV2080_CTRL_SET_CTXSW_PREEMPTION_MODE_COMPUTE_CILP)
+    }
+
     /// For a channel that is in a group, the control wants the group's handle.
     pub fn counts(self, subdevice: u32, group: u32) -> Result<Counts, Error> {
         const NAME: &str = "counting context switches";

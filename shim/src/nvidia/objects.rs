@@ -29,6 +29,8 @@ pub struct Objects {
     gpus: Vec<&'static Gpu>,
     /// The GPUs that have looked at the candidates since those last changed.
     served: Vec<DeviceId>,
+    /// Whether a client has been freed with contexts in it.
+    has_checkpointed: bool,
 }
 
 impl Objects {
@@ -106,6 +108,9 @@ impl Objects {
         if !is_client && self.find(client, handle).is_none() {
             return false;
         }
+        let mut clients =
+            self.candidates.iter().map(|it| it.client).chain(self.groups.iter().map(|it| it.client));
+        self.has_checkpointed |= is_client && clients.any(|it| it.handle == client);
         let mut gone = vec![handle];
         // Parents are made before their children.
         self.all.retain(|object| {
@@ -144,11 +149,18 @@ impl Objects {
                 return Err(Error::Unsupported);
             }
             let channels: Vec<_> = self.children(client.handle, handle, Class::Channel).collect();
-            if (place.is(gpu) || is_sole) && !channels.is_empty() {
+            if !(place.is(gpu) || is_sole) || channels.is_empty() {
+                continue;
+            }
+            // The driver makes a new context preemptible as one of its last steps. Release 580 leaves that step out
+            // when it restores one.
+            if candidate.slice_us.is_some() || client.is_preemptible(place.subdevice, handle) {
                 let group = Group::new(gpu, candidate, release, place.subdevice, channels)?;
                 self.candidates.retain(|it| (it.client.handle, it.handle) != (client.handle, handle));
                 self.groups.push(group);
                 gpu.contexts.fetch_add(1, SeqCst);
+            } else if self.has_checkpointed {
+                return Err(Error::NotPreemptible);
             }
         }
         self.find_copiers(gpu);

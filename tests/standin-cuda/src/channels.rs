@@ -40,7 +40,7 @@ pub fn open() {
 
 pub fn open_context(context: Handle, slot: &'static Slot) {
     connected(|connection| {
-        let groups = connection.open_groups(context, slot);
+        let groups = connection.open_groups(context, slot, true);
         connection.control(groups[0], SET_SLICE, STOCK_SLICE_US);
     });
 }
@@ -76,7 +76,7 @@ pub fn restore() {
                 .iter()
                 .chain([&slot.slice_us])
                 .for_each(|it| it.store(STOCK_SLICE_US, SeqCst));
-            connection.open_groups(context, slot);
+            connection.open_groups(context, slot, SETTINGS.restores_preemption);
         }
     });
 }
@@ -110,13 +110,14 @@ impl Connection {
         connection
     }
 
-    fn open_groups(&mut self, context: Handle, slot: &'static Slot) -> [u32; 4] {
+    fn open_groups(&mut self, context: Handle, slot: &'static Slot, is_preemptible: bool) -> [u32; 4] {
         let [first, second, third] = slot.copy_slices_us.each_ref().map(|slice| (None, COPY_CHANNELS, slice));
         let all = [(Some(slot), COMPUTE_CHANNELS, &slot.slice_us), first, second, third];
         let groups = all.map(|(runs_in, channels, slice)| {
             let device = self.devices[&slot.gpu()];
-            let group =
-                self.allocate(device, GROUP, |group| (group.slot, group.slice_us) = (runs_in, Some(slice)));
+            let group = self.allocate(device, GROUP, |group| {
+                (group.slot, group.slice_us, group.is_preemptible) = (runs_in, Some(slice), is_preemptible)
+            });
             (0..channels).for_each(|_| _ = self.open_channel(group, runs_in.is_some()));
             self.control(group, SCHEDULE, [1_u8, 0, 0]);
             group

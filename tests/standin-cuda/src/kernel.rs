@@ -31,6 +31,7 @@ const GET_UUID: u32 = 0x2080_014a;
 const GET_INSTANCE_UUID: u32 = 0xc638_0101;
 const DISABLE_CHANNELS: u32 = 0x2080_110b;
 const GET_SWITCHES: u32 = 0x2080_1215;
+const GET_MODES: u32 = 0x2080_1235;
 pub const SCHEDULE: u32 = 0xa06c_0101;
 pub const SET_SLICE: u32 = 0xa06c_0103;
 const GET_SLICE: u32 = 0xa06c_0104;
@@ -95,6 +96,8 @@ pub struct Object {
     recorded_us: u64,
     /// For a compute group: its switches and its clock at the last count, and its preemptions until then.
     counted: [u64; 3],
+    /// For a compute group and its channels: whether kernels can be stopped before they end.
+    pub is_preemptible: bool,
     /// For a channel.
     is_disabled: bool,
 }
@@ -222,6 +225,11 @@ unsafe fn obey(control: &Control) -> Result<(), u32> {
                 let counts = params::<[u32; 8]>(control)?;
                 count(for_kernels(&mut objects, gpu, GROUP, control.client, counts[0])?, counts);
             }
+            (SUBDEVICE, GET_MODES) => {
+                let modes = params::<[u32; 6]>(control)?;
+                let group = for_kernels(&mut objects, gpu, GROUP, control.client, modes[0])?;
+                modes[4] = if group.is_preemptible { 2 } else { 0 };
+            }
             _ => return Err(NOT_SUPPORTED),
         }
     }
@@ -254,6 +262,12 @@ fn disable(objects: &mut Objects, gpu: usize, request: &Disable) -> Result<(), u
     }
     for (&client, &channel) in request.clients.iter().zip(&request.channels).take(request.count as usize) {
         let channel = for_kernels(objects, gpu, CHANNEL, client, channel)?;
+        if request.disable != 0 && !channel.is_preemptible {
+            return Err(misuse(
+                "channels that cannot be preempted were to be disabled, which can end their context",
+                TIMEOUT,
+            ));
+        }
         channel.is_disabled = request.disable != 0 && !SETTINGS.feign_holds;
         let group = channel.parent;
         follow_channels(objects, group);

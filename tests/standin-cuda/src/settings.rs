@@ -27,6 +27,7 @@ pub struct Settings {
     pub no_wait_value: bool,
     pub version: String,
     pub mig: bool,
+    pub restores_preemption: bool,
     /// The GPU behind each device number.
     pub visible: Vec<usize>,
 }
@@ -49,6 +50,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         no_wait_value: flawed("no-wait-value"),
         version: env::var("STANDIN_CUDA_RELEASE").unwrap_or("580.95.05".into()),
         mig: env::var("STANDIN_CUDA_MIG").is_ok_and(|value| value == "1"),
+        restores_preemption: env::var("STANDIN_CUDA_RESTORES_PREEMPTION").is_ok_and(|value| value == "1"),
         visible: identity::visible("CUDA_VISIBLE_DEVICES"),
     }
 });

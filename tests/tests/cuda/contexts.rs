@@ -3,7 +3,7 @@
 use sched_core::Slice::{Long, Short, Stock};
 use xsched_tests::{Api, Program};
 
-use crate::client::{STEADY, leave_all, slice_of, wait_for};
+use crate::client::{BURSTS, Client, STEADY, leave_all, slice_of, wait_for};
 use crate::levels::with_flaws;
 use crate::rig::{Rig, URGENT, side_by_side};
 
@@ -35,14 +35,19 @@ fn a_device_that_was_first_used_without_level_3_gets_it() {
     leave_all([urgent, lower]);
 }
 
+fn restorable(program: Program) -> Program {
+    program.env("STANDIN_CUDA_RESTORES_PREEMPTION", "1")
+}
+
 #[test]
 fn level_3_outlives_a_checkpoint() {
+    not_on_gpu!();
     let rig = Rig::new(3);
-    let [mut lower] = rig.join([rig.client(0)]);
+    let [mut lower] = rig.join([restorable(rig.client(0))]);
     lower.checkpoint_and_restore();
     lower.assert_is_interrupted("");
 
-    let [mut urgent] = rig.join([rig.client(URGENT)]);
+    let [mut urgent] = rig.join([restorable(rig.client(URGENT))]);
     for (client, slice) in [(&mut lower, Short), (&mut urgent, Long)] {
         client.wait_slice(slice);
         client.checkpoint_and_restore();
@@ -56,8 +61,9 @@ fn level_3_outlives_a_checkpoint() {
 
 #[test]
 fn a_job_that_is_checkpointed_at_work_goes_on_at_level_3() {
+    not_on_gpu!();
     let rig = Rig::new(3);
-    let [urgent, mut lower] = rig.join([rig.client(URGENT), rig.client(0)]);
+    let [urgent, mut lower] = rig.join([rig.client(URGENT), restorable(rig.client(0))]);
     lower.start(STEADY);
     lower.advance(2);
     lower.checkpoint_and_restore();
@@ -68,33 +74,57 @@ fn a_job_that_is_checkpointed_at_work_goes_on_at_level_3() {
     leave_all([urgent, lower]);
 }
 
+/// The restored program is at level 2, where the next rival holds it, and has said `why`.
+#[track_caller]
+fn assert_has_fallen(rig: &Rig, mut client: Client, why: &str) {
+    client.wait_unit("at level 2", |unit| unit.level == 2);
+    let [mut urgent] = rig.join([rig.client(2 * URGENT)]);
+    client.prepare("kernel steps=4");
+    urgent.spin();
+    client.go();
+    client.wait_held();
+    client.assert_ran_nothing("held work");
+    urgent.stop_spinning();
+    client.leave_warned(2, why);
+}
+
+/// As with release 580. No kernel of the restored program spins, since a GPU would end it.
 #[test]
-fn a_process_that_has_not_worked_since_its_restore_has_lost_nothing() {
+fn a_context_that_is_restored_without_preemption_means_level_2() {
+    let rig = Rig::new(3);
+    let [mut urgent, mut lower] = rig.join([rig.client(URGENT), rig.client(0)]);
+    lower.start(STEADY);
+    lower.wait_slice(Short);
+    urgent.start(BURSTS);
+    lower.advance(2);
+    lower.checkpoint_and_restore();
+    lower.wait_holds(3);
+    lower.advance(20);
+    urgent.leave();
+    lower.finish();
+    lower.wait_slice(Stock);
+    assert_has_fallen(&rig, lower, "has restored a context without");
+}
+
+#[test]
+fn a_new_context_does_not_hide_a_restored_one_that_cannot_be_preempted() {
+    not_on_gpu!();
     let rig = Rig::new(3);
     let [mut client] = rig.join([rig.client(0)]);
     client.checkpoint_and_restore();
-    client.leave();
+    client.run("kernel steps=1 context=own");
+    assert_has_fallen(&rig, client, "has restored a context without");
 }
 
 #[test]
 fn a_restore_that_hides_its_channels_means_level_2() {
     not_on_gpu!();
     side_by_side([false, true], |has_rival| {
-        let rig = Rig::new(3);
+        let (rig, why) = (Rig::new(3), "channels that it does not show");
         let [mut client] = rig.join([with_flaws("hidden-restore")(rig.client(0))]);
         client.checkpoint_and_restore();
         client.run("kernel steps=1");
-        if has_rival {
-            let [mut urgent] = rig.join([rig.client(URGENT)]);
-            client.wait_unit("at level 2", |unit| unit.level == 2);
-            client.prepare("kernel steps=4");
-            urgent.spin();
-            client.go();
-            client.wait_held();
-            client.assert_ran_nothing("held work");
-            urgent.stop_spinning();
-        }
-        client.leave_warned(2, "channels that it does not show");
+        if has_rival { assert_has_fallen(&rig, client, why) } else { client.leave_warned(2, why) }
     });
 }
 

@@ -149,7 +149,6 @@ fn a_sandbox_that_tells_neither_slices_nor_counts_has_level_3() {
     not_on_gpu!();
     let rig = Rig::new(3);
     let [mut client] = rig.join([with_flaws("no-read-back,no-counts")(rig.client(0))]);
-    client.checkpoint_and_restore();
     client.assert_is_interrupted("");
     client.leave();
 }
