@@ -120,10 +120,10 @@ impl Client {
         super::try_all(channels.chunks(MOST_CHANNELS).map(set))
     }
 
-    /// Whether the hardware can stop a group's kernels at any instruction. If it cannot, disabling the channels waits
+    /// Whether the hardware can stop a channel's kernels at any instruction. If it cannot, disabling the channels waits
     /// for the running kernel, and ends the context if that takes too long.
-    pub fn is_preemptible(self, subdevice: u32, group: u32) -> bool {
-        let params = NV2080_CTRL_GR_GET_CTXSW_MODES_PARAMS { hChannel: group, ..Layout::zeroed() };
+    pub fn is_preemptible(self, subdevice: u32, channel: u32) -> bool {
+        let params = NV2080_CTRL_GR_GET_CTXSW_MODES_PARAMS { hChannel: channel, ..Layout::zeroed() };
         self.control("reading the preemption mode", subdevice, NV2080_CTRL_CMD_GR_GET_CTXSW_MODES, params)
             .is_ok_and(|modes| modes.cilpPreemptMode == NV2080_CTRL_SET_CTXSW_PREEMPTION_MODE_COMPUTE_CILP)
     }

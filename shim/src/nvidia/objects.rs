@@ -154,7 +154,7 @@ impl Objects {
             }
             // The driver makes a new context preemptible as one of its last steps. Release 580 leaves that step out
             // when it restores one.
-            if candidate.slice_us.is_some() || client.is_preemptible(place.subdevice, handle) {
+            if candidate.slice_us.is_some() || client.is_preemptible(place.subdevice, channels[0]) {
                 let group = Group::new(gpu, candidate, release, place.subdevice, channels)?;
                 self.candidates.retain(|it| (it.client.handle, it.handle) != (client.handle, handle));
                 self.groups.push(group);

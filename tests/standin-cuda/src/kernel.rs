@@ -227,8 +227,8 @@ unsafe fn obey(control: &Control) -> Result<(), u32> {
             }
             (SUBDEVICE, GET_MODES) => {
                 let modes = params::<[u32; 6]>(control)?;
-                let group = for_kernels(&mut objects, gpu, GROUP, control.client, modes[0])?;
-                modes[4] = if group.is_preemptible { 2 } else { 0 };
+                let channel = for_kernels(&mut objects, gpu, CHANNEL, control.client, modes[0])?;
+                modes[4] = if channel.is_preemptible { 2 } else { 0 };
             }
             _ => return Err(NOT_SUPPORTED),
         }
