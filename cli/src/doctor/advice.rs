@@ -87,12 +87,13 @@ fn why_no_level_3(device: &DeviceInfo, around: Circumstances, has_reason: bool) 
         }
         _ if around.max_level < 3 => return None,
         _ if has_reason => {
-            "the driver lacks or does not obey the controls for time slices. A sandbox or a virtual GPU may filter them; \
-             else try another release of the driver."
+            "the driver lacks or does not obey the controls for time slices. A sandbox or a virtual GPU may \
+             filter them; else try another release of the driver."
         }
         _ => {
             "the library did not see the driver make its channels. That happens under MPS, with a release of the \
-             driver that makes them in a new way, and when a library before it in LD_PRELOAD keeps ioctl calls to itself."
+             driver that makes them in a new way, and when a library before it in LD_PRELOAD keeps ioctl calls \
+             to itself."
         }
     })
 }

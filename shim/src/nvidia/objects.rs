@@ -121,7 +121,7 @@ impl Objects {
         self.candidates.retain(|it| it.client.handle != client || !(is_client || gone.contains(&it.handle)));
         let ended =
             self.groups.extract_if(.., |group| group.client.handle == client && !group.outlives(&gone));
-        ended.map(|group| group.gpu.contexts.fetch_sub(1, SeqCst)).count() > 0
+        ended.inspect(|group| _ = group.gpu.contexts.fetch_sub(1, SeqCst)).count() > 0
     }
 
     /// Adopts the contexts that have been made on `gpu`, which is the `card` or a MIG instance of it.

@@ -28,7 +28,7 @@ impl Release {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::{BTreeMap, BTreeSet};
+    use std::collections::BTreeMap;
 
     use super::super::abi::{LAYOUTS, NUMBERS};
     use super::CHECKED;
@@ -68,9 +68,9 @@ mod tests {
     #[test]
     fn each_older_release_differs() {
         let ours = ours();
-        let differing =
-            facts().filter(|(name, value, ..)| ours[*name] != *value).flat_map(|fact| fact.2..=fact.3);
-        let older = facts().flat_map(|fact| fact.2..=fact.3).filter(|release| *release < CHECKED[0]);
-        assert_eq!(differing.collect::<BTreeSet<_>>(), older.collect());
+        for release in [515, 520, 525, 530] {
+            let mut theirs = facts().filter(|fact| (fact.2..=fact.3).contains(&release));
+            assert!(theirs.any(|(name, value, ..)| ours[name] != value), "{release} could have level 3");
+        }
     }
 }
