@@ -40,7 +40,8 @@ impl Snapshot {
         let states =
             [(Running, None), (Yielding, by_server), (Paused, Some(Cause::Pause)), (Held, Some(Cause::Cap))];
         for (Row { unit, .. }, (state, held_by)) in rows.iter_mut().zip(states) {
-            (unit.state, unit.held_by, unit.commands) = (state, held_by, 12_345);
+            (unit.state, unit.paused, unit.held_by, unit.commands) =
+                (state, state == Paused, held_by, 12_345);
             (unit.device_time, unit.held_time) = (75 * SECOND, 250 * MILLISECOND);
         }
         let requests = (10..30).flat_map(|tenth| [(tenth * 100, Running), (tenth * 100 + 30, Idle)]);

@@ -27,7 +27,7 @@ pub struct Status {
     pub turn_since: Nanos,
     /// Whether the device may be running its work.
     pub exposed: bool,
-    /// Whether its work comes in steps, whose gaps others should stay out of.
+    /// Whether those below it must be held while it is busy: its work comes in steps, or its slice has no effect.
     pub bursts: bool,
     /// Whether it is on a short slice, and so runs only when no other unit does.
     pub yields: bool,

@@ -4,7 +4,6 @@
 //! fail too, so it is tried until it works.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use super::seat::Seat;
 use crate::backend::{Error, Interrupter, Level, Slice};
@@ -111,7 +110,7 @@ impl Controls {
         let mut left = Self { is_in_doubt: true, ..Self::default() };
         let mend = move || {
             while !left.is_put_back() {
-                std::thread::sleep(Duration::from_nanos(left.retry_at.saturating_sub(clock::now())));
+                clock::sleep(left.retry_at.saturating_sub(clock::now()));
                 left.put_back(interrupter);
             }
         };

@@ -10,7 +10,7 @@ cd /run/work
 podman=(podman --storage-driver vfs --cgroup-manager cgroupfs --events-backend none --runtime runc)
 
 # A base image with no more than the Containerfile asks for.
-tools=(/usr/bin/{sh,env,install,sync,mv,printenv,mkdir,tar,gzip})
+tools=(/usr/bin/{sh,env,install,sync,mv,printenv,mkdir,mktemp,cat,chmod,rm,tar,gzip})
 cp --dereference "${tools[@]}" base/bin
 ldd "${tools[@]}" "$prefix/bin/xsched" | grep --only-matching '/lib[^ :]*' | sort --unique |
     xargs cp --dereference --parents --target-directory base
