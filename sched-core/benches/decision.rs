@@ -52,7 +52,7 @@ impl Case {
     fn decide(&self) -> usize {
         let others: Vec<_> = self.table.entries(self.now).skip(1).map(|(_, entry)| entry.status).collect();
         let mut own = self.own;
-        Meter::default().advance(&mut own.status, self.own.status.busy_until, &others, self.now);
+        Meter::default().advance(&mut own.status, false, self.own.status.busy_until, &others, self.now);
         self.table.slots()[0].publish(&own);
         let entries: Vec<_> = self.table.entries(self.now).map(|(_, entry)| entry).collect();
         black_box(behind(&entries, &plan_for(&entries, self.now), self.now).count());

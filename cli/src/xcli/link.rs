@@ -13,7 +13,7 @@ use crate::{domain, output};
 
 pub enum Link {
     Server(Server),
-    Direct(Service),
+    Direct(Box<Service>),
 }
 
 pub struct Server {
@@ -57,7 +57,7 @@ impl Link {
                         "no xserver is running; using the domain {}",
                         directory.display()
                     ));
-                    *self = Self::Direct(Service::default());
+                    *self = Self::Direct(Box::default());
                     self.ask(method, target, body)
                 }
             },

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::output;
 use crate::xserver::wire::{Listing, hint, policy_name};
-use crate::xserver::{DEFAULT_PORT, Service};
+use crate::xserver::DEFAULT_PORT;
 pub use args::Args;
 use args::{Action, Choice, Config, Hint};
 use link::Link;
@@ -26,7 +26,7 @@ const SETTLING: Duration = Duration::from_secs(1);
 pub fn run(args: Args, is_domain_given: bool) -> anyhow::Result<ExitCode> {
     let is_server_given = args.addr.is_some() || args.port.is_some();
     let link = &mut if is_domain_given && !is_server_given {
-        Link::Direct(Service::default())
+        Link::Direct(Box::default())
     } else {
         let (host, port) = (args.addr.as_deref().unwrap_or("127.0.0.1"), args.port.unwrap_or(DEFAULT_PORT));
         Link::to_server(host, port, args.token.read()?, !is_server_given)?
