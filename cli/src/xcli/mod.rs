@@ -14,8 +14,8 @@ use sched_core::policy::Policy;
 use serde_json::{Value, json};
 
 use crate::output;
-use crate::xserver::wire::{Listing, hint, policy_name};
 use crate::xserver::DEFAULT_PORT;
+use crate::xserver::wire::{Listing, hint, policy_name};
 pub use args::Args;
 use args::{Action, Choice, Config, Hint};
 use link::Link;

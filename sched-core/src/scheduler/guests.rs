@@ -10,6 +10,7 @@ use super::seat::Seat;
 use crate::XQueue;
 use crate::policy::QueueHint;
 use crate::queue::Role;
+use crate::settings::NEVER_RUNS;
 
 /// The most guest units of one process on one device.
 const MOST_GUESTS: u8 = u8::MAX;
@@ -19,7 +20,9 @@ impl Decision {
         let hints = self.steering.hints;
         let role = match queue.role(self.steering.policy()) {
             // Only what the program has suspended itself stays so in a grace.
-            Role::Suspended { .. } if hints.has_grace() && !queue.is_suspended() => Role::Home,
+            Role::Suspended { .. } if hints.has_grace() && !queue.is_suspended() => {
+                Role::Hinted(QueueHint::Priority(NEVER_RUNS))
+            }
             Role::Hinted(hint @ QueueHint::Priority(_)) if hints.with(hint) == hints => Role::Home,
             role => role,
         };

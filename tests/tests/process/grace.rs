@@ -96,6 +96,16 @@ fn it_is_the_same_if_the_library_is_loaded_late() {
 }
 
 #[test]
+fn a_queue_with_the_priority_that_never_runs_runs_too() {
+    let rig = Rig::new(2);
+    let mut child = start(&rig, build(&rig, "late", include_str!("late.c")).arg(library()).arg("hinted"));
+    rig.domain.wait_until_held(child.pid());
+    child.signal(SIGTERM);
+    child.expect("saved");
+    rig.domain.assert_scheduled(child.finish().assert_clean().pid);
+}
+
+#[test]
 fn a_runtimes_own_signals_begin_none() {
     let rig = Rig::new(2);
     let program = saver(&rig);

@@ -1,5 +1,6 @@
 // late LIBXSCHED WHEN: opens the library, and works on a device of its own until SIGTERM. It sets its handler `before` or
-// `after` that, or as a plugin that is loaded later would, by the C library's own function.
+// `after` that, or as a plugin that is loaded later would, by the C library's own function. If it is `hinted`, its
+// queue has the priority that never runs.
 #include "device.h"
 #include <dlfcn.h>
 #include <stdint.h>
@@ -21,7 +22,7 @@ int main(int argc, char **argv) {
     struct sigaction seen;
     uint64_t device, queue, command;
     REQUIRE(argc == 3);
-    if (!strcmp(argv[2], "before"))
+    if (!strcmp(argv[2], "before") || !strcmp(argv[2], "hinted"))
         signal(SIGTERM, on_signal);
     void *library = dlopen(argv[1], RTLD_NOW);
     if (!strcmp(argv[2], "after"))
@@ -41,6 +42,8 @@ int main(int argc, char **argv) {
             round--;
         else if (round == 0)
             puts("ready");
+        if (round == 0 && !strcmp(argv[2], "hinted"))
+            API(XHintPriority, queue, -256);
     }
     REQUIRE(!sigaction(SIGTERM, NULL, &seen) && seen.sa_handler == on_signal && !(seen.sa_flags & SA_SIGINFO));
     puts("saved");
