@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -130,3 +131,53 @@ def test_the_names_and_numbers_are_those_of_the_headers(python):
     assert len(enums) == 11 and len(facts) > 60
     program = "from xsched import *\nUINT64_MAX = 2**64 - 1\n" + "\n".join(f"assert {fact}" for fact in facts)
     python("-c", program, LD_PRELOAD=LIBRARY)
+
+
+QUEUE = """
+import multiprocessing, os, signal, threading, time
+from xsched import XSched
+def submit(function):
+    return XSched.XQueueSubmit(xq, XSched.HwCommandCreateCallback(function)[1])
+def open_queue():
+    global xq
+    xq = XSched.XQueueCreate(XSched.HwQueueCreateCustom("abacus")[1], 1, 0)[1]
+"""
+
+
+def test_a_destructor_cannot_submit_while_the_interpreter_ends(python):
+    script = """
+open_queue()
+class Model:
+    def __del__(self, submit=XSched.XQueueSubmit, make=XSched.HwCommandCreateCallback, write=os.write):
+        write(1, submit(self.xq, make(lambda _: None)[1]).name.encode())
+model = Model()
+model.xq = xq
+"""
+    assert python("-c", QUEUE + script, LD_PRELOAD=LIBRARY).stdout == "kXSchedErrorNotAllowed"
+
+
+def test_a_child_of_multiprocessing_runs_its_commands(python):
+    script = """
+def child():
+    open_queue()
+    XSched.XQueueSuspend(xq, 0)
+    for _ in range(3):
+        submit(lambda _: os.write(1, b"ran "))
+multiprocessing.get_context("fork").Process(target=child).start()
+"""
+    assert python("-c", QUEUE + script, LD_PRELOAD=LIBRARY).stdout == "ran " * 3
+
+
+def test_ctrl_c_ends_an_exit_that_waits_for_a_callback(python):
+    script = """
+def interrupt_for_ever(_):
+    while threading.main_thread().is_alive():
+        time.sleep(0.01)
+    while True:
+        time.sleep(0.1)
+        os.kill(os.getpid(), signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+open_queue()
+submit(interrupt_for_ever)
+"""
+    assert python("-c", QUEUE + script, fails=True, LD_PRELOAD=LIBRARY).returncode == -signal.SIGINT

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import functools
 import itertools
 import os
+import signal
+import sys
 import threading
 import time
 import traceback
@@ -115,7 +118,8 @@ def submit(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
     _submitted.add(hw_cmd)
     result = XResult.kXSchedErrorNotAllowed
     try:
-        if _exiting_thread in (None, threading.get_ident()):
+        if _exiting_thread in (None, threading.get_ident()) and not sys.is_finalizing():
+            _prepare_child(os.getpid())
             result = call("XQueueSubmit", u64(xq), u64(hw_cmd))
     finally:
         if result != XResult.kXSchedSuccess:
@@ -123,6 +127,13 @@ def submit(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
     if result == XResult.kXSchedSuccess and _exiting_thread == threading.get_ident():
         _finish()  # This is an exit handler that runs after ours.
     return result
+
+
+@functools.lru_cache(maxsize=None)
+def _prepare_child(pid: int) -> None:
+    """A child of `multiprocessing` ends by `os._exit`, and runs only that package's exit handlers."""
+    if util := sys.modules.get("multiprocessing.util"):
+        util.Finalize(None, _run_submitted, exitpriority=0)
 
 
 def forget_xqueue(xq: XQueueHandle) -> None:
@@ -158,15 +169,18 @@ def _await_briefly(goes_on: Callable[[], bool]) -> None:
         time.sleep(0.001)
 
 
+def _run_submitted() -> None:
+    for xq in filter(_is_ready, list(_queues_that_call_back)):
+        call("XQueueResume", u64(xq), i64(XQueueResumeFlag.kQueueResumeFlagNone))
+    _await_commands(set(_submitted))
+
+
 @atexit.register
 def _finish() -> None:
     """Runs what was submitted. Later, a thread that entered the interpreter would end the process."""
     global _exiting_thread
-    busy = [xq for xq in list(_queues_that_call_back) if _is_ready(xq)]
     try:
-        for xq in busy:
-            call("XQueueResume", u64(xq), i64(XQueueResumeFlag.kQueueResumeFlagNone))
-        _await_commands(set(_submitted))
+        _run_submitted()
         _await_briefly(lambda: bool(_submitted))
         _exiting_thread = threading.get_ident()
         _await_commands(set(_submitted))
@@ -180,6 +194,9 @@ def _stop_calling_back() -> None:
 
     Suspension is the last resort, since work behind a closed gate can hold up a framework's own teardown.
     """
+    if _submitted and threading.current_thread() is threading.main_thread():
+        # The interpreter must not end under a running callback, so another Ctrl-C ends the whole process.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     busy = [xq for xq in list(_queues_that_call_back) if _is_ready(xq)]
     for xq in busy if _submitted else []:
         call("XQueueSuspend", u64(xq), i64(XQueueSuspendFlag.kQueueSuspendFlagNone))

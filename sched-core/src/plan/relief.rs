@@ -12,7 +12,10 @@ pub(super) fn grant(parties: &mut [Party], now: Nanos) -> Nanos {
     let leader_is_busy = parties.iter().any(Party::is_leading);
     let is_kept_back =
         |party: &Party| party.order.held || (party.ready && leader_is_busy && party.rank().is_some());
-    if !parties.iter().any(is_kept_back) {
+    // One that starves in its grace cuts in by itself, and a stall behind the kernel that it has left is its doing.
+    let is_starved = |party: &Party| party.status.usage.starvation.is_starved;
+    let overruns = |party: &Party| is_starved(party) && party.order.held && party.status.exposed;
+    if !parties.iter().any(is_kept_back) || parties.iter().any(overruns) {
         return NEVER;
     }
     let running = parties.iter().filter(|party| party.ready && !is_kept_back(party));
@@ -26,7 +29,7 @@ pub(super) fn grant(parties: &mut [Party], now: Nanos) -> Nanos {
     if seconds == 0 || now >= ends {
         return starts + SECOND;
     }
-    for party in parties.iter_mut().filter(|party| party.ready) {
+    for party in parties.iter_mut().filter(|party| party.ready && !is_starved(party)) {
         party.order.held = false;
         party.order.slice = Slice::Stock;
     }

@@ -13,10 +13,19 @@ pub(super) fn signal_set(fill: unsafe extern "C" fn(*mut libc::sigset_t) -> i32)
     }
 }
 
+/// A thread brings these about itself, and they end the process if it has them blocked. The program's callbacks run on
+/// our threads, and may count on its handlers for them.
+const FAULTS: [i32; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
+
+/// Blocks all but [`FAULTS`].
 pub(super) fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
-    let mut before = signal_set(libc::sigemptyset);
+    let (mut before, mut blocked) = (signal_set(libc::sigemptyset), signal_set(libc::sigfillset));
     // SAFETY: both sets are initialised, and only this thread's mask changes.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &signal_set(libc::sigfillset), &mut before) };
+    unsafe {
+        FAULTS.into_iter().for_each(|signal| _ = libc::sigdelset(&mut blocked, signal));
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+    }
     let result = work();
     // SAFETY: as above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()) };

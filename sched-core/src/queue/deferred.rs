@@ -236,7 +236,9 @@ impl XQueue {
             let may_get_more = || self.is_managed() && !self.is_closed();
             guard = deferred.sleep_while(guard, NEVER, |line| line.commands.is_empty() && may_get_more());
             // The driver is being torn down by then, so it gets only what the program still waits for.
-            guard = deferred.sleep_while(guard, NEVER, |line| scheduler.is_exiting() && line.waiters == 0);
+            let is_unwanted =
+                |line: &Line| !line.commands.is_empty() && scheduler.is_exiting() && line.waiters == 0;
+            guard = deferred.sleep_while(guard, NEVER, is_unwanted);
             let Some(is_wanted) = guard.commands.front().map(Option::is_some) else { break };
             if is_wanted {
                 drop(guard);

@@ -70,6 +70,14 @@ fn many_together_take_less_than_half_whatever_their_kernels() {
 }
 
 #[test]
+fn a_server_that_their_long_kernels_stall_is_not_taken_to_wait_for_them() {
+    let jobs = [(told_to_end(plain()), Load::Endless(SECOND / 2)); 6];
+    let mut world = beneath_server(Policy::default(), Level::Gate, Load::Endless(SECOND / 2), &jobs);
+    let got = world.run(30 * SECOND).percents();
+    assert!(got[0] >= 50.0 && got[1..].iter().all(|part| *part > 2.0), "{got:.1?}");
+}
+
+#[test]
 fn it_takes_nothing_from_a_server_that_leaves_it_gaps() {
     for level in LEVELS {
         for load in [periodic(8, 10), periodic(900, 1500)] {

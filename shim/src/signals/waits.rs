@@ -6,7 +6,7 @@ use std::mem::{self, transmute};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use libc::{iovec, siginfo_t, signalfd_siginfo, sigset_t, timespec};
+use libc::{FILE, iovec, siginfo_t, signalfd_siginfo, sigset_t, timespec};
 use sched_core::process;
 
 use super::Sender;
@@ -86,7 +86,7 @@ unsafe fn make_descriptor(next: &Next, old: c_int, set: *const sigset_t, flags: 
 
 /// Descriptors are copied and closed in many ways, so we do not follow them. What was read shows whether it is signals.
 #[inline]
-unsafe fn after_read(descriptor: c_int, length: isize, buffer: impl FnOnce() -> iovec) -> isize {
+unsafe fn after_read(length: isize, descriptor: impl Fn() -> c_int, buffer: impl FnOnce() -> iovec) -> isize {
     const RECORD: usize = size_of::<signalfd_siginfo>();
     if HAS_DESCRIPTOR.load(Relaxed) && length > 0 && length.cast_unsigned().is_multiple_of(RECORD) {
         let iovec { iov_base, iov_len } = buffer();
@@ -96,7 +96,7 @@ unsafe fn after_read(descriptor: c_int, length: isize, buffer: impl FnOnce() -> 
         for record in
             records.take_while(|record| (1..=64).contains(&record.ssi_signo) && record.ssi_errno == 0)
         {
-            if device_of(descriptor) != Some(DEVICE.load(Relaxed)) {
+            if device_of(process::unnoticed(&descriptor)) != Some(DEVICE.load(Relaxed)) {
                 break;
             }
             Sender::new(record.ssi_code, record.ssi_pid).note(record.ssi_signo.cast_signed());
@@ -111,7 +111,7 @@ unsafe fn read_plain(next: &Next, descriptor: c_int, buffer: *mut c_void, room: 
     // SAFETY: the caller's arguments, for the function that it means to call.
     unsafe {
         let length = transmute::<usize, Read>(next.address())(descriptor, buffer, room);
-        after_read(descriptor, length, || iovec { iov_base: buffer, iov_len: room })
+        after_read(length, || descriptor, || iovec { iov_base: buffer, iov_len: room })
     }
 }
 
@@ -126,7 +126,7 @@ unsafe fn read_checked(
     // SAFETY: the caller's arguments, for the function that it means to call.
     unsafe {
         let length = transmute::<usize, Read>(next.address())(descriptor, buffer, room, size);
-        after_read(descriptor, length, || iovec { iov_base: buffer, iov_len: room })
+        after_read(length, || descriptor, || iovec { iov_base: buffer, iov_len: room })
     }
 }
 
@@ -135,8 +135,62 @@ unsafe fn read_scattered(next: &Next, descriptor: c_int, buffers: *const iovec, 
     // SAFETY: the caller's arguments, for the function that it means to call. If it has read anything, there is a buffer.
     unsafe {
         let length = transmute::<usize, Read>(next.address())(descriptor, buffers, count);
-        after_read(descriptor, length, || buffers.read())
+        after_read(length, || descriptor, || buffers.read())
     }
+}
+
+/// The C library's streams read past our `read`.
+unsafe fn read_stream(
+    next: &Next,
+    buffer: *mut c_void,
+    size: usize,
+    count: usize,
+    stream: *mut FILE,
+) -> usize {
+    type Read = unsafe extern "C-unwind" fn(*mut c_void, usize, usize, *mut FILE) -> usize;
+    // SAFETY: the caller's arguments, for the function that it means to call.
+    unsafe {
+        after_items(
+            buffer,
+            size,
+            transmute::<usize, Read>(next.address())(buffer, size, count, stream),
+            stream,
+        )
+    }
+}
+
+unsafe fn read_stream_checked(
+    next: &Next,
+    buffer: *mut c_void,
+    room: usize,
+    size: usize,
+    count: usize,
+    stream: *mut FILE,
+) -> usize {
+    type Read = unsafe extern "C-unwind" fn(*mut c_void, usize, usize, usize, *mut FILE) -> usize;
+    // SAFETY: the caller's arguments, for the function that it means to call.
+    unsafe {
+        after_items(
+            buffer,
+            size,
+            transmute::<usize, Read>(next.address())(buffer, room, size, count, stream),
+            stream,
+        )
+    }
+}
+
+#[inline]
+unsafe fn after_items(buffer: *mut c_void, size: usize, count: usize, stream: *mut FILE) -> usize {
+    let length = size * count;
+    // SAFETY: so much has just been read from the stream.
+    unsafe {
+        after_read(
+            length.cast_signed(),
+            || libc::fileno(stream),
+            || iovec { iov_base: buffer, iov_len: length },
+        )
+    };
+    count
 }
 
 exports! {
@@ -146,5 +200,9 @@ exports! {
     make_descriptor fn signalfd(old: c_int, set: *const sigset_t, flags: c_int) -> c_int;
     read_plain fn read(descriptor: c_int, buffer: *mut c_void, room: usize) -> isize;
     read_checked fn __read_chk(descriptor: c_int, buffer: *mut c_void, room: usize, size: usize) -> isize;
+    read_stream fn fread | fread_unlocked(buffer: *mut c_void, size: usize, count: usize, stream: *mut FILE) -> usize;
+    read_stream_checked fn __fread_chk(
+        buffer: *mut c_void, room: usize, size: usize, count: usize, stream: *mut FILE
+    ) -> usize;
     read_scattered fn readv(descriptor: c_int, buffers: *const iovec, count: c_int) -> isize;
 }

@@ -52,6 +52,8 @@ scenarios! {
         a_drop_midway_leaves_what_was_launched,
         siblings_of_a_suspended_queue_run_on,
         a_queue_may_be_destroyed_while_threads_use_it,
+        a_callback_may_count_on_the_handler_of_a_fault,
+        a_queue_may_be_destroyed_after_the_librarys_exit,
         submitted_commands_run_at_exit "0" "-256",
         a_program_may_exit_with_commands_held;
     [custom_linked opencl_preloaded cuda_preloaded]:

@@ -72,7 +72,7 @@ fn each_signal_counts_however_it_is_taken() {
     let (program, mut signals) =
         (saver(&rig), [SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGTERM].into_iter().cycle());
     let by_handler = ["signal", "sysv_signal", "sigaction"];
-    let by_thread = ["sigwait", "sigwaitinfo", "sigtimedwait", "read", "checked-read", "readv"];
+    let by_thread = ["sigwait", "sigwaitinfo", "sigtimedwait", "read", "checked-read", "readv", "fread"];
     for way in [&by_handler[..], &by_thread, &["asks-between-steps", "reads-between-steps"]].concat() {
         let signal = signals.next().unwrap();
         eprintln!("signal {signal} by {way}");

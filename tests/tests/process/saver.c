@@ -36,6 +36,8 @@ static int wait_for_signal(void) {
         number = sigwaitinfo(&set, NULL);
     else if (is("sigtimedwait") || is("asks-between-steps"))
         number = sigtimedwait(&set, &(siginfo_t){0}, &(struct timespec){is("sigtimedwait") ? 1000 : 0, 0});
+    else if (is("fread"))
+        number = fread(records, sizeof *records, 1, fdopen(descriptor, "r")) ? records->ssi_signo : 0;
     else if (is("readv") ? readv(descriptor, &buffer, 1) > 0
              : is("checked-read") ? read(descriptor, records, room) > 0
                                   : read(descriptor, records, sizeof *records) > 0)

@@ -1,4 +1,7 @@
 // Making, configuring and destroying queues.
+#include <signal.h>
+#include <sys/mman.h>
+
 #include "work.h"
 
 SCENARIO(a_queue_is_made_found_and_destroyed) {
@@ -101,6 +104,60 @@ SCENARIO(submitted_commands_run_at_exit) {
     OK(XSetProcessPriority(given[0]));
     submit_slow(left_at_exit, 50);
     keep_busy(endless);
+}
+
+static char *guarded;
+
+static void allow_writing(int number) {
+    (void)number;
+    mprotect(guarded, 1, PROT_READ | PROT_WRITE);
+}
+
+static XResult write_guarded(HwQueueHandle hwq, void *unused) {
+    (void)hwq, (void)unused;
+    *guarded = 7;
+    return kXSchedSuccess;
+}
+
+// As a garbage collector's write barrier does.
+SCENARIO(a_callback_may_count_on_the_handler_of_a_fault) {
+    struct queue *queue = new_queue(1);
+    HwCommandHandle command;
+    guarded = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    signal(SIGSEGV, allow_writing);
+    OK(HwCommandCreateCallback(&command, write_guarded, NULL));
+    OK(XQueueSubmit(queue->xq, command));
+    OK(XQueueWaitAll(queue->xq));
+    COMPARE(*guarded, ==, 7);
+}
+
+static pthread_key_t worker_key;
+static volatile int has_worker_ended;
+
+static void note_end(void *unused) {
+    (void)unused;
+    has_worker_ended = 1;
+}
+
+static XResult set_worker_key(HwQueueHandle hwq, void *data) {
+    (void)hwq;
+    return pthread_setspecific(worker_key, data) ? kXSchedErrorUnknown : kXSchedSuccess;
+}
+
+static void destroy_late(void) {
+    OK(XQueueDestroy(left_at_exit->xq));
+    COMPARE(has_worker_ended, ==, 1);
+}
+
+// The handler is older than the library's, as a global object's destructor is.
+SCENARIO(a_queue_may_be_destroyed_after_the_librarys_exit) {
+    HwCommandHandle command;
+    atexit(destroy_late);
+    left_at_exit = new_queue(1);
+    pthread_key_create(&worker_key, note_end);
+    OK(HwCommandCreateCallback(&command, set_worker_key, &worker_key));
+    OK(XQueueSubmit(left_at_exit->xq, command));
+    OK(XQueueWaitAll(left_at_exit->xq));
 }
 
 SCENARIO(says_whether_it_is_preloaded) {
