@@ -12,9 +12,9 @@ pub(super) fn grant(parties: &mut [Party], now: Nanos) -> Nanos {
     let leader_is_busy = parties.iter().any(Party::is_leading);
     let is_kept_back =
         |party: &Party| party.order.held || (party.ready && leader_is_busy && party.rank().is_some());
-    // One that starves in its grace cuts in by itself, and a stall behind the kernel that it has left is its doing.
-    let is_starved = |party: &Party| party.status.usage.starvation.is_starved;
-    let overruns = |party: &Party| is_starved(party) && party.order.held && party.status.exposed;
+    // One in its grace cuts in by itself once it starves, and a stall behind the kernel that it has left is its doing.
+    let has_grace = |party: &Party| party.status.hints.has_grace();
+    let overruns = |party: &Party| has_grace(party) && party.order.held && party.status.exposed;
     if !parties.iter().any(is_kept_back) || parties.iter().any(overruns) {
         return NEVER;
     }
@@ -29,7 +29,7 @@ pub(super) fn grant(parties: &mut [Party], now: Nanos) -> Nanos {
     if seconds == 0 || now >= ends {
         return starts + SECOND;
     }
-    for party in parties.iter_mut().filter(|party| party.ready && !is_starved(party)) {
+    for party in parties.iter_mut().filter(|party| party.ready && !has_grace(party)) {
         party.order.held = false;
         party.order.slice = Slice::Stock;
     }
