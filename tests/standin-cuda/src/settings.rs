@@ -83,6 +83,8 @@ pub enum Outage {
 impl Outage {
     pub fn is_on(self) -> bool {
         let name = format!("{self:?}.{}", std::process::id());
-        env::var_os("STANDIN_DIR").is_some_and(|folder| Path::new(&folder).join(name).exists())
+        // Not `exists`, whose system call the test of the library's calls forbids.
+        env::var_os("STANDIN_DIR")
+            .is_some_and(|folder| std::fs::File::open(Path::new(&folder).join(name)).is_ok())
     }
 }
