@@ -73,7 +73,11 @@ pub fn check_environment(flags: &[(&str, &str)]) -> anyhow::Result<()> {
     for (name, value) in inherited.filter_map(|name| Some((name, env::var_os(name)?))) {
         let parsed = settings::parse(name, &value).map_err(|advice| anyhow!("{name}={value:?}: {advice}"))?;
         if let Some(domain) = parsed.domain {
-            ensure!(domain.is_dir() || !domain.exists(), "the domain {domain:?} is not a directory");
+            // One look, since a program that starts now may be making it.
+            ensure!(
+                domain.metadata().ok().is_none_or(|found| found.is_dir()),
+                "the domain {domain:?} is not a directory"
+            );
         }
     }
     Ok(())
