@@ -6,72 +6,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-/// How far into submitted work a hold reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    /// Commands not yet given to the driver.
-    Block = 1,
-    /// Also commands given but not started.
-    Gate = 2,
-    /// Also the running kernel.
-    Interrupt = 3,
-}
-
-impl Level {
-    pub fn from_number(number: u64) -> Option<Self> {
-        [Self::Block, Self::Gate, Self::Interrupt].into_iter().find(|level| *level as u64 == number)
-    }
-}
-
-/// How long the hardware lets a context run before it turns to another runnable one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Slice {
-    /// What the driver chose.
-    #[default]
-    Stock,
-    /// Long enough to finish a request.
-    Long,
-    /// So short that the context runs only while no other is runnable.
-    Short,
-}
-
-/// Names a physical device alike in every process, whichever API or index reaches it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DeviceId(pub u64);
-
-impl DeviceId {
-    /// From a UUID, else a PCI address, else the platform's and the device's names. The hash is
-    /// FNV-1a and part of the table's format.
-    pub fn of(identity: &[u8]) -> Self {
-        Self(identity.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-            (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
-        }))
-    }
-
-    /// From a PCI domain, bus, device and function. Back ends must agree on these bytes to see each other.
-    pub fn at_pci(address: [u32; 4]) -> Self {
-        Self::of(address.map(u32::to_ne_bytes).as_flattened())
-    }
-}
-
-/// XSched's types of device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DeviceKind {
-    Unknown,
-    Cpu,
-    Gpu,
-    Npu,
-    Fpga,
-    Asic,
-    Mca,
-}
-
-impl DeviceKind {
-    /// For [`HwQueue::address`].
-    pub fn at(self, [domain, bus, device, function]: [u32; 4]) -> u64 {
-        (self as u64) << 32 | u64::from(domain << 16 | bus << 8 | device << 3 | function)
-    }
-}
+pub use crate::model::{DeviceId, DeviceKind, Level, Slice};
+use crate::os::sync::Waker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
@@ -214,8 +150,8 @@ pub trait Marker: Send + Sync {
         false
     }
 
-    /// Asks for a prompt call of `unit.nudge()` when the work ends. After `false`, the marker is polled.
-    fn notify(&self, _unit: &'static crate::Unit) -> bool {
+    /// Asks for a prompt call of `waker.wake()` when the work ends. After `false`, the marker is polled.
+    fn notify(&self, _waker: &'static Waker) -> bool {
         false
     }
 }

@@ -1,28 +1,24 @@
 //! The scheduler: queues, the shared table, policies and settings. It knows no driver.
 //!
-//! A back end wraps each native queue in an [`XQueue`] and calls [`XQueue::admit`] around every
-//! command. The queues of one process on one device form a *unit*. Each unit publishes its state in
-//! the domain's [`table`], every process turns a snapshot of that table into orders with the same
-//! pure functions ([`policy`], then [`plan`]), and applies to itself the orders of its own units.
+//! A back end wraps each native queue in an [`XQueue`] and calls [`XQueue::admit`] around every command. The queues of
+//! one process on one device form a *unit*. Each unit publishes its state in the domain's [`table`]. Every process turns
+//! a snapshot of that table into orders with the same pure function, [`decide::decide`], and follows its own.
+//!
+//! Imports run one way. docs/architecture.md has the map, the terms, the threads and the order of the locks.
 
 pub mod backend;
-pub mod clock;
-mod crowding;
-pub mod diag;
+pub mod decide;
+pub mod model;
+pub mod os;
 pub mod plan;
 pub mod policy;
-pub mod process;
-pub mod profile;
 mod queue;
-mod report;
-mod scheduler;
+mod runtime;
 pub mod settings;
-pub mod sync;
 pub mod table;
-mod unit;
 
-pub use backend::{Level, Slice};
-pub use queue::{Command, Dependency, Kind, Launcher, Limits, Pass, Ticket, XQueue};
-pub use scheduler::{Scheduler, contain};
+pub use model::{Level, Limits, Slice};
+pub use os::{clock, diag, sync};
+pub use queue::{Command, Dependency, Kind, Launcher, Link, Pass, Ticket, XQueue};
+pub use runtime::{Confinement, Device, Exemption, Scheduler, before_confinement, contain, profile};
 pub use table::{Observed, observe};
-pub use unit::{Exemption, Unit};

@@ -4,22 +4,25 @@
 //! that all end it with the same virtual time, and the parts are served in the order of the jobs. So debts
 //! are repaid, an idle unit's time goes to the others, and devices with the same jobs change turns together.
 
-use super::Party;
-use crate::clock::{MICROSECOND, NEVER, Nanos, SECOND};
+use super::candidate::Candidate;
+use crate::model::time::{MICROSECOND, NEVER, Nanos, SECOND};
 
 /// A turn with less than this left is over.
-const SLIVER: f64 = 50.0 * MICROSECOND as f64;
+const NEGLIGIBLE: f64 = 50.0 * MICROSECOND as f64;
 
+/// The time in which each unit has one turn.
 #[derive(Clone, Copy)]
-pub(super) struct Rhythm {
-    pub round: Nanos,
+pub(super) struct Round {
+    pub length: Nanos,
     /// The least that is worth a handover. A smaller part is saved up for a later round.
     pub least_turn: Nanos,
+    /// Whether a handover may wait for a good moment. It may not if another device must change turns at the same time.
+    pub is_flexible: bool,
 }
 
-impl Rhythm {
-    pub fn round_ends(self, now: Nanos) -> Nanos {
-        (now / self.round + 1) * self.round
+impl Round {
+    pub fn end(self, now: Nanos) -> Nanos {
+        (now / self.length + 1) * self.length
     }
 }
 
@@ -33,7 +36,7 @@ pub(super) struct Choice {
 }
 
 /// `equals` are ready, and in the order of their jobs.
-pub(super) fn choose(equals: &[&Party], rhythm: Rhythm, now: Nanos) -> Option<Choice> {
+pub(super) fn choose(equals: &[&Candidate], round: Round, now: Nanos) -> Option<Choice> {
     let all = || 0..equals.len();
     let claimed_at = |index: usize| equals[index].status.turn_since;
     let holder = all().filter(|index| claimed_at(*index) != 0).max_by_key(|index| claimed_at(*index));
@@ -41,21 +44,21 @@ pub(super) fn choose(equals: &[&Party], rhythm: Rhythm, now: Nanos) -> Option<Ch
         return equals.first().map(|_| Choice { winner: 0, holder, until: NEVER, overdue: 0 });
     }
 
-    let (elapsed, least) = (now % rhythm.round, rhythm.least_turn);
-    let parts = divide(equals, (rhythm.round - elapsed) as f64, now);
-    let is_due = |index: &usize| parts[*index] >= if Some(*index) == holder { SLIVER } else { least as f64 };
+    let (elapsed, least) = (now % round.length, round.least_turn);
+    let parts = divide(equals, (round.length - elapsed) as f64, now);
+    let is_due = |index: &usize| parts[*index] >= if Some(*index) == holder { NEGLIGIBLE } else { least as f64 };
     // A kernel that overruns for this long may be waiting for one that is held with it, however deep its debt.
     let stuck_at = |index: usize| {
         let status = equals[index].status;
-        if Some(index) != holder && status.exposed { status.progress_at + SECOND } else { NEVER }
+        if Some(index) != holder && status.running { status.progress_at + SECOND } else { NEVER }
     };
     let is_stuck = |index: &usize| stuck_at(*index) <= now;
-    let round_ends = rhythm.round_ends(now);
+    let round_ends = round.end(now);
     let (winner, until) = match (holder, all().find(is_stuck).or_else(|| all().find(is_due))) {
         (Some(holder), due) if due != Some(holder) && now < claimed_at(holder) + least => {
             (holder, claimed_at(holder) + least)
         }
-        (_, Some(due)) => (due, round_ends.min(now + parts[due].max(SLIVER) as Nanos)),
+        (_, Some(due)) => (due, round_ends.min(now + parts[due].max(NEGLIGIBLE) as Nanos)),
         (Some(holder), None) if round_ends - now < least => (holder, round_ends),
         (_, None) => (all().max_by(|a, b| parts[*a].total_cmp(&parts[*b]))?, now + least),
     };
@@ -64,16 +67,16 @@ pub(super) fn choose(equals: &[&Party], rhythm: Rhythm, now: Nanos) -> Option<Ch
     let owed: f64 = all().filter(|index| parts[*index] > 0.0).map(|index| equals[index].weight).sum();
     let run_over = |holder: usize| (-parts[holder] * owed / (owed + equals[holder].weight)) as Nanos;
     let overdue = holder.map_or(0, |holder| {
-        let overdue = if parts[holder] < SLIVER { run_over(holder) } else { elapsed };
+        let overdue = if parts[holder] < NEGLIGIBLE { run_over(holder) } else { elapsed };
         overdue.min(now.saturating_sub(claimed_at(holder) + least))
     });
     Some(Choice { winner, holder, until, overdue })
 }
 
 /// Each one's part of `time`, negative for those that will still be ahead at its end.
-fn divide(equals: &[&Party], time: f64, now: Nanos) -> Vec<f64> {
-    let virtual_time = |party: &Party| party.status.virtual_time(party.weight, now);
-    let mut rising: Vec<_> = equals.iter().map(|party| (virtual_time(party), party.weight)).collect();
+fn divide(equals: &[&Candidate], time: f64, now: Nanos) -> Vec<f64> {
+    let virtual_time = |unit: &Candidate| unit.status.virtual_time(unit.weight, now);
+    let mut rising: Vec<_> = equals.iter().map(|unit| (virtual_time(unit), unit.weight)).collect();
     rising.sort_by(|a, b| a.0.total_cmp(&b.0));
     // The time fills up the least served first, like water. Levels count from the lowest, to keep them small.
     let (lowest, mut level, mut weights, mut volume) = (rising[0].0, f64::INFINITY, 0.0, time);
@@ -83,5 +86,5 @@ fn divide(equals: &[&Party], time: f64, now: Nanos) -> Vec<f64> {
             level = volume / weights;
         }
     }
-    equals.iter().map(|party| party.weight * (level - (virtual_time(party) - lowest))).collect()
+    equals.iter().map(|unit| unit.weight * (level - (virtual_time(unit) - lowest))).collect()
 }

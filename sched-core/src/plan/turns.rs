@@ -4,23 +4,23 @@
 //! There is no shared word to fight over. A unit claims the turn in its own slot, the latest claim
 //! counts, and the claimant starts once the others say that their work is off the device.
 
-use super::rotation::{self, Choice, Rhythm};
-use super::{Party, best_rank};
-use crate::backend::{Level, Slice};
-use crate::clock::{MILLISECOND, NEVER, Nanos};
+use super::candidate::{Candidate, best_rank};
+use super::rotation::{self, Choice, Round};
+use crate::model::time::{MILLISECOND, NEVER, Nanos};
+use crate::model::{Level, Slice};
 use crate::policy::Verdict;
 
 /// The mean turn, unless the user sets it. A handover idles the device for 1 ms at level 3, and for a fifth of that below.
 const TURN_AT_LEVEL_3: Nanos = 50 * MILLISECOND;
 const TURN_BELOW_LEVEL_3: Nanos = 40 * MILLISECOND;
-/// The same on short slices. Where devices keep in step, nothing makes up for what a leader takes of a turn.
-/// So this is no round number, or the same unit would lose to a periodic or capped leader in every round.
+/// The same on short slices. Not a round number: with 50 ms, a server that is busy every 100 ms would always interrupt
+/// the same job's turn.
 const TURN_IN_GAPS: Nanos = 57 * MILLISECOND;
 /// Beyond so many units, turns get shorter and not rounds longer.
 const MOST_TURNS_IN_A_ROUND: u64 = 4;
 /// A handover between units that yield delays a leader's request that it overlaps. So it waits, at most
 /// this long, for the moment when a leader has just finished one.
-const GRACE: Nanos = 40 * MILLISECOND;
+const LONGEST_DELAY: Nanos = 40 * MILLISECOND;
 /// How long "just finished" lasts.
 const JUST: Nanos = MILLISECOND / 2;
 /// How long the claimant of a short slice waits for the others to get off the device. They may be stopped.
@@ -28,72 +28,66 @@ const CONFIRMATION: Nanos = 10 * MILLISECOND;
 /// How long a claimant waits for a kernel that cannot be interrupted. After that the two overlap.
 const OVERRUN: Nanos = 30 * MILLISECOND;
 
-/// What all devices have in common, so that they change turns at the same moments.
-struct Timetable {
-    rhythm: Rhythm,
-    /// Whether a handover may wait for a good moment: not if another device must keep in step.
-    has_grace: bool,
+/// The rounds of the units that share, and of those that yield. All devices have the same, so that they change turns
+/// at the same moments.
+pub(super) struct Rounds {
+    sharing: Round,
+    yielding: Round,
 }
 
-/// One for the units that share, and one for those that yield.
-pub(super) struct Timetables {
-    sharing: Timetable,
-    yielding: Timetable,
-}
-
-impl Timetables {
-    pub fn new(parties: &[Party], timeslice: Option<Nanos>, round: Option<Nanos>) -> Self {
-        let timetable = |takes_turns: fn(&&Party) -> bool, turn_at_level_3| {
-            let counts = || {
-                let devices = parties.chunk_by(Party::is_beside);
-                devices.map(|device| device.iter().filter(takes_turns).count() as u64)
-            };
-            let count = counts().max().unwrap_or(0).max(1);
+impl Rounds {
+    /// `fixed` is the length of a round, if the policy sets it.
+    pub fn new(candidates: &[Candidate], timeslice: Option<Nanos>, fixed: Option<Nanos>) -> Self {
+        let round = |takes_turns: fn(&&Candidate) -> bool, turn_at_level_3| {
+            let count_on =
+                |device: &[Candidate]| device.iter().filter(takes_turns).map(|unit| u64::from(unit.status.count)).sum();
+            let counts = || candidates.chunk_by(Candidate::is_beside).map(count_on);
+            let count: u64 = counts().max().unwrap_or(0).max(1);
             let is_level_3 =
-                parties.iter().filter(takes_turns).any(|party| party.status.level == Level::Interrupt);
+                candidates.iter().filter(takes_turns).any(|unit| unit.status.level == Level::Interrupt);
             let turn = if is_level_3 { turn_at_level_3 } else { TURN_BELOW_LEVEL_3 };
-            let rhythm = match round.or(timeslice.map(|timeslice| timeslice.saturating_mul(count))) {
-                Some(round) => Rhythm { round, least_turn: round / count / 4 },
-                None => Rhythm { round: turn * count.min(MOST_TURNS_IN_A_ROUND), least_turn: turn / 4 },
+            let (length, least_turn) = match fixed.or(timeslice.map(|turn| turn.saturating_mul(count))) {
+                Some(length) => (length, length / count / 4),
+                None => (turn * count.min(MOST_TURNS_IN_A_ROUND), turn / 4),
             };
-            Timetable { rhythm, has_grace: counts().filter(|count| *count > 1).count() == 1 }
+            Round { length, least_turn, is_flexible: counts().filter(|count| *count > 1).count() == 1 }
         };
         Self {
-            sharing: timetable(|party| party.verdict == Verdict::Share, TURN_AT_LEVEL_3),
-            yielding: timetable(|party| party.rank().is_some(), TURN_IN_GAPS),
+            sharing: round(|unit| unit.verdict == Verdict::Share, TURN_AT_LEVEL_3),
+            yielding: round(|unit| unit.rank().is_some(), TURN_IN_GAPS),
         }
     }
 }
 
 /// Gives each turn on a device to one unit, and holds its equals.
-pub(super) fn grant(parties: &mut [Party], timetables: &Timetables, now: Nanos) {
-    grant_among(parties, Verdict::Share, &timetables.sharing, now);
-    if let Some(verdict) = best_rank(parties).map(|rank| Verdict::Yield { rank }) {
-        let equals = || parties.iter().filter(|party| party.ready && party.verdict == verdict);
-        let weight = equals().next().map(|party| party.weight);
+pub(super) fn grant(candidates: &mut [Candidate], rounds: &Rounds, now: Nanos) {
+    grant_among(candidates, Verdict::Share, rounds.sharing, now);
+    if let Some(verdict) = best_rank(candidates).map(|rank| Verdict::Yield { rank }) {
+        let equals = || candidates.iter().filter(|unit| unit.ready && unit.verdict == verdict);
+        let weight = equals().next().map(|unit| unit.weight);
         let needs_turns =
-            equals().any(|party| party.order.slice == Slice::Short || Some(party.weight) != weight);
-        if needs_turns && equals().any(|party| !party.order.held) {
-            grant_among(parties, verdict, &timetables.yielding, now);
+            equals().any(|unit| unit.order.slice == Slice::Short || Some(unit.weight) != weight);
+        if needs_turns && equals().any(|unit| !unit.order.is_held()) {
+            grant_among(candidates, verdict, rounds.yielding, now);
         }
     }
 }
 
-fn grant_among(parties: &mut [Party], verdict: Verdict, timetable: &Timetable, now: Nanos) {
-    let competes = |party: &Party| party.ready && party.verdict == verdict;
-    let equals: Vec<_> = parties.iter().filter(|party| competes(party)).collect();
-    let Some(choice) = rotation::choose(&equals, timetable.rhythm, now) else { return };
+fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now: Nanos) {
+    let competes = |unit: &Candidate| unit.ready && unit.verdict == verdict;
+    let equals: Vec<_> = candidates.iter().filter(|unit| competes(unit)).collect();
+    let Some(choice) = rotation::choose(&equals, round, now) else { return };
     let (winner, until) = match choice.holder {
-        Some(holder) if timetable.has_grace && equals[holder].order.slice == Slice::Short => {
-            with_grace(&choice, holder, good_moment(parties, now), timetable.rhythm, now)
+        Some(holder) if round.is_flexible && equals[holder].order.slice == Slice::Short => {
+            with_delay(&choice, holder, good_moment(candidates, now), round, now)
         }
         _ => (choice.winner, choice.until),
     };
     let (winner, is_awaited) = (equals[winner], equals.len() > 1);
 
     let claimed_at = if winner.status.turn_since == 0 { now } else { winner.status.turn_since };
-    let patience_ends = |other: &Party| match other.status.level {
-        _ if other.index == winner.index || !other.status.exposed => None,
+    let patience_ends = |other: &Candidate| match other.status.level {
+        _ if other.index == winner.index || !other.status.running => None,
         Level::Interrupt => {
             let may_be_short = other.rank().is_some() || other.status.yields;
             (may_be_short && winner.order.slice == Slice::Short).then_some(claimed_at + CONFIRMATION)
@@ -104,35 +98,35 @@ fn grant_among(parties: &mut [Party], verdict: Verdict, timetable: &Timetable, n
         }
         _ => competes(other).then_some(claimed_at + OVERRUN),
     };
-    let (starts_at, winner) = (parties.iter().filter_map(patience_ends).max(), winner.index);
-    for party in parties.iter_mut().filter(|party| competes(party)) {
-        party.until = party.until.min(until);
-        party.order.turn = party.index == winner;
-        party.order.is_awaited = party.order.turn && is_awaited;
-        if !party.order.turn {
-            party.order.held = true;
+    let (starts_at, winner) = (candidates.iter().filter_map(patience_ends).max(), winner.index);
+    for unit in candidates.iter_mut().filter(|unit| competes(unit)) {
+        unit.until = unit.until.min(until);
+        unit.order.turn = unit.index == winner;
+        unit.order.is_awaited = unit.order.turn && is_awaited;
+        if !unit.order.turn {
+            unit.hold();
         } else if let Some(starts_at) = starts_at {
-            if !party.status.exposed && now < starts_at {
-                party.order.held = true;
-                party.until = party.until.min(starts_at);
-            } else if party.order.slice == Slice::Short {
-                party.order.slice = Slice::Stock;
+            if !unit.status.running && now < starts_at {
+                unit.hold();
+                unit.until = unit.until.min(starts_at);
+            } else if unit.order.slice == Slice::Short {
+                unit.order.slice = Slice::Stock;
             }
         }
     }
 }
 
 /// Who has the turn, and until when, if a handover waits for `good_moment`.
-fn with_grace(
+fn with_delay(
     choice: &Choice,
     holder: usize,
     good_moment: Nanos,
-    rhythm: Rhythm,
+    round: Round,
     now: Nanos,
 ) -> (usize, Nanos) {
-    let handover_at = good_moment.min(now + GRACE.saturating_sub(choice.overdue));
+    let handover_at = good_moment.min(now + LONGEST_DELAY.saturating_sub(choice.overdue));
     if holder == choice.winner {
-        let earliest = good_moment.min(choice.until.saturating_add(GRACE)).min(rhythm.round_ends(now));
+        let earliest = good_moment.min(choice.until.saturating_add(LONGEST_DELAY)).min(round.end(now));
         (holder, choice.until.max(earliest))
     } else if now < handover_at {
         (holder, choice.until.min(handover_at))
@@ -142,11 +136,11 @@ fn with_grace(
 }
 
 /// The next moment at which the leaders have just finished a request, or have made none for a while.
-fn good_moment(parties: &[Party], now: Nanos) -> Nanos {
-    let leaders = || parties.iter().filter(|party| party.rank().is_none());
+fn good_moment(candidates: &[Candidate], now: Nanos) -> Nanos {
+    let leaders = || candidates.iter().filter(|unit| unit.rank().is_none());
     match leaders().map(|leader| leader.status.progress_at).max() {
-        _ if parties.iter().any(Party::is_leading) => NEVER,
-        Some(finished_at) if now >= finished_at + JUST => finished_at + GRACE,
+        _ if candidates.iter().any(Candidate::is_leading) => NEVER,
+        Some(finished_at) if now >= finished_at + JUST => finished_at + LONGEST_DELAY,
         _ => now,
     }
 }

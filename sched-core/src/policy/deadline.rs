@@ -1,7 +1,9 @@
 //! The k earliest deadlines run. Units with no deadline get the gaps.
 
-use super::{Hints, QueueHint, Rule, Ruling, Terms, USUAL, UnitView, Verdict};
-use crate::clock::{MILLISECOND, NEVER, Nanos};
+use super::rule::{Rule, Ruling, USUAL, Verdict};
+use super::view::{Terms, UnitView};
+use crate::model::{Hints, QueueHint};
+use crate::model::time::{MILLISECOND, NEVER, Nanos};
 
 pub(super) const RULE: Rule = Rule {
     names: &["deadline", "KEDF"],

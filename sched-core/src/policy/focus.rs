@@ -1,6 +1,6 @@
 //! The active process goes first.
 
-use super::{Rule, Ruling, USUAL, Verdict};
+use super::rule::{Rule, Ruling, USUAL, Verdict};
 
 pub(super) const RULE: Rule = Rule {
     names: &["AWF"],

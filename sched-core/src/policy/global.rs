@@ -1,7 +1,9 @@
 //! Highest priority first over all devices: while a unit is busy, no lower one runs on any device.
 
-use super::{QueueHint, Rule, Ruling, Terms, USUAL, UnitView, Verdict};
-use crate::clock::Nanos;
+use super::rule::{Rule, Ruling, USUAL, Verdict};
+use super::view::{Terms, UnitView};
+use crate::model::{QueueHint};
+use crate::model::time::Nanos;
 
 pub(super) const RULE: Rule = Rule {
     names: &["HHPF"],

@@ -1,7 +1,9 @@
 //! A unit's priority counts only once its work has waited for longer than its laxity.
 
-use super::{QueueHint, Rule, Ruling, Terms, USUAL, UnitView, Verdict};
-use crate::clock::Nanos;
+use super::rule::{Rule, Ruling, USUAL, Verdict};
+use super::view::{Terms, UnitView};
+use crate::model::{QueueHint};
+use crate::model::time::Nanos;
 
 pub(super) const RULE: Rule = Rule {
     names: &["LAX"],

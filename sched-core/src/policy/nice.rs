@@ -1,6 +1,6 @@
 //! Highest priority first, by the priority that each process has on the CPU.
 
-use super::{Rule, Ruling, USUAL, Verdict};
+use super::rule::{Rule, Ruling, USUAL, Verdict};
 
 pub(super) const RULE: Rule = Rule {
     names: &["CHPF"],

@@ -1,6 +1,7 @@
 //! Highest priority first, on each device by itself.
 
-use super::{QueueHint, Rule, Ruling, USUAL, Verdict};
+use super::rule::{Rule, Ruling, USUAL, Verdict};
+use crate::model::{QueueHint};
 
 pub(super) const RULE: Rule = Rule {
     names: &["priority", "HPF"],

@@ -1,6 +1,6 @@
 //! Turns by share, where the timeslice is the mean turn. Idle time goes to whoever is busy.
 
-use super::{Rule, USUAL};
+use super::rule::{Rule, USUAL};
 
 pub(super) const RULE: Rule =
     Rule { names: &["share", "PUP"], about: "Turns by share; idle time goes to whoever is busy", ..USUAL };

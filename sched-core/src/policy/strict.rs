@@ -1,6 +1,6 @@
 //! Turns by share, where each share is also a cap.
 
-use super::{Rule, USUAL};
+use super::rule::{Rule, USUAL};
 
 pub(super) const RULE: Rule = Rule {
     names: &["SPUP"],

@@ -2,31 +2,12 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
 
-use super::ledger::Latch;
-use super::{Command, XQueue};
-use crate::backend::{Gate, Gating, Marker};
-use crate::unit::Mode;
-
-/// Permission to call the driver. Dropping it says that the driver refused the command.
-#[must_use]
-pub struct Pass<'a> {
-    pub(super) queue: &'a XQueue,
-    pub(super) tracking: Tracking,
-}
-
-pub(super) enum Tracking {
-    None,
-    /// Only counted, since the unit has no rival. With the number of the thread.
-    Loose(usize),
-    Batched,
-    Single {
-        id: u64,
-        gate: Option<Arc<dyn Gate>>,
-        latch: Option<Arc<Latch>>,
-    },
-}
+use super::command::Command;
+use super::pass::{Pass, Tracking};
+use super::xqueue::XQueue;
+use crate::backend::{Gating, Marker};
 
 impl XQueue {
     /// To be called right before the driver. May wait, but not for a hold if the queue has one-shot gates.
@@ -42,12 +23,12 @@ impl XQueue {
     /// Threads that give different numbers mostly count in different cache lines.
     #[inline(always)]
     pub fn admit_alone(&self, thread: usize) -> Option<Pass<'_>> {
-        (self.traits.gating != Gating::OneShot && !self.is_managed() && self.unit().mode.is_alone())
+        (self.traits.gating != Gating::OneShot && !self.is_managed() && self.link().mode.is_alone())
             .then(|| Pass { queue: self, tracking: Tracking::Loose(thread) })
     }
 
     pub(super) fn admit_now(&self, command: Command) -> Pass<'_> {
-        self.unit().bursts.note_work();
+        self.link().bursts.note_work();
         match self.traits.gating {
             Gating::OneShot if self.is_managed() => self.admit_single_in_order(command),
             Gating::OneShot => self.admit_single(command),
@@ -77,41 +58,9 @@ impl XQueue {
         }
         pass
     }
-
-    /// Makes the unit busy for a caller who is on record, unless this queue waits for another unit.
-    pub(super) fn activate(&self) -> Mode {
-        if !self.has_work() && self.traits.gating != Gating::OneShot {
-            self.resolve_dependencies();
-        }
-        if self.has_work() {
-            self.unit().activate();
-        }
-        self.mode()
-    }
 }
 
 impl Pass<'_> {
-    /// A one-shot gate, which the command must wait for.
-    pub fn gate(&self) -> Option<usize> {
-        match &self.tracking {
-            Tracking::Single { gate, .. } => gate.as_ref().map(|gate| gate.handle()),
-            _ => None,
-        }
-    }
-
-    /// If the command waits for the program: a marker that is done once it no longer does.
-    pub fn latch(&self) -> Option<Arc<dyn Marker>> {
-        match &self.tracking {
-            Tracking::Single { latch: Some(latch), .. } => Some(latch.clone()),
-            _ => None,
-        }
-    }
-
-    /// Whether the command's own marker is of any use.
-    pub fn wants_marker(&self) -> bool {
-        matches!(self.tracking, Tracking::Single { .. })
-    }
-
     /// The driver took the command.
     #[inline(always)]
     pub fn submitted(mut self, marker: Option<Arc<dyn Marker>>) {
@@ -120,11 +69,12 @@ impl Pass<'_> {
             Tracking::None => return,
             Tracking::Loose(thread) => {
                 queue.loose.add(thread);
+                queue.place.set_active();
                 // A rival that came during the call may have missed this command.
-                if !queue.unit().mode.is_alone() {
-                    queue.unit().nudge();
+                if !queue.link().mode.is_alone() {
+                    queue.link().wake_watcher();
                 }
-                return queue.unit().rouse_watcher();
+                return queue.link().wake_watcher_if_asleep();
             }
             Tracking::Batched => queue.finish_batched(),
             Tracking::Single { id, .. } => {
@@ -133,8 +83,9 @@ impl Pass<'_> {
             }
         }
         let count = if queue.is_launching_here() { &queue.deferred.taken_by_driver } else { &queue.tracked };
-        count.fetch_add(1, Relaxed);
-        queue.unit().rouse_watcher();
+        count.fetch_add(1, SeqCst);
+        queue.place.set_active();
+        queue.link().wake_watcher_if_asleep();
     }
 }
 
@@ -146,7 +97,7 @@ impl Drop for Pass<'_> {
             Tracking::Batched => {
                 self.queue.order.end_call();
                 self.queue.with_ledger(|ledger| ledger.callers -= 1);
-                self.queue.unit().nudge();
+                self.queue.link().wake_watcher();
             }
             Tracking::Single { id, .. } => {
                 self.queue.finish_single(id, None);

@@ -1,18 +1,18 @@
 //! Admission for queues whose commands are gated and marked in batches, and whose callers may wait.
 
 use std::mem;
+use std::sync::atomic::Ordering::SeqCst;
 
-use super::admit::{Pass, Tracking};
+use super::calls::Inserting;
+use super::command::{Dependency, Kind};
 use super::ledger::{Entry, Ledger};
-use super::order::Inserting;
-use super::worker::pause;
-use super::{Dependency, Kind, XQueue};
-use crate::Unit;
-use crate::backend::{Error, Gating, Level};
-use crate::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
-use crate::plan::Standing;
-use crate::process::interruptibly;
-use crate::unit::{Mode, Turn};
+use super::link::{Event, Link};
+use super::pass::{Pass, Tracking};
+use super::xqueue::XQueue;
+use crate::backend::{Error, Gating};
+use crate::model::{Level, Mode, Standing, Turn};
+use crate::os::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
+use crate::os::{interruptibly, pause};
 
 /// How long a held caller waits at level 3 before the channels are stopped and it goes on. Most holds
 /// are shorter, and then cost no control at all.
@@ -38,17 +38,17 @@ impl XQueue {
             return pass;
         }
         let mut mode = self.activate();
-        if kind == Kind::Compute || self.unit().never_runs() {
+        if kind == Kind::Compute || mode.never_runs {
             let mut held_since = None;
             while !self.try_to_pass(mode, &mut held_since) {
                 mode = self.activate();
-                if mode.off && self.unit().scheduler().is_exiting() {
+                if mode.off && self.link().owner.is_exiting() {
                     pause(TEARDOWN);
                 }
             }
         }
         // What lies behind a wait may never start, and only a gate would tell that from running.
-        let is_gateable = self.traits.gating == Gating::Switched && self.unit().level() > Level::Block;
+        let is_gateable = self.traits.gating == Gating::Switched && self.link().level() > Level::Block;
         if self.is_managed() && self.with_ledger(|ledger| mem::take(&mut ledger.follows_wait)) && is_gateable
         {
             self.put_gate(mode);
@@ -65,8 +65,8 @@ impl XQueue {
             Level::Interrupt if !mode.held => true,
             // Stopped channels hold neither copies nor host functions.
             Level::Interrupt if mode.stopped => !has_gates || self.put_gate(mode),
-            Level::Interrupt if self.unit().never_runs() => {
-                self.unit().insist();
+            Level::Interrupt if mode.never_runs => {
+                self.link().note_submitted();
                 false
             }
             Level::Interrupt => {
@@ -74,7 +74,7 @@ impl XQueue {
                 match clock::now().saturating_sub(since) {
                     ..HANDOVER if mode.turn == Turn::Sole => self.poll_table(mode),
                     ..CALLERS_PATIENCE => self.await_change(mode, since + CALLERS_PATIENCE),
-                    _ => self.unit().insist(),
+                    _ => self.link().note_submitted(),
                 }
                 false
             }
@@ -94,7 +94,7 @@ impl XQueue {
         let due = clock::now() + POLL;
         while self.mode() == mode {
             if clock::now() >= due {
-                return self.unit().scheduler().reconcile();
+                return self.link().report(Event::Changed);
             }
             std::thread::yield_now();
         }
@@ -111,8 +111,8 @@ impl XQueue {
             Ok(()) => return !self.is_managed() || self.mode().epoch == mode.epoch,
             Err(Error::Unsupported) if mode.level == Level::Gate => {
                 log::info!("the driver has no gates; falling to level 1");
-                self.note_lack_of_gates();
-                self.unit().scheduler().reconcile();
+                self.control.lacks_gates.store(true, SeqCst);
+                self.link().report(Event::LacksGates);
                 return false;
             }
             // The program's own call is about to fail for the same reason, or the channels are stopped.
@@ -171,11 +171,11 @@ impl XQueue {
         }
     }
 
-    /// To be called after the program has made this queue wait for work in `unit`, with [`Self::mark_tail`] before.
-    pub fn note_dependency(&self, unit: &'static Unit) {
+    /// To be called after the program has made this queue wait for work of the queues of `link`, with [`Self::mark_tail`] before.
+    pub fn note_dependency(&self, link: &'static Link) {
         let _inserting = self.lock_order();
-        self.put_marker(true, Some(unit));
-        self.unit().nudge();
+        self.put_marker(true, Some(link));
+        self.link().wake_watcher();
     }
 
     /// To be called before the program makes this queue wait for an event, a value or the like.
@@ -224,14 +224,14 @@ impl XQueue {
     }
 
     /// Makes an entry of the tail, which may wait for a unit. An empty tail gets one only if that `is_needed`.
-    fn put_marker(&self, is_needed: bool, waits_for: Option<&'static Unit>) {
+    fn put_marker(&self, is_needed: bool, waits_for: Option<&'static Link>) {
         let taken = self.with_ledger(|ledger| {
             (is_needed || ledger.tail > 0)
                 .then(|| (ledger.take_tail(), ledger.batched, ledger.tail_start.take()))
         });
         let Some((commands, through, mut start)) = taken else { return };
         let marker = interruptibly(|| self.native.mark()).ok();
-        let dependency = waits_for.zip(marker.clone()).map(|(unit, marker)| Dependency { unit, marker });
+        let dependency = waits_for.zip(marker.clone()).map(|(link, marker)| Dependency { link, marker });
         self.with_ledger(|ledger| {
             ledger.lacks_marker = marker.is_none();
             if ledger.lacks_marker {

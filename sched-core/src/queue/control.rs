@@ -1,81 +1,18 @@
-//! What a program or `xserver` has said of one queue: hints, limits and suspension.
+//! How a program or `xserver` steers one queue: by hints, limits and suspension.
 //!
 //! A *managed* queue is one that the program has a handle for. It may be suspended at any moment and by itself, which
 //! the hardware cannot do, so its commands are always tracked and gated.
 
-use std::mem::discriminant;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
 
-use super::XQueue;
-use crate::Unit;
-use crate::backend::{Gating, Level};
-use crate::clock::Nanos;
-use crate::plan::Standing;
-use crate::policy::{Policy, QueueHint};
-use crate::settings::NEVER_RUNS;
-use crate::sync::lock;
-use crate::table::{Listed, QueueRequest};
-use crate::unit::Mode;
+use super::told::Wishes;
+use super::xqueue::XQueue;
+use crate::model::{Group, Level, Limits, Listed, QueueHint, QueueRequest};
+use crate::os::sync::lock;
 
 static ANY_MANAGED: AtomicBool = AtomicBool::new(false);
-
-/// Upper bounds. Within them, batches and windows are still sized by time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// Commands that are on the device and not known to have ended.
-    pub threshold: u32,
-    /// Commands between two markers.
-    pub batch_size: u32,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { threshold: 16, batch_size: 8 }
-    }
-}
-
-impl Limits {
-    /// The batch size shrinks to fit the threshold.
-    pub fn with(self, threshold: Option<u32>, batch_size: Option<u32>) -> Self {
-        let threshold = threshold.unwrap_or(self.threshold);
-        Self { threshold, batch_size: batch_size.unwrap_or(self.batch_size).min(threshold) }
-    }
-}
-
-/// Which unit a queue belongs in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Home,
-    Hinted(QueueHint),
-    /// With whether that may stop a running kernel.
-    Suspended {
-        interrupts: bool,
-    },
-}
-
-pub(super) struct Control {
-    id: AtomicU64,
-    is_managed: AtomicBool,
-    is_closed: AtomicBool,
-    lacks_gates: AtomicBool,
-    wishes: Mutex<Wishes>,
-}
-
-#[derive(Clone, Default)]
-struct Wishes {
-    hints: Vec<QueueHint>,
-    level: Option<Level>,
-    is_suspended: bool,
-}
-
-impl Control {
-    pub fn new(unit: &Unit) -> Self {
-        let (is_managed, is_closed, lacks_gates, wishes) = Default::default();
-        Self { id: unit.scheduler().new_id().into(), is_managed, is_closed, lacks_gates, wishes }
-    }
-}
 
 impl XQueue {
     /// Names it among all processes, and is never zero.
@@ -89,16 +26,6 @@ impl XQueue {
         ANY_MANAGED.load(SeqCst)
     }
 
-    #[inline]
-    pub fn is_managed(&self) -> bool {
-        self.control.is_managed.load(SeqCst)
-    }
-
-    /// Whether the native queue has been destroyed.
-    pub fn is_closed(&self) -> bool {
-        self.control.is_closed.load(SeqCst)
-    }
-
     /// Must come before [`Self::defer`] and [`Self::set_suspended`].
     pub fn manage(&self, level: Option<Level>) {
         lock(&self.control.wishes).level = level;
@@ -109,17 +36,16 @@ impl XQueue {
 
     /// Ends a suspension, and forgets what was said of the queue.
     pub fn release(self: &Arc<Self>) {
-        // Going home takes nothing that could run out.
+        // This cannot fail, since the main unit needs no new slot.
         let _ = self.wish(|wishes| *wishes = Wishes::default());
     }
 
     /// To be called once it has no deferred commands. It gets a new id, so that the old one stays invalid.
     pub fn unmanage(&self) {
-        let scheduler = self.unit().scheduler();
         self.refuse_deferred(|| self.control.is_managed.store(false, SeqCst));
         self.join_worker();
-        self.with_ledger(|ledger| ledger.pace.limits = scheduler.settings().limits());
-        self.control.id.store(scheduler.new_id(), SeqCst);
+        self.with_ledger(|ledger| ledger.pace.limits = self.usual_limits);
+        self.control.id.store(self.link().owner.new_id(), SeqCst);
     }
 
     /// To be called before the native queue is destroyed. Returns once the driver has its deferred commands.
@@ -138,21 +64,7 @@ impl XQueue {
 
     pub fn set_limits(&self, limits: Limits) {
         self.with_ledger(|ledger| ledger.pace.limits = Some(limits));
-        self.unit().nudge();
-    }
-
-    /// How far its own suspension reaches.
-    pub fn level(&self) -> Level {
-        lock(&self.control.wishes).level.unwrap_or(self.unit().level())
-    }
-
-    pub fn is_suspended(&self) -> bool {
-        lock(&self.control.wishes).is_suspended
-    }
-
-    /// Whether it is suspended, or has been given the priority that never runs.
-    pub fn is_kept_back(&self) -> bool {
-        lock(&self.control.wishes).keep_back()
+        self.link().wake_watcher();
     }
 
     /// Ends a suspension. If its hints need a unit and there is no room for one, it loses them, and this says why.
@@ -180,10 +92,10 @@ impl XQueue {
         let before = wishes.clone();
         change(&mut wishes);
         drop(wishes);
-        self.unit().scheduler().place(self).inspect_err(|_| *lock(&self.control.wishes) = before)
+        self.link().owner.regroup(self.link(), self.place.index).inspect_err(|_| *lock(&self.control.wishes) = before)
     }
 
-    /// Notes a request from outside. The caller sees to the queue's place.
+    /// Notes a request from outside. The caller regroups the queue.
     pub(crate) fn obey(&self, request: QueueRequest) {
         if request.threshold.or(request.batch_size).is_some() {
             self.set_limits(self.limits().with(request.threshold, request.batch_size));
@@ -194,17 +106,18 @@ impl XQueue {
         hints.into_iter().flatten().for_each(|hint| wishes.hint(hint));
     }
 
-    pub(crate) fn role(&self, policy: Policy) -> Role {
+    /// `is_heeded` says whether the policy schedules a queue with such a hint apart from the others.
+    pub(crate) fn group(&self, is_heeded: impl Fn(QueueHint) -> bool) -> Group {
         let interrupts = self.level() == Level::Interrupt;
         let wishes = lock(&self.control.wishes);
         if wishes.keep_back() {
-            return Role::Suspended { interrupts };
+            return Group::Suspended { interrupts };
         }
-        wishes.hints.iter().copied().find(|hint| policy.heeds(*hint)).map_or(Role::Home, Role::Hinted)
+        wishes.hints.iter().copied().find(|hint| is_heeded(*hint)).map_or(Group::Main, Group::Hinted)
     }
 
     pub(crate) fn listed(&self) -> Listed {
-        let (unit, Limits { threshold, batch_size }) = (self.unit(), self.limits());
+        let (mode, Limits { threshold, batch_size }) = (self.link().mode.get(), self.limits());
         Listed {
             handle: self.id(),
             device: self.native.address(),
@@ -212,60 +125,8 @@ impl XQueue {
             threshold,
             batch_size,
             ready: self.has_work() || self.has_loose(),
-            suspended: unit.never_runs() || unit.mode.get().held,
+            suspended: mode.never_runs || mode.held,
             ..Listed::default()
         }
-    }
-
-    /// Its unit's mode, as it applies to this queue.
-    pub(super) fn mode(&self) -> Mode {
-        let unit = self.unit();
-        self.adjusted(unit, unit.mode.get())
-    }
-
-    fn adjusted(&self, unit: &Unit, mode: Mode) -> Mode {
-        if mode.off || !self.is_managed() {
-            return mode;
-        }
-        // At level 1 a deferred command finishes once it is launched. Behind a closed gate, it would hold up the
-        // driver's calls that wait for the whole device, perhaps on the thread that is to resume the queue.
-        if self.traits.gating == Gating::Switched && self.is_launching_here() && self.level() == Level::Block
-        {
-            return Mode { level: Level::Block, ..mode };
-        }
-        // The thread that launches on a suspended queue may be the one that will resume it, so it must not wait.
-        let callers_wait =
-            (mode.standing, mode.level) == (Standing::Contested, Level::Block) && !unit.never_runs();
-        let level =
-            if callers_wait || self.control.lacks_gates.load(SeqCst) { Level::Block } else { Level::Gate };
-        Mode { standing: Standing::Contested, level, ..mode }
-    }
-
-    pub(super) fn note_lack_of_gates(&self) {
-        self.control.lacks_gates.store(true, SeqCst);
-        if self.unit().level() == Level::Gate {
-            self.unit().demote(Level::Block);
-        }
-    }
-
-    /// Sleeps until [`Self::mode`] is no longer `seen`, or until `deadline`. May return early.
-    pub(super) fn await_change(&self, seen: Mode, deadline: Nanos) {
-        let unit = self.unit();
-        let mode = unit.mode.get();
-        // A unit gets a new epoch after a queue has left it.
-        if self.adjusted(unit, mode) == seen && std::ptr::eq(unit, self.unit()) {
-            unit.mode.await_change(mode, deadline);
-        }
-    }
-}
-
-impl Wishes {
-    fn keep_back(&self) -> bool {
-        self.is_suspended || self.hints.contains(&QueueHint::Priority(NEVER_RUNS))
-    }
-
-    fn hint(&mut self, hint: QueueHint) {
-        self.hints.retain(|old| discriminant(old) != discriminant(&hint));
-        self.hints.push(hint);
     }
 }

@@ -1,41 +1,25 @@
 //! Deferred commands: they wait in their queue until a worker admits them like inline ones.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::admit::Tracking;
+use super::command::Command;
 use super::ledger::Entry;
-use super::{Command, Pass, XQueue, worker};
+use super::line::{Deferred, Launch, Line, Place, Ticket};
+use super::pass::{Pass, Tracking};
+use super::worker;
+use super::xqueue::{WORKS_FOR, XQueue};
 use crate::backend::Gating;
-use crate::clock::{self, NEVER, Nanos};
-use crate::process::{self, Inside, Thread};
-use crate::sync::{self, AtomicU32, lock};
+use crate::os::clock::{self, NEVER, Nanos};
+use crate::os::sync::lock;
+use crate::os::{self, Inside};
 
 static ANY: AtomicBool = AtomicBool::new(false);
 
-thread_local!(static WORKS_FOR: Cell<*const XQueue> = const { Cell::new(std::ptr::null()) });
-
-type Launch = Box<dyn FnOnce(Launcher) + Send>;
-
-/// Follows one deferred command.
-#[derive(Clone, Default)]
-pub struct Ticket(pub(super) Arc<OnceLock<Place>>);
-
-/// Where a command is on record, once it has left the line.
-#[derive(Clone, Copy)]
-pub(super) enum Place {
-    Dropped,
-    /// The id of its entry.
-    Single(u64),
-    /// How many commands had been batched with it.
-    Batch(u64),
-}
-
-/// The worker's leave to admit one command.
+/// Lets the worker admit one command.
 pub struct Launcher<'a> {
     queue: &'a XQueue,
     single: &'a Cell<Option<u64>>,
@@ -60,57 +44,6 @@ impl<'a> Launcher<'a> {
             self.single.set(Some(id));
         }
         pass
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Deferred {
-    line: Mutex<Line>,
-    /// Grows under the lock whenever a sleeper may have to go on.
-    changes: AtomicU32,
-    /// How many have been deferred, and how many have left the line. Both change under the lock.
-    deferred: AtomicU64,
-    launched: AtomicU64,
-    pub taken_by_driver: AtomicU64,
-}
-
-#[derive(Default)]
-struct Line {
-    /// A command that has been dropped keeps its place.
-    commands: VecDeque<Option<(Launch, Ticket)>>,
-    has_worker: bool,
-    /// The last one, which may have ended.
-    worker: Option<Thread>,
-    worker_id: libc::pid_t,
-    /// The threads that wait for the worker, and all that sleep on `changes`.
-    waiters: u32,
-    sleepers: u32,
-}
-
-impl Deferred {
-    fn note_change(&self, line: &Line) {
-        if line.sleepers > 0 {
-            self.changes.fetch_add(1, SeqCst);
-            sync::wake_all(&self.changes);
-        }
-    }
-
-    /// Gives up the lock for as long as `goes_on`, or until `deadline`.
-    fn sleep_while<'a>(
-        &'a self,
-        mut line: MutexGuard<'a, Line>,
-        deadline: Nanos,
-        goes_on: impl Fn(&Line) -> bool,
-    ) -> MutexGuard<'a, Line> {
-        while goes_on(&line) && clock::now() < deadline {
-            let seen = self.changes.load(SeqCst);
-            line.sleepers += 1;
-            drop(line);
-            sync::sleep_while(&self.changes, seen, deadline);
-            line = lock(&self.line);
-            line.sleepers -= 1;
-        }
-        line
     }
 }
 
@@ -142,11 +75,6 @@ impl XQueue {
         self.deferred.launched.load(Acquire) < self.deferred.deferred.load(Acquire)
     }
 
-    /// Whether this thread is in one of this queue's deferred commands, and so must not wait for them.
-    pub fn is_launching_here(&self) -> bool {
-        std::ptr::eq(WORKS_FOR.get(), self)
-    }
-
     /// Queues a command without waiting. `launch` is later called on a worker thread, in order, to give
     /// it to the driver; what it submits through a hook is part of this one command.
     pub fn defer(self: &Arc<Self>, launch: impl FnOnce(Launcher) + Send + 'static) -> io::Result<Ticket> {
@@ -156,11 +84,13 @@ impl XQueue {
         } else if !line.has_worker {
             let queue = self.clone();
             line.worker =
-                Some(process::spawn(c"xsched-worker", move || process::unnoticed(|| queue.work()))?);
+                Some(os::spawn(c"xsched-worker", move || os::unnoticed(|| queue.work()))?);
             line.has_worker = true;
         }
         ANY.store(true, Relaxed);
-        line.commands.push_back(Some((Box::new(launch), ticket.clone())));
+        let queue = self.clone();
+        let launch: Launch = Box::new(move |single| launch(Launcher { queue: &queue, single }));
+        line.commands.push_back(Some((launch, ticket.clone())));
         self.with_ledger(|ledger| ledger.deferred += 1);
         self.deferred.deferred.fetch_add(1, Release);
         self.deferred.note_change(&line);
@@ -179,7 +109,7 @@ impl XQueue {
             let _ = ticket.0.set(Place::Dropped);
         }
         self.deferred.note_change(&lock(&self.deferred.line));
-        self.unit().nudge();
+        self.link().wake_watcher();
     }
 
     /// Runs `close` at a moment when no command is being deferred. The worker ends once it has none left.
@@ -226,8 +156,7 @@ impl XQueue {
     fn work(&self) {
         let _inside = Inside::enter();
         WORKS_FOR.set(self);
-        let (deferred @ Deferred { line, launched, .. }, scheduler) =
-            (&self.deferred, self.unit().scheduler());
+        let (deferred @ Deferred { line, launched, .. }, link) = (&self.deferred, self.link());
         let mut guard = lock(line);
         // SAFETY: it has no preconditions.
         guard.worker_id = unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t;
@@ -237,12 +166,12 @@ impl XQueue {
             guard = deferred.sleep_while(guard, NEVER, |line| line.commands.is_empty() && may_get_more());
             // The driver is being torn down by then, so it gets only what the program still waits for.
             let is_unwanted =
-                |line: &Line| !line.commands.is_empty() && scheduler.is_exiting() && line.waiters == 0;
+                |line: &Line| !line.commands.is_empty() && link.owner.is_exiting() && line.waiters == 0;
             guard = deferred.sleep_while(guard, NEVER, is_unwanted);
             let Some(is_wanted) = guard.commands.front().map(Option::is_some) else { break };
             if is_wanted {
                 drop(guard);
-                let has_room = scheduler.contain(|| self.await_room_to_launch()).unwrap_or(true);
+                let has_room = link.contain(|| self.await_room_to_launch()).unwrap_or(true);
                 guard = lock(line);
                 if !has_room {
                     continue;
@@ -251,7 +180,7 @@ impl XQueue {
             let next = guard.commands.pop_front().flatten();
             drop(guard);
             if let Some((launch, ticket)) = next {
-                let _ = ticket.0.set(scheduler.contain(|| self.launch(launch)).unwrap_or(Place::Dropped));
+                let _ = ticket.0.set(link.contain(|| self.launch(launch)).unwrap_or(Place::Dropped));
             }
             guard = lock(line);
             launched.fetch_add(1, Release);
@@ -273,8 +202,8 @@ impl XQueue {
                 needs_gate || !ledger.waiting.is_empty() || ledger.is_at_threshold(now)
             })
         };
-        let never_runs = || self.unit().never_runs() && (!self.unit().is_exempt() || self.is_kept_back());
-        let must_wait = || !mode.off && (mode.held || never_runs() || is_full());
+        let never_runs = mode.never_runs && (!mode.exempt || self.is_kept_back());
+        let must_wait = || !mode.off && (mode.held || never_runs || is_full());
         if !must_wait() {
             return true;
         }
@@ -291,7 +220,7 @@ impl XQueue {
         self.with_ledger(|ledger| (ledger.deferred, ledger.launching) = (ledger.deferred - 1, true));
         let (single, mut launch) = (Cell::new(None), Some(launch));
         let mut run =
-            || launch.take().into_iter().for_each(|launch| launch(Launcher { queue: self, single: &single }));
+            || launch.take().into_iter().for_each(|launch| launch(&single));
         self.native.with_context(&mut run);
         // If the context could not be made current, the command is to say so.
         run();
@@ -304,7 +233,7 @@ impl XQueue {
             ledger.batched
         });
         // It has made the unit busy, even if it never came to the driver.
-        self.unit().rouse_watcher();
+        self.link().wake_watcher_if_asleep();
         single.get().map_or(Place::Batch(batched), Place::Single)
     }
 }

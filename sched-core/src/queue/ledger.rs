@@ -10,9 +10,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::pace::Pace;
-use super::{Dependency, Kind, Limits};
+use super::command::{Dependency, Kind};
+use crate::model::Limits;
 use crate::backend::{Gate, Marker};
-use crate::clock::Nanos;
+use crate::model::time::Nanos;
 
 #[derive(Default)]
 pub(super) struct Entry {

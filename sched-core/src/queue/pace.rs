@@ -1,8 +1,7 @@
 //! How long a queue's commands take, so that batches and windows can be sized by time.
 
-use super::Limits;
-use crate::backend::Level;
-use crate::clock::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::model::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::model::{Level, Limits};
 
 /// How much work lies between two gates, or two markers of level 1.
 const BATCH: Nanos = 200 * MICROSECOND;

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::XQueue;
-use super::deferred::{Place, Ticket};
-use super::worker::pause;
+use super::line::{Place, Ticket};
+use super::link::Event;
+use super::xqueue::XQueue;
 use crate::backend::{Error, Gating};
-use crate::clock::{self, MILLISECOND, NEVER};
-use crate::process::{Inside, interruptibly};
-use crate::unit::Mode;
+use crate::os::clock::{MILLISECOND, NEVER};
+use crate::os::{Inside, interruptibly, pause};
 
 impl XQueue {
     /// Whether all its commands have ended. Waits only if scheduling has, since nothing is tracked then.
@@ -48,7 +47,7 @@ impl XQueue {
         self.synchronize()?;
         let has_older = || self.with_ledger(|ledger| ledger.entries().any(|entry| entry.id <= newest));
         self.poll(|| self.is_past(Place::Batch(batched)) && !has_older())?;
-        self.unit().after_wait();
+        self.link().after_wait();
         Ok(())
     }
 
@@ -140,7 +139,7 @@ impl XQueue {
             return Ok(());
         }
         let _inside = Inside::enter();
-        self.unit().scheduler().before_wait();
+        self.link().report(Event::AboutToWait);
         interruptibly(|| self.native.synchronize())
     }
 
@@ -167,12 +166,5 @@ impl XQueue {
             }
             self.nap(mode, nothing_can_end);
         }
-    }
-
-    /// Sleeps for a part of a command's time, or until the mode changes.
-    pub(super) fn nap(&self, mode: Mode, nothing_can_end: bool) {
-        let until =
-            if nothing_can_end { NEVER } else { clock::now() + self.with_ledger(|ledger| ledger.pace.nap()) };
-        self.await_change(mode, until);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::clock::{self, MICROSECOND, MILLISECOND, Nanos, SECOND};
-use crate::process::{Thread, interruptibly};
+use crate::os::clock::{self, MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::os::{Thread, pause};
 
 /// How long a destructor may wait for a lock before that is taken to be one that the waiting thread holds.
 const DEADLOCK: Nanos = 2 * SECOND;
@@ -30,9 +30,4 @@ fn is_endless_wait(call: &str) -> bool {
     let mut words = call.split(' ');
     words.next().and_then(|number| number.parse().ok()) == Some(libc::SYS_futex)
         && words.nth(3) == Some("0x0")
-}
-
-/// A sleep that the program's signal handlers may run in.
-pub(super) fn pause(length: Nanos) {
-    interruptibly(|| clock::sleep(length));
 }

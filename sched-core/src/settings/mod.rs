@@ -4,7 +4,6 @@ mod inert;
 mod values;
 
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,14 +12,9 @@ use values::{
     count, domain, duration, file, integer, level, log_filter, one_of, percent, policy, read, switch,
 };
 
-use crate::Limits;
-use crate::backend::Level;
-use crate::clock::{DAY, MICROSECOND, Nanos, SECOND};
-use crate::policy::{Hints, Policy};
-
-pub const TIMESLICES: RangeInclusive<Nanos> = 100 * MICROSECOND..=10 * SECOND;
-/// The priority of a process that never runs.
-pub const NEVER_RUNS: i32 = -256;
+use crate::model::time::{DAY, MICROSECOND, Nanos};
+use crate::model::{Hints, Level, Limits, Policy};
+pub use crate::model::{NEVER_RUNS, TIMESLICES};
 
 /// A row of the table, for help texts and the reference page.
 pub struct Row {

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::backend::Level;
-use crate::clock::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::model::Level;
+use crate::model::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use crate::policy::{self, Policy};
 
 /// A value, or what would have been valid.

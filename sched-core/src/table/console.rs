@@ -5,17 +5,16 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::domain::Domain;
 use super::file::TableFile;
-use super::layout::VERSION;
-use super::observed::Live;
+use super::layout::{OLDEST_VERSION, VERSION, bytes_of};
+use super::observed::{Live, Observed};
+use super::shared::{Table, WATCH};
 use super::sharing::by_giving_away;
-use super::{Domain, Listed, Observed, QueueRequest, QueueState, Request, State, Table, bytes_of};
-use crate::clock::{self, MILLISECOND, Nanos, SECOND};
-use crate::policy::{Policy, Terms};
-use crate::settings::TIMESLICES;
+use crate::model::{Listed, Policy, QueueRequest, QueueState, Request, State, TIMESLICES};
+use crate::os::clock::{self, MILLISECOND, Nanos, SECOND};
+use crate::policy::Terms;
 
-/// How long one call of [`Console::watch`] lasts.
-pub(super) const WATCH: Nanos = 3 * SECOND;
 /// How long a process may take to answer. One that is stopped does so when it is continued.
 const ANSWER: Nanos = 2 * SECOND;
 
@@ -37,6 +36,13 @@ pub struct Change {
     pub state: State,
 }
 
+/// A request to a process, and one to the queue with a handle.
+type Mail = (Request, (u64, QueueRequest));
+
+fn to_process(request: Request) -> Mail {
+    (request, Default::default())
+}
+
 impl Console {
     /// Fails with `NotFound` if no process has ever been in the domain. Without the right to write, it can only look.
     pub fn open(domain: &Domain) -> io::Result<Self> {
@@ -47,7 +53,7 @@ impl Console {
     /// Makes nothing, but replaces a table that an earlier release has left, if it may write.
     fn open_as(domain: &Domain, is_writable: bool) -> io::Result<Self> {
         let file = TableFile::open(domain, is_writable)?;
-        match file.header().filter(|(version, _)| (1..VERSION).contains(version)) {
+        match file.header().filter(|(version, _)| (OLDEST_VERSION..VERSION).contains(version)) {
             Some(_) if is_writable => {
                 drop(file);
                 Self::create(domain)
@@ -93,12 +99,12 @@ impl Console {
 
     /// Untrusted text.
     pub fn device_name(&self, unit: &Observed) -> String {
-        self.table.annex(unit.slot).map(|annex| annex.device_name()).unwrap_or_default()
+        self.table.details(unit.slot).map(|details| details.device_name.get()).unwrap_or_default()
     }
 
     /// The `XSCHED_NAME` of the unit's process: untrusted text, and empty if it has none.
     pub fn name(&self, unit: &Observed) -> String {
-        self.table.roster(unit.slot).map(|roster| roster.name()).unwrap_or_default()
+        self.table.details(unit.slot).map(|details| details.name.get()).unwrap_or_default()
     }
 
     /// The changes of `units` since the last call, each unit's in order. The first call gives the recent past.
@@ -109,10 +115,10 @@ impl Console {
         for unit in units {
             // What a unit wrote stays after it has left, until another takes its slot.
             let is_its = self.table.slot(unit.slot).is_some_and(|slot| [0, unit.id].contains(&slot.owner()));
-            if let Some(annex) = self.table.annex(unit.slot).filter(|_| is_its) {
+            if let Some(details) = self.table.details(unit.slot).filter(|_| is_its) {
                 let seen = self.seen.entry(unit.id).or_default();
                 let changes;
-                (changes, *seen) = annex.changes_after(*seen);
+                (changes, *seen) = details.journal.changes_after(*seen);
                 all.extend(changes.into_iter().map(|(at, state)| Change { unit: unit.id, at, state }));
             }
         }
@@ -143,7 +149,7 @@ impl Console {
         let was_watched = table.is_watched(now);
         table.layout().watched_until.store(now + WATCH, SeqCst);
         if !was_watched {
-            table.entries(now).for_each(|(_, entry)| table.ring(&entry));
+            table.entries(now).for_each(|(_, entry)| table.wake(entry.agent_slot));
         }
     }
 
@@ -151,11 +157,11 @@ impl Console {
     /// `TimedOut` if it does not answer, in which case it acts when it can.
     pub fn steer(&self, pid: u32, request: &Request) -> io::Result<()> {
         self.require(pid)?;
-        self.await_answer(pid, request, |(_, _, owner)| *owner == pid)
+        self.await_answer(pid, |(_, _, owner)| (*owner == pid).then(|| to_process(*request)))
     }
 
-    fn await_answer(&self, pid: u32, request: &Request, is_its: impl Fn(&Live) -> bool) -> io::Result<()> {
-        if !self.ask(request, is_its, ANSWER)?.is_empty() {
+    fn await_answer(&self, pid: u32, mail_for: impl Fn(&Live) -> Option<Mail>) -> io::Result<()> {
+        if !self.ask(mail_for, ANSWER)?.is_empty() {
             let why = format!(
                 "process {pid} does not answer; if it is stopped, the change takes effect when it continues"
             );
@@ -201,15 +207,15 @@ impl Console {
         let (table, mut all) = (self.writable()?, Vec::new());
         let mut unread: Vec<_> = self.mailboxes().map(|(slot, _, pid)| (slot, pid, 0)).collect();
         for _ in 0..MOST_PAGES {
-            for (slot, _, cursor) in &unread {
-                table.roster(*slot).inspect(|roster| roster.ask_for_page(*cursor));
-            }
-            let is_unread = |(slot, ..): &Live| unread.iter().any(|(unread, ..)| unread == slot);
-            let silent = self.ask(&Request::default(), is_unread, SECOND / 4)?;
+            let next_page = |(slot, ..): &Live| {
+                let (.., cursor) = unread.iter().find(|(unread, ..)| unread == slot)?;
+                Some(to_process(Request { page_after: Some(*cursor), ..Request::default() }))
+            };
+            let silent = self.ask(next_page, SECOND / 4)?;
             let live: Vec<_> = self.mailboxes().map(|(slot, _, pid)| (slot, pid)).collect();
             unread.retain(|(slot, pid, _)| !silent.contains(slot) && live.contains(&(*slot, *pid)));
             unread.retain_mut(|(slot, pid, cursor)| {
-                let Some((page, has_more)) = table.roster(*slot).and_then(|roster| roster.page(*cursor))
+                let Some((page, has_more)) = table.details(*slot).and_then(|it| it.lists.page(*cursor))
                 else {
                     return true;
                 };
@@ -228,20 +234,21 @@ impl Console {
     /// As [`Self::steer`], for one queue from [`Self::xqueues`]. One that has gone meanwhile is passed over.
     pub fn steer_queue(&self, queue: &Listed, request: &QueueRequest) -> io::Result<()> {
         let is_its = |(slot, _, pid): &Live| (*slot, *pid) == (queue.slot, queue.pid);
-        let roster = self.writable()?.roster(queue.slot).filter(|_| self.mailboxes().any(|it| is_its(&it)));
-        let gone = || io::Error::new(ErrorKind::NotFound, format!("process {} has ended", queue.pid));
-        roster.ok_or_else(gone)?.send(queue.handle, request);
-        self.await_answer(queue.pid, &Request::default(), is_its)
+        self.writable()?;
+        if !self.mailboxes().any(|it| is_its(&it)) {
+            return Err(io::Error::new(ErrorKind::NotFound, format!("process {} has ended", queue.pid)));
+        }
+        self.await_answer(queue.pid, |it| is_its(it).then(|| (Request::default(), (queue.handle, *request))))
     }
 
     /// Has every process list its queues, for [`Self::queues`].
     pub fn ask_for_queues(&self) -> io::Result<()> {
-        self.ask(&Request { list_queues: true, ..Request::default() }, |_| true, SECOND / 4).map(drop)
+        self.ask(|_| Some(to_process(Request { list_queues: true, ..Request::default() })), SECOND / 4).map(drop)
     }
 
     /// The unit's busiest queues when it was last asked.
     pub fn queues(&self, unit: &Observed) -> Vec<QueueState> {
-        self.table.annex(unit.slot).map(|annex| annex.queues()).unwrap_or_default()
+        self.table.details(unit.slot).map(|details| details.lists.busiest()).unwrap_or_default()
     }
 
     fn require(&self, pid: u32) -> io::Result<()> {
@@ -254,26 +261,26 @@ impl Console {
 
     /// Those that are stopped are not waited for long.
     fn await_everyone(&self) -> io::Result<()> {
-        self.ask(&Request::default(), |_| true, SECOND / 4).map(drop)
+        self.ask(|_| Some(Mail::default()), SECOND / 4).map(drop)
     }
 
-    /// One unit of each process: it reads the mailbox of the slot on whose bell it sleeps.
+    /// One unit of each process: the one in whose slot its agent sleeps and has its mailbox.
     fn mailboxes(&self) -> impl Iterator<Item = Live> {
-        self.live(clock::now()).into_iter().filter(|(slot, entry, _)| *slot == entry.bell_slot)
+        self.live(clock::now()).into_iter().filter(|(slot, entry, _)| *slot == usize::from(entry.agent_slot))
     }
 
-    /// Sends `request` to the chosen processes. Returns the slots of those that neither answered nor ended in time.
+    /// Sends each process what `mail_for` has for it. Returns the slots of those that neither answered nor ended in time.
     fn ask(
         &self,
-        request: &Request,
-        is_chosen: impl Fn(&Live) -> bool,
+        mail_for: impl Fn(&Live) -> Option<Mail>,
         patience: Nanos,
     ) -> io::Result<Vec<usize>> {
         let (table, began) = (self.writable()?, clock::now());
-        let send = |(slot, entry, _): Live| {
-            Some((entry.status.id, table.annex(slot)?.send(entry.status.id, request)))
+        let send = |live @ (slot, entry, _): Live| {
+            let (request, to_queue) = mail_for(&live)?;
+            Some((entry.status.id, table.details(slot)?.mailbox.send(entry.status.id, &request, to_queue)))
         };
-        let awaited: HashMap<_, _> = self.mailboxes().filter(is_chosen).filter_map(send).collect();
+        let awaited: HashMap<_, _> = self.mailboxes().filter_map(send).collect();
         loop {
             let mut silent = self.live(clock::now());
             silent.retain(|(_, entry, _)| {
@@ -284,7 +291,7 @@ impl Console {
             if silent.is_empty() || clock::now() > began + patience {
                 return Ok(silent.iter().map(|(slot, ..)| *slot).collect());
             }
-            silent.iter().for_each(|(_, entry, _)| table.ring(entry));
+            silent.iter().for_each(|(_, entry, _)| table.wake(entry.agent_slot));
             clock::sleep(MILLISECOND);
         }
     }

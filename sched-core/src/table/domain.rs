@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FileType, Mode, Stat, lstat, mkdirat, stat};
 use rustix::io::Errno;
 
-use super::foothold;
-
 pub const TABLE_FILE: &str = "xsched.table";
 
 /// The directory that holds a table.
@@ -21,23 +19,20 @@ pub struct Domain {
 }
 
 impl Domain {
-    /// A process that has a domain's table open stays with that, whatever its root and its user are by now.
     pub fn new(chosen: Option<&Path>) -> Self {
-        foothold::domain_for(chosen).unwrap_or_else(|| {
             let user = user();
             let directory = chosen.map_or_else(|| format!("/dev/shm/xsched-{user}").into(), Self::meant_by);
             Self { directory, chosen: chosen.map(Path::to_owned), user }
-        })
     }
 
     /// A domain for containers is open to all, and lies in a directory that lets in one group. Either path names it.
     fn meant_by(path: &Path) -> PathBuf {
         let inner = path.join("domain");
         let is_open = |found: &Stat| is_directory(found) && found.st_mode & 0o777 == 0o777;
-        let is_gate = lstat(&inner).ok().filter(is_open).is_some_and(|inner| {
+        let is_wrapper = lstat(&inner).ok().filter(is_open).is_some_and(|inner| {
             stat(path).is_ok_and(|outer| outer.st_mode & 0o011 == 0o010 && outer.st_uid == inner.st_uid)
         });
-        if is_gate && stat(path.join(TABLE_FILE)).is_err() { inner } else { path.to_owned() }
+        if is_wrapper && stat(path.join(TABLE_FILE)).is_err() { inner } else { path.to_owned() }
     }
 
     pub(super) fn table(&self) -> PathBuf {

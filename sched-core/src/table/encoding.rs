@@ -1,12 +1,9 @@
 //! An entry as the words of a slot. Any words decode to an entry that is safe to plan with, or to none.
 
-use super::{Account, Entry};
-use crate::backend::{DeviceId, Level, Slice};
-use crate::clock::{DAY, Nanos};
-use crate::plan::{Order, Standing, Starvation, Status, Usage};
-use crate::policy::{Hints, Policy};
-use crate::process::grace::GRACE;
-use crate::settings::{NEVER_RUNS, TIMESLICES};
+use crate::model::time::{DAY, GRACE, Nanos};
+use crate::model::{
+    Account, DeviceId, Entry, Hints, Hold, Level, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation, Status, TIMESLICES, Usage,
+};
 
 pub const WORDS: usize = 26;
 
@@ -14,18 +11,19 @@ pub const WORDS: usize = 26;
 const MOST_TOTAL: Nanos = Nanos::MAX / 4;
 const MOST_VIRTUAL_TIME: f64 = 1e30;
 const NO_PRIORITY: i16 = i16::MIN;
+const HOLDS: [Option<Hold>; 5] = [None, Some(Hold::Rival), Some(Hold::Cap), Some(Hold::Pause), Some(Hold::Priority)];
 
 /// Small fields share a word, so that they change together.
 pub fn encode(entry: &Entry) -> [u64; WORDS] {
     let Entry { status, order, account, .. } = entry;
-    let paused = account.paused_at_priority.map_or(0, |priority| 1 << 16 | u64::from(priority as u16));
+    let hold = HOLDS.iter().position(|hold| *hold == order.hold).unwrap_or(0);
     let Status { hints, usage, .. } = status;
     let flags = [
         status.sliceable,
-        status.exposed,
+        status.running,
         status.yields,
         usage.throttled,
-        order.held,
+        hints.paused,
         order.turn,
         order.is_awaited,
         status.bursts,
@@ -34,12 +32,12 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
     let policy = hints.policy.map_or(0, Policy::number);
     let [lax, critical] = hints.lax_priorities.unwrap_or([NO_PRIORITY; 2]);
     let lax_priorities = u64::from(lax as u16) << 16 | u64::from(critical as u16);
-    let quarters = [hints.priority as u16, hints.cpu_priority as u16, hints.k, entry.bell_slot as u16];
+    let quarters = [hints.priority as u16, hints.cpu_priority as u16, hints.k, entry.agent_slot];
     [
         u64::from_le_bytes([
             flags,
             status.level as u8,
-            order.standing as u8,
+            (hold as u8) << 4 | order.standing as u8,
             order.slice as u8,
             policy,
             hints.share,
@@ -61,29 +59,30 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
         usage.ran,
         usage.device_time,
         usage.virtual_time.to_bits(),
-        usage.heat,
+        usage.recent,
         usage.ready_at,
         entry.wakes_at,
         account.commands,
         account.holds,
         account.held_time,
-        paused << 32 | u64::from(account.answered),
+        u64::from(status.has_siblings) << 32 | u64::from(account.answered),
         hints.grace_until,
-        u64::from(usage.starvation.cuts_in) << 1 | u64::from(usage.starvation.is_starved),
+        u64::from(usage.starvation.is_boosted) << 1 | u64::from(usage.starvation.is_starved),
         usage.starvation.repaid_at,
     ]
 }
 
 /// No moment in the result is after `horizon`, but for the end of a grace.
+#[inline]
 pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [bytes, quarters, device, waits_for, progress_at, turn_since, switches, rest @ ..] = words;
     let [deadline, laxity, timeslice, joined_at, job, rest @ ..] = rest;
-    let [as_of, ran, device_time, virtual_time, heat, ready_at, wakes_at, rest @ ..] = rest;
-    let [commands, holds, held_time, steering, grace_until, starving, repaid_at] = rest;
+    let [as_of, ran, device_time, virtual_time, recent, ready_at, wakes_at, rest @ ..] = rest;
+    let [commands, holds, held_time, answered, grace_until, starving, repaid_at] = rest;
     let [flags, level, standing, slice, policy, share, cap, group] = bytes.to_le_bytes();
-    let [sliceable, exposed, yields, throttled, held, turn, is_awaited, bursts] =
+    let [sliceable, running, yields, throttled, paused, turn, is_awaited, bursts] =
         [0, 1, 2, 3, 4, 5, 6, 7].map(|bit| flags >> bit & 1 != 0);
-    let [priority, cpu_priority, k, bell_slot] = [0, 16, 32, 48].map(|shift| (quarters >> shift) as u16);
+    let [priority, cpu_priority, k, agent_slot] = [0, 16, 32, 48].map(|shift| (quarters >> shift) as u16);
 
     let hints = Hints {
         priority: Some(i32::from(priority as i16))
@@ -101,45 +100,45 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         joined_at,
         job,
         grace_until: grace_until.min(horizon + GRACE),
+        paused,
     };
-    let [is_starved, cuts_in] = [0, 1].map(|bit| starving >> bit & 1 != 0);
-    let starvation = Starvation { is_starved, cuts_in, repaid_at: repaid_at.min(horizon) };
+    let [is_starved, is_boosted] = [0, 1].map(|bit| starving >> bit & 1 != 0);
+    let starvation = Starvation { is_starved, is_boosted, repaid_at: repaid_at.min(horizon) };
     let usage = Usage {
         as_of: as_of.min(horizon),
         ran: ran.min(MOST_TOTAL),
         device_time: device_time.min(MOST_TOTAL),
         virtual_time: Some(f64::from_bits(virtual_time))
             .filter(|time| (0.0..MOST_VIRTUAL_TIME).contains(time))?,
-        heat: heat.min(MOST_TOTAL),
+        recent: recent.min(MOST_TOTAL),
         ready_at: ready_at.min(horizon),
         throttled,
         starvation,
     };
     let status = Status {
+        has_siblings: answered >> 32 & 1 != 0,
         sliceable,
         waits_for,
         progress_at: progress_at.min(horizon),
         turn_since: turn_since.min(horizon),
-        exposed,
+        running,
         bursts,
         yields,
         switches: switches as u32,
         usage,
         ..Status::idle(0, DeviceId(device), hints, Level::from_number(level.into())?)
     };
-    let standing = *Standing::ALL.get(usize::from(standing))?;
+    let (hold, standing) = (*HOLDS.get(usize::from(standing >> 4))?, *Standing::ALL.get(usize::from(standing & 15))?);
     let slice = *[Slice::Stock, Slice::Long, Slice::Short].get(usize::from(slice))?;
-    let order = Order { standing, held, slice, turn, is_awaited, stray: false };
-    let paused_at_priority = (steering >> 48 & 1 != 0).then_some((steering >> 32) as i16);
+    let order = Order { standing, hold, slice, turn, is_awaited };
     let account = Account {
         group,
         commands,
         holds,
         held_time: held_time.min(MOST_TOTAL),
-        paused_at_priority,
-        answered: steering as u32,
+        answered: answered as u32,
     };
-    Some(Entry { status, order, wakes_at, bell_slot: bell_slot.into(), account })
+    Some(Entry { status, order, wakes_at, agent_slot, account })
 }
 
 #[cfg(test)]
@@ -163,18 +162,20 @@ mod tests {
             joined_at: 0xc,
             job: 0xd,
             grace_until: 0xe,
+            paused: false,
         };
         let usage = Usage {
             as_of: 0x10,
             ran: 0x11,
             device_time: 0x12,
             virtual_time: 2.0,
-            heat: 0x13,
+            recent: 0x13,
             ready_at: 0x14,
             throttled: false,
-            starvation: Starvation { is_starved: true, cuts_in: false, repaid_at: 0x15 },
+            starvation: Starvation { is_starved: true, is_boosted: false, repaid_at: 0x15 },
         };
         let status = Status {
+            has_siblings: true,
             waits_for: 0x21,
             progress_at: 0x22,
             turn_since: 0x23,
@@ -182,30 +183,29 @@ mod tests {
             usage,
             ..Status::idle(0, DeviceId(0x20), hints, Level::Interrupt)
         };
-        let order = Order { standing: Standing::Leading, slice: Slice::Short, ..Order::default() };
+        let order = Order { standing: Standing::Leading, hold: Some(Hold::Cap), slice: Slice::Short, ..Order::default() };
         let account = Account {
             group: 0x30,
             commands: 0x31,
             holds: 0x32,
             held_time: 0x33,
-            paused_at_priority: Some(0x34),
             answered: 0x35,
         };
-        let entry = Entry { status, order, wakes_at: 0x40, bell_slot: 0x41, account };
+        let entry = Entry { status, order, wakes_at: 0x40, agent_slot: 0x41, account };
         #[rustfmt::skip]
         let words = [
-            0x3005_040a_0201_0301, 0x0041_000b_0003_fffe, 0x20, 0x21, 0x22, 0x23, 0x0008_0009_0000_0024,
+            0x3005_040a_0221_0301, 0x0041_000b_0003_fffe, 0x20, 0x21, 0x22, 0x23, 0x0008_0009_0000_0024,
             6, 7, 0x100_0000, 0xc, 0xd, 0x10, 0x11, 0x12, 1 << 62, 0x13, 0x14, 0x40,
-            0x31, 0x32, 0x33, 0x0001_0034_0000_0035, 0xe, 1, 0x15,
+            0x31, 0x32, 0x33, 0x1_0000_0035, 0xe, 1, 0x15,
         ];
         assert_eq!((encode(&entry), decode(words, DAY)), (words, Some(entry)));
 
         let flags: [fn(&mut Entry) -> &mut bool; 8] = [
             |entry| &mut entry.status.sliceable,
-            |entry| &mut entry.status.exposed,
+            |entry| &mut entry.status.running,
             |entry| &mut entry.status.yields,
             |entry| &mut entry.status.usage.throttled,
-            |entry| &mut entry.order.held,
+            |entry| &mut entry.status.hints.paused,
             |entry| &mut entry.order.turn,
             |entry| &mut entry.order.is_awaited,
             |entry| &mut entry.status.bursts,

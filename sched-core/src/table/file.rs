@@ -19,9 +19,9 @@ use super::layout::{self, Pinned, SIZE, VERSION};
 use super::mapping::Mapping;
 use super::sharing::{self, Grant};
 use super::storage;
-use super::view::{Identity, View};
-use crate::clock::{self, MILLISECOND};
-use crate::process;
+use super::paths::{Identity, Root};
+use crate::os::clock::{self, MILLISECOND};
+use crate::os;
 
 /// A program started with stdout closed must not print into the table.
 const LOWEST_DESCRIPTOR: RawFd = libc::STDERR_FILENO + 1;
@@ -33,7 +33,7 @@ pub struct TableFile {
     identity: Identity,
     path: PathBuf,
     /// In which `path` led to it.
-    view: View,
+    root: Root,
 }
 
 impl TableFile {
@@ -46,7 +46,7 @@ impl TableFile {
             let installed = match Self::open(domain, true) {
                 Ok(table) => match table.check() {
                     Ok(()) => return Ok(table),
-                    // Locking all of it proves that nobody uses it, and keeps other menders away.
+                    // Locking all of it proves that nobody uses it, and keeps others who would replace it away.
                     Err(_) if table.try_lock(0..0) && table.is_current() => {
                         install(table.header().unwrap_or_default().1, replace as Put)
                     }
@@ -83,7 +83,7 @@ impl TableFile {
             file = fcntl_dupfd_cloexec(&file, LOWEST_DESCRIPTOR)?;
         }
         let identity = Identity::of(&fstat(&file)?);
-        Ok(Self { file: ManuallyDrop::new(file.into()), identity, path, view: View::now() })
+        Ok(Self { file: ManuallyDrop::new(file.into()), identity, path, root: Root::now() })
     }
 
     /// What [`Self::duplicate`] needs.
@@ -98,13 +98,13 @@ impl TableFile {
             .is_ok_and(|found| Identity::of(&found) == identity)
     }
 
-    pub fn duplicate(descriptor: RawFd, identity: Identity, path: PathBuf, view: View) -> Option<Self> {
+    pub fn duplicate(descriptor: RawFd, identity: Identity, path: PathBuf, root: Root) -> Option<Self> {
         // SAFETY: the descriptor has just been found to be the table's, and nothing else owns the new one.
         let file = Self::is_behind(descriptor, identity).then(|| unsafe {
             let new = libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
             (new >= 0).then(|| File::from_raw_fd(new))
         })??;
-        Some(Self { file: ManuallyDrop::new(file), identity, path, view })
+        Some(Self { file: ManuallyDrop::new(file), identity, path, root })
     }
 
     /// The version and what is pinned, if this is a table of any version.
@@ -159,7 +159,7 @@ impl TableFile {
     pub fn is_current(&self) -> bool {
         self.stat().is_some_and(|own| match lstat(&self.path) {
             Ok(found) if Identity::of(&found) == self.identity => true,
-            found => own.st_nlink > 0 && (matches!(found, Err(Errno::ACCESS)) || View::now() != self.view),
+            found => own.st_nlink > 0 && (matches!(found, Err(Errno::ACCESS)) || Root::now() != self.root),
         })
     }
 
@@ -216,7 +216,7 @@ fn install(domain: &Domain, directory: &Stat, grant: Grant, pinned: Pinned, put:
     let new = domain.directory.join(format!(".table-{}-{}", std::process::id(), clock::now()));
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let file = File::from(openat(CWD, &new, flags, Mode::RUSR | Mode::WUSR)?);
-    let installed = process::without_fatal_signal(|| {
+    let installed = os::without_fatal_signal(|| {
         storage::fill(&file)?;
         layout::write_header(&file, pinned)?;
         sharing::share(&file, directory, grant)?;

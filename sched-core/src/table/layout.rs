@@ -6,14 +6,17 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::{Annex, Roster, Slot};
-use crate::clock::Nanos;
-use crate::sync::{AtomicU32, AtomicU64};
+use super::details::Details;
+use super::slot::Slot;
+use crate::model::time::Nanos;
+use crate::os::sync::{AtomicU32, AtomicU64};
 
 /// The most units in a domain.
 pub const SLOTS: usize = 2048;
 /// Changes with the layout, and with any rule that processes must agree on.
-pub(super) const VERSION: u32 = 3;
+pub(super) const VERSION: u32 = 4;
+/// The oldest version that has been released.
+pub(super) const OLDEST_VERSION: u32 = 2;
 pub(super) const SIZE: usize = size_of::<Layout>();
 const MAGIC: [u8; 8] = *b"xsched\0\0";
 
@@ -27,11 +30,10 @@ pub(super) struct Layout {
     pub policy: AtomicU32,
     /// Until then someone is looking, and even units with no rival track their work.
     pub watched_until: AtomicU64,
-    /// The timeslice that has been set from outside, or zero. It is here from version 2 on.
+    /// The timeslice that has been set from outside, or zero. It too is here in every version.
     pub timeslice: AtomicU64,
     pub slots: [Slot; SLOTS],
-    pub annexes: [Annex; SLOTS],
-    pub rosters: [Roster; SLOTS],
+    pub details: [Details; SLOTS],
 }
 
 #[cfg(not(loom))]
@@ -43,15 +45,13 @@ const _: () = {
             offset_of!(Layout, watched_until),
             offset_of!(Layout, timeslice),
             offset_of!(Layout, slots),
-            offset_of!(Layout, annexes),
-            offset_of!(Layout, rosters),
+            offset_of!(Layout, details),
             size_of::<Slot>(),
-            size_of::<Annex>(),
-            size_of::<Roster>(),
+            size_of::<Details>(),
             SIZE,
         ],
         match VERSION {
-            3 => [12, POLICY_AT, 24, TIMESLICE_AT, 256, 525_312, 2_622_464, 256, 1024, 1024, 4_719_616],
+            4 => [12, POLICY_AT, 24, TIMESLICE_AT, 256, 525_312, 256, 2048, 4_719_616],
             _ => panic!("give the new version's offsets and sizes"),
         },
     );
@@ -81,7 +81,7 @@ pub(super) fn read_header(file: &File) -> Option<(u32, Pinned)> {
     let version = u32::from_ne_bytes(*header.strip_prefix(&MAGIC)?.first_chunk()?);
     let policy = u32::from_ne_bytes(*header[POLICY_AT..].first_chunk()?);
     let timeslice = u64::from_ne_bytes(*header[TIMESLICE_AT..].first_chunk()?);
-    Some((version, Pinned { policy, timeslice: if version >= 2 { timeslice } else { 0 } }))
+    Some((version, Pinned { policy, timeslice }))
 }
 
 pub(super) fn write_header(file: &File, pinned: Pinned) -> io::Result<()> {

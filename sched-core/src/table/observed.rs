@@ -1,8 +1,7 @@
 //! A unit as people see it.
 
-use super::{Entry, State};
-use crate::backend::Slice;
-use crate::clock::Nanos;
+use crate::model::time::Nanos;
+use crate::model::{Entry, Hold, Slice, State};
 
 /// Why a unit is not running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +22,7 @@ pub struct Observed {
     /// In the observer's PID namespace; 0 for a process that has no pid there.
     pub pid: u32,
     pub device: u64,
-    /// See [`super::Account::group`].
+    /// See [`crate::model::Account::group`].
     pub group: u8,
     pub priority: i32,
     pub share: u8,
@@ -41,7 +40,7 @@ pub struct Observed {
     pub held_by: Option<Cause>,
     pub busy: bool,
     pub held: bool,
-    /// Whether it stopped beating while it was busy, as a process does that is stopped.
+    /// Whether it let its lease run out while it was busy, as a process does that is stopped.
     pub lapsed: bool,
     /// Whether one of its queues waits for another unit.
     pub waits: bool,
@@ -63,14 +62,13 @@ pub(super) type Live = (usize, Entry, u32);
 
 impl Observed {
     pub(super) fn of(
-        &(slot, Entry { status, order, account, .. }, pid): &Live,
+        &(slot, entry @ Entry { status, order, account, .. }, pid): &Live,
         all: &[Live],
         now: Nanos,
     ) -> Self {
         let (busy, hints, usage) = (status.is_busy(now), status.hints, status.usage);
-        let paused = account.paused_at_priority.is_some();
         let runs = |(_, other, _): &&Live| {
-            other.status.id != status.id && other.status.is_busy(now) && other.status.exposed
+            other.status.id != status.id && other.status.is_busy(now) && other.status.running
         };
         let is_beside = |other: &Entry| other.status.device == status.device;
         // One on another device holds it only under a policy that spans devices.
@@ -78,16 +76,14 @@ impl Observed {
             (is_beside(other), !other.status.yields, other.status.hints.priority)
         });
         let by_runner = runner.map(|(_, _, pid)| Cause::Process(*pid));
-        let (state, held_by) = match () {
-            _ if paused && !hints.has_grace() => (State::Paused, Some(Cause::Pause)),
-            _ if !busy => (State::Idle, None),
-            _ if order.held && hints.never_runs() => (State::Held, Some(Cause::Priority)),
-            _ if order.held && usage.throttled => (State::Held, Some(Cause::Cap)),
-            _ if order.held => (State::Held, by_runner),
-            _ if status.yields && runner.is_some_and(|(_, other, _)| is_beside(other)) => {
-                (State::Yielding, by_runner)
-            }
-            _ => (State::Running, None),
+        let (state, held_by) = match (entry.state(now), entry.hold(now)) {
+            (state, Some(Hold::Pause)) => (state, Some(Cause::Pause)),
+            (state, Some(Hold::Priority)) => (state, Some(Cause::Priority)),
+            (state, Some(Hold::Cap)) => (state, Some(Cause::Cap)),
+            (state, Some(Hold::Rival)) => (state, by_runner),
+            (State::Yielding, None) if runner.is_some_and(|(_, other, _)| is_beside(other)) => (State::Yielding, by_runner),
+            (State::Yielding, None) => (State::Running, None),
+            (state, None) => (state, None),
         };
         Self {
             id: status.id,
@@ -95,18 +91,18 @@ impl Observed {
             pid,
             device: status.device.0,
             group: account.group,
-            priority: account.paused_at_priority.map_or(hints.priority, i32::from),
+            priority: hints.priority,
             share: hints.share,
             cap: hints.cap,
             deadline: hints.deadline,
             focused: status.focused,
             grace: hints.grace_until.saturating_sub(now),
-            paused,
+            paused: hints.paused,
             level: status.level as u8,
             state,
             held_by,
             busy,
-            held: order.held,
+            held: order.is_held(),
             lapsed: status.has_lapsed(now),
             waits: status.waits_for != 0,
             slice: order.slice,

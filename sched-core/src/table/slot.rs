@@ -1,12 +1,12 @@
 //! One unit's slot, and the protocol by which processes agree without waiting for each other.
 //!
-//! Writer:   only the process that holds the slot's record lock; anyone may ring its bell or set its focus.
+//! Writer:   only the process that holds the slot's record lock; anyone may wake its agent or set its focus.
 //! Readers:  everyone. They clamp what they read, and use it only as a number or a checked index.
-//! Change:   a process publishes, reads the whole table, plans, and rings every process whose
-//!           published order differs from the planned one. It repeats this until its own orders stand.
+//! Change:   a process reads the whole table, decides, publishes, and wakes every process whose published
+//!           order differs from the planned one. It repeats this until it has had nothing new to publish.
 //! Race:     A publishes a change while B publishes an order planned without it. Both then read again,
 //!           and the fence in `publish` lets at least one see the other's write: either B corrects itself,
-//!           or A sees B's stale order and rings it. A torn read is a case of the same race.
+//!           or A sees B's stale order and wakes it. A torn read is a case of the same race.
 //! Death:    a killed or stopped owner stops renewing `busy_until`, so its claims lapse. The kernel drops a
 //!           dead owner's lock, and whoever then takes it clears the slot. No write has two steps that
 //!           another process waits on.
@@ -14,12 +14,9 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::encoding::{self, WORDS};
-use crate::clock::{MILLISECOND, Nanos};
-use crate::plan::{Order, Status};
-use crate::sync::{AtomicU64, Bell, fence};
-
-/// How long a busy unit counts as busy without a new heartbeat.
-pub const LEASE: Nanos = 200 * MILLISECOND;
+use crate::model::Entry;
+use crate::model::time::{LEASE, Nanos};
+use crate::os::sync::{AtomicU64, Wakeup, fence};
 
 /// All the words are treated alike, so loom, whose work doubles with each, is shown only the first.
 const MODELLED: usize = 2;
@@ -36,51 +33,11 @@ pub struct Slot {
     other_words: [std::sync::atomic::AtomicU64; WORDS - MODELLED],
     /// Written from outside: the id of the unit here, if it has been made the active process.
     focus: AtomicU64,
-    pub bell: Bell,
+    /// Where the agent sleeps, in the first slot of its process.
+    pub wakeup: Wakeup,
 }
 
-assert_layout!(Slot, 256: owner 0, busy_until 8, first_words 16, other_words 32, focus 224, bell 232);
-
-/// What a slot holds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Entry {
-    pub status: Status,
-    /// The order that the unit follows.
-    pub order: Order,
-    /// When its process will plan again unasked.
-    pub wakes_at: Nanos,
-    /// The slot on whose bell its process sleeps. Unchecked.
-    pub bell_slot: usize,
-    pub account: Account,
-}
-
-/// What only people read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Account {
-    /// Zero for a process's own unit on a device. The others hold queues with hints of their own, or suspended ones.
-    pub group: u8,
-    pub commands: u64,
-    pub holds: u64,
-    /// Up to `usage.as_of`.
-    pub held_time: Nanos,
-    /// While it is paused: its own priority. Its status then has the one that never runs, except in a grace.
-    pub paused_at_priority: Option<i16>,
-    /// The last request that has taken effect.
-    pub answered: u32,
-}
-
-impl Entry {
-    /// Whether the unit must be woken to follow `planned`, which may change at `until`. An idle unit
-    /// plans for itself before its next command, so only what outlasts its idleness matters.
-    pub fn is_behind(&self, planned: Order, until: Nanos, now: Nanos) -> bool {
-        if self.status.is_busy(now) {
-            self.order != planned || until.saturating_add(MILLISECOND) < self.wakes_at
-        } else {
-            !self.status.has_lapsed(now)
-                && (self.order.slice, self.order.standing) != (planned.slice, planned.standing)
-        }
-    }
-}
+assert_layout!(Slot, 256: owner 0, busy_until 8, first_words 16, other_words 32, focus 224, wakeup 232);
 
 impl Slot {
     pub fn owner(&self) -> u64 {
@@ -103,12 +60,17 @@ impl Slot {
         self.focus.store(if focused { self.owner() } else { 0 }, SeqCst);
     }
 
+    pub fn is_focused(&self, unit: u64) -> bool {
+        self.focus.load(Relaxed) == unit
+    }
+
     pub fn clear(&self) {
         self.owner.store(0, Release);
         fence(SeqCst);
     }
 
     /// `None` for a free slot, and for one that no owner could have written.
+    #[inline]
     pub fn read(&self, now: Nanos) -> Option<Entry> {
         let owner = Some(self.owner()).filter(|owner| *owner != 0)?;
         // A lease may begin a little after the reader looked at its clock, but not far in the future.
@@ -121,7 +83,7 @@ impl Slot {
         let mut entry = encoding::decode(std::array::from_fn(word), horizon)?;
         let status = &mut entry.status;
         (status.id, status.busy_until, status.focused) =
-            (owner, busy_until, self.focus.load(Relaxed) == owner);
+            (owner, busy_until, self.is_focused(owner));
         Some(entry)
     }
 }

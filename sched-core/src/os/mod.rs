@@ -1,0 +1,23 @@
+//! What it takes to live in someone else's process: time, locks, threads, signals and forks. It knows no scheduling.
+
+pub mod clock;
+pub mod diag;
+mod fork;
+pub mod grace;
+mod masks;
+mod nesting;
+mod stat;
+pub mod sync;
+mod threads;
+mod uninterrupted;
+
+pub use fork::{PerProcess, generation};
+pub use masks::without_fatal_signal;
+pub use nesting::Inside;
+pub(crate) use stat::{Stat, job};
+pub use threads::{Thread, spawn};
+pub(crate) use threads::{end_if_deserted, has_other_threads};
+pub use uninterrupted::{
+    Details, interruptibly, pause, postpone, prepare_to_postpone, take_postponed, unnoticed,
+};
+pub(crate) use uninterrupted::{abandon, uninterrupted};

@@ -1,0 +1,60 @@
+//! A unit while its order is being planned.
+
+use crate::model::time::{NEVER, Nanos};
+use crate::model::{Hold, Level, Order, Status};
+use crate::policy::{Terms, Verdict};
+
+/// A unit that takes part in scheduling, and its order so far.
+pub(crate) struct Candidate<'a> {
+    /// Its place among the statuses that are planned for.
+    pub index: usize,
+    pub status: &'a Status,
+    /// Busy, and within its cap.
+    pub ready: bool,
+    pub weight: f64,
+    pub verdict: Verdict,
+    pub order: Order,
+    /// When its order may change if no unit does anything.
+    pub until: Nanos,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(index: usize, status: &'a Status, terms: &Terms, now: Nanos) -> Self {
+        let (ready, weight) = (status.is_ready(now), terms.policy.weight(&status.hints));
+        Self { index, status, ready, weight, verdict: Verdict::Run, order: Order::default(), until: NEVER }
+    }
+
+    /// Whether both are on one device.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.status.device == other.status.device
+    }
+
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        self.status.hints.is_sibling_of(&other.status.hints)
+    }
+
+    /// Whether those that yield must do so now.
+    pub fn is_leading(&self) -> bool {
+        self.ready && self.rank().is_none() && self.verdict != Verdict::Hold
+    }
+
+    /// `None` for a leader: a unit that does not yield.
+    pub fn rank(&self) -> Option<i32> {
+        if let Verdict::Yield { rank } = self.verdict { Some(rank) } else { None }
+    }
+
+    /// Whether the hardware can give it a slice of its own.
+    pub fn is_sliced(&self) -> bool {
+        self.status.level == Level::Interrupt && self.status.sliceable
+    }
+
+    /// Holds it for the sake of a rival.
+    pub fn hold(&mut self) {
+        self.order.hold = Some(Hold::Rival);
+    }
+}
+
+/// The highest rank among the ready units that yield.
+pub(super) fn best_rank(candidates: &[Candidate]) -> Option<i32> {
+    candidates.iter().filter(|unit| unit.ready).filter_map(Candidate::rank).max()
+}

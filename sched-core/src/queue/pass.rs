@@ -1,0 +1,49 @@
+//! What a back end has in hand between admitting a command and saying what became of it.
+
+use std::sync::Arc;
+
+use super::ledger::Latch;
+use super::xqueue::XQueue;
+use crate::backend::{Gate, Marker};
+
+/// Permission to call the driver. Dropping it says that the driver refused the command.
+#[must_use]
+pub struct Pass<'a> {
+    pub(super) queue: &'a XQueue,
+    pub(super) tracking: Tracking,
+}
+
+pub(super) enum Tracking {
+    None,
+    /// Only counted, since the unit has no rival. With the number of the thread.
+    Loose(usize),
+    Batched,
+    Single {
+        id: u64,
+        gate: Option<Arc<dyn Gate>>,
+        latch: Option<Arc<Latch>>,
+    },
+}
+
+impl Pass<'_> {
+    /// A one-shot gate, which the command must wait for.
+    pub fn gate(&self) -> Option<usize> {
+        match &self.tracking {
+            Tracking::Single { gate, .. } => gate.as_ref().map(|gate| gate.handle()),
+            _ => None,
+        }
+    }
+
+    /// If the command waits for the program: a marker that is done once it no longer does.
+    pub fn latch(&self) -> Option<Arc<dyn Marker>> {
+        match &self.tracking {
+            Tracking::Single { latch: Some(latch), .. } => Some(latch.clone()),
+            _ => None,
+        }
+    }
+
+    /// Whether the command's own marker is of any use.
+    pub fn wants_marker(&self) -> bool {
+        matches!(self.tracking, Tracking::Single { .. })
+    }
+}

@@ -1,0 +1,146 @@
+//! The queues of one process on one device.
+//!
+//! A program may have thousands, of which few are in use. Each has a bit, which it sets without a lock whenever it
+//! changes, and which the watcher clears once it is empty. Only queues whose bit is set are looked at.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::link::Link;
+use super::xqueue::{Place, XQueue};
+use crate::backend::HwQueue;
+use crate::model::Limits;
+
+#[derive(Default)]
+pub(crate) struct QueueSet {
+    /// By each queue's index.
+    members: Vec<Option<Item>>,
+    free: Vec<usize>,
+    /// One word for each 64 indices. They are never freed.
+    active: Vec<&'static AtomicU64>,
+}
+
+struct Item {
+    queue: Arc<XQueue>,
+    /// How many of its commands have been added to a link's count.
+    counted: u64,
+}
+
+impl Item {
+    fn count_commands(&mut self) {
+        let commands = self.queue.commands();
+        let new = commands - std::mem::replace(&mut self.counted, commands);
+        if new > 0 {
+            self.queue.link().commands.fetch_add(new, SeqCst);
+        }
+    }
+
+    /// Whether its back end has let go of it.
+    fn is_released(&self) -> bool {
+        Arc::strong_count(&self.queue) == 1
+    }
+}
+
+fn active_indices(words: &[&AtomicU64]) -> impl Iterator<Item = usize> {
+    words.iter().enumerate().flat_map(|(position, word)| {
+        let without_lowest = |bits: &u64| Some(bits & bits.wrapping_sub(1));
+        let rests = std::iter::successors(Some(word.load(SeqCst)), without_lowest).take_while(|bits| *bits != 0);
+        rests.map(move |bits| 64 * position + bits.trailing_zeros() as usize)
+    })
+}
+
+impl QueueSet {
+    pub fn len(&self) -> usize {
+        self.members.len() - self.free.len()
+    }
+
+    pub fn add(&mut self, link: &'static Link, native: Arc<dyn HwQueue>, limits: Option<Limits>) -> Arc<XQueue> {
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.members.push(None);
+            self.members.len() - 1
+        });
+        self.active.resize_with(self.members.len().div_ceil(64), || Box::leak(Box::default()));
+        let queue = Arc::new(XQueue::new(link, Place { index, active: self.active[index / 64] }, native, limits));
+        queue.set_gates(!link.are_gates_closed.load(SeqCst));
+        link.queues.fetch_add(1, SeqCst);
+        self.members[index] = Some(Item { queue: queue.clone(), counted: 0 });
+        queue
+    }
+
+    pub fn get(&self, index: usize) -> Option<&Arc<XQueue>> {
+        Some(&self.members.get(index)?.as_ref()?.queue)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<XQueue>> {
+        self.members.iter().flatten().map(|member| &member.queue)
+    }
+
+    /// Those that their back end has not let go of.
+    pub fn live(&self) -> impl Iterator<Item = &Arc<XQueue>> {
+        self.members.iter().flatten().filter(|member| !member.is_released()).map(|member| &member.queue)
+    }
+
+    /// All that are not empty, and perhaps some others.
+    pub fn active(&self) -> impl Iterator<Item = &Arc<XQueue>> {
+        active_indices(&self.active).filter_map(|index| self.get(index))
+    }
+
+    /// Brings the links' counts of commands up to date. It does not allocate.
+    pub fn count_commands(&mut self) {
+        for index in active_indices(&self.active) {
+            self.members[index].iter_mut().for_each(Item::count_commands);
+        }
+    }
+
+    /// Clears the bits of the queues that are empty.
+    pub fn forget_empty(&mut self) {
+        for index in active_indices(&self.active) {
+            let Some(member) = self.members[index].as_mut().filter(|member| member.queue.is_empty()) else { continue };
+            member.queue.place.active.fetch_and(!member.queue.place.bit(), SeqCst);
+            // A change that came just before may have found the bit set.
+            member.count_commands();
+            if !member.queue.is_empty() {
+                member.queue.place.set_active();
+            }
+        }
+    }
+
+    /// Takes out the queues that are empty and that their back end has let go of. Dropping them may call the driver.
+    pub fn purge(&mut self) -> Vec<Arc<XQueue>> {
+        let is_gone = |member: &mut Item| member.is_released() && member.queue.is_empty();
+        let take_out = |mut member: Item| {
+            member.count_commands();
+            let Place { index, active } = member.queue.place;
+            active.fetch_and(!member.queue.place.bit(), SeqCst);
+            member.queue.link().queues.fetch_sub(1, SeqCst);
+            self.free.push(index);
+            member.queue
+        };
+        self.members.iter_mut().filter_map(|member| member.take_if(is_gone)).map(take_out).collect()
+    }
+
+    /// The commands that `queue` has had stay on the account of its former link.
+    pub fn relink(&mut self, queue: &XQueue, link: &'static Link) {
+        self.members[queue.place.index].iter_mut().for_each(Item::count_commands);
+        queue.link().queues.fetch_sub(1, SeqCst);
+        link.queues.fetch_add(1, SeqCst);
+        queue.set_gates(!link.are_gates_closed.load(SeqCst));
+        queue.set_link(link);
+        link.has_submitted.fetch_or(queue.is_on_device(), SeqCst);
+    }
+
+    /// Opens or closes the switched gates of the queues of each link.
+    pub fn set_gates<'a>(&mut self, links: impl Iterator<Item = (&'a Link, bool)>) {
+        let mut has_changed = [false; 256];
+        for (link, open) in links.filter(|(link, open)| link.are_gates_closed.load(SeqCst) == *open) {
+            link.are_gates_closed.store(!open, SeqCst);
+            has_changed[usize::from(link.number)] = true;
+        }
+        if has_changed.contains(&true) {
+            for queue in self.all().filter(|queue| has_changed[usize::from(queue.link().number)]) {
+                queue.set_gates(!queue.link().are_gates_closed.load(SeqCst));
+            }
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Staying in the domain through a change of root, namespaces or user.
+
+use super::scheduler::Scheduler;
+use crate::os::{PerProcess, Stat, clock};
+use crate::settings::Settings;
+use crate::table;
+
+/// What a process is about to change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Confinement {
+    Root,
+    Namespaces,
+    User,
+}
+
+/// Opens what the process will need, while it can still be reached.
+///
+/// Tools such as `unshare` and `setpriv` come here too, and a domain that they made might shut out the program
+/// that they start. So it is made only before a new root, after which nobody could make it.
+pub fn before_confinement(change: Confinement) {
+    static COUNTS_FORKS: PerProcess<()> = PerProcess::new();
+    let (from_env, _) = Settings::from_env();
+    let &Settings { disable, is_shared, domain: ref chosen, .. } = Scheduler::get().map_or(&from_env, Scheduler::settings);
+    // SAFETY: getauxval has no preconditions.
+    if disable || unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+        return;
+    }
+    // The clock reads its offset while there is a /proc, and again in each child.
+    COUNTS_FORKS.get_or_init(|| _ = clock::now());
+    if change == Confinement::Root {
+        Stat::read();
+    }
+    // Another user has another default domain.
+    if is_shared && (change != Confinement::User || chosen.is_some()) {
+        table::keep_open(chosen.as_deref(), change == Confinement::Root);
+    }
+}

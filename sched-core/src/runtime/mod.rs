@@ -1,0 +1,25 @@
+//! The scheduler of one process. It owns the threads and the scheduler's lock, feeds [`crate::decide`] with what the
+//! queues and the table say, and carries out what that returns.
+
+mod agent;
+mod confinement;
+mod controls;
+mod decisions;
+mod device;
+mod groups;
+mod hardware;
+mod mail;
+mod membership;
+mod own_units;
+pub mod profile;
+mod report;
+mod requests;
+mod scheduler;
+mod start;
+mod steering;
+mod watcher;
+
+pub use confinement::{Confinement, before_confinement};
+pub use device::{Device, Exemption};
+pub use scheduler::Scheduler;
+pub use start::contain;

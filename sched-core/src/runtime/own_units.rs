@@ -1,0 +1,211 @@
+//! One decision on one device: gathering its events, and carrying out what it returns.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::controls::Contexts;
+use super::device::{Device, Unit};
+use super::steering::Steering;
+use crate::decide::{self, Controls, Counts, Decision, DeviceState, Events, Snapshot, UnitEvents};
+use crate::model::{Account, Entry, Group, Mode, SERIAL_BITS, State};
+use crate::os::clock::{self, Nanos};
+use crate::os::sync::lock;
+use crate::queue::XQueue;
+use crate::table::Table;
+
+/// A process's units on one device, as kept under the scheduler's lock.
+pub(super) struct OwnUnits {
+    pub device: &'static Device,
+    device_name: String,
+    /// Those that are in use, in the order of their numbers.
+    pub list: Vec<OwnUnit>,
+    pub state: DeviceState,
+    /// For the next decision.
+    pub counts: Option<Counts>,
+    contexts: Contexts,
+    /// The last one that was read. It stands in for the table while that is written over.
+    snapshot: Snapshot,
+}
+
+pub(super) struct OwnUnit {
+    pub unit: &'static Unit,
+    pub group: Group,
+    pub slot: usize,
+    /// Whether the slot has been written to since it was claimed.
+    pub is_published: bool,
+    /// Whether someone else has cleared or taken the slot.
+    pub is_lost: bool,
+    /// Whether its mode is one for its group.
+    pub is_decided: bool,
+    /// The queues that move here once it is.
+    pub arrivals: Vec<Arc<XQueue>>,
+    /// See [`UnitEvents::has_other_queues`].
+    pub has_other_queues: bool,
+    /// What the journal says.
+    state: Option<State>,
+}
+
+/// What all of a process's devices have in common.
+pub(super) struct Process<'a> {
+    pub table: &'a Table,
+    pub steering: &'a Steering,
+    pub name: &'a str,
+    pub agent_slot: u16,
+    pub has_siblings: bool,
+}
+
+impl OwnUnit {
+    pub fn new(unit: &'static Unit, group: Group, slot: usize) -> Self {
+        unit.set_run_out(None);
+        let (is_published, is_lost, is_decided, arrivals, state) = Default::default();
+        Self { unit, group, slot, is_published, is_lost, is_decided, arrivals, has_other_queues: true, state }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.unit.link.id
+    }
+
+    fn events(&mut self, process: &Process) -> UnitEvents {
+        let (Unit { link, waits_for, .. }, mode) = (self.unit, self.unit.link.mode.get());
+        UnitEvents {
+            id: link.id,
+            group: self.group,
+            hints: process.table.overrule(process.steering.hints_for(self.group)),
+            focused: process.table.slot(self.slot).is_some_and(|slot| slot.is_focused(link.id)),
+            mode,
+            has_work: false,
+            has_submitted: link.has_submitted.load(SeqCst) && link.has_submitted.swap(false, SeqCst),
+            has_run_out: self.unit.has_run_out(mode),
+            has_other_queues: std::mem::take(&mut self.has_other_queues),
+            bursts: link.bursts.gap().is_some(),
+            progress_at: link.progress_at.load(Relaxed),
+            waits_for: waits_for.load(SeqCst),
+        }
+    }
+
+    fn publish(&mut self, entry: &Entry, process: &Process, device_name: &str, now: Nanos) {
+        let Unit { link, holds, .. } = self.unit;
+        let (Some(slot), Some(details)) = (process.table.slot(self.slot), process.table.details(self.slot)) else { return };
+        if !std::mem::replace(&mut self.is_published, true) {
+            details.reset(device_name, process.name);
+            self.state = None;
+        }
+        let account = Account {
+            group: link.number,
+            commands: link.commands.load(SeqCst),
+            holds: holds.count(),
+            held_time: holds.time(now),
+            answered: process.steering.answered,
+        };
+        slot.publish(&Entry { account, ..*entry });
+
+        let state = entry.state(now);
+        let is_about_to_be_held = matches!(state, State::Running | State::Yielding) && !entry.status.running;
+        if !is_about_to_be_held && self.state.replace(state) != Some(state) {
+            details.journal.note(state, now);
+        }
+    }
+
+    /// The one place where a unit's mode changes, but for the watcher's clearing of `busy`.
+    pub fn set_mode(&self, mode: Mode) {
+        let (Unit { link, holds, .. }, old) = (self.unit, self.unit.link.mode.get());
+        if mode == old {
+            return;
+        } else if mode.held && !old.held {
+            holds.begin(clock::now());
+        } else if old.held && !mode.held {
+            holds.end(clock::now());
+        }
+        link.mode.set(mode);
+        let for_watcher = |mode: Mode| (mode.epoch, mode.standing, mode.level, mode.off);
+        if for_watcher(old) != for_watcher(mode) || (old.stopped && !mode.stopped) {
+            log::debug!("device {:016x}: {mode:?}", link.device.0);
+            link.wake_watcher();
+        }
+    }
+}
+
+impl OwnUnits {
+    pub fn new(device: &'static Device, device_name: &str, slot: usize) -> Self {
+        let (state, counts, contexts, snapshot) = Default::default();
+        let list = vec![OwnUnit::new(device.main, Group::Main, slot)];
+        Self { device, device_name: device_name.into(), list, state, counts, contexts, snapshot }
+    }
+
+    /// Makes one decision and carries it out.
+    pub fn decide(&mut self, process: &Process) -> Decision {
+        let events = self.gather(process);
+        let (table, now) = (process.table, clock::now());
+        for own in &mut self.list {
+            own.is_lost = own.is_published && table.slots().get(own.slot).is_none_or(|slot| slot.owner() != own.id());
+        }
+        if !self.list.iter().any(|own| own.is_lost) {
+            let own = (self.device.main.link.id >> SERIAL_BITS, events.device);
+            let is_other = |entry: &Entry| (entry.status.id >> SERIAL_BITS, entry.status.device) != own;
+            self.snapshot = Snapshot::of(table.entries(now).map(|(_, entry)| entry).filter(is_other), now);
+        }
+
+        let mut decision = decide::decide(&mut self.state, &self.snapshot, &events, now);
+
+        for (own, decided) in self.list.iter_mut().zip(&decision.units).filter(|(own, _)| !own.is_lost) {
+            own.publish(&decided.entry, process, &self.device_name, now);
+        }
+        // Before our own controls, which take a while.
+        decision.wake.iter().for_each(|agent_slot| table.wake(*agent_slot));
+        let gates = self.list.iter().zip(&decision.units).map(|(own, decided)| (&own.unit.link, decided.gates_open));
+        lock(&self.device.queues).set_gates(gates);
+        self.contexts.apply(&self.device.hardware, decision.controls);
+        for (own, decided) in self.list.iter_mut().zip(&decision.units) {
+            own.unit.link.progress_at.fetch_max(decided.entry.status.progress_at, Relaxed);
+            own.set_mode(decided.mode);
+            own.is_decided = true;
+        }
+        decision.again |= (self.contexts.in_force(), self.device.level()) != (events.controls, events.level);
+        decision
+    }
+
+    fn gather(&mut self, process: &Process) -> Events {
+        // The queues come second, so that work which is said to have been submitted is found there.
+        let mut units: Vec<_> = self.list.iter_mut().map(|own| own.events(process)).collect();
+        let (has_work, hardware) = (self.look_at_queues(), &self.device.hardware);
+        for (events, own) in units.iter_mut().zip(&self.list) {
+            events.has_work = has_work[usize::from(own.unit.link.number)];
+        }
+        Events {
+            device: self.device.id(),
+            level: hardware.level(),
+            contexts: hardware.contexts(),
+            controls: self.contexts.in_force(),
+            counts: self.counts.take(),
+            is_exempt: hardware.exemptions.load(SeqCst) > 0,
+            is_watched: process.table.is_watched(clock::now()),
+            has_siblings: process.has_siblings,
+            agent_slot: process.agent_slot,
+            units,
+        }
+    }
+
+    /// Counts their commands and follows their contexts. Returns whether each unit has work, by its number.
+    fn look_at_queues(&mut self) -> [bool; 256] {
+        let (mut queues, mut has_work) = (lock(&self.device.queues), [false; 256]);
+        queues.count_commands();
+        for queue in queues.active().filter(|queue| queue.has_work()) {
+            has_work[usize::from(queue.link().number)] = true;
+        }
+        drop(queues);
+        self.contexts.update(self.device, has_work.contains(&true));
+        has_work
+    }
+
+    /// Ends every hold for good.
+    pub fn switch_off(&mut self) {
+        // The report is to have the level at which the last commands ran.
+        self.look_at_queues();
+        lock(&self.device.queues).set_gates(self.list.iter().map(|own| (&own.unit.link, true)));
+        self.contexts.apply(&self.device.hardware, Controls::default());
+        for own in &self.list {
+            own.set_mode(own.unit.link.mode.get().switched_off(self.device.level()));
+        }
+        self.contexts.release(self.device);
+    }
+}

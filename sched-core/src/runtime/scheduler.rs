@@ -1,0 +1,203 @@
+//! The scheduler's lock, what it does when a queue reports to it, and the end of scheduling.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, OnceLock};
+
+use super::decisions::Decisions;
+use super::device::{Device, MOST_QUEUES};
+use super::report::Report;
+use crate::model::{DeviceId, Hints, Level, SERIAL_BITS};
+use crate::os::clock::{self, MILLISECOND, Nanos};
+use crate::os::sync::{lock, lock_within};
+use crate::os::{self, PerProcess, Stat};
+use crate::queue::{Event, Link, Owner, XQueue};
+use crate::settings::Settings;
+use crate::table;
+
+/// How long the exit path waits for a lock, which the thread of a signal handler may hold.
+const PATIENCE: Nanos = 500 * MILLISECOND;
+
+pub(super) static SCHEDULER: PerProcess<&'static Scheduler> = PerProcess::new();
+
+pub struct Scheduler {
+    settings: Settings,
+    pid: u32,
+    /// The high bits of all its ids.
+    salt: u64,
+    /// The scheduler's lock. It is taken before any lock of a device or queue.
+    pub(super) decisions: Mutex<Decisions>,
+    /// The first of a list that only grows, so that hooks and signal handlers can walk it without a lock.
+    pub(super) first_device: OnceLock<&'static Device>,
+    pub(super) unscheduled: OnceLock<&'static Device>,
+    off: AtomicBool,
+    stood_down: AtomicBool,
+    reported: AtomicBool,
+}
+
+impl Scheduler {
+    /// This process's scheduler, if it has used a device.
+    #[inline]
+    pub fn get() -> Option<&'static Self> {
+        SCHEDULER.get().copied()
+    }
+
+    pub(crate) fn new(settings: Settings) -> &'static Self {
+        let (pid, job) = (std::process::id(), os::job());
+        let cpu_priority = Stat::read().map_or(0, |stat| stat.cpu_priority);
+        let hints = Hints { joined_at: clock::now(), job, cpu_priority, ..settings.hints() };
+        let domain = settings.is_shared.then(|| table::member_domain(settings.domain.as_deref()));
+        let decisions = Mutex::new(Decisions::new(domain, hints, pid, &settings.name));
+        let salt =
+            DeviceId::of(&[job, hints.joined_at].map(u64::to_ne_bytes).concat()).0 >> (SERIAL_BITS + 1) | 1;
+        let (first_device, unscheduled, off, stood_down, reported) = Default::default();
+        Box::leak(Box::new(Self {
+            settings,
+            pid,
+            salt,
+            decisions,
+            first_device,
+            unscheduled,
+            off,
+            stood_down,
+            reported,
+        }))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    #[inline]
+    pub fn devices(&self) -> impl Iterator<Item = &'static Device> + use<> {
+        std::iter::successors(self.first_device.get().copied(), |device| device.next.get().copied())
+    }
+
+    pub fn device_of(&self, queue: &XQueue) -> Option<&'static Device> {
+        self.find(queue.link().device)
+    }
+
+    pub(super) fn find(&self, id: DeviceId) -> Option<&'static Device> {
+        self.devices().chain(self.unscheduled.get().copied()).find(|device| device.id() == id)
+    }
+
+    /// To be called after the program has waited for work, or found it finished.
+    #[inline]
+    pub fn after_wait(&self) {
+        self.devices().flat_map(Device::units).for_each(|unit| unit.link.after_wait());
+    }
+
+    /// To be called before the program waits for a queue that may have one-shot gates.
+    pub fn before_wait(&self) {
+        if self.is_off() {
+            self.devices().for_each(Device::open_leftover_gates);
+        }
+    }
+
+    #[inline]
+    pub fn is_off(&self) -> bool {
+        self.off.load(SeqCst)
+    }
+
+    /// Makes a change under the lock, and then decides. Does neither once scheduling has ended.
+    pub(super) fn decide_after<T>(&self, change: impl FnOnce(&mut Decisions) -> T) -> Option<T> {
+        let mut decisions = lock(&self.decisions);
+        (!self.is_off()).then(|| {
+            let result = change(&mut decisions);
+            decisions.decide();
+            result
+        })
+    }
+
+    /// Ends every hold and leaves the table for good, with one warning.
+    pub fn stand_down(&self, why: fmt::Arguments) {
+        if !self.is_off() && !self.stood_down.swap(true, SeqCst) {
+            log::warn!("this process runs unscheduled: {why}");
+            self.off.store(true, SeqCst);
+            lock(&self.decisions).leave();
+            self.before_wait();
+        }
+    }
+
+    /// Unless this thread `may_lock`, or if the lock is slow to come, the agent leaves the table for us.
+    pub(super) fn exit(&self, may_lock: bool) {
+        if self.pid == std::process::id() && !self.off.swap(true, SeqCst) {
+            if let Some(mut decisions) = may_lock.then(|| lock_within(&self.decisions, PATIENCE)).flatten() {
+                decisions.leave();
+            }
+            // A watcher that has left the driver does not go back once the modes say that scheduling has ended.
+            for device in self.devices() {
+                device.wake_watcher();
+                drop(lock_within(&device.polling, PATIENCE));
+            }
+        }
+        self.write_report();
+    }
+
+    /// Writes the report, once. The child of a `vfork` shares our memory, but has nothing to report.
+    pub fn write_report(&self) {
+        let Some(path) = self.settings.report.as_ref().filter(|_| !self.settings.disable) else { return };
+        if self.pid != std::process::id() || self.reported.swap(true, SeqCst) {
+            return;
+        }
+        for device in self.devices() {
+            lock_within(&device.queues, PATIENCE).iter_mut().for_each(|queues| queues.count_commands());
+        }
+        let (level, units) = (self.devices().map(|device| device.level() as u8).min(), || self.devices().flat_map(Device::units));
+        let report = Report {
+            pid: self.pid,
+            commands: self.devices().map(Device::commands).sum(),
+            level: level.filter(|_| !self.stood_down.load(SeqCst)).unwrap_or(0),
+            holds: units().map(|unit| unit.holds.count()).sum(),
+            held: units().map(|unit| unit.holds.time(clock::now())).sum(),
+        };
+        if let Err(why) = report.append_to(path) {
+            log::warn!("cannot append to XSCHED_REPORT={path:?}: {why}");
+        }
+    }
+}
+
+impl Owner for Scheduler {
+    fn report(&self, link: &Link, event: Event) {
+        match event {
+            Event::Changed => _ = self.decide_after(|_| ()),
+            Event::LacksGates => {
+                self.find(link.device).filter(|device| device.level() == Level::Gate).inspect(|it| it.demote(Level::Block));
+                self.decide_after(|_| ());
+            }
+            Event::Unparked => self.devices().for_each(Device::wake_watcher),
+            Event::AboutToWait => self.before_wait(),
+            Event::TooManyQueues => self.stand_down(format_args!("it uses more than {MOST_QUEUES} queues on one device")),
+        }
+    }
+
+    fn regroup(&self, link: &Link, index: usize) -> Result<(), String> {
+        self.decide_after(|decisions| decisions.regroup(link.device, index)).unwrap_or(Ok(()))
+    }
+
+    fn level(&self, link: &Link) -> Level {
+        self.find(link.device).map_or(Level::Block, Device::level)
+    }
+
+    fn is_exiting(&self) -> bool {
+        self.is_off() && !self.stood_down.load(SeqCst)
+    }
+
+    fn new_id(&self) -> u64 {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        self.salt << SERIAL_BITS | (COUNT.fetch_add(1, SeqCst) % (1 << SERIAL_BITS))
+    }
+
+    #[cold]
+    fn fail(&self, fault: &(dyn Any + Send)) {
+        let text =
+            fault.downcast_ref::<String>().map(String::as_str).or(fault.downcast_ref::<&str>().copied());
+        let why = text.unwrap_or("a panic");
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| {
+            self.stand_down(format_args!("xsched has a bug ({why}); please report it"))
+        }));
+    }
+}

@@ -1,0 +1,101 @@
+//! How scheduling begins: the first call, each new device, and the threads that those start.
+
+use std::ffi::CStr;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+
+use super::device::Device;
+use super::scheduler::{SCHEDULER, Scheduler};
+use super::{agent, watcher};
+use crate::backend::Interrupter;
+use crate::model::{DeviceId, Mode};
+use crate::os::sync::lock;
+use crate::os::{self, diag};
+use crate::queue::Owner;
+use crate::settings::Settings;
+
+/// Runs `work`, which is ours, in a thread that may be the program's. After a panic in it, the
+/// process goes on unscheduled.
+///
+/// `work` leaves `errno` as it was, and is no cancellation point. The program's signal handlers wait for its end,
+/// so a long wait in it belongs in [`os::interruptibly`].
+#[inline]
+pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    os::uninterrupted(|| {
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        result.map_err(|fault| Scheduler::get_or_start().fail(&*fault)).ok()
+    })?
+}
+
+/// Exit handlers run in reverse order, so ours runs before those of the drivers that are in use by now.
+fn run_exit_first() {
+    extern "C" fn at_exit() {
+        let Some(scheduler) = Scheduler::get() else { return };
+        if os::abandon() {
+            os::unnoticed(|| panic::catch_unwind(AssertUnwindSafe(|| scheduler.exit(false))).ok());
+        } else {
+            contain(|| scheduler.exit(true));
+        }
+    }
+    // SAFETY: the library is never unloaded.
+    unsafe { libc::atexit(at_exit) };
+}
+
+impl Scheduler {
+    /// The first call reads the settings, and says what is wrong with them.
+    pub fn get_or_start() -> &'static Self {
+        SCHEDULER.get_or_init(|| {
+            let (settings, warnings) = Settings::from_env();
+            diag::init(settings.log_filter());
+            warnings.iter().for_each(|warning| log::warn!("{warning}"));
+            run_exit_first();
+            Self::new(settings)
+        })
+    }
+
+    /// The device with this id, which is joined at the first call; `None` if the process runs unscheduled.
+    pub fn device(
+        &'static self,
+        id: DeviceId,
+        name: &str,
+        interrupter: impl FnOnce() -> Option<Box<dyn Interrupter>>,
+    ) -> Option<&'static Device> {
+        let mut decisions = lock(&self.decisions);
+        if self.is_off() {
+            return None;
+        }
+        if let Some(known) = self.devices().find(|device| device.id() == id) {
+            return Some(known);
+        }
+        let (device, last) = (Device::new(self, self.settings(), id, interrupter()), self.devices().last());
+        run_exit_first();
+        let joined = decisions.add_device(device, name).and_then(|()| {
+            spawn(c"xsched-watcher", device, move || watcher::watch(self, device))?;
+            let _ = last.map_or(&self.first_device, |last| &last.next).set(device);
+            decisions.decide();
+            if last.is_none() { spawn(c"xsched-agent", device, move || agent::run(self)) } else { Ok(()) }
+        });
+        drop(decisions);
+        let (hints, level) = (self.settings().hints(), device.level() as u8);
+        let (priority, share, cap) = (hints.priority, hints.share, hints.cap);
+        let deadline = match hints.deadline {
+            0 => String::new(),
+            deadline => format!(", deadline {:?}", Duration::from_nanos(deadline)),
+        };
+        log::info!("{name}: level {level}, priority {priority}, share {share}, cap {cap}{deadline}");
+        joined.map(|()| device).map_err(|why| self.stand_down(format_args!("{why}"))).ok()
+    }
+
+    /// A device that no table has, for queues that the program asks for though it runs unscheduled.
+    pub fn unscheduled_device(&'static self) -> &'static Device {
+        self.unscheduled.get_or_init(|| {
+            let device = Device::new(self, self.settings(), DeviceId(0), None);
+            device.main.link.mode.set(Mode::alone(device.level()).switched_off(device.level()));
+            device
+        })
+    }
+}
+
+fn spawn(name: &'static CStr, device: &'static Device, body: impl FnOnce() + Send + 'static) -> Result<(), String> {
+    os::spawn(name, || _ = device.main.link.contain(body)).map(drop).map_err(|why| format!("cannot start a thread: {why}"))
+}

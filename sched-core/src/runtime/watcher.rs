@@ -1,0 +1,176 @@
+//! The watcher: a device's thread that sees work end, since a program may never wait for it.
+//!
+//! It is apart from the agent because a driver call can block, and the renewal of a lease must not.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::device::{Device, Unit};
+use super::scheduler::Scheduler;
+use crate::decide::lingers_until;
+use crate::model::{Level, Mode, Standing, Turn};
+use crate::os::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
+use crate::os::sync::lock;
+use crate::queue::{Outlook, XQueue};
+
+const QUICKEST_POLL: Nanos = 100 * MICROSECOND;
+const SLOWEST_POLL: Nanos = MILLISECOND;
+/// The period when the driver calls back, and when nothing has finished for a second.
+const BACKSTOP: Nanos = 10 * MILLISECOND;
+/// With no rival, only the accounts depend on the answer. They are sampled at this period for as long as
+/// commands keep coming, so that those need not wake the watcher.
+const SAMPLE: Nanos = 7 * MILLISECOND;
+/// The period when nothing is expected.
+const RARE_POLL: Nanos = 250 * MILLISECOND;
+/// Work that starts while the process tears its driver down can crash it, so gates stay closed at
+/// exit. But an exit that takes this long may be waiting for that work.
+const EXIT_PATIENCE: Nanos = 100 * MILLISECOND;
+
+/// So many queues are checked at each look for whether their back end has let go of them. Of more, each is checked
+/// once in this time for every queue that there is.
+const FEW_QUEUES: usize = 64;
+const PURGE_PAUSE: Nanos = 50 * MICROSECOND;
+
+/// What the watcher has seen of one unit.
+struct Findings {
+    unit: &'static Unit,
+    outlook: Outlook,
+    /// Some work will end without a call from the driver.
+    is_polled: bool,
+    /// Work that began before the hold has not ended.
+    overruns: bool,
+    /// Whether its orders may depend on what was found.
+    is_news: bool,
+}
+
+/// The thread's body.
+pub(super) fn watch(scheduler: &Scheduler, device: &Device) {
+    // When each unit is to be looked at next, by its number.
+    let (mut due, mut purge_at) = ([0; 256], 0);
+    loop {
+        let polling = lock(&device.polling);
+        if device.main.link.mode.get().off {
+            break;
+        }
+        let now = clock::now();
+        let is_due = |unit: &&Unit| unit.link.watcher.take() | (due[usize::from(unit.link.number)] <= now);
+        let units: Vec<_> = device.units().filter(is_due).collect();
+        let purges_at = purge(device, &mut purge_at, now);
+        let findings = poll(device, &units);
+        drop(polling);
+
+        for (unit, period) in act_on(scheduler, &findings) {
+            // Whoever adds work once we count as asleep wakes us, so look once more for work added before.
+            let is_long = period > if unit.link.mode.is_alone() { SAMPLE } else { SLOWEST_POLL };
+            let may_sleep = unit.link.is_watcher_asleep.swap(is_long, SeqCst) || !is_long;
+            due[usize::from(unit.link.number)] = if may_sleep { clock::now().saturating_add(period) } else { 0 };
+        }
+        device.watcher.wait(device.units().map(|unit| due[usize::from(unit.link.number)]).fold(purges_at, Nanos::min));
+    }
+    clock::sleep(EXIT_PATIENCE);
+    device.open_leftover_gates();
+}
+
+/// Drops the queues that their back end has let go of, unless that is not worth its cost yet. Returns when it is.
+fn purge(device: &Device, purge_at: &mut Nanos, now: Nanos) -> Nanos {
+    let mut queues = lock(&device.queues);
+    queues.forget_empty();
+    if queues.len() > FEW_QUEUES && now < *purge_at {
+        return *purge_at;
+    }
+    *purge_at = now + PURGE_PAUSE * queues.len() as Nanos;
+    let gone = queues.purge();
+    drop((queues, gone));
+    NEVER
+}
+
+/// Looks at the queues of `units`, which are in the order of their numbers.
+fn poll(device: &Device, units: &[&'static Unit]) -> Vec<Findings> {
+    // The modes come first: a queue that moves in later brings a new epoch.
+    let modes: Vec<_> = units.iter().map(|unit| unit.link.mode.get()).collect();
+    let position = |queue: &XQueue| units.binary_search_by_key(&queue.link().number, |unit| unit.link.number);
+    let mut queues = vec![Vec::new(); units.len()];
+    for queue in device.active_queues(|queue| position(queue).is_ok()) {
+        position(&queue).into_iter().for_each(|position| queues[position].push(queue.clone()));
+    }
+    (0..units.len()).map(|index| poll_unit(device, units[index], modes[index], &queues[index])).collect()
+}
+
+fn poll_unit(device: &Device, unit: &'static Unit, before: Mode, queues: &[Arc<XQueue>]) -> Findings {
+    let (mut outlook, mut is_polled) = (Outlook::default(), false);
+    for queue in queues {
+        let seen = queue.advance();
+        let is_urgent = seen.has_waiting || before.held || !is_unhurried(before);
+        is_polled |= seen.has_work && !(is_urgent && queue.ask_for_notice());
+        outlook = outlook.and(seen);
+    }
+    let may_overrun = before.held && before.level < Level::Interrupt && !unit.has_run_out(before);
+    // Work that is wrongly taken to run only stops contexts that nobody needs. The reverse would let a kernel go on.
+    let errs_safely = queues.len() == 1 || before.stopped || (before.never_runs && device.level() == Level::Interrupt);
+    let overruns = may_overrun && queues.iter().any(|queue| queue.is_running(errs_safely));
+    if may_overrun && !overruns {
+        unit.set_run_out(Some(before));
+    }
+    let waits_anew = unit.waits_for.swap(outlook.waits_for, SeqCst) != outlook.waits_for;
+    Findings { unit, outlook, is_polled, overruns, is_news: waits_anew || (may_overrun && !overruns) }
+}
+
+/// Makes units busy or idle by what was found. Returns how long each can be left alone.
+fn act_on(scheduler: &Scheduler, findings: &[Findings]) -> Vec<(&'static Unit, Nanos)> {
+    let is_idle = |found: &Findings| !found.unit.link.mode.get().busy;
+    if findings.iter().any(|found| found.is_news || (found.outlook.has_work && is_idle(found))) {
+        scheduler.decide_after(|_| ());
+    } else if findings.iter().any(is_idle) {
+        // A decision that is under way may have seen the work that has just ended, and be making the unit busy.
+        drop(lock(&scheduler.decisions));
+    }
+
+    let (now, mut periods, mut resting) = (clock::now(), Vec::new(), Vec::new());
+    for found @ Findings { unit, outlook, .. } in findings {
+        let (link, mode) = (&unit.link, unit.link.mode.get());
+        let progress_at = link.progress_at.load(Relaxed);
+        if !mode.busy || outlook.has_work {
+            periods.push((*unit, period(mode, found, now.saturating_sub(progress_at))));
+        } else if let left @ 1.. = lingers_until(mode.turn, progress_at, link.bursts.waited_at(), link.bursts.gap()).saturating_sub(now) {
+            periods.push((*unit, left.min(SLOWEST_POLL)));
+        } else {
+            resting.push(*unit);
+        }
+    }
+    if !resting.is_empty() {
+        let clear_busy = |unit: &&Unit| unit.link.mode.set(Mode { busy: false, ..unit.link.mode.get() });
+        scheduler.decide_after(|_| resting.iter().for_each(clear_busy));
+        periods.extend(resting.iter().map(|unit| (*unit, QUICKEST_POLL * u64::from(unit.link.mode.get().busy))));
+    }
+    periods
+}
+
+/// Whether a slow poll will do, which disturbs the program less than prompt news.
+fn is_unhurried(mode: Mode) -> bool {
+    mode.turn != Turn::None || mode.standing == Standing::Preempting
+}
+
+/// How long a unit can be left alone, in which nothing has finished for the time `quiet`.
+fn period(mode: Mode, &Findings { outlook, is_polled, overruns, .. }: &Findings, quiet: Nanos) -> Nanos {
+    let is_alone = mode.standing == Standing::Alone;
+    if !outlook.has_work && outlook.waits_for == 0 {
+        if is_alone && quiet < SECOND / 4 {
+            SAMPLE
+        } else if outlook.has_parked {
+            RARE_POLL
+        } else {
+            NEVER
+        }
+    } else if mode.held && (mode.stopped || !overruns) {
+        // Its work may have ended just as the hold began. A release wakes us.
+        (2 * quiet).max(2 * SLOWEST_POLL)
+    } else if is_alone && !outlook.has_waiting {
+        SAMPLE
+    } else if (!is_polled && outlook.waits_for == 0) || quiet > SECOND {
+        BACKSTOP
+    } else if is_unhurried(mode) && !outlook.has_waiting {
+        SLOWEST_POLL
+    } else {
+        (quiet / 4).clamp(QUICKEST_POLL, SLOWEST_POLL)
+    }
+}

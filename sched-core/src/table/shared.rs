@@ -1,0 +1,147 @@
+//! A table as a process has it mapped: reading its entries, and owning its slots.
+
+use std::io;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::details::Details;
+use super::domain::Domain;
+use super::file::TableFile;
+use super::kept;
+use super::layout::{Layout, SLOTS, bytes_of};
+use super::mapping::Mapping;
+use super::slot::Slot;
+use crate::model::time::{LEASE, Nanos, SECOND};
+use crate::model::{Entry, Hints, Policy, TIMESLICES};
+
+/// How long the domain counts as watched after someone has said that it is.
+pub(super) const WATCH: Nanos = 3 * SECOND;
+
+pub struct Table {
+    /// `None` for a table that only this process has.
+    pub(super) file: Option<TableFile>,
+    pub(super) map: Mapping,
+    /// Whether the process is a member, which keeps the file open when it is done with it.
+    pub(super) is_members: bool,
+}
+
+impl Table {
+    /// Closing any descriptor of a file drops the process's locks on it, so a process has one table at a time.
+    pub fn attach(domain: &Domain) -> io::Result<Self> {
+        let file = kept::open(domain)?;
+        Ok(Self { map: file.map(true)?, file: Some(file), is_members: true })
+    }
+
+    /// A table for the units of this process alone.
+    pub fn local() -> io::Result<Self> {
+        Ok(Self { file: None, map: Mapping::anonymous()?, is_members: false })
+    }
+
+    pub(super) fn layout(&self) -> &Layout {
+        self.map.layout()
+    }
+
+    /// The slots that may be in use.
+    pub fn slots(&self) -> &[Slot] {
+        &self.layout().slots[..(self.layout().extent.load(SeqCst) as usize).min(SLOTS)]
+    }
+
+    /// `None` for an index that is out of range.
+    pub fn slot(&self, index: usize) -> Option<&Slot> {
+        self.layout().slots.get(index)
+    }
+
+    pub fn details(&self, index: usize) -> Option<&Details> {
+        self.layout().details.get(index)
+    }
+
+    /// What has been set from outside counts as named by every unit.
+    pub fn overrule(&self, mut hints: Hints) -> Hints {
+        let timeslice = Some(self.layout().timeslice.load(SeqCst)).filter(|set| TIMESLICES.contains(set));
+        overrule(&mut hints, &Hints { policy: self.policy(), timeslice: timeslice.unwrap_or(0), ..Hints::default() });
+        hints
+    }
+
+    /// The policy that has been set from outside.
+    pub(super) fn policy(&self) -> Option<Policy> {
+        Policy::from_number(self.layout().policy.load(SeqCst).try_into().ok()?)
+    }
+
+    pub fn is_watched(&self, now: Nanos) -> bool {
+        (now..now + WATCH + LEASE).contains(&self.layout().watched_until.load(SeqCst))
+    }
+
+    pub fn entries(&self, now: Nanos) -> impl Iterator<Item = (usize, Entry)> {
+        let pinned = self.overrule(Hints::default());
+        self.slots().iter().enumerate().filter_map(move |(index, slot)| {
+            let mut entry = slot.read(now)?;
+            overrule(&mut entry.status.hints, &pinned);
+            Some((index, entry))
+        })
+    }
+
+    /// Locks a slot that no live process owns, other than those that are this process's already.
+    pub fn claim(&self, mine: &[usize]) -> Option<usize> {
+        let in_state =
+            |free: bool| (0..SLOTS).filter(move |index| (self.layout().slots[*index].owner() == 0) == free);
+        let mut candidates = in_state(true).chain(in_state(false)).filter(|index| !mine.contains(index));
+        let index =
+            candidates.find(|index| self.file.as_ref().is_none_or(|it| it.try_lock(bytes_of(*index))))?;
+        self.layout().extent.fetch_max(index as u32 + 1, SeqCst);
+        Some(index)
+    }
+
+    /// Empties a slot of this process's, unless someone else has taken it.
+    pub fn vacate(&self, index: usize, owner: u64) {
+        self.slot(index).filter(|slot| slot.owner() == owner).inspect(|slot| slot.clear());
+    }
+
+    /// Lets others claim a slot that has been vacated.
+    pub fn unlock(&self, index: usize) {
+        self.file.as_ref().filter(|file| file.is_open()).inspect(|file| file.unlock(bytes_of(index)));
+    }
+
+    /// Whether `owner` still has this slot, in the table that newcomers will find. Takes the lock
+    /// again, since the program drops it by merely opening and closing the file.
+    pub fn confirm(&self, index: usize, owner: u64) -> bool {
+        let is_ours = |file: &TableFile| {
+            file.is_current() && file.check().is_ok() && file.has_room() && file.try_lock(bytes_of(index))
+        };
+        self.file.as_ref().is_none_or(is_ours)
+            && self.slots().get(index).is_some_and(|slot| slot.owner() == owner)
+    }
+
+    /// Whether the mapping can be touched: not if the file has been cut short, or may find no room.
+    pub fn is_whole(&self) -> bool {
+        self.file.as_ref().is_none_or(TableFile::is_whole)
+    }
+
+    /// Clears another process's slot if that process is dead, and says whether it did.
+    pub fn reap(&self, index: usize) -> bool {
+        let Some(slot) = self.slot(index).filter(|slot| slot.owner() != 0) else { return false };
+        let Some(file) = &self.file else { return false };
+        let is_dead = file.is_open() && file.try_lock(bytes_of(index));
+        if is_dead {
+            slot.clear();
+            file.unlock(bytes_of(index));
+        }
+        is_dead
+    }
+
+    /// Wakes the agent that sleeps in this slot, if there is such a slot.
+    pub fn wake(&self, agent_slot: u16) {
+        self.slot(agent_slot.into()).inspect(|slot| slot.wakeup.wake());
+    }
+}
+
+fn overrule(hints: &mut Hints, pinned: &Hints) {
+    hints.policy = pinned.policy.or(hints.policy);
+    if pinned.timeslice != 0 {
+        hints.timeslice = pinned.timeslice;
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        self.file.take_if(|_| self.is_members).into_iter().for_each(kept::keep);
+    }
+}
