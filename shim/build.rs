@@ -21,7 +21,7 @@ fn write_operators() {
     let names = fs::read_to_string(OPERATORS).expect("the list of operators is readable");
     let rows: String = names.lines().enumerate().map(|(number, name)| format!("{number} {name}\n")).collect();
     let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
-    fs::write(Path::new(&folder).join("operators.rs"), format!("exports! {{\n{rows}}}\n"))
+    fs::write(Path::new(&folder).join("operators.rs"), format!("operators! {{\n{rows}}}\n"))
         .expect("OUT_DIR is writable");
 }
 

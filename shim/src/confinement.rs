@@ -5,51 +5,30 @@ use std::ffi::{c_char, c_int};
 use libc::uid_t;
 use sched_core::table::{self, Confinement};
 
-use crate::interpose::Next;
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = {
-    extern "C" fn on_load() {
-        table::note_start();
-        find_next();
-    }
-    on_load
-};
-
-/// Each row is a function of the C library, and what a call of it changes, if anything.
-macro_rules! confining {
-    ($($next:ident = $symbol:literal: fn $name:ident($($argument:ident: $type:ty),*) => $change:expr;)*) => {
-        /// Now, since they are often called between `fork` and `exec`, and a lookup would clear `dlerror`.
-        fn find_next() {
-            $($next.address();)*
-        }
-        $(
-            static $next: Next = Next::new($symbol);
-
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
-                type Real = unsafe extern "C" fn($($type),*) -> c_int;
-                sched_core::contain(|| $change.map(table::before_confinement));
-                // SAFETY: the C library defines it, with this signature, and it gets the caller's arguments.
-                unsafe { std::mem::transmute::<usize, Real>($next.address())($($argument),*) }
-            }
-        )*
-    };
+/// To be called as the library is loaded.
+pub fn prepare() {
+    table::note_start();
+    // These functions are often called between `fork` and `exec`, and a lookup then would clear `dlerror`.
+    EXPORTS.iter().for_each(|next| _ = next.address());
 }
 
 /// Every kind of namespace.
 const ANY: c_int = -1;
 
-confining! {
-    CHROOT = c"chroot": fn chroot(path: *const c_char) => Some(Confinement::Root);
-    PIVOT_ROOT = c"pivot_root": fn pivot_root(new: *const c_char, old: *const c_char) => Some(Confinement::Root);
-    UNSHARE = c"unshare": fn unshare(kinds: c_int) => entering(kinds);
-    SETNS = c"setns": fn setns(namespace: c_int, kinds: c_int) => entering(if kinds == 0 { ANY } else { kinds });
-    SETUID = c"setuid": fn setuid(user: uid_t) => becoming(user);
-    SETEUID = c"seteuid": fn seteuid(user: uid_t) => becoming(user);
-    SETREUID = c"setreuid": fn setreuid(real: uid_t, effective: uid_t) => becoming(effective);
-    SETRESUID = c"setresuid": fn setresuid(real: uid_t, effective: uid_t, saved: uid_t) => becoming(effective);
+exports! {
+    confine(Some(Confinement::Root)) fn chroot(path: *const c_char) -> c_int;
+    confine(Some(Confinement::Root)) fn pivot_root(new: *const c_char, old: *const c_char) -> c_int;
+    confine(entering(kinds)) fn unshare(kinds: c_int) -> c_int;
+    confine(entering(if kinds == 0 { ANY } else { kinds })) fn setns(namespace: c_int, kinds: c_int) -> c_int;
+    confine(becoming(user)) fn setuid | seteuid(user: uid_t) -> c_int;
+    confine(becoming(effective)) fn setreuid(real: uid_t, effective: uid_t) -> c_int;
+    confine(becoming(effective)) fn setresuid(real: uid_t, effective: uid_t, saved: uid_t) -> c_int;
+}
+
+/// `change` is what the call is about to change, if anything.
+fn confine(change: Option<Confinement>, real: impl FnOnce() -> c_int) -> c_int {
+    sched_core::contain(|| change.map(table::before_confinement));
+    real()
 }
 
 fn entering(kinds: c_int) -> Option<Confinement> {

@@ -1,14 +1,52 @@
 //! `libxsched.so`: puts every command that a program gives to a driver through an XQueue.
 //!
+//! # Rules for code in someone else's process
+//!
+//! 1. **Make the program's call once,** on its thread, and return the driver's own status. Never exit, write to
+//!    stdout or change a result. When something of ours fails, warn once and let the program run unscheduled.
+//! 2. **Run our work inside [`contain`](sched_core::contain), and the program's call outside it.** `contain` catches
+//!    a panic, keeps `errno`, disables cancellation, and delays signal handlers, which may call `exit`. Code outside
+//!    it must not panic. Cancellation and C++ exceptions unwind through a hook, so hooks are `extern "C-unwind"`, and
+//!    a value that lives across the call and whose drop does real work goes in a [`Contained`](contained::Contained).
+//! 3. **Wait in [`interruptibly`](process::interruptibly),** with no lock held, so that the program's handlers run.
+//! 4. **Schedule a command once.** A driver may call other hooks. [`Inside`](process::Inside) tells such nested calls.
+//! 5. **A launch with no rival takes no lock, allocation or system call** on CUDA, HIP and Ascend: see `command` in
+//!    [`streams::calls`]. Elsewhere use only the calls of `docs/system-calls.md`, since a filter may kill for others.
+//! 6. **Expect `fork`.** Keep locks and the scheduler's state in a [`PerProcess`](process::PerProcess), which starts
+//!    empty in the child.
+//! 7. **Neither allocate nor lock in what a signal handler or a starting allocator may call:** `signals`, and `dlsym`
+//!    for names that are not a driver's. Look up what such code needs when the library is loaded.
+//! 8. **Start threads with [`spawn`](process::spawn),** so that they take none of the program's signals.
+//! 9. **Leave no trace.** Ask the dynamic loader through [`interpose::loader`], which keeps `dlerror`, and not under a
+//!    lock of ours, since the caller may hold the loader's. Leave a driver's current context, last error and
+//!    captures as they were.
+//! 10. **Do little at load time.** Every program with the preload pays for it. Link no vendor library, and start a
+//!     back end at the first call of its API.
+//!
+//! # The parts
+//!
+//! Each uses only those in the rows below it.
+//!
+//! | Part | Job |
+//! | --- | --- |
+//! | `binding` | leads the program's lookups and links to the hooks |
+//! | `cuda`, `hip`, `ascend`, `opencl`, `levelzero` | the back ends |
+//! | `streams` | what the first three of those share |
+//! | `api` | the C API |
+//! | `start` | starts registries, the scheduler and units |
+//! | `nvidia`, `signals`, `confinement` | level 3, the program's signals, and its changes of root or user |
+//! | `interpose`, `contained` | tools for the dynamic loader and for hooks |
+//!
 //! Each back end has the same files: `hooks` lists the functions, `calls` says what happens around
 //! them, `registry` finds the XQueue of a handle, `queue` supplies the scheduler's primitives, `api` is
-//! its part of the C API, and `driver` is the functions that those need. CUDA, HIP and Ascend leave most
-//! of that to `streams`. Only CUDA and OpenCL have a `profile`, which times kernels.
+//! its part of the C API, and `driver` is the functions that those need. Only CUDA and OpenCL have a `profile`,
+//! which times kernels.
 
 #[macro_use]
 mod interpose;
 mod api;
 mod ascend;
+mod binding;
 mod confinement;
 mod contained;
 mod cuda;
@@ -17,19 +55,17 @@ mod levelzero;
 mod nvidia;
 mod opencl;
 mod signals;
+mod start;
 mod streams;
 
 use std::ffi::c_int;
 use std::panic;
 
 use interpose::Next;
-use sched_core::backend::DeviceId;
-use sched_core::process::{self, PerProcess};
 use sched_core::profile::Profile;
-use sched_core::settings::Settings;
-use sched_core::{Scheduler, Unit};
+use sched_core::{Scheduler, process};
+use start::{registry, scheduler, unit_for};
 
-static IOCTL: Next = Next::new(c"ioctl");
 static EXIT: Next = Next::new(c"_exit");
 
 /// Runs in every process that has the preload, so it does as little as it can.
@@ -37,51 +73,16 @@ static EXIT: Next = Next::new(c"_exit");
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
+        confinement::prepare();
         // This is the hook of our own copy of `std`. `contain` says what has happened.
         panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
         // Both may be called first from a signal handler, where nothing can be looked up.
-        let _ = (IOCTL.address(), EXIT.address());
+        let _ = (nvidia::IOCTL.address(), EXIT.address());
         signals::prepare();
+        binding::prepare();
     }
     on_load
 };
-
-/// The scheduler, started if need be; `None` if the process runs unscheduled.
-fn scheduler() -> Option<&'static Scheduler> {
-    (!Settings::is_disabled()).then(Scheduler::get_or_start).filter(|scheduler| !scheduler.is_off())
-}
-
-/// A back end's registry, made at the first call that finds `driver`; `None` if xsched is switched off.
-#[inline]
-fn registry<D, R: 'static>(
-    place: &PerProcess<Option<R>>,
-    driver: impl FnOnce() -> Option<D>,
-    new: impl FnOnce(D) -> R,
-) -> Option<&'static R> {
-    #[cold]
-    fn start<D, R: 'static>(
-        place: &PerProcess<Option<R>>,
-        driver: impl FnOnce() -> Option<D>,
-        new: impl FnOnce(D) -> R,
-    ) -> Option<&'static R> {
-        // Found outside the cell's lock, since the loader has a lock of its own.
-        let driver = if Settings::is_disabled() { None } else { Some(driver()?) };
-        place.get_or_init(|| driver.map(new)).as_ref()
-    }
-    place.get().map_or_else(|| sched_core::contain(|| start(place, driver, new))?, Option::as_ref)
-}
-
-/// The unit for a queue that has just been seen. `name` may end in zeros, and `gpu` is given for an NVIDIA device.
-fn unit_for(device: DeviceId, name: &[u8], gpu: Option<nvidia::Uuid>) -> Option<&'static Unit> {
-    let scheduler = scheduler()?;
-    let interrupter = nvidia::Gpu::of(device, gpu);
-    let name = String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default());
-    let unit = scheduler.unit(device, &name, || Some(Box::new(interrupter)))?;
-    if gpu.is_some() {
-        unit.note_new_context();
-    }
-    Some(unit)
-}
 
 /// Workers of Python's `multiprocessing`, among others, end here and run no exit handlers.
 #[unsafe(no_mangle)]

@@ -3,18 +3,9 @@
 use sched_core::Launcher;
 use sched_core::process::interruptibly;
 
-use super::{Failure, Handle, Native, Place, Platform, XResult, call, objects};
-
-/// Dropping it is the end of the command, launched or not.
-pub trait Work: Send {
-    /// The only platform on whose queues it can be launched.
-    fn platform(&self) -> Option<&'static Platform> {
-        None
-    }
-
-    /// Gives the command to the driver, once: through `launcher`, or else unscheduled.
-    fn launch(&self, native: &Native, launcher: Option<Launcher>) -> Result<(), Failure>;
-}
+use super::native::{Native, Work};
+use super::objects::objects;
+use super::outcome::{Failure, Handle, Place, XResult, call};
 
 pub fn add_command(work: impl Work + 'static) -> Handle {
     let mut objects = objects();

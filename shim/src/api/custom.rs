@@ -7,7 +7,10 @@ use sched_core::Scheduler;
 use sched_core::backend::{DeviceId, Error, Finished, Gating, HwQueue, Level, Marker, Traits};
 use sched_core::sync::lock;
 
-use super::{Handle, Native, Place, XResult, call, objects};
+use super::native::Native;
+use super::objects::objects;
+use super::outcome::{Handle, Place, XResult, call};
+use crate::start;
 
 pub struct Custom<F> {
     handle: usize,
@@ -58,7 +61,7 @@ unsafe extern "C-unwind" fn HwQueueCreateCustom(
         let Some(name) = name.filter(|name| !name.is_empty()) else {
             return XResult::INVALID_VALUE.because("the device has no name");
         };
-        let unit = crate::unit_for(DeviceId::of(&[b"custom\0", name].concat()), name, None);
+        let unit = start::unit_for(DeviceId::of(&[b"custom\0", name].concat()), name, None);
         let unit = unit.unwrap_or_else(|| Scheduler::get_or_start().unscheduled_unit());
         unit.demote(Level::Block);
         let handle = objects().new_handle();

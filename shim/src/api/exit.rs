@@ -1,28 +1,22 @@
 //! Submitted commands at the end of the process. They are launched, unless the program has itself kept them back:
 //! their data may be gone with `main`.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use sched_core::clock::{self, MILLISECOND, Nanos, SECOND};
 use sched_core::process::interruptibly;
 use sched_core::{Scheduler, XQueue, contain, warn_once};
 
-use super::queues::Wrapper;
-use super::{Handle, Native, XResult, call, objects};
+use super::native::Native;
+use super::objects::objects;
+use super::outcome::{Handle, XResult, call};
+use super::wrapper::Wrapper;
 
 /// How long a hold may delay the exit. It is also how long the exit waits for the commands that callbacks go on to
 /// submit, of which there may be no end, and for the device, which it does not wait for after a plain launch.
-const PATIENCE: Nanos = SECOND;
+const LONGEST_WAIT: Nanos = SECOND;
 /// After so long without a launch, a callback is taken to wait for the exiting thread.
 const DEADLOCK: Nanos = 10 * SECOND;
-
-#[derive(Default)]
-pub(super) struct Exit {
-    /// The platforms that a handler has been registered after, each with how many units there were.
-    prepared: HashSet<(Option<&'static str>, usize)>,
-    has_begun: bool,
-}
 
 /// To be called at a queue's first submission. Exit handlers run in reverse order, so ours runs before those of the
 /// drivers in use, and before the scheduler's.
@@ -50,7 +44,7 @@ fn finish() {
             "exiting with submitted commands that have not been launched: a callback does not return"
         );
     }
-    let deadline = clock::now() + PATIENCE;
+    let deadline = clock::now() + LONGEST_WAIT;
     let is_busy = |wrapper: &Arc<Wrapper>| may_run(wrapper.queue()) && wrapper.has_unfinished();
     while wrappers.iter().any(is_busy) && clock::now() < deadline {
         interruptibly(|| clock::sleep(MILLISECOND));
@@ -72,7 +66,7 @@ fn launch_all(queues: &[&Arc<XQueue>], may_run: impl Fn(&XQueue) -> bool) -> boo
             moved_at = clock::now();
         } else if clock::now() > moved_at + DEADLOCK {
             return false;
-        } else if clock::now() > moved_at + PATIENCE && !std::mem::replace(&mut is_exempt, true) {
+        } else if clock::now() > moved_at + LONGEST_WAIT && !std::mem::replace(&mut is_exempt, true) {
             queues.iter().for_each(|queue| exempt(queue));
         }
         for (queue, _) in goals.iter().filter(|goal| left_in(goal) > 0) {

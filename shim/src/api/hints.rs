@@ -10,8 +10,8 @@ use sched_core::settings::{NEVER_RUNS, TIMESLICES};
 use sched_core::table::SLOTS;
 use sched_core::{Scheduler, warn_once};
 
-use super::queues::Wrapper;
-use super::{Failure, Handle, Place, XResult, call};
+use super::outcome::{Failure, Handle, Place, XResult, call};
+use super::wrapper::Wrapper;
 
 const APP_MANAGED: i32 = 1;
 const LOCAL: i32 = 2;
@@ -142,5 +142,5 @@ extern "C-unwind" fn XGetProcessPriority(out: Place<i32>) -> XResult {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn XIsPreloaded(out: Place<i32>) -> XResult {
-    call("XIsPreloaded", || out.fill(|| Ok(crate::interpose::is_in_front().into())))
+    call("XIsPreloaded", || out.fill(|| Ok(crate::interpose::thin::is_in_front().into())))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Handle;
+use super::outcome::Handle;
 
 /// Enough for at least four million handles, in less than 2 MiB.
 const MOST_WORDS: usize = 1 << 16;

@@ -9,40 +9,14 @@ mod custom;
 mod exit;
 mod hints;
 mod history;
+mod native;
 mod natives;
+mod objects;
 mod outcome;
 mod queues;
+mod wrapper;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
-
-pub use commands::{Work, add_command};
-pub use natives::{Native, Platform, create, get, holds, note_created};
+pub use commands::add_command;
+pub use native::{Native, Platform, Work};
+pub use natives::{create, get, holds, note_created};
 pub use outcome::{Failure, Place, XResult, call};
-use sched_core::process::PerProcess;
-use sched_core::sync::lock;
-
-pub type Handle = u64;
-
-/// What is taken out of here must be dropped after the lock, since that runs the program's code or the driver's.
-#[derive(Default)]
-struct Objects {
-    natives: HashMap<Handle, Arc<Native>>,
-    queues: HashMap<Handle, Arc<queues::Wrapper>>,
-    commands: HashMap<Handle, Box<dyn Work>>,
-    count: u64,
-    exit: exit::Exit,
-}
-
-fn objects() -> MutexGuard<'static, Objects> {
-    static OBJECTS: PerProcess<Mutex<Objects>> = PerProcess::new();
-    lock(OBJECTS.get_or_init(Mutex::default))
-}
-
-impl Objects {
-    /// For a command or a custom queue. They rise, and are neither pointers nor another process's.
-    fn new_handle(&mut self) -> Handle {
-        self.count += 1;
-        1 << 63 | u64::from(std::process::id()) << 40 | self.count
-    }
-}

@@ -1,97 +1,17 @@
-//! HwQueues: the native queues that the program has named to us.
+//! The `HwQueue*` functions, and the bodies of the back ends' constructors.
 
 use std::sync::Arc;
 
-use sched_core::backend::Error;
-use sched_core::process::Inside;
 use sched_core::settings::Settings;
-use sched_core::{Scheduler, XQueue, contain};
+use sched_core::{Scheduler, XQueue};
 
+use super::commands;
 use super::custom::Custom;
-use super::outcome::attempt;
-use super::{Failure, Handle, Place, XResult, call, commands, objects};
-use crate::interpose::{Library, Site};
-
-/// What the API needs to know of a back end. Each function is given a queue that the program vouches for.
-pub struct Platform {
-    pub name: &'static str,
-    /// How the file of its driver begins.
-    pub library: &'static str,
-    /// The answer to a null queue.
-    pub null: XResult,
-    /// Waits for a queue, also while the process runs unscheduled.
-    pub synchronize: unsafe fn(queue: usize) -> Result<(), Error>,
-    /// Adds a reference to a queue or, with `false`, gives it up; `None` if the driver counts none.
-    pub reference: Option<unsafe fn(queue: usize, is_added: bool)>,
-}
-
-impl Platform {
-    /// To find the driver by, outside a hook. It has been loaded by the time that a back end needs this.
-    pub const SITE: Site = Site { target: 0, is_twin: false };
-}
-
-pub struct Native {
-    pub handle: Handle,
-    /// `None` for a custom device.
-    pub platform: Option<&'static Platform>,
-    pub queue: Arc<XQueue>,
-    /// Whether `XSCHED_AUTO_XQUEUE` made it. It then has an XQueue as soon as one is asked for.
-    pub(super) is_auto: bool,
-}
-
-impl Native {
-    fn reference(&self, is_added: bool) {
-        if let Some(reference) =
-            self.platform.and_then(|platform| platform.reference).filter(|_| !self.is_auto)
-        {
-            // SAFETY: the program vouches for the queue when it is added, and from then on our reference does.
-            unsafe { reference(self.handle as usize, is_added) };
-        }
-    }
-
-    /// Leaves a living one of the same handle in place.
-    pub(super) fn add(self) -> Handle {
-        self.reference(true);
-        let (handle, new, mut objects) = (self.handle, Arc::new(self), objects());
-        let is_due = objects.natives.len().is_multiple_of(64) || objects.natives.contains_key(&handle);
-        let (mut natives, mut queues) = (Vec::new(), Vec::new());
-        if is_due {
-            natives.extend(objects.natives.extract_if(|_, native| native.queue.is_closed()));
-            queues
-                .extend(objects.queues.extract_if(|_, it| it.native.is_auto && it.native.queue.is_closed()));
-        }
-        objects.natives.entry(handle).or_insert_with(|| new.clone());
-        drop(objects);
-        handle
-    }
-
-    pub(super) fn find(handle: Handle) -> Result<Arc<Self>, Failure> {
-        let found = objects().natives.get(&handle).cloned();
-        match found {
-            Some(native) if native.queue.is_closed() => {
-                XResult::NOT_FOUND.because(format_args!("the native queue {handle:#x} has been destroyed"))
-            }
-            Some(native) => Ok(native),
-            None => XResult::NOT_FOUND.because(format_args!("{handle:#x} is not an HwQueue of this process")),
-        }
-    }
-
-    /// Launches a command that goes round the scheduler. It is the program's own call, so not for [`contain`].
-    pub(super) fn launch_unscheduled(&self, work: Box<dyn commands::Work>) -> Result<(), Failure> {
-        let _inside = Inside::enter();
-        let mut outcome = None;
-        self.queue.native().with_context(&mut || outcome = Some(work.launch(self, None)));
-        let outcome = outcome.unwrap_or_else(|| work.launch(self, None));
-        contain(|| self.queue.note_stray());
-        outcome
-    }
-}
-
-impl Drop for Native {
-    fn drop(&mut self) {
-        self.reference(false);
-    }
-}
+use super::native::{Native, Platform};
+use super::objects::objects;
+use super::outcome::{Failure, Handle, Place, XResult, attempt, call};
+use crate::interpose::Library;
+use crate::start;
 
 fn learn(
     platform: &'static Platform,
@@ -102,7 +22,7 @@ fn learn(
     let found = find().or_else(|| {
         // SAFETY: the program vouches for the queue for as long as it uses the HwQueue.
         let synchronize = move || unsafe { (platform.synchronize)(queue) };
-        let is_usable = crate::scheduler().is_none() && synchronize().is_ok();
+        let is_usable = start::scheduler().is_none() && synchronize().is_ok();
         is_usable.then(|| {
             Scheduler::get_or_start().unscheduled_unit().add_queue(Arc::new(Custom::new(queue, synchronize)))
         })

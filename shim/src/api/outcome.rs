@@ -7,6 +7,9 @@ use std::fmt::{self, Display};
 use sched_core::backend::Error;
 use sched_core::contain;
 
+/// The program's name for an HwQueue, an XQueue or an HwCommand.
+pub type Handle = u64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct XResult(pub u32);

@@ -1,14 +1,16 @@
 //! The `XQueue*` functions.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use sched_core::sync::lock;
 use sched_core::{Level, Limits, Ticket, XQueue, warn_once};
 
-use super::history::History;
-use super::outcome::attempt;
-use super::{Failure, Handle, Native, Place, Work, XResult, call, commands, exit, objects};
+use super::native::{Native, Work};
+use super::objects::{objects, unknown_queue};
+use super::outcome::{Failure, Handle, Place, XResult, attempt, call};
+use super::wrapper::Wrapper;
+use super::{commands, exit};
+use crate::start;
 
 const BLOCKING_SUBMIT: i64 = 1;
 const SYNC_HW_QUEUE: i64 = 1;
@@ -17,41 +19,8 @@ const WAIT_IDLE: i64 = 4;
 const DROP_COMMANDS: i64 = 1;
 const IDLE: u32 = 1;
 const READY: u32 = 2;
-/// How many commands keep their tickets after they have ended.
-const RECENT: usize = 1024;
-
-/// An XQueue while the program has a handle for it.
-pub(super) struct Wrapper {
-    pub native: Arc<Native>,
-    /// What the queue had taken before.
-    earlier_commands: u64,
-    state: Mutex<State>,
-    /// The first launch that has failed since the last wait.
-    failure: Arc<Mutex<Option<Failure>>>,
-}
-
-#[derive(Default)]
-struct State {
-    is_destroyed: bool,
-    /// With no ticket, a command was launched by its caller.
-    submitted: VecDeque<(Handle, Option<Ticket>)>,
-    /// Those that have left that list.
-    history: History,
-    unscheduled: u64,
-}
-
-fn unknown<T>(handle: Handle) -> Result<T, Failure> {
-    XResult::NOT_FOUND
-        .because(format_args!("{handle:#x} is not an XQueue of this process, or has been destroyed"))
-}
 
 impl Wrapper {
-    pub fn find(handle: Handle) -> Result<Arc<Self>, Failure> {
-        let found = objects().queues.get(&handle).cloned();
-        let wrapper = found.map_or_else(|| unknown(handle), Ok)?;
-        wrapper.state().map(drop).map(|()| wrapper)
-    }
-
     /// The XQueue around `native`. If there is none, one is made where `is_wanted`.
     fn around(native: Arc<Native>, is_wanted: bool, level: Option<Level>) -> Result<Handle, Failure> {
         let (queue, mut objects) = (native.queue.clone(), objects());
@@ -67,71 +36,30 @@ impl Wrapper {
         Ok(handle)
     }
 
-    pub fn queue(&self) -> &Arc<XQueue> {
-        &self.native.queue
-    }
-
-    fn state(&self) -> Result<MutexGuard<'_, State>, Failure> {
-        let state = lock(&self.state);
-        match () {
-            _ if state.is_destroyed => XResult::NOT_FOUND.because("the XQueue has been destroyed"),
-            _ if self.queue().is_closed() => {
-                XResult::NOT_FOUND.because("its native queue has been destroyed")
-            }
-            _ => Ok(state),
-        }
-    }
-
-    /// For a change that must not outlive the XQueue.
-    pub fn change(&self, change: impl FnOnce(&Arc<XQueue>) -> Result<(), String>) -> Result<(), Failure> {
-        let _state = self.state()?;
-        change(self.queue()).or_else(|why| XResult::NOT_ALLOWED.because(why))
-    }
-
-    /// The queue, for a call that waits for it.
-    fn to_wait_for(&self) -> Result<&XQueue, Failure> {
-        if self.queue().is_launching_here() {
-            return XResult::NOT_ALLOWED.because("a command's callback cannot wait for its own queue");
-        }
-        Ok(self.queue())
-    }
-
-    /// Programs count on a change of settings to wait. Nothing here needs it, so it is left out where it might not end.
-    fn drain_if_possible(&self) -> Result<(), Failure> {
-        let queue = self.to_wait_for().ok().filter(|queue| !queue.unit().never_runs());
-        Ok(queue.map_or(Ok(()), XQueue::await_all)?)
-    }
-
-    /// Whether a submitted command has yet to end.
-    pub fn has_unfinished(&self) -> bool {
-        let last = lock(&self.state).submitted.back().and_then(|(_, ticket)| ticket.clone());
-        last.is_some_and(|last| !self.queue().has_ended(&last) && !self.queue().is_idle())
-    }
-
     /// Returns the command if the caller is to launch it.
     fn submit(&self, command: Handle) -> Result<Option<Box<dyn Work>>, Failure> {
         let mut state = self.state()?;
         let (work, native, failure) =
             (commands::take(command, &self.native)?, self.native.clone(), self.failure.clone());
         // With no scheduler there is nothing to wait for, and only the caller may have the driver's context.
-        if crate::scheduler().is_none() && !self.queue().has_deferred() {
+        if start::scheduler().is_none() && !self.queue().has_deferred() {
             state.remember(command, None, self.queue());
             return Ok(Some(work));
         }
         if state.submitted.is_empty() {
             exit::prepare(&native);
         }
-        let parcel = Arc::new(Mutex::new(Some(work)));
-        let sent = parcel.clone();
+        let pending = Arc::new(Mutex::new(Some(work)));
+        let sent = pending.clone();
         let deferred = self.queue().defer(move |launcher| {
             let work = lock(&sent).take();
             work.inspect(|work| note(&failure, work.launch(&native, Some(launcher))));
         });
         let deferred = deferred.map(|ticket| state.remember(command, Some(ticket), self.queue()));
         if deferred.is_err() {
-            objects().commands.extend(lock(&parcel).take().map(|work| (command, work)));
+            objects().commands.extend(lock(&pending).take().map(|work| (command, work)));
         }
-        // A command that has been dropped meanwhile is finalized with the parcel.
+        // A command that has been dropped meanwhile is finalized with `pending`.
         drop(state);
         deferred.map_or_else(
             |why| XResult::UNKNOWN.because(format_args!("the queue cannot take the command: {why}")),
@@ -159,7 +87,7 @@ impl Wrapper {
         let queue = self.to_wait_for()?;
         match (&ticket, command) {
             (Some(ticket), _) => queue.await_command(ticket)?,
-            (None, Some(_)) if crate::scheduler().is_some() => {}
+            (None, Some(_)) if start::scheduler().is_some() => {}
             (None, _) => queue.await_all()?,
         }
         lock(&self.failure).take().map_or(Ok(()), Err)
@@ -168,24 +96,6 @@ impl Wrapper {
 
 fn note(first: &Mutex<Option<Failure>>, outcome: Result<(), Failure>) {
     outcome.unwrap_or_else(|why| _ = lock(first).get_or_insert(why));
-}
-
-impl State {
-    fn remember(&mut self, command: Handle, ticket: Option<Ticket>, queue: &XQueue) {
-        self.unscheduled += u64::from(ticket.is_none());
-        self.submitted.push_back((command, ticket));
-        while self.submitted.len() > RECENT
-            && let Some(&(oldest, ref ticket)) = self.submitted.front()
-            && ticket.as_ref().is_none_or(|ticket| queue.has_ended(ticket))
-        {
-            self.history.insert(oldest);
-            self.submitted.pop_front();
-        }
-    }
-
-    fn recent(&self, command: Handle) -> Option<&Option<Ticket>> {
-        self.submitted.iter().rfind(|(handle, _)| *handle == command).map(|(_, ticket)| ticket)
-    }
 }
 
 /// Whether anything still knows `handle`, as it does of every command that has not ended. No state may be locked.
@@ -230,10 +140,10 @@ extern "C-unwind" fn XQueueGet(out: Place<Handle>, native: Handle) -> XResult {
 extern "C-unwind" fn XQueueDestroy(handle: Handle) -> XResult {
     call("XQueueDestroy", || {
         let found = objects().queues.get(&handle).cloned();
-        let wrapper = found.map_or_else(|| unknown(handle), Ok)?;
+        let wrapper = found.map_or_else(|| unknown_queue(handle), Ok)?;
         wrapper.to_wait_for()?;
         if std::mem::replace(&mut lock(&wrapper.state).is_destroyed, true) {
-            return unknown(handle);
+            return unknown_queue(handle);
         }
         let queue = wrapper.queue();
         queue.release();

@@ -1,12 +1,9 @@
 //! Ascend's part of the C API.
 #![allow(non_snake_case, reason = "the names are XSched's")]
 
-use super::driver::LIBRARY;
 use super::registry::Acl;
-use crate::api::{Place, Platform, XResult, call};
+use crate::api::{Place, XResult, call};
 use crate::streams::{Stream, api};
-
-pub static PLATFORM: Platform = api::platform::<Acl>("Ascend", LIBRARY, XResult::INVALID_VALUE);
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn AclQueueCreate(out: Place<u64>, stream: Stream) -> XResult {

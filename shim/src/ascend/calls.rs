@@ -74,7 +74,7 @@ pub unsafe fn create_stream(site: Site, stream: *mut Stream, flags: u32, real: R
             let context =
                 registry.api.current_context().filter(|_| flags & (PERSISTENT | DEVICE_USE_ONLY) == 0);
             // SAFETY: the driver has just written the handle there.
-            contain(|| registry.api.births.insert(unsafe { stream.read_unaligned() }, context));
+            contain(|| registry.api.created_in.insert(unsafe { stream.read_unaligned() }, context));
         }
         status
     };
@@ -110,11 +110,11 @@ pub unsafe fn abort_stream(site: Site, stream: Stream, real: Real) -> Status {
 pub unsafe fn destroy_stream(site: Site, stream: Stream, real: Real) -> Status {
     let Some(registry) = Registry::<Acl>::at(site) else { return real() };
     // Once the driver has freed the handle, another thread may be given it.
-    let birth = registry.api.births.remove(&stream);
+    let entry = registry.api.created_in.remove(&stream);
     // SAFETY: the caller's promise.
     let status = unsafe { empty_stream(site, stream, &|| shared::destroy_stream(site, stream, real)) };
-    if let Some((_, context)) = birth.filter(|_| status != Status::SUCCESS) {
-        registry.api.births.insert(stream, context);
+    if let Some((_, context)) = entry.filter(|_| status != Status::SUCCESS) {
+        registry.api.created_in.insert(stream, context);
     }
     status
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::c_char;
 
-use super::registry::Acl;
 use crate::interpose::Missing;
 use crate::streams::{Answer, Handle, Stream};
 
@@ -42,7 +41,6 @@ impl Missing for Status {
 }
 
 impl Answer for Status {
-    type Api = Acl;
     const SUCCESS: Self = Self::SUCCESS;
 
     fn code(self) -> i64 {

@@ -29,7 +29,7 @@ type Operator = unsafe extern "C-unwind" fn(Handle, u64, Handle, Stream) -> Stat
 static SYMBOLS: [OnceRef<Symbol>; MOST_OPERATORS] = [const { OnceRef::new() }; MOST_OPERATORS];
 static TAKEN: AtomicUsize = AtomicUsize::new(LISTED);
 
-macro_rules! exports {
+macro_rules! operators {
     ($($number:literal $name:ident)*) => {
         const LISTED: usize = [$($number),*].len();
         $(#[unsafe(no_mangle)]

@@ -7,7 +7,7 @@ use sched_core::backend::{Error, Gating};
 use super::driver::{EVENT_NOT_READY, RELAXED, STREAM_NOT_READY, Status, TRACKS_PROGRESS};
 use super::registry::Acl;
 use crate::interpose::Missing;
-use crate::streams::{Answer, Context, Handle, Handles, Primitives, Stream, in_mode, output};
+use crate::streams::{Answer, Handle, Handles, Primitives, Stream, in_mode, output};
 
 impl Primitives for Acl {
     const GATING: Gating = Gating::None;
@@ -68,7 +68,7 @@ impl Primitives for Acl {
         state.flatten() != Some(EVENT_NOT_READY)
     }
 
-    fn before_end(context: &Context<Self>) {
-        context.registry.api.births.retain(|_, birth| *birth != Some(context.handle));
+    fn before_end(&self, context: Handle, _: &()) {
+        self.created_in.retain(|_, entry| *entry != Some(context));
     }
 }

@@ -7,36 +7,44 @@ use dashmap::{DashMap, DashSet};
 use sched_core::backend::{DeviceId, DeviceKind};
 use sched_core::process::PerProcess;
 
-use super::driver::{Device, Driver, THREAD_LEVEL};
-use crate::api::Platform;
+use super::driver::{Device, Driver, LIBRARY, Status, THREAD_LEVEL};
+use crate::api::XResult;
 use crate::interpose::Site;
-use crate::streams::{Answer, Description, Handle, Handles, Registry, Stream, output, unnoticed};
+use crate::streams::{
+    Answer, Backend, Description, Handle, Handles, Hooked, Registry, Stream, output, unnoticed,
+};
 
 pub struct Acl {
     pub driver: &'static Driver,
     /// The context in which each stream was made, which the driver does not tell; `None` if its tasks do not
     /// run when they are given.
-    pub births: DashMap<Stream, Option<Handle>>,
+    pub created_in: DashMap<Stream, Option<Handle>>,
     /// The streams whose next launch only replaces a task of a captured model.
     pub updating: DashSet<Stream>,
     /// Until then nothing is asked about captures, since some products log such a question as an error.
     pub has_captured: AtomicBool,
 }
 
-impl Handles for Acl {
+impl Hooked for Status {
+    type Api = Acl;
+}
+
+impl Backend for Acl {
     #[inline]
     fn registry() -> &'static PerProcess<Option<Registry<Self>>> {
         static REGISTRY: PerProcess<Option<Registry<Acl>>> = PerProcess::new();
         &REGISTRY
     }
+}
 
-    fn platform() -> &'static Platform {
-        &super::api::PLATFORM
-    }
+impl Handles for Acl {
+    const NAME: &str = "Ascend";
+    const LIBRARY: &str = LIBRARY;
+    const NULL_STREAM: XResult = XResult::INVALID_VALUE;
 
     fn at(site: Site) -> Option<Self> {
-        let (births, updating, has_captured) = Default::default();
-        Some(Self { driver: Driver::at(site)?, births, updating, has_captured })
+        let (created_in, updating, has_captured) = Default::default();
+        Some(Self { driver: Driver::at(site)?, created_in, updating, has_captured })
     }
 
     #[inline]
@@ -48,7 +56,7 @@ impl Handles for Acl {
 
     /// A launch needs its stream's context to be current.
     unsafe fn context_of(&self, stream: Stream) -> Option<Handle> {
-        self.births.get(&stream).map_or_else(|| self.current_context(), |birth| *birth)
+        self.created_in.get(&stream).map_or_else(|| self.current_context(), |entry| *entry)
     }
 
     /// A thread that had no context keeps this one, since the driver has no way back.

@@ -1,12 +1,9 @@
 //! CUDA's part of the C API.
 #![allow(non_snake_case, reason = "the names are XSched's")]
 
-use super::driver::LIBRARY;
 use super::registry::Cuda;
-use crate::api::{Place, Platform, XResult, call};
+use crate::api::{Place, XResult, call};
 use crate::streams::{Stream, api};
-
-pub static PLATFORM: Platform = api::platform::<Cuda>("CUDA", LIBRARY, XResult::NOT_SUPPORTED);
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn CudaQueueCreate(out: Place<u64>, stream: Stream) -> XResult {
@@ -16,5 +13,5 @@ unsafe extern "C-unwind" fn CudaQueueCreate(out: Place<u64>, stream: Stream) -> 
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn CudaQueueGet(out: Place<u64>, stream: Stream) -> XResult {
-    call("CudaQueueGet", || crate::api::get(&PLATFORM, out, stream))
+    call("CudaQueueGet", || crate::api::get(api::platform::<Cuda>(), out, stream))
 }

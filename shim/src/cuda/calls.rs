@@ -12,12 +12,11 @@ use cudarc::driver::sys::{
 use sched_core::profile::Profile;
 use sched_core::{XQueue, contain};
 
-use super::cig::{self, Member};
+use super::cig::{self, Captured};
 use super::driver::{Device, Status};
-use super::hooks::SYMBOLS;
 use super::profile;
 use super::registry::Cuda;
-use crate::interpose::Site;
+use crate::interpose::{Site, Symbol};
 use crate::streams::calls as shared;
 pub use crate::streams::calls::*;
 use crate::streams::{Context, Handle, Handles, Registry, Stream, output};
@@ -71,19 +70,19 @@ pub unsafe fn pass_frame(site: Site, stream: *mut Stream, real: Real) -> Status 
     unsafe { stall(site, if stream.is_null() { 0 } else { stream.read_unaligned() }, real) }
 }
 
-fn member(site: Site, stream: Stream) -> Member {
-    Member::stream(Cuda::named(site, stream))
+fn captured(site: Site, stream: Stream) -> Captured {
+    Captured::stream(Cuda::named(site, stream))
 }
 
 pub unsafe fn begin_cig(site: Site, stream: Stream, real: Real) -> Status {
     // SAFETY: the caller's promise.
     let status = unsafe { begin_capture(site, stream, real) };
-    contain(|| (status == Status::SUCCESS).then(|| cig::begin(member(site, stream))));
+    contain(|| (status == Status::SUCCESS).then(|| cig::begin(captured(site, stream))));
     status
 }
 
 pub unsafe fn end_cig(site: Site, stream: Stream, real: Real) -> Status {
-    let end = || (real(), contain(|| cig::end(member(site, stream)))).0;
+    let end = || (real(), contain(|| cig::end(captured(site, stream)))).0;
     // SAFETY: the caller's promise.
     unsafe { end_capture(site, stream, &end) }
 }
@@ -92,7 +91,7 @@ pub unsafe fn record(site: Site, event: Handle, stream: Stream, real: Real) -> S
     // SAFETY: the caller's promise.
     let status = unsafe { shared::record(site, event, stream, real) };
     if cig::is_open() && status == Status::SUCCESS {
-        contain(|| cig::link(member(site, stream), Member::Event(event)));
+        contain(|| cig::link(captured(site, stream), Captured::Event(event)));
     }
     status
 }
@@ -101,7 +100,7 @@ pub unsafe fn depend(site: Site, stream: Stream, event: Handle, real: Real) -> S
     let wait = || {
         let status = real();
         if cig::is_open() && status == Status::SUCCESS {
-            contain(|| cig::link(Member::Event(event), member(site, stream)));
+            contain(|| cig::link(Captured::Event(event), captured(site, stream)));
         }
         status
     };
@@ -184,6 +183,7 @@ pub unsafe fn reset_primary(site: Site, device: Device, real: Real) -> Status {
 /// `cuGetProcAddress`.
 pub unsafe fn look_up(
     site: Site,
+    symbols: &[&Symbol],
     name: *const c_char,
     function: *mut usize,
     version: i32,
@@ -196,7 +196,7 @@ pub unsafe fn look_up(
         // SAFETY: the caller's promise, and the out-parameter is valid.
         unsafe {
             let ask_again = || output(|own| driver.cuGetProcAddress(name, own, version, flags));
-            swap_answer(SYMBOLS, &driver.library, name, function, ask_again);
+            swap_answer(symbols, &driver.library, name, function, ask_again);
         }
     }
     status

@@ -4,7 +4,6 @@ use std::ffi::c_char;
 
 use cudarc::driver::sys::CUresult;
 
-use super::registry::Cuda;
 use crate::interpose::Missing;
 use crate::streams::{Answer, Handle, Stream};
 
@@ -32,7 +31,6 @@ impl Missing for Status {
 }
 
 impl Answer for Status {
-    type Api = Cuda;
     const SUCCESS: Self = Self::SUCCESS;
 
     fn is_unsupported(self) -> bool {

@@ -372,10 +372,10 @@ hooks! {
     reset_primary(device) fn cuDevicePrimaryCtxReset_v2(device: Device);
 
     // Lookups.
-    look_up(name, function, version, flags) fn cuGetProcAddress(
+    look_up(SYMBOLS, name, function, version, flags) fn cuGetProcAddress(
         name: *const c_char, function: *mut usize, version: i32, flags: u64
     );
-    look_up(name, function, version, flags) fn cuGetProcAddress_v2(
+    look_up(SYMBOLS, name, function, version, flags) fn cuGetProcAddress_v2(
         name: *const c_char, function: *mut usize, version: i32, flags: u64, outcome: Handle
     );
 }

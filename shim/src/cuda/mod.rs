@@ -5,6 +5,7 @@ mod calls;
 mod cig;
 mod driver;
 mod hooks;
+mod pool;
 mod profile;
 mod queue;
 mod registry;

@@ -2,9 +2,8 @@
 
 use std::ffi::{CStr, c_char};
 use std::ptr::null;
-use std::sync::atomic::AtomicUsize;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use cudarc::driver::sys::CUevent_flags;
@@ -23,13 +22,6 @@ const GRAPH: &CStr = c"(graph launch)";
 /// Drivers before CUDA 12.3 tell no names.
 const UNNAMED: &CStr = c"(unnamed kernel)";
 
-/// A context's events with timing, in pairs. They go with the context.
-#[derive(Default)]
-pub struct Pool {
-    spare: Mutex<Vec<[Handle; 2]>>,
-    in_use: AtomicUsize,
-}
-
 /// Makes a launch of `kernel`, or of a graph if there is none. `submit` admits it, and then makes the call
 /// that it is given, so the first event comes after any gate.
 ///
@@ -44,7 +36,7 @@ pub unsafe fn time(
     let Some(profile) = contain(Profile::get_or_start).flatten() else { return submit(real) };
     let has_room = contain(|| profile.make_room()) == Some(true);
     let (cuda, driver) = (queue.api(), queue.api().driver);
-    let _turn = lock(&queue.own);
+    let _alone = lock(&queue.own);
     submit(&|| {
         // SAFETY: the caller's promise.
         let begin = || unsafe {
@@ -80,14 +72,6 @@ unsafe fn load<'a>(driver: &Driver, kernel: Handle) -> Option<&'a CStr> {
             output(|function| driver.cuKernelGetFunction(function, kernel));
         }
         (!name.is_null()).then(|| CStr::from_ptr(name))
-    }
-}
-
-/// To be called before a call that may destroy the context of `pool`, and with it the events of launches that still run.
-pub fn await_launches(pool: &Pool) {
-    let in_use = || pool.in_use.load(SeqCst);
-    if let Some(profile) = Profile::get().filter(|_| in_use() > 0) {
-        profile.await_fewer(in_use, 1);
     }
 }
 
@@ -127,7 +111,7 @@ impl Stopwatch for Events {
     fn read(&self) -> Poll<Option<Nanos>> {
         let (context, cuda, [start, end]) = (&self.queue.context, self.queue.api(), self.pair);
         let driver = cuda.driver;
-        // SAFETY: the events live as long as their context, which does not go during a question.
+        // SAFETY: the events live as long as their context, which does not go during a query.
         let query = || match unsafe { driver.cuEventQuery(end) } {
             Status::NOT_READY => Poll::Pending,
             Status::SUCCESS => {
@@ -141,7 +125,7 @@ impl Stopwatch for Events {
             }
             _ => Poll::Ready(None),
         };
-        context.registry.ask(|| match context.has_ended() {
+        context.queries.ask(|| match context.has_ended() {
             None => cuda.relaxed(query),
             Some(false) => Poll::Pending,
             Some(true) => Poll::Ready(None),

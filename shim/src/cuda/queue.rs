@@ -7,12 +7,12 @@ use cudarc::driver::sys::{
 };
 use sched_core::backend::{Error, Gating};
 
-use super::cig::{self, Member};
+use super::cig::{self, Captured};
 use super::driver::Status;
-use super::profile;
+use super::pool::Pool;
 use super::registry::Cuda;
 use crate::interpose::Missing;
-use crate::streams::{Answer, Context, Handle, Primitives, Stream, Word, in_mode, output};
+use crate::streams::{Answer, Handle, Primitives, Stream, Word, in_mode, output};
 
 /// Registration covers whole pages.
 #[repr(align(4096))]
@@ -20,7 +20,7 @@ struct Page([u32; 1024]);
 
 impl Primitives for Cuda {
     const GATING: Gating = Gating::Switched;
-    type PerContext = profile::Pool;
+    type PerContext = Pool;
     /// Keeps one thread's launch from coming between the events that time another's.
     type PerQueue = Mutex<()>;
 
@@ -28,7 +28,9 @@ impl Primitives for Cuda {
         let mut state = 0;
         // SAFETY: the caller's promise, and the out-parameter is valid.
         let status = unsafe { self.driver.cuStreamIsCapturing(stream, &mut state) };
-        state != 0 || !matches!(status, Status::SUCCESS | Status::MISSING) || cig::has(Member::stream(stream))
+        state != 0
+            || !matches!(status, Status::SUCCESS | Status::MISSING)
+            || cig::has(Captured::stream(stream))
     }
 
     unsafe fn goes_on_capturing(&self, stream: Stream, _: i64) -> bool {
@@ -103,7 +105,7 @@ impl Primitives for Cuda {
             .check("cuStreamWaitValue32")
     }
 
-    fn before_end(context: &Context<Self>) {
-        profile::await_launches(&context.own);
+    fn before_end(&self, _: Handle, pool: &Pool) {
+        pool.await_launches();
     }
 }

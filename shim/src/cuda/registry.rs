@@ -4,10 +4,12 @@ use dashmap::DashMap;
 use sched_core::backend::DeviceId;
 use sched_core::process::PerProcess;
 
-use super::driver::{Device, Driver, LEGACY};
-use crate::api::Platform;
+use super::driver::{Device, Driver, LEGACY, LIBRARY, Status};
+use crate::api::XResult;
 use crate::interpose::Site;
-use crate::streams::{Answer, Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output};
+use crate::streams::{
+    Answer, Backend, Description, Handle, Handles, Hooked, PER_THREAD, Pci, Registry, Stream, output,
+};
 
 pub struct Cuda {
     pub driver: &'static Driver,
@@ -15,16 +17,22 @@ pub struct Cuda {
     pub primaries: DashMap<Device, (Handle, u64)>,
 }
 
-impl Handles for Cuda {
+impl Hooked for Status {
+    type Api = Cuda;
+}
+
+impl Backend for Cuda {
     #[inline]
     fn registry() -> &'static PerProcess<Option<Registry<Self>>> {
         static REGISTRY: PerProcess<Option<Registry<Cuda>>> = PerProcess::new();
         &REGISTRY
     }
+}
 
-    fn platform() -> &'static Platform {
-        &super::api::PLATFORM
-    }
+impl Handles for Cuda {
+    const NAME: &str = "CUDA";
+    const LIBRARY: &str = LIBRARY;
+    const NULL_STREAM: XResult = XResult::NOT_SUPPORTED;
 
     fn at(site: Site) -> Option<Self> {
         Some(Self { driver: Driver::at(site)?, primaries: DashMap::with_shard_amount(2) })

@@ -1,12 +1,9 @@
 //! HIP's part of the C API.
 #![allow(non_snake_case, reason = "the names are XSched's")]
 
-use super::driver::LIBRARY;
 use super::registry::Hip;
-use crate::api::{Place, Platform, XResult, call};
+use crate::api::{Place, XResult, call};
 use crate::streams::{Stream, api};
-
-pub static PLATFORM: Platform = api::platform::<Hip>("HIP", LIBRARY, XResult::NOT_SUPPORTED);
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn HipQueueCreate(out: Place<u64>, stream: Stream) -> XResult {

@@ -7,9 +7,8 @@ use std::cell::Cell;
 use std::ffi::c_char;
 
 use super::driver::Status;
-use super::hooks::SYMBOLS;
 use super::registry::Hip;
-use crate::interpose::Site;
+use crate::interpose::{Site, Symbol};
 pub use crate::streams::calls::*;
 use crate::streams::{Handles, Registry, Stream};
 
@@ -51,12 +50,18 @@ pub unsafe fn reset_device(site: Site, real: Real) -> Status {
     }
 }
 
-/// `hipGetProcAddress` and its kin.
-pub unsafe fn look_up(site: Site, name: *const c_char, function: *mut usize, real: Real) -> Status {
+/// `hipGetProcAddress` and `hipGetDriverEntryPoint`.
+pub unsafe fn look_up(
+    site: Site,
+    symbols: &[&Symbol],
+    name: *const c_char,
+    function: *mut usize,
+    real: Real,
+) -> Status {
     let status = real();
     if let Some((_inside, registry)) = enter::<Hip>(site).filter(|_| status == Status::SUCCESS) {
         // SAFETY: the caller's promise.
-        unsafe { swap_answer(SYMBOLS, &registry.api.driver.library, name, function, || None) };
+        unsafe { swap_answer(symbols, &registry.api.driver.library, name, function, || None) };
     }
     status
 }

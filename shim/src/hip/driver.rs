@@ -1,6 +1,5 @@
 //! The types at the boundary with `libamdhip64`, and the functions that we call for ourselves.
 
-use super::registry::Hip;
 use crate::interpose::Missing;
 use crate::streams::{Answer, Handle, Stream};
 
@@ -62,7 +61,6 @@ impl Missing for Status {
 }
 
 impl Answer for Status {
-    type Api = Hip;
     const SUCCESS: Self = Self::SUCCESS;
 
     fn code(self) -> i64 {

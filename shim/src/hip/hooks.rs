@@ -282,10 +282,10 @@ hooks! {
     reset_device() fn hipDeviceReset();
 
     // Lookups.
-    look_up(name, function) fn hipGetProcAddress | hipGetProcAddress_spt(
+    look_up(SYMBOLS, name, function) fn hipGetProcAddress | hipGetProcAddress_spt(
         name: *const c_char, function: *mut usize, hip_version: i32, flags: u64, symbol_status: Handle
     );
-    look_up(name, function) fn hipGetDriverEntryPoint | hipGetDriverEntryPoint_spt(
+    look_up(SYMBOLS, name, function) fn hipGetDriverEntryPoint | hipGetDriverEntryPoint_spt(
         name: *const c_char, function: *mut usize, flags: u64, driver_status: Handle
     );
 }

@@ -3,11 +3,12 @@
 use sched_core::backend::DeviceId;
 use sched_core::process::PerProcess;
 
-use super::driver::{Device, Driver, LEGACY, Ordinal};
-use crate::api::Platform;
+use super::driver::{Device, Driver, LEGACY, LIBRARY, Ordinal, Status};
+use crate::api::XResult;
 use crate::interpose::{Missing, Site};
 use crate::streams::{
-    Answer, Description, Handle, Handles, PER_THREAD, Pci, Registry, Stream, output, unnoticed,
+    Answer, Backend, Description, Handle, Handles, Hooked, PER_THREAD, Pci, Registry, Stream, output,
+    unnoticed,
 };
 
 pub struct Hip {
@@ -22,16 +23,22 @@ fn device_of(context: Handle) -> Device {
     (context - 1) as Device
 }
 
-impl Handles for Hip {
+impl Hooked for Status {
+    type Api = Hip;
+}
+
+impl Backend for Hip {
     #[inline]
     fn registry() -> &'static PerProcess<Option<Registry<Self>>> {
         static REGISTRY: PerProcess<Option<Registry<Hip>>> = PerProcess::new();
         &REGISTRY
     }
+}
 
-    fn platform() -> &'static Platform {
-        &super::api::PLATFORM
-    }
+impl Handles for Hip {
+    const NAME: &str = "HIP";
+    const LIBRARY: &str = LIBRARY;
+    const NULL_STREAM: XResult = XResult::NOT_SUPPORTED;
 
     fn at(site: Site) -> Option<Self> {
         Some(Self { driver: Driver::at(site)? })

@@ -32,6 +32,11 @@ unsafe extern "C" {
     safe static _DYNAMIC: [usize; 0];
 }
 
+/// Whether a file of this name is the C library. Some of that was in `libdl` before glibc 2.34.
+pub fn has_name(name: &[u8]) -> bool {
+    [&b"libc.so"[..], b"libc-2.", b"libdl.so", b"libdl-2."].iter().any(|it| name.starts_with(it))
+}
+
 impl Link {
     pub fn name(&self) -> &[u8] {
         // SAFETY: the loader's names are C strings.
@@ -48,9 +53,8 @@ impl Link {
         self.section == _DYNAMIC.as_ptr() as usize
     }
 
-    /// Some of it was in `libdl` before glibc 2.34.
     pub fn is_c_library(&self) -> bool {
-        [&b"libc.so"[..], b"libc-2.", b"libdl.so", b"libdl-2."].iter().any(|it| self.name().starts_with(it))
+        has_name(self.name())
     }
 
     /// This one and those after it.

@@ -1,7 +1,7 @@
 //! Asking the dynamic loader, past our own `dlsym` and anyone else's, and without a trace for the program.
 
 use std::error::Error;
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::mem::{self, MaybeUninit};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Release;
 use libloading::os::unix;
 
 use super::c_library::{DLSYM, remember};
-use super::objects;
-use super::traces::keeping_dlerror;
+use super::dlerror::keeping_dlerror;
+use super::objects::{self, path_of};
 
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> usize;
 
@@ -109,13 +109,6 @@ pub fn we_precede(beginnings: &[&str]) -> bool {
     files().into_iter().take_while(|file| !is_other(file)).any(|file| Some(file) == own)
 }
 
-/// # Safety
-/// `name` must be a C string.
-pub unsafe fn path_of(name: *const c_char) -> PathBuf {
-    // SAFETY: the caller's promise.
-    OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into()
-}
-
 /// The files of the loaded libraries, in the order of loading.
 pub fn files() -> Vec<PathBuf> {
     let mut files = Vec::new();
@@ -134,7 +127,7 @@ pub struct Library(usize);
 
 impl Library {
     /// Loads a vendor's library, as the program would have.
-    pub(super) fn load(file: &Path) -> Result<Self, String> {
+    pub fn load(file: &Path) -> Result<Self, String> {
         // SAFETY: the program has asked for a library of this name, and so for its constructors to run.
         let opened = keeping_dlerror(|| unsafe {
             unix::Library::open(Some(file), unix::RTLD_LOCAL | unix::RTLD_LAZY)
@@ -158,7 +151,7 @@ impl Library {
         files().iter().filter(|file| is_named(file, beginning)).filter_map(|file| Self::open(file)).collect()
     }
 
-    pub(super) fn own() -> Option<Self> {
+    pub fn own() -> Option<Self> {
         Self::open(&own_file()?)
     }
 

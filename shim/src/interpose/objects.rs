@@ -1,7 +1,8 @@
 //! The program and its libraries as they lie in memory. Only [`filter`] allocates, and only for what it finds.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Release;
@@ -11,7 +12,6 @@ use libc::{Elf64_Phdr, PF_W, PF_X, PROT_EXEC, PROT_READ, PROT_WRITE, dl_phdr_inf
 
 use super::c_library::ITERATE;
 use super::dynamic::Dynamic;
-use super::loader;
 
 pub type Visitor = unsafe extern "C-unwind" fn(*mut dl_phdr_info, usize, *mut c_void) -> c_int;
 pub type Iterate = unsafe extern "C-unwind" fn(Visitor, *mut c_void) -> c_int;
@@ -77,6 +77,13 @@ pub fn here() -> Option<Object> {
     find(Object::is_here)
 }
 
+/// # Safety
+/// `name` must be a C string.
+pub unsafe fn path_of(name: *const c_char) -> PathBuf {
+    // SAFETY: the caller's promise.
+    OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into()
+}
+
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
         self.segments.as_ptr() == other.segments.as_ptr()
@@ -95,7 +102,7 @@ impl Object {
     /// Empty for the program.
     pub fn file(&self) -> PathBuf {
         // SAFETY: the loader's names are C strings.
-        unsafe { loader::path_of(self.file) }
+        unsafe { path_of(self.file) }
     }
 
     /// The last part of that.

@@ -11,6 +11,7 @@ use once_cell::race::OnceBox;
 use sched_core::settings::Settings;
 
 use super::loader::{self, Library};
+use super::logging::start_logging;
 
 pub struct Vendor {
     /// How the names of its library begin.
@@ -21,7 +22,7 @@ pub struct Vendor {
     pub proof: &'static CStr,
     has_warned: AtomicBool,
     /// An address in its thin library, and that library's exports with nothing behind them.
-    pub hollow: OnceBox<(usize, Vec<&'static CStr>)>,
+    pub unbacked: OnceBox<(usize, Vec<&'static CStr>)>,
 }
 
 pub static VENDORS: [Vendor; 5] = [
@@ -34,7 +35,7 @@ pub static VENDORS: [Vendor; 5] = [
 
 impl Vendor {
     const fn new(stem: &'static str, setting: &'static str, proof: &'static CStr) -> Self {
-        Self { stem, setting, proof, has_warned: AtomicBool::new(false), hollow: OnceBox::new() }
+        Self { stem, setting, proof, has_warned: AtomicBool::new(false), unbacked: OnceBox::new() }
     }
 
     pub fn stems() -> impl Iterator<Item = &'static str> {
@@ -62,7 +63,7 @@ impl Vendor {
     /// Says once why the named `file` is not used.
     pub fn ignore(&self, file: &Path, why: impl Display) {
         if !self.has_warned.swap(true, Relaxed) {
-            super::start_logging();
+            start_logging();
             log::warn!("ignoring {}={file:?}: {why}", self.variable());
         }
     }

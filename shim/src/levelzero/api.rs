@@ -8,8 +8,8 @@ use sched_core::backend::Error;
 use sched_core::process::interruptibly;
 
 use super::driver::{Driver, FOREVER, Handle, LIBRARY, Loader};
-use super::queue::Shape;
 use super::registry::{Known, Registry};
+use super::shape::Shape;
 use crate::api::{self, Failure, Place, Platform, XResult, call};
 
 static QUEUES: Platform = platform(synchronize::<false>);

@@ -10,10 +10,11 @@ use sched_core::sync::lock;
 use sched_core::{Kind, Scheduler, Unit, XQueue, clock, contain};
 
 use super::driver::*;
+use super::enter::{Real, enter, on_success};
 use super::events::{Capture, Uses};
 pub use super::objects::*;
-use super::queue::Shape;
 use super::registry::{Known, Registry};
+use super::shape::Shape;
 use super::submit::{self, ORDERING};
 pub use super::tables::{fill_table, look_up};
 use crate::contained::Contained;
@@ -22,25 +23,6 @@ use crate::interpose::Site;
 /// The event to signal, the length of the wait list, and the list.
 pub type Events = (Handle, u32, *const Handle);
 pub type Append<'a> = &'a dyn Fn(Events) -> Status;
-pub type Real<'a> = &'a dyn Fn() -> Status;
-
-/// `None` if this call is nested in another, or xsched is switched off.
-fn enter(site: Site) -> Option<(InLoader, &'static Registry)> {
-    Some((InLoader::enter()?, Registry::at(site)?))
-}
-
-pub fn before(site: Site, note: impl FnOnce(&Registry), real: Real) -> Status {
-    let entered = enter(site);
-    entered.as_ref().map(|(_, registry)| contain(|| note(registry)));
-    real()
-}
-
-pub fn on_success(site: Site, real: Real, note: impl FnOnce(&'static Registry)) -> Status {
-    let entered = enter(site);
-    let status = real();
-    entered.filter(|_| status == Status::SUCCESS).map(|(_in_loader, registry)| contain(|| note(registry)));
-    status
-}
 
 /// `None` for an array that the driver should refuse. It must then see that array as it is.
 unsafe fn array<'a>(length: u32, first: *const Handle) -> Option<&'a [Handle]> {

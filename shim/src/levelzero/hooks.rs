@@ -179,22 +179,26 @@ hooks! {
     take_fence(fence) fn zeFenceReset | zeFenceDestroy(fence: Handle);
 
     // Ways to find the functions above.
-    look_up(name, found)
+    look_up(SYMBOLS, name, found)
         fn zeDriverGetExtensionFunctionAddress(driver: Handle, name: *const c_char, found: *mut Handle);
-    fill_table(tables::DRIVER, version, table) fn zeGetDriverProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::DEVICE, version, table) fn zeGetDeviceProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::CONTEXT, version, table)
+    fill_table(SYMBOLS, tables::DRIVER, version, table)
+        fn zeGetDriverProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::DEVICE, version, table)
+        fn zeGetDeviceProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::CONTEXT, version, table)
         fn zeGetContextProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::COMMAND_QUEUE, version, table)
+    fill_table(SYMBOLS, tables::COMMAND_QUEUE, version, table)
         fn zeGetCommandQueueProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::COMMAND_LIST, version, table)
+    fill_table(SYMBOLS, tables::COMMAND_LIST, version, table)
         fn zeGetCommandListProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::COMMAND_LIST_EXP, version, table)
+    fill_table(SYMBOLS, tables::COMMAND_LIST_EXP, version, table)
         fn zeGetCommandListExpProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::EVENT_POOL, version, table)
+    fill_table(SYMBOLS, tables::EVENT_POOL, version, table)
         fn zeGetEventPoolProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::EVENT, version, table) fn zeGetEventProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::FENCE, version, table) fn zeGetFenceProcAddrTable(version: u32, table: *mut Handle);
-    fill_table(tables::RTAS_BUILDER, version, table)
+    fill_table(SYMBOLS, tables::EVENT, version, table)
+        fn zeGetEventProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::FENCE, version, table)
+        fn zeGetFenceProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::RTAS_BUILDER, version, table)
         fn zeGetRTASBuilderProcAddrTable(version: u32, table: *mut Handle);
 }

@@ -3,11 +3,12 @@
 //!
 //! Beside the usual files, `submit` puts a gate and a marker (`marks`) around a command, `objects` and
 //! `events` follow the program's objects, `supplies` lends out our own, `tables` hooks the loader's
-//! tables of functions, and `expiry` ends holds that Linux's `i915` would not bear.
+//! tables of functions, and `expiry` ends holds that Linux's `i915` would answer by cancelling the work.
 
 mod api;
 mod calls;
 mod driver;
+mod enter;
 mod events;
 mod expiry;
 mod hooks;
@@ -15,6 +16,7 @@ mod marks;
 mod objects;
 mod queue;
 mod registry;
+mod shape;
 mod submit;
 mod supplies;
 mod tables;

@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
-use super::calls::{Real, before, on_success};
 use super::driver::*;
+use super::enter::{Real, before, on_success};
 use super::events::{Event, Uses};
-use super::queue::Shape;
 use super::registry::Registry;
+use super::shape::Shape;
 use crate::interpose::Site;
 
 pub unsafe fn create_queue(

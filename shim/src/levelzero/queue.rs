@@ -13,6 +13,7 @@ use sched_core::warn_once;
 
 use super::driver::{Handle, Loader, Status};
 use super::marks::{Gate, Gates, Mark};
+use super::shape::Shape;
 use super::supplies::Supplies;
 use crate::interpose::Missing;
 
@@ -23,22 +24,6 @@ pub const PATIENCE: Nanos = SECOND;
 /// How long a wait of ours stays in the driver at a time, while the program's signal handlers cannot run.
 const LONGEST_STAY: Nanos = 10 * MILLISECOND;
 const POLL: Nanos = 50 * clock::MICROSECOND;
-
-/// What a queue was created with.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub handle: Handle,
-    /// `None` if we did not see the queue created. It then gets no gates.
-    pub context: Option<Handle>,
-    pub device: Handle,
-    pub ordinal: u32,
-    /// Whether it is an immediate list.
-    pub is_list: bool,
-    /// Commands always start in order. This says that they also end so.
-    pub in_order: bool,
-    /// Each call returns when its command has ended.
-    pub is_synchronous: bool,
-}
 
 pub struct Queue {
     pub supplies: Arc<Supplies>,

@@ -12,8 +12,10 @@ use super::driver::*;
 use super::events::{Capture, Event, Uses};
 use super::expiry::Expiry;
 use super::marks::Mark;
-use super::queue::{Queue, Shape};
+use super::queue::Queue;
+use super::shape::Shape;
 use crate::interpose::Site;
+use crate::start;
 
 const SHARDS: usize = 16;
 
@@ -58,7 +60,7 @@ impl Registry {
             fences: DashMap::with_shard_amount(SHARDS),
             expiry: Expiry::default(),
         };
-        crate::registry(&REGISTRY, || Driver::at(site), new)
+        start::registry(&REGISTRY, || Driver::at(site), new)
     }
 
     pub fn add(&self, shape: Shape) -> Arc<Known> {
@@ -125,12 +127,12 @@ impl Known {
     /// The queue must be an argument of a call that this thread is making.
     pub unsafe fn schedule(&self, loader: Loader) -> Option<&Scheduled> {
         let learn = || {
-            crate::scheduler()?;
+            start::scheduler()?;
             // SAFETY: the queue, for which the caller vouches, keeps its device alive.
             let device = unsafe { Device::ask(loader, self.shape.device) }
                 .inspect_err(|why| warn_once!("a Level Zero queue runs unscheduled: {why}"))
                 .ok()?;
-            let unit = crate::unit_for(device.id(), &device.properties.name, None)?;
+            let unit = start::unit_for(device.id(), &device.properties.name, None)?;
             let expires = device.cancels_long_waits();
             if expires && unit.level() > Level::Block {
                 log::info!("the i915 driver cancels work that waits 20 s at a gate; falling to level 1");

@@ -10,7 +10,7 @@ use sched_core::backend::Error;
 use sched_core::sync::lock;
 
 use super::driver::*;
-use super::queue::Shape;
+use super::shape::Shape;
 
 const SMALLEST_POOL: u32 = 16;
 const LARGEST_POOL: u32 = 1024;

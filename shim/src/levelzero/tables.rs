@@ -7,8 +7,7 @@ use std::ffi::{CStr, c_char};
 use sched_core::contain;
 
 use super::driver::{Handle, Status};
-use super::hooks::SYMBOLS;
-use crate::interpose::Site;
+use crate::interpose::{Site, Symbol};
 
 /// For each hooked function: its index, the minor version of the API that added it, and its name.
 pub type Table = &'static [(usize, u32, &'static CStr)];
@@ -84,8 +83,8 @@ pub const RTAS_BUILDER: Table = &[(3, 13, c"zeRTASBuilderCommandListAppendCopyEx
 
 /// # Safety
 /// `place` must hold the address of the function called `name`, or zero.
-unsafe fn hook(name: &CStr, place: *mut Handle) {
-    if let Some(symbol) = SYMBOLS.iter().find(|symbol| symbol.name == name) {
+unsafe fn hook(symbols: &[&Symbol], name: &CStr, place: *mut Handle) {
+    if let Some(symbol) = symbols.iter().find(|symbol| symbol.name == name) {
         // SAFETY: the caller's promise.
         contain(|| unsafe { *place = symbol.substitute(*place) });
     }
@@ -97,6 +96,7 @@ unsafe fn hook(name: &CStr, place: *mut Handle) {
 /// `real` must fill `table` for `version`.
 pub unsafe fn fill_table(
     _: Site,
+    symbols: &[&Symbol],
     hooked: Table,
     version: u32,
     table: *mut Handle,
@@ -107,7 +107,7 @@ pub unsafe fn fill_table(
     if status == Status::SUCCESS && major == 1 {
         for (index, _, name) in hooked.iter().filter(|(_, since, _)| *since <= minor) {
             // SAFETY: the table of this version has that function at that index.
-            unsafe { hook(name, table.add(*index)) };
+            unsafe { hook(symbols, name, table.add(*index)) };
         }
     }
     status
@@ -115,11 +115,17 @@ pub unsafe fn fill_table(
 
 /// # Safety
 /// `real` must look `name` up, and write the answer to `found`.
-pub unsafe fn look_up(_: Site, name: *const c_char, found: *mut Handle, real: &dyn Fn() -> Status) -> Status {
+pub unsafe fn look_up(
+    _: Site,
+    symbols: &[&Symbol],
+    name: *const c_char,
+    found: *mut Handle,
+    real: &dyn Fn() -> Status,
+) -> Status {
     let status = real();
     if status == Status::SUCCESS && !name.is_null() && !found.is_null() {
         // SAFETY: the driver has just read the name, and written the answer.
-        unsafe { hook(CStr::from_ptr(name), found) };
+        unsafe { hook(symbols, CStr::from_ptr(name), found) };
     }
     status
 }

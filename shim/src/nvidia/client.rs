@@ -4,8 +4,12 @@ use std::ffi::{CStr, c_int, c_ulong, c_void};
 
 use sched_core::backend::Error;
 
-use super::Uuid;
 use super::abi::*;
+use crate::interpose::Next;
+
+pub type Uuid = [u8; 16];
+
+pub static IOCTL: Next = Next::new(c"ioctl");
 
 /// The `ioctl` that ours hides.
 ///
@@ -14,7 +18,12 @@ use super::abi::*;
 pub unsafe fn ioctl(descriptor: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
     type Ioctl = unsafe extern "C-unwind" fn(c_int, c_ulong, ...) -> c_int;
     // SAFETY: the C library defines `ioctl`, with this signature.
-    unsafe { std::mem::transmute::<usize, Ioctl>(crate::IOCTL.address())(descriptor, request, argument) }
+    unsafe { std::mem::transmute::<usize, Ioctl>(IOCTL.address())(descriptor, request, argument) }
+}
+
+/// The first error, once all of `attempts` have been made: one that fails must not keep the others stopped.
+pub fn try_all(attempts: impl Iterator<Item = Result<(), Error>>) -> Result<(), Error> {
+    attempts.collect::<Vec<_>>().into_iter().collect()
 }
 
 /// One of the user-space driver's connections to the kernel.
@@ -117,7 +126,7 @@ impl Client {
             params.hChannelList[..some.len()].copy_from_slice(some);
             self.control(NAME, subdevice, NV2080_CTRL_CMD_FIFO_DISABLE_CHANNELS, params).map(drop)
         };
-        super::try_all(channels.chunks(MOST_CHANNELS).map(set))
+        try_all(channels.chunks(MOST_CHANNELS).map(set))
     }
 
     /// Whether the hardware can stop a channel's kernels at any instruction. If it cannot, disabling the channels waits

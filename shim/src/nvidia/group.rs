@@ -5,9 +5,9 @@
 
 use sched_core::backend::{Error, Slice};
 
-use super::client::{Client, Counts};
+use super::client::{Client, Counts, try_all};
+use super::gpu::Gpu;
 use super::release::Release;
-use super::{Gpu, try_all};
 
 /// What CUDA sets, for a context of which we cannot tell.
 const USUAL_SLICE_US: u64 = 2048;

@@ -11,14 +11,23 @@
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, MutexGuard};
 
 use sched_core::backend::{DeviceId, Error};
+use sched_core::process::PerProcess;
+use sched_core::sync::lock;
 
-use super::client::Client;
+use super::client::{Client, Uuid};
+use super::gpu::Gpu;
 use super::group::{Candidate, Group};
 use super::release::Release;
 use super::requests::{Class, News, Object};
-use super::{Gpu, Uuid};
+
+/// Held during our controls, so that no handle is freed under one. Taken after the scheduler's lock.
+pub fn objects() -> MutexGuard<'static, Objects> {
+    static OBJECTS: PerProcess<Mutex<Objects>> = PerProcess::new();
+    lock(OBJECTS.get_or_init(Mutex::default))
+}
 
 #[derive(Default)]
 pub struct Objects {

@@ -16,7 +16,7 @@ use libc::{
 };
 use sched_core::process::{self, Details};
 
-use super::Sender;
+use super::sender::Sender;
 use crate::interpose::Next;
 
 /// The signals that begin a grace, and the others that may arrive at any moment and that can be

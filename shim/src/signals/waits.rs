@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use libc::{FILE, iovec, siginfo_t, signalfd_siginfo, sigset_t, timespec};
 use sched_core::process;
 
-use super::Sender;
+use super::sender::Sender;
 use crate::interpose::Next;
 
 /// Whether the program has made a signal descriptor, and the device of the kernel's file system for those.

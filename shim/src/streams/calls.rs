@@ -13,26 +13,22 @@ use sched_core::process::Inside;
 use sched_core::{Kind, Scheduler, XQueue, contain};
 
 pub use super::api::create_stream;
-use super::registry::Known;
+use super::context::Context;
+use super::driver::{Handle, PER_THREAD, Primitives, Stream};
+pub use super::enter::{Real, enter};
+use super::queue::Queue;
+use super::recent;
+use super::registry::{Backend, Hooked, Known, Registry};
 use super::waits::{Scope, catch_up};
 pub use super::waits::{
     follow, follow_all, follow_both, follow_context, query, query_stream, stall, wait, wait_for_context,
     wait_for_stream,
 };
-use super::{Answer, Context, Handle, PER_THREAD, Primitives, Queue, Registry, Stream, recent};
 use crate::interpose::{Library, Site, Symbol};
-
-pub type Real<'a, S> = &'a dyn Fn() -> S;
-
-/// The registry, unless this call is nested in another of ours or xsched is switched off.
-#[inline]
-pub fn enter<A: Primitives>(site: Site) -> Option<(Inside, &'static Registry<A>)> {
-    Some((Inside::enter()?, Registry::at(site)?))
-}
 
 /// Admits the command, makes the call, and tracks it.
 #[inline(never)]
-fn run<S: Answer>(queue: &XQueue, kind: Kind, real: Real<S>) -> S {
+fn run<S: Hooked>(queue: &XQueue, kind: Kind, real: Real<S>) -> S {
     let pass = contain(|| queue.admit(kind.into()));
     let status = real();
     contain(|| pass.filter(|_| status == S::SUCCESS).map(|pass| pass.submitted(None)));
@@ -41,29 +37,29 @@ fn run<S: Answer>(queue: &XQueue, kind: Kind, real: Real<S>) -> S {
 
 /// The queue for a command, which the thread then has among its recent ones.
 #[inline(never)]
-unsafe fn find<A: Primitives>(
+unsafe fn find<A: Backend>(
     inside: &mut Inside,
     registry: &'static Registry<A>,
     site: Site,
     stream: Stream,
 ) -> Option<Known<A>> {
     contain(|| {
-        let (key, era) = (registry.key(site, stream)?, registry.era());
+        let (key, version) = (registry.key(site, stream)?, registry.version());
         if key.stream < PER_THREAD {
             registry.catch_up(site, Scope::Stream(stream), NEVER);
         }
         // SAFETY: the stream is an argument of the program's call.
-        unsafe { registry.queue(key) }.inspect(|(queue, _)| recent::keep(inside, era, key, queue))
+        unsafe { registry.queue(key) }.inspect(|(queue, _)| recent::keep(inside, version, key, queue))
     })?
 }
 
 /// Every launch comes this way, so one with no rival touches only what is its thread's own or rarely written.
 #[inline(never)]
-unsafe fn command<S: Answer>(site: Site, kind: Kind, stream: Stream, real: Real<S>) -> S {
+unsafe fn command<S: Hooked>(site: Site, kind: Kind, stream: Stream, real: Real<S>) -> S {
     let Some((mut inside, registry)) = enter::<S::Api>(site) else { return real() };
     let Some(key) = registry.key(site, stream) else { return real() };
-    let needs_a_look = registry.is_capturing() || (key.stream < PER_THREAD && XQueue::any_deferred());
-    if !needs_a_look && let Some((queue, thread)) = recent::find(&inside, registry.era(), key) {
+    let needs_a_look = registry.queries.is_capturing() || (key.stream < PER_THREAD && XQueue::any_deferred());
+    if !needs_a_look && let Some((queue, thread)) = recent::find(&inside, registry.version(), key) {
         let Some(pass) = queue.admit_alone(thread) else { return run(queue, kind, real) };
         let status = real();
         if status == S::SUCCESS {
@@ -77,7 +73,7 @@ unsafe fn command<S: Answer>(site: Site, kind: Kind, stream: Stream, real: Real<
 }
 
 /// The same for a launch that `around` watches. It is given the stream, and what submits a call.
-pub unsafe fn watched<S: Answer>(
+pub unsafe fn watched<S: Hooked>(
     site: Site,
     stream: Stream,
     real: Real<S>,
@@ -91,20 +87,20 @@ pub unsafe fn watched<S: Answer>(
 
 /// A command that takes the device's time.
 #[inline]
-pub unsafe fn compute<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn compute<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     // SAFETY: the caller's promise.
     unsafe { command(site, Kind::Compute, stream, real) }
 }
 
 /// A copy between the host and the device.
 #[inline]
-pub unsafe fn transfer<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn transfer<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     // SAFETY: the caller's promise.
     unsafe { command(site, Kind::Transfer, stream, real) }
 }
 
 /// A copy with a kind, as HIP and ACL number them. One that is not between host and device may run as a kernel.
-pub unsafe fn copy<S: Answer>(site: Site, kind: u32, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn copy<S: Hooked>(site: Site, kind: u32, stream: Stream, real: Real<S>) -> S {
     const TO_OR_FROM_HOST: [u32; 2] = [1, 2];
     let kind = if TO_OR_FROM_HOST.contains(&kind) { Kind::Transfer } else { Kind::Compute };
     // SAFETY: the caller's promise.
@@ -136,7 +132,7 @@ pub struct Instantiation {
 }
 
 /// The instantiation of a graph, which uploads it in a stream if a flag says so.
-pub unsafe fn instantiate<S: Answer>(
+pub unsafe fn instantiate<S: Hooked>(
     site: Site,
     Instantiation { layout, flags_at, uploads }: Instantiation,
     params: *const u8,
@@ -153,7 +149,7 @@ pub unsafe fn instantiate<S: Answer>(
 }
 
 /// One launch on several devices.
-pub unsafe fn on_devices<S: Answer>(
+pub unsafe fn on_devices<S: Hooked>(
     site: Site,
     layout: Layout,
     launches: *const u8,
@@ -161,7 +157,7 @@ pub unsafe fn on_devices<S: Answer>(
     real: Real<S>,
 ) -> S {
     const MOST_DEVICES: u32 = 64;
-    fn on_each<S: Answer>(queues: &[Known<S::Api>], real: Real<S>) -> S {
+    fn on_each<S: Hooked>(queues: &[Known<S::Api>], real: Real<S>) -> S {
         let [(queue, _), rest @ ..] = queues else { return real() };
         run(queue, Kind::Compute, &|| on_each(rest, real))
     }
@@ -177,7 +173,7 @@ pub unsafe fn on_devices<S: Answer>(
 }
 
 /// Notes whose event it is, once the process has more than one unit.
-pub unsafe fn record<S: Answer>(site: Site, event: Handle, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn record<S: Hooked>(site: Site, event: Handle, stream: Stream, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     let has_other_units = Scheduler::get().is_some_and(|scheduler| scheduler.units().nth(1).is_some());
     let Some((_inside, registry)) = has_other_units.then(|| enter::<S::Api>(site)).flatten() else {
@@ -195,7 +191,7 @@ pub unsafe fn record<S: Answer>(site: Site, event: Handle, stream: Stream, real:
 }
 
 /// A stream's wait for an event. Within a unit that changes nothing, since its streams run together.
-pub unsafe fn depend<S: Answer>(site: Site, stream: Stream, event: Handle, real: Real<S>) -> S {
+pub unsafe fn depend<S: Hooked>(site: Site, stream: Stream, event: Handle, real: Real<S>) -> S {
     let Some((_inside, registry)) = enter::<S::Api>(site) else { return real() };
     registry.before_stall(site, stream);
     let waiter_and_unit = contain(|| {
@@ -214,9 +210,9 @@ pub unsafe fn depend<S: Answer>(site: Site, stream: Stream, event: Handle, real:
 }
 
 // Captures and the ends of streams and contexts count in nested calls too: whoever brings one about,
-// our questions to the driver become wrong.
+// our queries of the driver become wrong.
 
-pub unsafe fn begin_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn begin_capture<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     let key = contain(|| registry.key(site, stream).filter(|key| registry.before_capture(*key))).flatten();
@@ -225,7 +221,7 @@ pub unsafe fn begin_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>
     status
 }
 
-pub unsafe fn end_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn end_capture<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
     let Some(key) = registry.key(site, stream) else { return real() };
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
@@ -238,7 +234,7 @@ pub unsafe fn end_capture<S: Answer>(site: Site, stream: Stream, real: Real<S>) 
 }
 
 /// Where events cannot tell any more, the stream's work counts as running until the driver returns, which waits for it.
-pub unsafe fn destroy_stream<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn destroy_stream<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     let registry = Registry::<S::Api>::at(site).filter(|_| stream > PER_THREAD);
     let known = contain(|| registry?.forget_stream(registry?.key(site, stream)?)).flatten();
     let known = known.filter(|_| S::Api::EVENTS_TOUCH_STREAMS);
@@ -251,22 +247,22 @@ pub unsafe fn destroy_stream<S: Answer>(site: Site, stream: Stream, real: Real<S
 }
 
 /// A call that may destroy the chosen contexts. If it succeeds, `are_gone` says whether it has.
-pub fn may_destroy<S: Answer>(
+pub fn may_destroy<S: Hooked>(
     registry: &Registry<S::Api>,
     is_chosen: impl Fn(&Context<S::Api>) -> bool,
     real: Real<S>,
     are_gone: impl FnOnce() -> bool,
 ) -> S {
-    let doubted = contain(|| registry.doubt(is_chosen)).unwrap_or_default();
+    let destroying = contain(|| registry.before_destroy(is_chosen)).unwrap_or_default();
     let status = real();
     contain(|| {
-        let are_gone = status == S::SUCCESS && !doubted.is_empty() && are_gone();
-        registry.resolve_doubt(doubted, are_gone);
+        let are_gone = status == S::SUCCESS && !destroying.is_empty() && are_gone();
+        registry.after_destroy(destroying, are_gone);
     });
     status
 }
 
-pub unsafe fn destroy_context<S: Answer>(site: Site, handle: Handle, real: Real<S>) -> S {
+pub unsafe fn destroy_context<S: Hooked>(site: Site, handle: Handle, real: Real<S>) -> S {
     let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
     may_destroy(registry, |context| context.handle == handle, real, || true)
 }

@@ -8,11 +8,14 @@ use sched_core::Unit;
 use sched_core::backend::{Gating, Level};
 use sched_core::sync::lock;
 
+use super::driver::{Handle, Primitives};
+use super::queries::Queries;
 use super::switch::Switches;
-use super::{Handle, Primitives, Registry};
+use crate::start;
 
 pub struct Context<A: Primitives> {
-    pub registry: &'static Registry<A>,
+    pub api: &'static A,
+    pub queries: &'static Queries,
     pub handle: Handle,
     /// The driver's number for its device.
     pub device: i32,
@@ -20,7 +23,7 @@ pub struct Context<A: Primitives> {
     /// Where its queues begin.
     pub(super) unit: &'static Unit,
     /// How many calls are under way that may destroy it.
-    doubts: AtomicU32,
+    destroyers: AtomicU32,
     is_gone: AtomicBool,
     pub(super) switches: Switches,
     /// Events that no marker uses. They go with the context.
@@ -31,38 +34,49 @@ pub struct Context<A: Primitives> {
 impl<A: Primitives> Context<A> {
     /// # Safety
     /// `handle` must be a context that stays alive for the whole call.
-    pub(super) unsafe fn learn(registry: &'static Registry<A>, handle: Handle) -> Option<Self> {
-        let api = &registry.api;
+    pub(super) unsafe fn learn(api: &'static A, queries: &'static Queries, handle: Handle) -> Option<Self> {
         // SAFETY: the caller's promise.
         let device = unsafe { api.within(handle, || api.describe(handle)) }??;
-        let unit = crate::unit_for(device.identity, &device.name, device.gpu)?;
+        let unit = start::unit_for(device.identity, &device.name, device.gpu)?;
         if A::GATING == Gating::None {
             unit.demote(Level::Block);
         }
-        let (doubts, is_gone, switches, spare_events, own) = Default::default();
+        let (destroyers, is_gone, switches, spare_events, own) = Default::default();
         let (device, address) = (device.ordinal, device.address);
-        Some(Self { registry, handle, device, address, unit, doubts, is_gone, switches, spare_events, own })
+        Some(Self {
+            api,
+            queries,
+            handle,
+            device,
+            address,
+            unit,
+            destroyers,
+            is_gone,
+            switches,
+            spare_events,
+            own,
+        })
     }
 
-    /// Whether its work has ended, where the driver must not be asked.
+    /// `Some` if the driver must not be asked, since the context may be going. It says whether the context has gone.
     pub fn has_ended(&self) -> Option<bool> {
-        let (is_doubted, is_gone) = (self.doubts.load(SeqCst) > 0, self.is_gone.load(SeqCst));
-        (is_doubted || is_gone).then_some(is_gone)
+        let (may_be_going, is_gone) = (self.destroyers.load(SeqCst) > 0, self.is_gone.load(SeqCst));
+        (may_be_going || is_gone).then_some(is_gone)
     }
 
-    pub(super) fn doubt(&self) {
+    pub(super) fn before_destroy(&self) {
         self.switches.freeze();
-        A::before_end(self);
-        self.doubts.fetch_add(1, SeqCst);
+        self.api.before_end(self.handle, &self.own);
+        self.destroyers.fetch_add(1, SeqCst);
     }
 
-    pub(super) fn resolve_doubt(&self, is_gone: bool) {
+    pub(super) fn after_destroy(&self, is_gone: bool) {
         if is_gone {
             self.is_gone.store(true, SeqCst);
         } else {
             self.switches.thaw();
         }
-        self.doubts.fetch_sub(1, SeqCst);
+        self.destroyers.fetch_sub(1, SeqCst);
     }
 
     /// # Safety
@@ -70,7 +84,7 @@ impl<A: Primitives> Context<A> {
     pub(super) unsafe fn take_event(&self) -> Option<Handle> {
         let spare = lock(&self.spare_events).pop();
         // SAFETY: the caller's promise.
-        spare.or_else(|| unsafe { self.registry.api.create_event() })
+        spare.or_else(|| unsafe { self.api.create_event() })
     }
 
     pub(super) fn return_event(&self, event: Handle) {

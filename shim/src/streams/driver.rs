@@ -6,10 +6,9 @@
 use std::ffi::CStr;
 
 use sched_core::backend::{DeviceId, DeviceKind, Error, Gating};
-use sched_core::process::PerProcess;
 
-use super::{Context, Registry, Word};
-use crate::api::Platform;
+use super::switch::Word;
+use crate::api::XResult;
 use crate::interpose::{Missing, Site};
 use crate::nvidia::Uuid;
 
@@ -20,9 +19,16 @@ pub type Stream = Handle;
 /// The calling thread's own default stream. Handles up to this one name default streams.
 pub const PER_THREAD: Stream = 2;
 
-/// A driver's status code. It also tells the shared code whose call it is in.
+/// What tells one stream from another. A default stream is one for each context, or for each thread in it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub stream: Stream,
+    pub(super) context: Handle,
+    pub(super) thread: libc::pthread_t,
+}
+
+/// A driver's status code.
 pub trait Answer: Copy + PartialEq + Missing {
-    type Api: Primitives;
     const SUCCESS: Self;
 
     fn code(self) -> i64;
@@ -106,11 +112,12 @@ impl Pci {
 
 /// What a driver's handles mean.
 pub trait Handles: Send + Sync + Sized + 'static {
-    fn registry() -> &'static PerProcess<Option<Registry<Self>>>
-    where
-        Self: Primitives;
-
-    fn platform() -> &'static Platform;
+    /// The API's name, for messages.
+    const NAME: &str;
+    /// How the file of its driver begins.
+    const LIBRARY: &str;
+    /// What the C API answers when it is given the null stream, or another name of a default stream.
+    const NULL_STREAM: XResult;
 
     /// `None` if the driver is not loaded.
     fn at(site: Site) -> Option<Self>;
@@ -188,7 +195,7 @@ pub trait Primitives: Handles {
     }
 
     /// Called before a call that may destroy `context`, while the driver can still be asked about it.
-    fn before_end(_context: &Context<Self>) {}
+    fn before_end(&self, _context: Handle, _own: &Self::PerContext) {}
 }
 
 #[cfg(test)]

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use sched_core::backend::{Error, HwQueue, Marker, Traits};
 
+use super::context::Context;
+use super::driver::{Handle, Primitives, Stream};
 use super::switch::{OPEN, Switch};
-use super::{Context, Handle, Primitives, Stream};
 
 pub struct Queue<A: Primitives> {
     pub context: Arc<Context<A>>,
@@ -36,7 +37,7 @@ impl<A: Primitives> Queue<A> {
     }
 
     pub fn api(&self) -> &'static A {
-        &self.context.registry.api
+        self.context.api
     }
 
     /// Runs `calls` with the stream's context current, unless they would become part of a capture.
@@ -61,9 +62,9 @@ impl<A: Primitives> Queue<A> {
 
     pub(super) fn precedes_default(&self) -> bool {
         let api = self.api();
-        // SAFETY: neither the stream nor its context goes during a question.
-        let question = || self.is_alive() && api.quietly(|| unsafe { api.precedes_default(self.stream) });
-        self.context.registry.ask(question)
+        // SAFETY: neither the stream nor its context goes during a query.
+        let query = || self.is_alive() && api.quietly(|| unsafe { api.precedes_default(self.stream) });
+        self.context.queries.ask(query)
     }
 
     /// Says that what was marked so far will never run.
@@ -103,7 +104,7 @@ impl<A: Primitives> HwQueue for Queue<A> {
     }
 
     fn traits(&self) -> Traits {
-        Traits { gating: A::GATING, lanes: None, watchable: self.context.registry.may_query(self.stream) }
+        Traits { gating: A::GATING, lanes: None, watchable: self.context.queries.may_query(self.stream) }
     }
 
     fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
@@ -120,14 +121,14 @@ impl<A: Primitives> HwQueue for Queue<A> {
     }
 
     fn drained(&self) -> Option<bool> {
-        let (registry, api) = (self.context.registry, self.api());
-        registry.ask(|| {
+        let (queries, api) = (self.context.queries, self.api());
+        queries.ask(|| {
             let ended = self.context.has_ended().or(self.state.is_destroyed.load(SeqCst).then_some(true));
             // Any stream may join a capture at any moment, and a query would then ruin it.
-            if ended.is_some() || !registry.may_query(self.stream) || registry.is_capturing() {
+            if ended.is_some() || !queries.may_query(self.stream) || queries.is_capturing() {
                 return ended;
             }
-            // SAFETY: neither the stream nor its context goes during a question.
+            // SAFETY: neither the stream nor its context goes during a query.
             unsafe { self.outside_capture(|| Ok(api.relaxed(|| api.is_drained(self.stream)))) }.ok().flatten()
         })
     }
@@ -163,7 +164,7 @@ impl<A: Primitives> Event<A> {
         let State { is_destroyed, is_abandoned, is_closed, .. } = &*self.state;
         let is_unsafe = || {
             (A::EVENTS_TOUCH_STREAMS && is_destroyed.load(SeqCst))
-                || (A::EVENTS_RUIN_CAPTURES && self.context.registry.is_capturing())
+                || (A::EVENTS_RUIN_CAPTURES && self.context.queries.is_capturing())
         };
         let has_run = || is_abandoned.load(SeqCst) && !is_closed.load(SeqCst);
         self.context.has_ended().or_else(|| is_unsafe().then(has_run))
@@ -172,12 +173,12 @@ impl<A: Primitives> Event<A> {
 
 impl<A: Primitives> Marker for Event<A> {
     fn is_done(&self) -> bool {
-        let (context, api) = (&self.context, &self.context.registry.api);
-        // SAFETY: the event lives as long as its context, which does not go during a question.
+        let (context, api) = (&self.context, self.context.api);
+        // SAFETY: the event lives as long as its context, which does not go during a query.
         let query =
             || api.quietly(|| api.relaxed(|| unsafe { api.has_happened(self.handle, context.handle) }));
         self.state.discards.load(SeqCst) != self.discards_before
-            || context.registry.ask(|| self.presumed().unwrap_or_else(query))
+            || context.queries.ask(|| self.presumed().unwrap_or_else(query))
     }
 }
 

@@ -8,15 +8,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use sched_core::XQueue;
 use sched_core::process::Inside;
 
-use super::registry::Key;
+use super::driver::Key;
 
 const KEPT: usize = 4;
 
 /// A registry's address and its epoch: while both stay the same, so does the meaning of a key.
-pub type Era = (usize, u64);
+pub type Version = (usize, u64);
 
 struct Recent {
-    era: Era,
+    version: Version,
     /// Tells this thread from the others.
     thread: usize,
     /// The last one kept comes first.
@@ -25,27 +25,27 @@ struct Recent {
 
 thread_local! {
     static RECENT: RefCell<Recent> =
-        const { RefCell::new(Recent { era: (0, 0), thread: 0, queues: [const { None }; KEPT] }) };
+        const { RefCell::new(Recent { version: (0, 0), thread: 0, queues: [const { None }; KEPT] }) };
 }
 
 /// The queue of `key`, and the thread's number.
 #[inline(always)]
-pub fn find(_: &Inside, era: Era, key: Key) -> Option<(&XQueue, usize)> {
+pub fn find(_: &Inside, version: Version, key: Key) -> Option<(&XQueue, usize)> {
     // SAFETY: a thread has one `Inside` at a time, which `keep` needs for itself. So nothing changes what is
     // kept while that is borrowed, and the thread does not end.
     let recent = unsafe { &*RECENT.try_with(RefCell::as_ptr).ok()? };
     let (_, queue) = recent.queues.iter().flatten().find(|(known, _)| *known == key)?;
-    (recent.era == era).then_some((queue, recent.thread))
+    (recent.version == version).then_some((queue, recent.thread))
 }
 
 /// Does nothing in a thread that is ending.
-pub fn keep(_: &mut Inside, era: Era, key: Key, queue: &Arc<XQueue>) {
+pub fn keep(_: &mut Inside, version: Version, key: Key, queue: &Arc<XQueue>) {
     static THREADS: AtomicUsize = AtomicUsize::new(1);
     let _ = RECENT.try_with(|recent| {
         let mut recent = recent.borrow_mut();
-        if recent.era != era {
+        if recent.version != version {
             let thread = if recent.thread == 0 { THREADS.fetch_add(1, Relaxed) } else { recent.thread };
-            *recent = Recent { era, thread, queues: Default::default() };
+            *recent = Recent { version, thread, queues: Default::default() };
         }
         if !recent.queues.iter().flatten().any(|(known, _)| *known == key) {
             recent.queues.rotate_right(1);

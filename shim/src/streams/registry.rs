@@ -2,79 +2,66 @@
 //! does not matter who made them, and forgotten when they are destroyed.
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use dashmap::DashMap;
-use sched_core::process::Inside;
+use sched_core::process::PerProcess;
 use sched_core::sync::lock;
 use sched_core::{Exemption, XQueue, contain};
 
-use super::recent::{self, Era};
-use super::{Context, Handle, PER_THREAD, Primitives, Queue, Stream};
+use super::context::Context;
+use super::driver::{Answer, Handle, Key, PER_THREAD, Primitives, Stream};
+use super::queries::Queries;
+use super::queue::Queue;
+use super::recent::{self, Version};
 use crate::interpose::Site;
+use crate::start;
 
 const SHARDS: usize = 16;
 const MOST_THREADS: usize = 512;
 
+/// An API with streams.
+pub trait Backend: Primitives {
+    /// Where it keeps its registry.
+    fn registry() -> &'static PerProcess<Option<Registry<Self>>>;
+}
+
+/// The status code of a hooked call, by which the shared handlers know their back end.
+pub trait Hooked: Answer {
+    type Api: Backend;
+}
+
 pub type Known<A> = (Arc<XQueue>, Arc<Queue<A>>);
-type Doubted<A> = Vec<(Arc<Context<A>>, Vec<Exemption>)>;
+/// The contexts that a call may destroy, and what keeps their units from being held meanwhile.
+type Destroying<A> = Vec<(Arc<Context<A>>, Vec<Exemption>)>;
 
 pub struct Registry<A: Primitives> {
     pub api: A,
-    /// Keeps our questions to the driver apart from the moments at which they become wrong: when a capture
-    /// begins, or a stream or context goes.
-    questions: RwLock<()>,
+    pub(super) queries: Queries,
     streams: DashMap<Key, Known<A>>,
     contexts: DashMap<Handle, Arc<Context<A>>>,
     /// The queue in which each event was last recorded. A stale entry is replaced when its handle is used again.
     pub(super) recorders: DashMap<Handle, Weak<XQueue>>,
-    /// The streams on which captures began, and their number.
+    /// The streams on which captures began.
     origins: Mutex<HashSet<Key>>,
-    captures: AtomicUsize,
-    /// Set for good once a query of the default stream could make the program's streams wait for each other.
-    avoids_default: AtomicBool,
     /// Changes whenever a key may come to mean something else.
     epoch: AtomicU64,
 }
 
-/// A default stream is one for each context, or for each thread in it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Key {
-    pub stream: Stream,
-    context: Handle,
-    thread: libc::pthread_t,
-}
-
-impl<A: Primitives> Registry<A> {
+impl<A: Backend> Registry<A> {
     /// `None` if xsched is switched off.
     #[inline]
     pub fn at(site: Site) -> Option<&'static Self> {
-        crate::registry(A::registry(), || A::at(site), Self::new)
+        start::registry(A::registry(), || A::at(site), Self::new)
     }
 
     fn new(api: A) -> Self {
-        let (questions, origins, captures, avoids_default, epoch) = Default::default();
+        let (queries, origins, epoch) = Default::default();
         let (streams, contexts) = (DashMap::with_shard_amount(SHARDS), DashMap::with_shard_amount(2));
         let recorders = DashMap::with_shard_amount(2);
-        Self { api, questions, streams, contexts, recorders, origins, captures, avoids_default, epoch }
-    }
-
-    /// What the driver does on our behalf, such as HIP over CUDA, is not the program's doing.
-    pub fn ask<T>(&self, question: impl FnOnce() -> T) -> T {
-        let _asking = (Inside::enter(), self.questions.read().unwrap_or_else(PoisonError::into_inner));
-        question()
-    }
-
-    /// Waits for the questions under way. Later ones see what was stored before this call.
-    fn fence(&self) {
-        drop(self.questions.write());
-    }
-
-    /// Whether another thread may ask if `stream` has drained. None can name a thread's own default stream.
-    pub(super) fn may_query(&self, stream: Stream) -> bool {
-        stream > PER_THREAD || (stream < PER_THREAD && !self.avoids_default.load(SeqCst))
+        Self { api, queries, streams, contexts, recorders, origins, epoch }
     }
 
     /// To be called before a stream gets its first command.
@@ -85,12 +72,10 @@ impl<A: Primitives> Registry<A> {
         // SAFETY: the caller's promise.
         let precedes_default = || self.api.quietly(|| unsafe { self.api.precedes_default(stream) });
         if A::DEFAULT_QUERY_IS_BARRIER
-            && !self.avoids_default.load(SeqCst)
+            && !self.queries.avoids_default()
             && (stream == PER_THREAD || (stream > PER_THREAD && precedes_default()))
         {
-            // Under the lock, so that nobody who sees it goes on before the last question has ended.
-            let _alone = self.questions.write();
-            self.avoids_default.store(true, SeqCst);
+            self.queries.avoid_default();
         }
     }
 
@@ -105,12 +90,7 @@ impl<A: Primitives> Registry<A> {
     }
 
     #[inline]
-    pub fn is_capturing(&self) -> bool {
-        self.captures.load(SeqCst) > 0
-    }
-
-    #[inline]
-    pub(super) fn era(&self) -> Era {
+    pub(super) fn version(&self) -> Version {
         (std::ptr::from_ref(self) as usize, self.epoch.load(Relaxed))
     }
 
@@ -121,7 +101,8 @@ impl<A: Primitives> Registry<A> {
     pub(super) unsafe fn queue(&'static self, key: Key) -> Option<Known<A>> {
         // SAFETY: the caller's promise.
         unsafe {
-            let is_captured = self.is_capturing() && self.api.quietly(|| self.api.is_capturing(key.stream));
+            let is_captured =
+                self.queries.is_capturing() && self.api.quietly(|| self.api.is_capturing(key.stream));
             (!is_captured).then(|| self.learn(key))?
         }
     }
@@ -145,7 +126,7 @@ impl<A: Primitives> Registry<A> {
         if let Some(known) = self.known(key) {
             return Some(known);
         }
-        crate::scheduler()?;
+        start::scheduler()?;
         // SAFETY: the caller's promise.
         let context = self.api.quietly(|| unsafe { self.context(key) })?;
         // SAFETY: the caller's promise.
@@ -154,7 +135,8 @@ impl<A: Primitives> Registry<A> {
             // The driver has met this thread already, so it ends the stream after this.
             recent::at_thread_end(move || self.end_thread(key));
         }
-        // Otherwise a thread's stream goes unseen. A thread that still uses its own keeps it as a recent one.
+        // Otherwise we do not see a thread end, so per-thread streams are forgotten when there are many. A thread
+        // that still uses its own has it among its recent queues.
         if key.thread != 0
             && !A::EVENTS_TOUCH_STREAMS
             && self.streams.iter().filter(|known| known.key().thread != 0).count() >= MOST_THREADS
@@ -174,7 +156,7 @@ impl<A: Primitives> Registry<A> {
         let known = self.contexts.get(&handle).map(|known| known.clone());
         let context = known.or_else(|| {
             // SAFETY: a stream keeps its context alive, and so does being current.
-            let learned = Arc::new(unsafe { Context::learn(self, handle) }?);
+            let learned = Arc::new(unsafe { Context::learn(&self.api, &self.queries, handle) }?);
             Some(self.contexts.entry(handle).or_insert(learned).clone())
         });
         context.filter(|context| context.has_ended().is_none())
@@ -194,13 +176,13 @@ impl<A: Primitives> Registry<A> {
         if let Some((_, native)) = &known {
             self.epoch.fetch_add(1, SeqCst);
             native.state.is_destroyed.store(true, SeqCst);
-            self.fence();
+            self.queries.fence();
         }
         self.after_capture(key);
         known
     }
 
-    /// The child of a `fork` inherits this errand, but not the registry.
+    /// The child of a `fork` runs this too as its thread ends, but has another registry.
     fn end_thread(&self, key: Key) {
         if A::registry().get().and_then(Option::as_ref).is_some_and(|own| std::ptr::eq(own, self)) {
             contain(|| self.remove_stream(key).map(|(_, native)| native.abandon()));
@@ -210,7 +192,7 @@ impl<A: Primitives> Registry<A> {
     fn change_origins<T>(&self, change: impl FnOnce(&mut HashSet<Key>) -> T) -> T {
         let mut origins = lock(&self.origins);
         let result = change(&mut origins);
-        self.captures.store(origins.len(), SeqCst);
+        self.queries.set_captures(origins.len());
         result
     }
 
@@ -220,7 +202,7 @@ impl<A: Primitives> Registry<A> {
             queue.mark_tail();
         }
         let is_new = self.change_origins(|origins| origins.insert(key));
-        self.fence();
+        self.queries.fence();
         is_new
     }
 
@@ -229,14 +211,14 @@ impl<A: Primitives> Registry<A> {
     }
 
     /// To be called before a call that may destroy the chosen contexts, and that then waits for their work.
-    pub(super) fn doubt(&self, is_chosen: impl Fn(&Context<A>) -> bool) -> Doubted<A> {
+    pub(super) fn before_destroy(&self, is_chosen: impl Fn(&Context<A>) -> bool) -> Destroying<A> {
         let chosen: Vec<_> = self
             .contexts
             .iter()
             .filter(|context| is_chosen(context))
             .map(|context| context.clone())
             .collect();
-        let doubt = |context: Arc<Context<A>>| {
+        let begin = |context: Arc<Context<A>>| {
             let mut units = vec![context.unit];
             for (queue, _) in self.all(|native| Arc::ptr_eq(&native.context, &context)) {
                 if queue.has_deferred() {
@@ -248,19 +230,19 @@ impl<A: Primitives> Registry<A> {
                 }
             }
             let exemptions = units.into_iter().map(|unit| unit.exempt()).collect();
-            context.doubt();
+            context.before_destroy();
             self.epoch.fetch_add(1, SeqCst);
-            self.fence();
+            self.queries.fence();
             (context, exemptions)
         };
-        chosen.into_iter().map(doubt).collect()
+        chosen.into_iter().map(begin).collect()
     }
 
-    pub(super) fn resolve_doubt(&self, doubted: Doubted<A>, are_gone: bool) {
-        for (context, _exemptions) in doubted {
+    pub(super) fn after_destroy(&self, destroying: Destroying<A>, are_gone: bool) {
+        for (context, _exemptions) in destroying {
             let is_its = |native: &Queue<A>| Arc::ptr_eq(&native.context, &context);
             let queues = self.all(is_its);
-            context.resolve_doubt(are_gone);
+            context.after_destroy(are_gone);
             if are_gone {
                 let began_there = |key: &Key| {
                     key.context == context.handle

@@ -1,6 +1,6 @@
 //! The program's waits and queries, and other calls that must not overtake commands from `XQueueSubmit`.
 //!
-//! The functions are unsafe as those of [`calls`](super::calls) are.
+//! The functions are unsafe as those of `calls` are.
 
 use std::sync::Arc;
 
@@ -8,8 +8,9 @@ use sched_core::clock::{NEVER, Nanos};
 use sched_core::process::Inside;
 use sched_core::{Scheduler, Unit, XQueue, contain};
 
-use super::calls::{Real, enter};
-use super::{Answer, Handle, PER_THREAD, Primitives, Registry, Stream};
+use super::driver::{Handle, PER_THREAD, Stream};
+use super::enter::{Real, enter};
+use super::registry::{Backend, Hooked, Registry};
 use crate::interpose::Site;
 
 /// Whose work a call comes after.
@@ -20,7 +21,7 @@ pub enum Scope {
     Context(Handle),
 }
 
-impl<A: Primitives> Registry<A> {
+impl<A: Backend> Registry<A> {
     /// The queues in `scope` that have commands which the driver has yet to get.
     #[cold]
     fn deferring(&self, site: Site, scope: Scope) -> Vec<Arc<XQueue>> {
@@ -62,13 +63,13 @@ impl<A: Primitives> Registry<A> {
 
 /// The same for a hook. A nested call does not wait, since it may be one of those commands.
 #[inline]
-pub fn catch_up<A: Primitives>(site: Site, scope: Scope, deadline: Nanos) -> bool {
+pub fn catch_up<A: Backend>(site: Site, scope: Scope, deadline: Nanos) -> bool {
     let entered = XQueue::any_deferred().then(|| enter::<A>(site)).flatten();
     entered.is_none_or(|(_inside, registry)| registry.catch_up(site, scope, deadline))
 }
 
 /// A wait. Success means that some work has ended, which the watchers need not find out by polling.
-pub unsafe fn wait<S: Answer>(_: Site, real: Real<S>) -> S {
+pub unsafe fn wait<S: Hooked>(_: Site, real: Real<S>) -> S {
     let status = real();
     if status == S::SUCCESS && Inside::enter().is_some() {
         contain(|| Scheduler::get().map(Scheduler::after_wait));
@@ -76,7 +77,7 @@ pub unsafe fn wait<S: Answer>(_: Site, real: Real<S>) -> S {
     status
 }
 
-pub unsafe fn query<S: Answer>(_: Site, real: Real<S>) -> S {
+pub unsafe fn query<S: Hooked>(_: Site, real: Real<S>) -> S {
     let status = real();
     if status == S::SUCCESS {
         note_found_ended();
@@ -92,20 +93,20 @@ pub fn note_found_ended() {
 }
 
 /// A call that has its place in a stream, or changes how the stream takes later ones, and is not worth holding.
-pub unsafe fn follow<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn follow<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     real()
 }
 
 /// The same for one that names two streams.
-pub unsafe fn follow_both<S: Answer>(site: Site, first: Stream, second: Stream, real: Real<S>) -> S {
+pub unsafe fn follow_both<S: Hooked>(site: Site, first: Stream, second: Stream, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Stream(first), NEVER);
     // SAFETY: the caller's promise.
     unsafe { follow(site, second, real) }
 }
 
 /// The same for one that may make the stream wait, for as long as the program likes.
-pub unsafe fn stall<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn stall<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     if let Some((_inside, registry)) = XQueue::any_managed().then(|| enter::<S::Api>(site)).flatten() {
         registry.before_stall(site, stream);
     }
@@ -113,31 +114,31 @@ pub unsafe fn stall<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
 }
 
 /// A call that comes after all of a context's work. Zero is the current one.
-pub unsafe fn follow_all<S: Answer>(site: Site, context: Handle, real: Real<S>) -> S {
+pub unsafe fn follow_all<S: Hooked>(site: Site, context: Handle, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Context(context), NEVER);
     real()
 }
 
 /// A call in which the driver may wait for all the work that it has, as it does before it frees memory.
-pub unsafe fn follow_context<S: Answer>(site: Site, real: Real<S>) -> S {
+pub unsafe fn follow_context<S: Hooked>(site: Site, real: Real<S>) -> S {
     // SAFETY: the caller's promise.
     unsafe { follow_all(site, 0, real) }
 }
 
-pub unsafe fn wait_for_stream<S: Answer>(site: Site, stream: Stream, real: Real<S>) -> S {
+pub unsafe fn wait_for_stream<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     // SAFETY: the caller's promise.
     unsafe { wait(site, real) }
 }
 
-pub unsafe fn wait_for_context<S: Answer>(site: Site, context: Handle, real: Real<S>) -> S {
+pub unsafe fn wait_for_context<S: Hooked>(site: Site, context: Handle, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Context(context), NEVER);
     // SAFETY: the caller's promise.
     unsafe { wait(site, real) }
 }
 
 /// The driver is asked in any case, so that its errors reach the program.
-pub unsafe fn query_stream<S: Answer>(site: Site, stream: Stream, not_ready: S, real: Real<S>) -> S {
+pub unsafe fn query_stream<S: Hooked>(site: Site, stream: Stream, not_ready: S, real: Real<S>) -> S {
     let has_all = catch_up::<S::Api>(site, Scope::Stream(stream), 0);
     // SAFETY: the caller's promise.
     unsafe {

@@ -4,6 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::mem;
 use std::sync::atomic::AtomicUsize;
 
+use super::detect;
 use crate::interpose::c_library::{Function, remember};
 
 #[global_allocator]
@@ -28,8 +29,8 @@ fn heap() -> Heap {
     const PLAIN: usize = 1;
     const UNWATCHED: usize = 2;
     static CHOICE: AtomicUsize = AtomicUsize::new(0);
-    let otherwise = || if super::is_watching() { UNWATCHED } else { PLAIN };
-    match remember(&CHOICE, || super::function(c"__lsan_ignore_object").unwrap_or_else(otherwise)) {
+    let otherwise = || if detect::is_watching() { UNWATCHED } else { PLAIN };
+    match remember(&CHOICE, || detect::function(c"__lsan_ignore_object").unwrap_or_else(otherwise)) {
         PLAIN => Heap::Plain,
         UNWATCHED => Heap::Unwatched,
         // SAFETY: that function takes a pointer.

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
+use super::detect;
 use crate::interpose::c_library::ITERATE;
 use crate::interpose::loader::Library;
 use crate::interpose::{imports, objects};
@@ -30,11 +31,11 @@ static END: AtomicUsize = AtomicUsize::new(0);
 
 /// Has our calls go straight to the C library. To be called before any hook.
 pub fn hide_ourselves() {
-    if !super::is_watching() || super::function(c"__lsan_ignore_object").is_some() {
+    if !detect::is_watching() || detect::function(c"__lsan_ignore_object").is_some() {
         return;
     }
     if let [Some(begin), Some(end)] =
-        [c"AnnotateIgnoreWritesBegin", c"AnnotateIgnoreWritesEnd"].map(super::function)
+        [c"AnnotateIgnoreWritesBegin", c"AnnotateIgnoreWritesEnd"].map(detect::function)
     {
         END.store(end, Relaxed);
         BEGIN.store(begin, Relaxed);

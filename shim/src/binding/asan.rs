@@ -1,4 +1,4 @@
-//! The address sanitizer ends a program in which it is not the first library, lest an earlier one hide the C
+//! The address sanitizer ends a program in which it is not the first library, because an earlier one could hide the C
 //! library's functions from it. Ours all lead to the next definition. So where it asks for the list of libraries,
 //! we come last.
 
@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libc::dl_phdr_info;
 
+use super::dlsym;
+use super::routing::Routing;
 use crate::interpose::c_library::{self, ITERATE, remember};
 use crate::interpose::objects::{self, Iterate, Object, Visitor};
-use crate::interpose::routing::Routing;
-use crate::interpose::wrappers;
 
 const NAME: &CStr = c"dl_iterate_phdr";
 
@@ -35,7 +35,7 @@ extern "C" fn route(caller: usize) -> Routing {
 #[cold]
 fn find_next() -> usize {
     // A wrapper of `dlsym` may be looking for the C library.
-    wrappers::prepare();
+    dlsym::prepare_for_wrappers();
     if c_library::before_us().is_none() {
         return ITERATE.address();
     }

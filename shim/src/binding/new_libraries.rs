@@ -1,4 +1,4 @@
-//! Hearing of libraries once the loader has bound them, and before their constructors run.
+//! Inspecting libraries once the loader has bound them, and before their constructors run.
 //!
 //! The C library's start files make every library begin by calling `__gmon_start__`, if anyone defines it.
 //! That happens at the program's start, where a preload's own constructor is the last, and in `dlopen`.
@@ -7,9 +7,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::objects::{self, Object};
 use super::routing::Routing;
-use super::{c_library, escapes, imports, sanitizers, weak, wrappers};
+use super::{deepbind, dlsym, warnings, weak};
+use crate::interpose::objects::{self, Object};
+use crate::interpose::{c_library, sanitizers};
 
 /// [`Object::loads`] at the last look.
 static SEEN: AtomicUsize = AtomicUsize::new(0);
@@ -20,26 +21,22 @@ routed! {
     fn __gmon_start__ by announce
 }
 
-/// There may be no library with start files, not even this one.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = {
-    extern "C" fn on_load() {
-        if SEEN.load(Relaxed) == 0 {
-            announce(0);
-        }
-        sanitizers::hide_ourselves();
-        HAS_STARTED.store(true, Relaxed);
-        escapes::check_wrapper();
+/// To be called as this library is loaded.
+pub fn prepare() {
+    // There may be no library with start files, not even this one.
+    if SEEN.load(Relaxed) == 0 {
+        announce(0);
     }
-    on_load
-};
+    sanitizers::hide_ourselves();
+    HAS_STARTED.store(true, Relaxed);
+    warnings::check_wrapper();
+}
 
 /// What the new objects need. They stay loaded: the program has started with them, or this thread is in `dlopen`.
 #[derive(Default)]
 struct Needs {
     probing: Vec<Object>,
-    stray: Vec<Object>,
+    bound_past_us: Vec<Object>,
 }
 
 /// `None` if the new objects are another thread's, which may not have bound them yet.
@@ -68,8 +65,8 @@ fn look(seen: usize, caller: usize) -> Option<Needs> {
         for_new(&mut |object| {
             needs.probing.extend(Some(object).filter(weak::has_probes));
             if let Some(ours) = ours {
-                needs.stray.extend(Some(object).filter(|it| imports::may_bind_past_us(it, ours)));
-                escapes::note_opened(&object);
+                needs.bound_past_us.extend(Some(object).filter(|it| deepbind::may_bind_past_us(it, ours)));
+                warnings::note_opened(&object);
             }
         });
         needs
@@ -77,16 +74,18 @@ fn look(seen: usize, caller: usize) -> Option<Needs> {
 }
 
 extern "C" fn announce(caller: usize) -> Routing {
-    wrappers::prepare();
-    if let Some(Needs { probing, stray }) = objects::frozen(|| look(SEEN.load(Relaxed), caller)).flatten() {
-        if !probing.is_empty() || !stray.is_empty() {
+    dlsym::prepare_for_wrappers();
+    if let Some(Needs { probing, bound_past_us }) =
+        objects::frozen(|| look(SEEN.load(Relaxed), caller)).flatten()
+    {
+        if !probing.is_empty() || !bound_past_us.is_empty() {
             sched_core::contain(|| {
-                probing.into_iter().for_each(weak::clear_hollow_probes);
-                stray.into_iter().for_each(imports::bind_to_us);
+                probing.into_iter().for_each(weak::clear_unbacked_probes);
+                bound_past_us.into_iter().for_each(deepbind::bind_to_us);
             });
         }
         if HAS_STARTED.load(Relaxed) {
-            escapes::check_wrapper();
+            warnings::check_wrapper();
         }
     }
     Routing::answer(0)

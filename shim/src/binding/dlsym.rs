@@ -3,14 +3,15 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::c_library::{DLSYM, Link};
-use super::loader::{self, Dlsym, Library, Next};
+use super::names::{hooked, is_drivers, is_drivers_name};
 use super::routing::Routing;
-use super::{Symbol, copies, escapes, thin, traces, vendor, weak, wrappers};
-use crate::{ascend, cuda, hip, opencl};
-
-pub static NEXT: Next = Next::new(c"dlsym");
+use super::{thin, warnings, weak, wrappers};
+use crate::interpose::c_library::{DLSYM, Link};
+use crate::interpose::loader::{self, Dlsym, Library};
+use crate::interpose::{Symbol, copies, dlerror, objects};
 
 routed! {
     #[unsafe(no_mangle)]
@@ -18,13 +19,13 @@ routed! {
 }
 
 routed! {
-    /// For those who have asked for the C library's own. It passes other wrappers by, as that does.
-    pub fn direct by route_directly
+    /// Given to whoever asks for the C library's own `dlsym`. Like that, it passes by other preloads' wrappers.
+    fn direct by route_directly
 }
 
 unsafe extern "C" fn route_to_next(caller: usize, handle: *mut c_void, name: *const c_char) -> Routing {
     // SAFETY: the arguments of `dlsym`, and the next one exists, since the C library's does.
-    unsafe { route(caller, handle, name, NEXT.address()) }
+    unsafe { route(caller, handle, name, wrappers::NEXT.address()) }
 }
 
 unsafe extern "C" fn route_directly(caller: usize, handle: *mut c_void, name: *const c_char) -> Routing {
@@ -42,23 +43,24 @@ unsafe fn route(caller: usize, handle: *mut c_void, name: *const c_char, next: u
     let is_opened = handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT;
     wrappers::note_lookup();
     if is_opened {
-        escapes::check_namespaces();
+        warnings::check_namespaces();
     }
     // A wrapper may have handles of its own making.
     if is_opened && next == DLSYM.address() {
         // SAFETY: the C library's handles are links.
-        weak::catch_up(unsafe { &*handle.cast::<Link>() });
+        weak::check_at_lookup(unsafe { &*handle.cast::<Link>() });
     }
     // SAFETY: the caller's promise.
     let answer = unsafe {
         if is_drivers_name(name) {
-            sched_core::contain(|| Some(settle(answer(hooked(name)?, handle, caller, next)?, name))).flatten()
+            sched_core::contain(|| Some(set_dlerror(answer(hooked(name)?, handle, caller, next)?, name)))
+                .flatten()
         } else if is_opened && name == c"dlsym" {
             let found = loader::lookup(handle, name);
-            found.and_then(|found| wrappers::in_place_of(found, caller)).map(|answer| settle(answer, name))
+            found.and_then(|found| in_place_of(found, caller)).map(|answer| set_dlerror(answer, name))
         } else if is_opened && name.to_bytes().first().is_some_and(u8::is_ascii_uppercase) {
             // The names of the C API begin with a capital.
-            sched_core::contain(|| Some(settle(copies::own_function(handle, name)?, name))).flatten()
+            sched_core::contain(|| Some(set_dlerror(copies::own_function(handle, name)?, name))).flatten()
         } else {
             None
         }
@@ -66,34 +68,10 @@ unsafe fn route(caller: usize, handle: *mut c_void, name: *const c_char, next: u
     answer.map_or(Routing::jump(next), Routing::answer)
 }
 
-/// Leaves `dlerror` as a lookup with this answer does. Zero is for the name of a driver's function.
-fn settle(answer: usize, name: &CStr) -> usize {
-    traces::keeping_errno(|| if answer == 0 { loader::fail_to_find(name) } else { traces::clear_error() });
+/// Leaves `dlerror` as a lookup with this answer does. The answer may be zero only for a driver's function.
+fn set_dlerror(answer: usize, name: &CStr) -> usize {
+    dlerror::keeping_errno(|| if answer == 0 { loader::fail_to_find(name) } else { dlerror::clear_error() });
     answer
-}
-
-/// Whether the name begins as those of a driver's functions do.
-pub fn is_drivers_name(name: &CStr) -> bool {
-    symbols_like(name).is_some()
-}
-
-/// The hooks of the back end whose names begin so. Ascend makes most of its own on demand.
-fn symbols_like(name: &CStr) -> Option<&'static [&'static Symbol]> {
-    Some(match name.to_bytes() {
-        [b'c', b'u', b'A'..=b'Z', ..] => cuda::SYMBOLS,
-        [b'c', b'l', b'A'..=b'Z', ..] => opencl::SYMBOLS,
-        [b'h', b'i', b'p', b'A'..=b'Z', ..] | [b'_', b'Z', b'2', b'4', b'h', b'i', b'p', ..] => hip::SYMBOLS,
-        [b'a', b'c', b'l', b'a'..=b'z' | b'A'..=b'Z', ..] => &[],
-        [b'z', b'e', b'A'..=b'Z', ..] => crate::levelzero::SYMBOLS,
-        _ => return None,
-    })
-}
-
-pub fn hooked(name: &CStr) -> Option<&'static Symbol> {
-    match symbols_like(name)? {
-        [] => ascend::symbol(name),
-        symbols => symbols.iter().copied().find(|symbol| symbol.name == name),
-    }
 }
 
 /// `None` leaves the answer to `next`, and zero means that there is no such function.
@@ -109,7 +87,7 @@ unsafe fn answer(symbol: &Symbol, handle: *mut c_void, caller: usize, next: usiz
     let first = unsafe { loader::lookup(handle, name) }?;
     if symbol.is_ours(first) {
         // A thin library may answer with one of our other entries.
-        if first != symbol.entries[0] as usize || loader::after_us(name).is_some() {
+        if first != symbol.export() || loader::after_us(name).is_some() {
             return None;
         }
         let callers_own = Library::containing(caller)
@@ -129,12 +107,6 @@ unsafe fn answer(symbol: &Symbol, handle: *mut c_void, caller: usize, next: usiz
     }
 }
 
-/// An OpenCL loader looks the same names up in each vendor's library, and must get the vendor's own.
-fn is_drivers(symbol: &Symbol, address: usize) -> bool {
-    [cuda::LIBRARY, hip::LIBRARY, ascend::LIBRARY, ascend::OPERATORS].contains(&symbol.library)
-        || vendor::is_in_driver(address, symbol.library)
-}
-
 /// Whether our export is the first definition after the caller's own.
 fn would_find_us_next(symbol: &Symbol, caller: usize) -> bool {
     let files = loader::files();
@@ -143,7 +115,51 @@ fn would_find_us_next(symbol: &Symbol, caller: usize) -> bool {
     // SAFETY: `RTLD_DEFAULT` is a valid handle.
     let first = unsafe { loader::lookup(libc::RTLD_DEFAULT, symbol.name) }.unwrap_or(0);
     let caller = place(caller);
-    caller.is_some()
-        && caller < place(symbol.entries[0] as usize)
-        && (symbol.is_ours(first) || place(first) == caller)
+    caller.is_some() && caller < place(symbol.export()) && (symbol.is_ours(first) || place(first) == caller)
+}
+
+fn direct_address() -> usize {
+    direct as *const () as usize
+}
+
+/// What to answer in place of `found`, if that is the C library's `dlsym`. A wrapper that comes after us gets
+/// the real one, since we see its answers.
+pub fn in_place_of(found: usize, caller: usize) -> Option<usize> {
+    if found != DLSYM.address() && found != direct_address() {
+        return None;
+    }
+    let mut is_past_us = false;
+    let caller = objects::find(|object| {
+        is_past_us |= object.is_here();
+        object.holds(caller)
+    });
+    Some(if is_past_us && caller.is_some_and(|it| it.defines(wrappers::NAME)) {
+        DLSYM.address()
+    } else {
+        direct_address()
+    })
+}
+
+/// Some wrappers read the C library's symbol table by themselves. If there is a wrapper before us, this
+/// changes the entry that they will find. It allocates nothing.
+pub fn prepare_for_wrappers() {
+    static IS_PREPARED: AtomicBool = AtomicBool::new(false);
+    if IS_PREPARED.swap(true, Relaxed) || wrappers::before_us().is_none() {
+        return;
+    }
+    let real = DLSYM.address();
+    let redirect = || {
+        let library = objects::containing(real)?;
+        let section = library.dynamic();
+        let mut values =
+            section.entries(wrappers::NAME).map(|entry| (&raw const entry.st_value, entry.st_value as usize));
+        let distance = direct_address().wrapping_sub(real);
+        values.try_for_each(|(at, old)| {
+            // SAFETY: readers add the value to the library's base, and get a function that acts as `dlsym`.
+            unsafe { library.write(at as _, old.wrapping_add(distance)) }.then_some(())
+        })
+    };
+    if dlerror::keeping_errno(redirect).is_none() {
+        wrappers::note_unfollowed();
+    }
 }

@@ -1,4 +1,4 @@
-//! Saying once where a program reaches a driver in a way that we cannot follow.
+//! One warning for when a program reaches a driver in a way that we cannot follow.
 
 use std::ffi::CStr;
 use std::fmt;
@@ -8,16 +8,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use sched_core::Scheduler;
 use sched_core::settings::Settings;
 
-use super::c_library::{self, Link, List};
-use super::dynamic::DT_DEBUG;
-use super::objects::{self, Object};
-use super::vendor::Vendor;
-use super::{is_spare, wrappers};
+use super::wrappers;
+use crate::interpose::c_library::{self, Link, List};
+use crate::interpose::dynamic::DT_DEBUG;
+use crate::interpose::objects::{self, Object};
+use crate::interpose::vendor::Vendor;
+use crate::interpose::{is_spare, start_logging};
 
 static IS_SAID: AtomicBool = AtomicBool::new(false);
 static HAS_OPENED_A_DRIVER: AtomicBool = AtomicBool::new(false);
 
-/// A program that has opened a library has also looked something up.
+/// A program that has opened a driver has surely looked something up in it. If we saw no lookup, a wrapper took it.
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = {
@@ -48,7 +49,7 @@ fn blame(wrapper: &Link, what: &str) {
 fn say(what: fmt::Arguments) {
     sched_core::contain(|| {
         if !IS_SAID.swap(true, Relaxed) && !Settings::is_disabled() && !is_spare() {
-            super::start_logging();
+            start_logging();
             log::warn!("{what}");
         }
     });

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::loader;
+use crate::interpose::objects;
 
 /// Where drivers lie that are often found only by an `LD_LIBRARY_PATH`, which the user may have replaced.
 const VENDOR_FOLDERS: [&str; 4] =
@@ -62,7 +62,7 @@ fn loaders_folders() -> Vec<PathBuf> {
             return Vec::new();
         }
         let folders = std::slice::from_raw_parts(buffer.as_ptr().add(1).cast::<Folder>(), header.count as _);
-        folders.iter().map(|folder| loader::path_of(folder.name)).collect()
+        folders.iter().map(|folder| objects::path_of(folder.name)).collect()
     }
 }
 
@@ -88,7 +88,8 @@ mod tests {
     #[test]
     fn the_cache_has_the_c_library_and_may_be_cut_anywhere() {
         let cache = fs::read("/etc/ld.so.cache").unwrap();
-        let in_use = loader::files().into_iter().find(|file| file.ends_with("libc.so.6")).unwrap();
+        let in_use =
+            crate::interpose::loader::files().into_iter().find(|file| file.ends_with("libc.so.6")).unwrap();
         assert!(cached(&cache, "libc.so.6").contains(&in_use));
         for length in [0, 20, 23, 60, 1000] {
             assert_eq!(cached(&cache[..length], "libc.so.6"), [] as [PathBuf; 0]);

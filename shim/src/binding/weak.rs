@@ -3,14 +3,15 @@
 
 use std::ffi::CStr;
 
-use super::c_library::Link;
-use super::dynamic::{DT_INIT, Dynamic, Import};
-use super::objects::{self, Object};
-use super::{dlsym, loader, thin};
+use super::names;
+use crate::interpose::c_library::Link;
+use crate::interpose::dynamic::{DT_INIT, Dynamic, Import};
+use crate::interpose::objects::{self, Object};
+use crate::interpose::{loader, thin};
 
 /// The weak references to drivers' functions that are not null.
 fn probes(library: Dynamic) -> impl Iterator<Item = Import> {
-    library.addresses_taken().filter(|it| it.is_weak && dlsym::is_drivers_name(it.name()) && it.value() != 0)
+    library.addresses_taken().filter(|it| it.is_weak && names::is_drivers_name(it.name()) && it.value() != 0)
 }
 
 pub fn has_probes(object: &Object) -> bool {
@@ -18,8 +19,8 @@ pub fn has_probes(object: &Object) -> bool {
 }
 
 /// `object` must be relocated, and stay loaded.
-pub fn clear_hollow_probes(object: Object) {
-    for probe in probes(object.dynamic()).filter(|probe| is_hollow(object, probe)) {
+pub fn clear_unbacked_probes(object: Object) {
+    for probe in probes(object.dynamic()).filter(|probe| is_unbacked(object, probe)) {
         let program = objects::find(|_| true).unwrap_or(object);
         let copy = program.dynamic().copy_of(object.dynamic(), probe.slot);
         // SAFETY: whoever reads a weak reference is ready for null, and the copy is one of that reference.
@@ -30,17 +31,17 @@ pub fn clear_hollow_probes(object: Object) {
     }
 }
 
-/// A library that was linked without the C library's start files arrives unannounced, so the first lookup in it
-/// must do. For other libraries this neither allocates nor locks.
-pub fn catch_up(opened: &Link) {
+/// A library that was linked without the C library's start files does not call `__gmon_start__`, so its probes are
+/// cleared when the program looks something up in it. For other libraries this neither allocates nor locks.
+pub fn check_at_lookup(opened: &Link) {
     let library = opened.dynamic();
     if library.value(DT_INIT).is_none() && probes(library).next().is_some() {
-        sched_core::contain(|| objects::containing(opened.section).map(clear_hollow_probes));
+        sched_core::contain(|| objects::containing(opened.section).map(clear_unbacked_probes));
     }
 }
 
 /// Whether the probe has found something of ours with nothing behind it.
-fn is_hollow(user: Object, probe: &Import) -> bool {
+fn is_unbacked(user: Object, probe: &Import) -> bool {
     let (name, found) = (probe.name(), probe.value());
     let is_export = |it: &Object| it.is_ours() && it.dynamic().definition(name) == Some(found);
     if objects::find(is_export).is_none() {

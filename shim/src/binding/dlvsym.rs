@@ -4,11 +4,11 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::mem;
 
-use super::c_library::DLVSYM;
-use super::loader::Next;
+use super::dlsym;
 use super::routing::Routing;
-use super::wrappers;
 use crate::hip;
+use crate::interpose::Next;
+use crate::interpose::c_library::DLVSYM;
 
 static NEXT: Next = Next::new(c"dlvsym");
 
@@ -33,7 +33,7 @@ unsafe extern "C" fn route(
     // That is how interposers reach the C library past each other.
     let next = if name == c"dlsym" || name == c"dlvsym" { DLVSYM.address() } else { NEXT.address() };
     let answer = if name == c"dlsym" {
-        wrappers::in_place_of(ask(next), caller)
+        dlsym::in_place_of(ask(next), caller)
     } else {
         let hook = hip::SYMBOLS.iter().find(|symbol| handle != libc::RTLD_NEXT && symbol.name == name);
         hook.and_then(|symbol| {

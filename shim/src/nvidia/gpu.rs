@@ -1,0 +1,25 @@
+//! What is kept for each device.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+use sched_core::backend::DeviceId;
+
+use super::client::Uuid;
+
+/// This process's contexts on one device. Every device has one, since an API that has level 3 may reach it after one
+/// that has not.
+pub struct Gpu {
+    pub(super) id: DeviceId,
+    /// Until it is set, no context is adopted.
+    pub(super) card: OnceLock<Uuid>,
+    pub(super) contexts: AtomicUsize,
+    pub(super) preemptions: AtomicU32,
+}
+
+impl Gpu {
+    pub(super) fn new(id: DeviceId) -> Self {
+        let (card, contexts, preemptions) = Default::default();
+        Self { id, card, contexts, preemptions }
+    }
+}

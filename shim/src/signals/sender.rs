@@ -1,0 +1,34 @@
+//! Who has sent a signal, which decides whether it begins a grace.
+
+use std::ffi::c_int;
+
+use libc::siginfo_t;
+use sched_core::process;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sender {
+    Another,
+    Itself,
+    /// A timer, a terminal or a limit.
+    Kernel,
+}
+
+impl Sender {
+    /// From the `si_code` and the `si_pid` of a signal.
+    pub fn new(code: c_int, pid: u32) -> Self {
+        match code {
+            libc::SI_USER | libc::SI_QUEUE | libc::SI_TKILL if pid == std::process::id() => Self::Itself,
+            libc::SI_USER | libc::SI_QUEUE | libc::SI_TKILL => Self::Another,
+            _ => Self::Kernel,
+        }
+    }
+
+    pub fn of(info: &siginfo_t) -> Self {
+        // SAFETY: every form of the union is plain numbers, and the code says whether this one counts.
+        Self::new(info.si_code, unsafe { info.si_pid() }.cast_unsigned())
+    }
+
+    pub fn note(self, signal: c_int) {
+        process::grace::note_signal(signal, self == Self::Another);
+    }
+}

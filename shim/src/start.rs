@@ -1,0 +1,45 @@
+//! What a back end starts at its first use: its registry, the scheduler, and the unit of a device.
+
+use sched_core::backend::DeviceId;
+use sched_core::process::PerProcess;
+use sched_core::settings::Settings;
+use sched_core::{Scheduler, Unit};
+
+use crate::nvidia;
+
+/// The scheduler, started if need be; `None` if the process runs unscheduled.
+pub fn scheduler() -> Option<&'static Scheduler> {
+    (!Settings::is_disabled()).then(Scheduler::get_or_start).filter(|scheduler| !scheduler.is_off())
+}
+
+/// A back end's registry, made at the first call that finds `driver`; `None` if xsched is switched off.
+#[inline]
+pub fn registry<D, R: 'static>(
+    place: &PerProcess<Option<R>>,
+    driver: impl FnOnce() -> Option<D>,
+    new: impl FnOnce(D) -> R,
+) -> Option<&'static R> {
+    #[cold]
+    fn start<D, R: 'static>(
+        place: &PerProcess<Option<R>>,
+        driver: impl FnOnce() -> Option<D>,
+        new: impl FnOnce(D) -> R,
+    ) -> Option<&'static R> {
+        // Found outside the cell's lock, since the loader has a lock of its own.
+        let driver = if Settings::is_disabled() { None } else { Some(driver()?) };
+        place.get_or_init(|| driver.map(new)).as_ref()
+    }
+    place.get().map_or_else(|| sched_core::contain(|| start(place, driver, new))?, Option::as_ref)
+}
+
+/// The unit for a queue that has just been seen. `name` may end in zeros, and `gpu` is given for an NVIDIA device.
+pub fn unit_for(device: DeviceId, name: &[u8], gpu: Option<nvidia::Uuid>) -> Option<&'static Unit> {
+    let scheduler = scheduler()?;
+    let interrupter = nvidia::gpu(device, gpu);
+    let name = String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default());
+    let unit = scheduler.unit(device, &name, || Some(Box::new(interrupter)))?;
+    if gpu.is_some() {
+        unit.note_new_context();
+    }
+    Some(unit)
+}
