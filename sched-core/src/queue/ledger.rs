@@ -6,14 +6,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 
+use super::latch::Latch;
 use super::pace::Pace;
-use super::command::{Dependency, Kind};
-use crate::model::Limits;
+use super::parked::{Answer, Applied, Parked, Wait};
+use super::{Dependency, Kind, Limits};
 use crate::backend::{Gate, Marker};
-use crate::model::time::Nanos;
+use crate::clock::Nanos;
 
 #[derive(Default)]
 pub(super) struct Entry {
@@ -24,48 +23,32 @@ pub(super) struct Entry {
     /// `None` while the call that submits it is under way.
     pub marker: Option<Arc<dyn Marker>>,
     pub gate: Option<Arc<dyn Gate>>,
-    /// For a batch behind a switched gate: done once the device has passed that. For a command behind a one-shot gate
-    /// that has overtaken another's call: done once all before it has ended.
+    /// For a batch behind a switched gate, this is done once the device has passed the gate. For a command that was
+    /// given a one-shot gate during another thread's call, it is done once all before the command has ended.
     pub start: Option<Arc<dyn Marker>>,
+    /// Once the entry is in the ledger, only [`Ledger::remove_dependency`] may change these.
     pub dependencies: Vec<Dependency>,
     /// Its call overlapped another, so the driver may have the two in either order. It needs no room
     /// in the window, since the command that takes up the room may be behind it.
     pub unpaced: bool,
+    /// Whether the driver will call back when the marker is done.
     pub notifies: bool,
-}
-
-pub(super) struct Parked {
-    pub entry: Entry,
-    pub kind: Kind,
-    pub after: Vec<Arc<dyn Marker>>,
-    pub latch: Arc<Latch>,
-}
-
-/// Done once its command is no longer parked.
-#[derive(Default)]
-pub(super) struct Latch(AtomicBool);
-
-impl Marker for Latch {
-    fn is_done(&self) -> bool {
-        self.0.load(SeqCst)
-    }
-}
-
-impl Parked {
-    fn leave(self) -> Entry {
-        self.latch.0.store(true, SeqCst);
-        self.entry
-    }
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
     in_order: bool,
-    pub parked: VecDeque<Parked>,
+    pub parked: Parked<Entry>,
+    /// Only the ledger's methods may add to these two lists, or take from them.
     pub waiting: VecDeque<Entry>,
     pub running: VecDeque<Entry>,
     /// The commands in `running`.
     in_flight: u32,
+    /// How many entries of `waiting` and `running` have dependencies.
+    dependent: usize,
+    /// Whether an entry has been given a gate since [`Self::take_gates`].
+    may_have_gates: bool,
+    /// How many commands have no marker after them yet, and when the last of them came.
     pub tail: u32,
     pub tail_at: Nanos,
     /// The epoch in which a gate was put before the tail.
@@ -78,19 +61,21 @@ pub(super) struct Ledger {
     pub follows_wait: bool,
     /// Whether the last attempt to put a marker after the tail failed.
     pub lacks_marker: bool,
-    /// Follows work that went round the scheduler, and is itself behind no gate.
+    /// A marker after work that reached the driver without passing a hook. It is itself behind no gate.
     pub stray: Option<Arc<dyn Marker>>,
     /// How many of the callers sleep until a hold ends.
     pub held_callers: u32,
     /// Deferred commands that the worker has not come to.
     pub deferred: u32,
-    /// Whether the worker is at one now.
+    /// Whether the worker is launching one now.
     pub launching: bool,
     /// How many commands have been put in the tail, and how many of those are known to have ended.
     pub batched: u64,
     pub batched_ended: u64,
     /// The entries whose calls are under way.
     pub submitting: Vec<u64>,
+    /// The one of those, if any, whose call has overlapped no other so far.
+    lone_call: Option<u64>,
     /// Grows with every command, and names entries.
     pub sequence: u64,
     pub pace: Pace,
@@ -98,7 +83,7 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub fn new(in_order: bool, limits: Option<Limits>) -> Self {
-        let mut ledger = Self { in_order, ..Self::default() };
+        let mut ledger = Self { in_order, parked: Parked::new(in_order), ..Self::default() };
         ledger.pace.limits = limits;
         ledger
     }
@@ -122,15 +107,24 @@ impl Ledger {
 
     /// The next entry, if it waits for other units and nothing else here can run meanwhile.
     pub fn blocker(&self) -> Option<&Entry> {
-        let waits = |entry: &&Entry| !entry.dependencies.is_empty();
-        let mut entries = self.running.iter().chain(&self.waiting);
-        let first = entries.next().or_else(|| self.parked.front().map(|parked| &parked.entry));
-        first.filter(waits).filter(|_| self.in_order || entries.all(|entry| waits(&entry)))
+        let all_wait = self.dependent == self.running.len() + self.waiting.len();
+        let first = self.running.front().or(self.waiting.front()).or_else(|| self.parked.entries().next());
+        first.filter(|entry| !entry.dependencies.is_empty() && (self.in_order || all_wait))
+    }
+
+    /// Takes out the first dependency of the [blocker](Self::blocker) `id`, unless another thread has done so.
+    pub fn remove_dependency(&mut self, id: u64, marker: &Arc<dyn Marker>) -> Option<Dependency> {
+        let is_parked = self.parked.find(id).is_some();
+        let dependencies = &mut self.find(id)?.dependencies;
+        dependencies.first().filter(|first| Arc::ptr_eq(&first.marker, marker))?;
+        let removed = dependencies.swap_remove(0);
+        self.dependent -= usize::from(dependencies.is_empty() && !is_parked);
+        Some(removed)
     }
 
     /// Oldest first, where commands finish in order.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
-        self.running.iter().chain(&self.waiting).chain(self.parked.iter().map(|parked| &parked.entry))
+        self.running.iter().chain(&self.waiting).chain(self.parked.entries())
     }
 
     pub fn is_on_device(&self) -> bool {
@@ -151,6 +145,34 @@ impl Ledger {
         self.sequence
     }
 
+    /// Notes that the call for `entry` begins. It and the calls that it overlaps become [unpaced](Entry::unpaced).
+    pub fn begin_submission(&mut self, entry: &mut Entry) {
+        entry.unpaced = !self.submitting.is_empty();
+        if let Some(other) = self.lone_call.take().and_then(|other| self.find(other)) {
+            other.unpaced = true;
+        }
+        self.lone_call = (!entry.unpaced).then_some(entry.id);
+        self.submitting.push(entry.id);
+    }
+
+    /// Notes that the call for entry `id` has ended, and gives the entry its marker. Without one the entry is taken
+    /// out and returned, with what it waited for if it was parked.
+    pub fn end_submission(
+        &mut self,
+        id: u64,
+        marker: Option<&Arc<dyn Marker>>,
+    ) -> Option<(Entry, Option<Arc<Wait>>)> {
+        self.submitting.retain(|other| *other != id);
+        self.lone_call.take_if(|lone| *lone == id);
+        let Some(marker) = marker else {
+            let parked = self.parked.remove(id).map(|(entry, wait)| (entry, Some(wait)));
+            return parked.or_else(|| Some((self.remove(id)?, None)));
+        };
+        self.find(id)?.marker = Some(marker.clone());
+        self.parked.note_submitted(id);
+        None
+    }
+
     pub fn extend_tail(&mut self, commands: u32, now: Nanos) {
         if !self.is_on_device() {
             self.pace.start(now);
@@ -166,7 +188,44 @@ impl Ledger {
         std::mem::take(&mut self.tail)
     }
 
+    /// Adds a command that waits for `markers`, or for an earlier parked command.
+    pub fn park(&mut self, entry: Entry, kind: Kind, markers: Vec<Arc<dyn Marker>>) -> Arc<Latch> {
+        self.may_have_gates |= entry.gate.is_some();
+        self.parked.insert(entry.id, entry, kind, markers)
+    }
+
+    /// Takes the answers of the checks that [`Parked::due`] asked for. Returns whether any command has been unparked,
+    /// and whether more checks may be due now.
+    pub fn unpark(&mut self, answers: &[(Answer, Arc<Wait>)]) -> (bool, bool) {
+        let (mut any_unparked, mut any_polled) = (false, false);
+        for (answer, wait) in answers {
+            match self.parked.apply(wait, *answer) {
+                Applied::Nothing => {}
+                Applied::Polled => any_polled = true,
+                Applied::Unparked(entry) => {
+                    self.wait(entry);
+                    any_unparked = true;
+                }
+            }
+        }
+        (any_unparked, any_unparked || any_polled)
+    }
+
+    /// Adds a command that waits only for room in the window, or for the end of a hold.
+    pub fn wait(&mut self, entry: Entry) {
+        self.may_have_gates |= entry.gate.is_some();
+        self.dependent += usize::from(!entry.dependencies.is_empty());
+        self.waiting.push_back(entry);
+    }
+
+    fn take_waiting(&mut self, index: usize) -> Option<Entry> {
+        self.waiting
+            .remove(index)
+            .inspect(|entry| self.dependent -= usize::from(!entry.dependencies.is_empty()))
+    }
+
     pub fn run(&mut self, entry: Entry) {
+        self.dependent += usize::from(!entry.dependencies.is_empty());
         self.in_flight = self.in_flight.saturating_add(entry.commands);
         self.running.push_back(entry);
     }
@@ -204,80 +263,59 @@ impl Ledger {
     pub fn release(&mut self, window: u32, now: Nanos) -> Vec<Arc<dyn Gate>> {
         let mut gates = Vec::new();
         while self.waiting.front().is_some_and(|entry| self.has_room(entry, window)) {
-            let Some(mut entry) = self.waiting.pop_front() else { break };
+            let Some(mut entry) = self.take_waiting(0) else { break };
             gates.extend(entry.gate.take());
             self.start(entry, now);
         }
         gates
     }
 
-    /// Looks at the last entry of each list first, since that is nearly always the one.
+    /// An entry that is not parked is nearly always the newest or the oldest, so each list is searched from both ends.
     pub fn find(&mut self, id: u64) -> Option<&mut Entry> {
-        let is_it = |entry: &&mut Entry| entry.id == id;
-        let parked_is_it = self.parked.back().is_some_and(|last| last.entry.id == id);
-        let mut parked = self.parked.iter_mut().map(|parked| &mut parked.entry);
-        if parked_is_it {
-            parked.next_back()
-        } else if self.running.back().is_some_and(|last| last.id == id) {
-            self.running.back_mut()
-        } else {
-            parked.chain(&mut self.running).chain(&mut self.waiting).rfind(is_it)
+        if let Some(entry) = self.parked.find(id) {
+            return Some(entry);
+        }
+        match locate(&self.running, &self.waiting, id)? {
+            Position::Running(index) => self.running.get_mut(index),
+            Position::Waiting(index) => self.waiting.get_mut(index),
         }
     }
 
+    /// Takes out an entry that is not parked.
     pub fn remove(&mut self, id: u64) -> Option<Entry> {
-        if let Some(index) = self.running.iter().position(|entry| entry.id == id) {
-            return self.running.remove(index).inspect(|entry| {
+        match locate(&self.running, &self.waiting, id)? {
+            Position::Running(index) => self.running.remove(index).inspect(|entry| {
+                self.dependent -= usize::from(!entry.dependencies.is_empty());
                 self.in_flight = self.in_flight.saturating_sub(entry.commands);
                 self.batched_ended = self.batched_ended.max(entry.through);
-            });
-        }
-        match self.waiting.iter().rposition(|entry| entry.id == id) {
-            Some(index) => self.waiting.remove(index),
-            None => self
-                .parked
-                .iter()
-                .rposition(|parked| parked.entry.id == id)
-                .and_then(|index| self.parked.remove(index))
-                .map(Parked::leave),
+            }),
+            Position::Waiting(index) => self.take_waiting(index),
         }
     }
 
-    /// Whether a new command of `kind` must wait for a parked one.
-    /// One whose call is under way does not count, since the driver may yet put it later.
-    pub fn is_behind_parked(&self, kind: Kind) -> bool {
-        let mut earlier = self.parked.iter().filter(|parked| parked.entry.marker.is_some());
-        earlier.any(|parked| self.in_order || kind.follows_all() || parked.kind.precedes_all())
-    }
-
-    /// The parked commands that wait for nothing parked in this queue, and what else each waits for.
-    pub fn unparkable(&self) -> Vec<(u64, Vec<Arc<dyn Marker>>)> {
-        let (mut found, mut follows_one) = (Vec::new(), false);
-        for parked in &self.parked {
-            if !(follows_one && parked.kind.follows_all()) {
-                found.push((parked.entry.id, parked.after.clone()));
-            }
-            if parked.entry.marker.is_some() {
-                follows_one = true;
-                if self.in_order || parked.kind.precedes_all() {
-                    break;
-                }
-            }
-        }
-        found
-    }
-
-    /// Returns what the command waited for, to be dropped outside the lock.
-    pub fn unpark(&mut self, id: u64) -> Vec<Arc<dyn Marker>> {
-        let index = self.parked.iter().position(|parked| parked.entry.id == id);
-        let Some(mut parked) = index.and_then(|index| self.parked.remove(index)) else { return Vec::new() };
-        let after = std::mem::take(&mut parked.after);
-        self.waiting.push_back(parked.leave());
-        after
-    }
-
+    /// Once scheduling has ended this is called at every command and wait, and then costs nothing.
     pub fn take_gates(&mut self) -> Vec<Arc<dyn Gate>> {
-        let parked = self.parked.iter_mut().map(|parked| &mut parked.entry);
-        self.waiting.iter_mut().chain(parked).filter_map(|entry| entry.gate.take()).collect()
+        if !std::mem::take(&mut self.may_have_gates) {
+            return Vec::new();
+        }
+        let entries = self.waiting.iter_mut().chain(self.parked.entries_mut());
+        entries.filter_map(|entry| entry.gate.take()).collect()
     }
+}
+
+enum Position {
+    Running(usize),
+    Waiting(usize),
+}
+
+/// Takes as many steps as the entry is away from the nearest end of its list.
+fn locate(running: &VecDeque<Entry>, waiting: &VecDeque<Entry>, id: u64) -> Option<Position> {
+    let at_depth = |list: &VecDeque<Entry>, depth: usize| {
+        let from_back = list.len().checked_sub(depth + 1)?;
+        [depth, from_back].into_iter().find(|index| list[*index].id == id)
+    };
+    (0..running.len().max(waiting.len()).div_ceil(2)).find_map(|depth| {
+        let in_running = at_depth(running, depth).map(Position::Running);
+        in_running.or_else(|| at_depth(waiting, depth).map(Position::Waiting))
+    })
 }

@@ -4,14 +4,12 @@
 
 use std::sync::{Arc, Weak};
 
-use super::pass::{Pass, Tracking};
-use super::ledger::{Entry, Latch, Ledger, Parked};
-use super::command::{Command, Kind};
-use super::link::Event;
-use super::xqueue::XQueue;
+use super::admit::{Pass, Tracking};
+use super::ledger::{Entry, Ledger};
+use super::{Command, Kind, XQueue};
 use crate::backend::{Gate, Level, Marker};
-use crate::model::Mode;
-use crate::os::clock;
+use crate::clock;
+use crate::unit::Mode;
 
 /// The commands that a queue had at some moment, up to the one with this id.
 struct Backlog(Weak<XQueue>, u64);
@@ -61,7 +59,7 @@ impl XQueue {
         self.with_ledger(Ledger::begin_call);
         let mut pass = Pass { queue: self, tracking: Tracking::Batched };
         if self.activate().off {
-            self.link().report(Event::AboutToWait);
+            self.unit().scheduler().before_wait();
             drop(pass);
             return Pass { queue: self, tracking: Tracking::None };
         }
@@ -74,11 +72,11 @@ impl XQueue {
             (tracking, mode, none_waited && !ledger.waiting.is_empty())
         });
         if mode.level == Level::Interrupt && mode.held && !mode.stopped {
-            self.link().note_submitted();
+            self.unit().insist();
         }
         // The call may block. What it waits for may also have come about since the back end looked.
         if pass.latch().is_some() || !self.has_work() || (is_first_to_wait && !mode.held) {
-            self.link().wake_watcher();
+            self.unit().nudge();
         }
         pass
     }
@@ -91,19 +89,10 @@ impl XQueue {
     ) -> Tracking {
         let (id, now) = (ledger.next_id(), clock::now());
         let takes_gate = !matches!(kind, Kind::Ordering { .. });
-        let mut entry = Entry {
-            id,
-            commands: takes_gate.into(),
-            unpaced: !ledger.submitting.is_empty(),
-            dependencies,
-            ..Entry::default()
-        };
-        for other in ledger.submitting.clone() {
-            ledger.find(other).into_iter().for_each(|other| other.unpaced = true);
-        }
-        ledger.submitting.push(id);
+        let mut entry = Entry { id, commands: takes_gate.into(), dependencies, ..Entry::default() };
+        ledger.begin_submission(&mut entry);
 
-        let is_parked = !after.is_empty() || ledger.is_behind_parked(kind);
+        let is_parked = !after.is_empty() || ledger.parked.is_behind(id, kind);
         let window = self.window(ledger, mode, now);
         let runs = !is_parked
             && ledger.waiting.is_empty()
@@ -111,30 +100,22 @@ impl XQueue {
         if takes_gate && !runs && !mode.off && !self.hardware_holds(mode) {
             entry.gate = self.native.create_gate().ok();
         }
-        let (gate, latch) = (entry.gate.clone(), is_parked.then(Arc::<Latch>::default));
-        if let Some(latch) = latch.clone() {
-            ledger.parked.push_back(Parked { entry, kind, after, latch });
+        let (gate, mut latch) = (entry.gate.clone(), None);
+        if is_parked {
+            latch = Some(ledger.park(entry, kind, after));
         } else if runs {
             ledger.start(entry, now);
         } else {
-            ledger.waiting.push_back(entry);
+            ledger.wait(entry);
         }
         Tracking::Single { id, gate, latch }
     }
 
     /// Without a marker the command is forgotten. Its gate opens, since the driver may have it after all.
     pub(super) fn finish_single(&self, id: u64, marker: Option<Arc<dyn Marker>>) {
-        let removed = self.with_ledger(|ledger| {
-            ledger.submitting.retain(|other| *other != id);
-            match ledger.find(id) {
-                Some(entry) if marker.is_some() => entry.marker = marker.clone(),
-                _ => return ledger.remove(id),
-            }
-            None
-        });
-        if let Some(entry) = removed {
+        if let Some((entry, _wait)) = self.with_ledger(|ledger| ledger.end_submission(id, marker.as_ref())) {
             entry.gate.iter().for_each(|gate| gate.open());
-            self.link().wake_watcher();
+            self.unit().nudge();
         } else if self.mode().off {
             self.open_all_gates();
         }
