@@ -1,4 +1,5 @@
-//! OpenCL's part of the C API: its two constructors, and the queues that stand in for every new one.
+//! OpenCL's part of the C API: its two constructors, and XSched's override queues. While the program has chosen one
+//! of those, every call that would make a queue returns that one.
 #![allow(non_snake_case, reason = "the names are XSched's")]
 
 use std::collections::HashMap;
@@ -32,7 +33,7 @@ unsafe fn synchronize(queue: Handle) -> Result<(), Error> {
 unsafe fn reference(queue: Handle, is_added: bool) {
     let Some(driver) = Driver::at(Platform::SITE) else { return };
     if !is_added {
-        Registry::at(Platform::SITE).inspect(|registry| registry.doubt(queue));
+        Registry::at(Platform::SITE).inspect(|registry| registry.note_may_be_gone(queue));
     }
     // SAFETY: the caller vouches for the queue, and gives up only a reference that it has added.
     unsafe {
@@ -61,7 +62,7 @@ unsafe extern "C-unwind" fn OpenclQueueCreate(out: Place<u64>, queue: Handle) ->
 #[derive(Default)]
 struct Overrides {
     chosen: Option<i32>,
-    /// We have one reference to each.
+    /// The queue at each index. We have one reference to each.
     slots: HashMap<i32, Handle>,
 }
 
@@ -75,8 +76,12 @@ pub unsafe fn answer_creation(site: Site, status: Handle, make: impl Fn() -> Add
     let make = || {
         let queue = make();
         if Settings::is_auto() && queue.0 != 0 {
-            // SAFETY: the driver has just made the queue.
-            contain(|| Registry::at(site).map(|registry| unsafe { registry.note_created(queue.0) }));
+            let note = |registry: &'static Registry| {
+                registry.note_created(queue.0);
+                // SAFETY: the driver has just made the queue.
+                api::note_created(&PLATFORM, queue.0, || Some(unsafe { registry.queue(queue.0) }?.queue));
+            };
+            contain(|| Registry::at(site).map(note));
         }
         queue
     };

@@ -11,15 +11,14 @@ use sched_core::process::Inside;
 use sched_core::profile::Profile;
 use sched_core::{Kind, Scheduler, contain};
 
-pub use super::arrays::{wait_for_semaphores, with_array, with_arrays};
+use super::arrays::Arrays;
 use super::driver::{Address, Handle, Status};
-use super::hooks::SYMBOLS;
-pub use super::profile::{describe_queue, tell_time};
+pub use super::profile::{describe_queue, read_event_time};
 use super::registry::{Known, Registry};
-use super::submit::{Enqueue, Events, Work, issue, issue_barrier};
+use super::submit::{Enqueue, Events, UNGATED, Work, issue, issue_barrier};
 use super::{api, profile};
 use crate::contained::Contained;
-use crate::interpose::Site;
+use crate::interpose::{Site, Symbol};
 
 /// The queue, unless this call is nested in another of ours or cannot be scheduled.
 unsafe fn enter(site: Site, queue: Handle) -> Option<(Inside, Contained<Known>)> {
@@ -28,7 +27,7 @@ unsafe fn enter(site: Site, queue: Handle) -> Option<(Inside, Contained<Known>)>
     Some((inside, Contained::new(|| unsafe { Registry::at(site)?.queue(queue) })?))
 }
 
-pub unsafe fn submit(site: Site, queue: Handle, work: Work, events: Events, real: Enqueue) -> Status {
+unsafe fn submit(site: Site, queue: Handle, work: Work, events: Events, real: Enqueue) -> Status {
     // SAFETY: all of these are arguments of the program's call.
     unsafe {
         let Some((_inside, known)) = enter(site, queue) else { return real(events) };
@@ -72,6 +71,66 @@ pub unsafe fn map(
     address.get()
 }
 
+/// The wait list and the event's place, as in [`Events`], and then one array or two.
+type WithOne = (u32, *const Handle, *mut Handle, Handle);
+type WithTwo = (u32, *const Handle, *mut Handle, Handle, Handle);
+
+pub unsafe fn with_array(
+    site: Site,
+    queue: Handle,
+    length: u32,
+    (count, list, event, array): WithOne,
+    real: &dyn Fn(WithOne) -> Status,
+) -> Status {
+    let real = |(count, list, event, array, _)| real((count, list, event, array));
+    // SAFETY: the caller's promise.
+    unsafe { with_arrays(site, queue, length, (count, list, event, array, 0), &real) }
+}
+
+pub unsafe fn with_arrays(
+    site: Site,
+    queue: Handle,
+    length: u32,
+    arguments: WithTwo,
+    real: &dyn Fn(WithTwo) -> Status,
+) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe { submit_with(site, queue, Kind::Compute, length, arguments, real) }
+}
+
+/// Such a wait takes no gate and no room in the window, since the signal may be a later command.
+pub unsafe fn wait_for_semaphores(
+    site: Site,
+    queue: Handle,
+    length: u32,
+    arguments: WithTwo,
+    real: &dyn Fn(WithTwo) -> Status,
+) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe { submit_with(site, queue, UNGATED, length, arguments, real) }
+}
+
+unsafe fn submit_with(
+    site: Site,
+    queue: Handle,
+    kind: Kind,
+    length: u32,
+    (count, list, event, first, second): WithTwo,
+    real: &dyn Fn(WithTwo) -> Status,
+) -> Status {
+    // SAFETY: the driver demands `length` words in each array that is given.
+    let arrays = unsafe { Arrays::new(length, [first, second]) };
+    let real = |(count, list, event)| {
+        let [first, second] = arrays.addresses();
+        real((count, list, event, first, second))
+    };
+    let work = Work { arrays: (length > 0).then_some(&arrays), ..kind.into() };
+    // SAFETY: the caller's promise.
+    let status = unsafe { submit(site, queue, work, (count, list, event), &real) };
+    contain(|| drop(arrays));
+    status
+}
+
 /// A marker or a barrier. With an empty wait list it waits for all that came before, so it takes no gate.
 pub unsafe fn order(site: Site, queue: Handle, is_barrier: bool, events: Events, real: Enqueue) -> Status {
     let kind = Kind::Ordering { follows_all: events.0 == 0, precedes_all: is_barrier };
@@ -80,7 +139,12 @@ pub unsafe fn order(site: Site, queue: Handle, is_barrier: bool, events: Events,
 }
 
 /// The marker of OpenCL 1.1.
-pub unsafe fn mark(site: Site, queue: Handle, event: *mut Handle, real: &dyn Fn() -> Status) -> Status {
+pub unsafe fn legacy_marker(
+    site: Site,
+    queue: Handle,
+    event: *mut Handle,
+    real: &dyn Fn() -> Status,
+) -> Status {
     if event.is_null() {
         return real();
     }
@@ -89,7 +153,7 @@ pub unsafe fn mark(site: Site, queue: Handle, event: *mut Handle, real: &dyn Fn(
 }
 
 /// The barriers of OpenCL 1.1, which have no event.
-pub unsafe fn bar(
+pub unsafe fn legacy_barrier(
     site: Site,
     queue: Handle,
     count: u32,
@@ -134,22 +198,28 @@ pub unsafe fn enqueue_command_buffer(
     unsafe { enqueue(site, first(count, queues).or_else(own_queue).unwrap_or(0), 0, events, real) }
 }
 
-pub unsafe fn look_up(_: Site, name: *const c_char, real: &dyn Fn() -> Address) -> Address {
+/// Answers with our hook, if `hooks` has one for the function that the driver has found.
+pub unsafe fn look_up(
+    _: Site,
+    hooks: &[&'static Symbol],
+    name: *const c_char,
+    real: &dyn Fn() -> Address,
+) -> Address {
     let found = real();
     // SAFETY: the driver has just read the name.
     let name = (found.0 != 0 && !name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
-    let symbol = SYMBOLS.iter().find(|symbol| Some(symbol.name) == name);
+    let symbol = hooks.iter().find(|symbol| Some(symbol.name) == name);
     symbol.and_then(|symbol| contain(|| Address(symbol.substitute(found.0)))).unwrap_or(found)
 }
 
-/// After a wait the program may count the references to what has finished, so ours go at once.
+/// After a wait the program may count the references to what has finished, so we release ours at once.
 pub unsafe fn wait(_: Site, real: &dyn Fn() -> Status) -> Status {
     contain(|| Scheduler::get().map(Scheduler::before_wait));
     let status = real();
     contain(|| {
         Scheduler::get().inspect(|scheduler| scheduler.units().for_each(|unit| unit.settle()));
         Profile::get().map(Profile::catch_up);
-        Registry::if_started().map(Registry::tidy);
+        Registry::if_started().map(Registry::release_failed_events);
     });
     status
 }
@@ -173,12 +243,15 @@ pub unsafe fn finish(site: Site, queue: Handle, real: &dyn Fn() -> Status) -> St
     unsafe { wait(site, &finish) }
 }
 
-pub unsafe fn set_user_event(_: Site, state: i32, real: &dyn Fn() -> Status) -> Status {
+pub unsafe fn set_user_event(_: Site, event: Handle, state: i32, real: &dyn Fn() -> Status) -> Status {
     let registry = Registry::if_started().filter(|_| state < CL_COMPLETE);
-    let spread = registry.and_then(|registry| Contained::new(|| Some(registry.spread_failure())));
+    let cancellation = registry.and_then(|registry| Contained::new(|| Some(registry.begin_cancellation())));
     let status = real();
     contain(|| {
-        drop(spread);
+        drop(cancellation);
+        if status == Status::SUCCESS {
+            Registry::if_started().map(|registry| registry.events.wake(event));
+        }
         Scheduler::get().inspect(|scheduler| scheduler.units().for_each(|unit| unit.nudge()));
     });
     status
@@ -209,7 +282,7 @@ pub unsafe fn release_queue(site: Site, queue: Handle, real: &dyn Fn() -> Status
         Scheduler::get()
             .and(Registry::at(site))
             .inspect(|registry| registry.note_release(queue))
-            .map(Registry::tidy)
+            .map(Registry::release_failed_events)
     });
     real()
 }

@@ -1,12 +1,12 @@
-//! Keeping out of the way of a failure.
+//! Cancellations, which gates must not disturb.
 //!
-//! A program cancels commands by giving a user event a negative status. Inside that call the driver *spreads* the
+//! A program cancels commands by giving a user event a negative status. Inside that call the driver spreads the
 //! failure to all that waits for the event. PoCL does so on two assumptions, which a gate would break:
 //!
 //! - Nothing else that a failing command waits for ends at that moment. Otherwise the command both fails and runs.
 //!   So no gate opens while a failure spreads.
 //! - A failed command's event outlives all else that the command waited for, since each of those still points to it.
-//!   So we keep that event, as *remains*, until its gate has opened and the work that we may have delayed has ended.
+//!   So we keep that event until its gate has opened and the work that we may have delayed has ended.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -18,47 +18,50 @@ use sched_core::backend::{Gate, Marker};
 use sched_core::clock::{self, Nanos, SECOND};
 use sched_core::sync::lock;
 
-use super::events::Event;
+use super::event::Event;
 
-/// How long either side waits for the other, which may be in a callback of the program's that waits in turn.
-/// It is counted in naps, so that it does not run out while the process is stopped.
-const PATIENCE: u32 = 20_000;
-const NAP: Nanos = 50 * clock::MICROSECOND;
-/// PoCL says that a command has ended before it tells those that waited for it, and nothing shows when it has.
-const AFTERMATH: Nanos = SECOND;
+/// How many sleeps a cancellation waits for the opening of a gate, or the reverse. The wait has a limit because the
+/// other thread may be in a callback of the program's that waits for this one. Sleeps are counted, and not time, so
+/// that the limit is not reached while the process is stopped.
+const MOST_SLEEPS: u32 = 20_000;
+const SLEEP: Nanos = 50 * clock::MICROSECOND;
+/// How long a failed command's event is kept after the earlier work has ended. PoCL says that a command has ended
+/// before it tells those that waited for it, and nothing shows when it has.
+const SAFETY_MARGIN: Nanos = SECOND;
 
 thread_local! {
-    /// This thread's parts of the two counts. They are not zero in a callback that such a call runs.
+    /// This thread's parts of [`Failures::spreading`] and [`Failures::opening`]. They are not zero when the driver
+    /// runs a callback of the program's from such a call.
     static SPREADING: Cell<u32> = const { Cell::new(0) };
     static OPENING: Cell<u32> = const { Cell::new(0) };
 }
 
 #[derive(Default)]
 pub struct Failures {
-    /// The calls under way that fail an event, and those that open a gate. Each side first counts itself, and then
-    /// looks at the other. An opener that finds a failure steps back.
+    /// The calls under way that fail an event, and those that open a gate. A thread first counts itself, and then
+    /// reads the other count. One that is to open a gate and finds a failure takes its count back, and waits.
     spreading: AtomicU32,
     opening: AtomicU32,
-    /// The openers that have stepped back. The next failure lets them go first.
+    /// The threads that wait so. The next cancellation lets them go first.
     waiting: AtomicU32,
-    /// An opener has waited in vain, and no failure has ended since.
+    /// Whether such a wait has reached its limit, and no cancellation has ended since.
     is_stuck: AtomicBool,
     cancellations: AtomicU64,
-    /// Whether there is anything in `graves`.
-    is_untidy: AtomicBool,
-    graves: Mutex<Graves>,
+    /// Whether there is anything in `kept`.
+    has_kept: AtomicBool,
+    kept: Mutex<Kept>,
 }
 
 #[derive(Default)]
-struct Graves {
+struct Kept {
     /// Oldest first.
-    remains: VecDeque<Remains>,
-    /// That of the last failure that found any.
+    events: VecDeque<FailedEvent>,
+    /// The work that the last cancellation found, of those that found any.
     earlier: Option<Arc<EarlierWork>>,
 }
 
 /// The event of a failed command, and what may still point to it.
-struct Remains {
+struct FailedEvent {
     _event: Event,
     /// It lives until it has been opened.
     gate: Option<Weak<dyn Gate>>,
@@ -71,18 +74,19 @@ struct EarlierWork {
     seen_ended_at: OnceLock<Nanos>,
 }
 
-/// While it lives, no gate opens on another thread.
-pub struct Spread {
+/// A call that fails an event. While this lives, no gate opens on another thread.
+pub struct Cancellation {
     failures: &'static Failures,
-    /// The openings that this thread is in. They stand still meanwhile, so nobody waits for them.
+    /// The gates that this thread is opening further up its stack. Those calls cannot go on before this one ends,
+    /// so they are left out of [`Failures::opening`] meanwhile.
     openings: u32,
 }
 
-/// Naps until `is_over`, and says whether that came.
-fn patiently(mut is_over: impl FnMut() -> bool) -> bool {
-    (0..PATIENCE).any(|_| {
+/// Sleeps until `is_over` or the limit, and says whether it is over.
+fn wait_until(mut is_over: impl FnMut() -> bool) -> bool {
+    (0..MOST_SLEEPS).any(|_| {
         is_over() || {
-            clock::sleep(NAP);
+            clock::sleep(SLEEP);
             false
         }
     })
@@ -95,20 +99,20 @@ impl Failures {
     }
 
     /// To be called before the driver is given a negative status, with the backlog of every queue that has one.
-    pub fn spread(&'static self, backlogs: Vec<Box<dyn Marker>>) -> Spread {
+    pub fn begin_cancellation(&'static self, backlogs: Vec<Box<dyn Marker>>) -> Cancellation {
         if !backlogs.is_empty() {
             let earlier = Arc::new(EarlierWork { backlogs, seen_ended_at: OnceLock::new() });
-            lock(&self.graves).earlier = Some(earlier);
-            self.is_untidy.store(true, SeqCst);
+            lock(&self.kept).earlier = Some(earlier);
+            self.has_kept.store(true, SeqCst);
         }
         let openings = OPENING.replace(0);
         self.opening.fetch_sub(openings, SeqCst);
-        patiently(|| SPREADING.get() > 0 || self.waiting.load(SeqCst) == 0);
+        wait_until(|| SPREADING.get() > 0 || self.waiting.load(SeqCst) == 0);
         SPREADING.set(SPREADING.get() + 1);
         self.spreading.fetch_add(1, SeqCst);
         self.cancellations.fetch_add(1, SeqCst);
-        patiently(|| self.opening.load(SeqCst) == 0);
-        Spread { failures: self, openings }
+        wait_until(|| self.opening.load(SeqCst) == 0);
+        Cancellation { failures: self, openings }
     }
 
     /// Runs `open` while no other thread spreads a failure.
@@ -121,12 +125,12 @@ impl Failures {
                 false
             }
         };
-        // A failure that waits for this thread's outer opening has not begun.
+        // This thread is already opening another gate, for which any cancellation is still waiting.
         if OPENING.get() > 0 {
             return open();
         } else if !enter() {
             self.waiting.fetch_add(1, SeqCst);
-            if !patiently(enter) {
+            if !wait_until(enter) {
                 self.is_stuck.store(true, SeqCst);
                 self.opening.fetch_add(1, SeqCst);
             }
@@ -138,41 +142,41 @@ impl Failures {
     }
 
     /// Keeps the event of a failed command for as long as is needed.
-    pub fn bury(&self, event: Event, gate: Option<Weak<dyn Gate>>) {
-        let mut graves = lock(&self.graves);
-        let earlier = graves.earlier.clone();
-        graves.remains.push_back(Remains { _event: event, gate, earlier });
-        self.is_untidy.store(true, SeqCst);
+    pub fn keep(&self, event: Event, gate: Option<Weak<dyn Gate>>) {
+        let mut kept = lock(&self.kept);
+        let earlier = kept.earlier.clone();
+        kept.events.push_back(FailedEvent { _event: event, gate, earlier });
+        self.has_kept.store(true, SeqCst);
     }
 
-    /// Releases the remains that nothing points to any more.
-    pub fn tidy(&self) {
-        if !self.is_untidy.load(SeqCst) {
+    /// Releases the kept events that nothing points to any more.
+    pub fn release_kept(&self) {
+        if !self.has_kept.load(SeqCst) {
             return;
         }
-        let is_free = |remains: &&Remains| {
-            remains.gate.as_ref().is_none_or(|gate| gate.strong_count() == 0)
-                && remains.earlier.as_ref().is_none_or(|earlier| earlier.is_over())
+        let is_free = |failed: &&FailedEvent| {
+            failed.gate.as_ref().is_none_or(|gate| gate.strong_count() == 0)
+                && failed.earlier.as_ref().is_none_or(|earlier| earlier.is_over())
                 && self.spreading.load(SeqCst) == 0
         };
-        let mut graves = lock(&self.graves);
-        graves.earlier.take_if(|earlier| earlier.is_over());
-        let count = graves.remains.iter().take_while(is_free).count();
-        let free: Vec<_> = graves.remains.drain(..count).collect();
-        self.is_untidy.store(graves.earlier.is_some() || !graves.remains.is_empty(), SeqCst);
+        let mut kept = lock(&self.kept);
+        kept.earlier.take_if(|earlier| earlier.is_over());
+        let count = kept.events.iter().take_while(is_free).count();
+        let free: Vec<_> = kept.events.drain(..count).collect();
+        self.has_kept.store(kept.earlier.is_some() || !kept.events.is_empty(), SeqCst);
         // A release may run the program's callbacks, so the lock goes first.
-        drop((graves, free));
+        drop((kept, free));
     }
 }
 
 impl EarlierWork {
     fn is_over(&self) -> bool {
         let has_ended = self.seen_ended_at.get().is_some() || self.backlogs.iter().all(|work| work.is_done());
-        has_ended && clock::now() >= self.seen_ended_at.get_or_init(clock::now) + AFTERMATH
+        has_ended && clock::now() >= self.seen_ended_at.get_or_init(clock::now) + SAFETY_MARGIN
     }
 }
 
-impl Drop for Spread {
+impl Drop for Cancellation {
     fn drop(&mut self) {
         let failures = self.failures;
         failures.cancellations.fetch_add(1, SeqCst);

@@ -243,8 +243,8 @@ hooks! {
             queue_count: u32, queues: *const Handle, buffer: Handle, count: u32, list: *const Handle,
             event: *mut Handle
         );
-    look_up(name) fn clGetExtensionFunctionAddress(name: *const c_char) -> Address;
-    look_up(name)
+    look_up(SYMBOLS, name) fn clGetExtensionFunctionAddress(name: *const c_char) -> Address;
+    look_up(SYMBOLS, name)
         fn clGetExtensionFunctionAddressForPlatform(platform: Handle, name: *const c_char) -> Address;
 
     // Commands that only order others. The flag tells a barrier from a marker.
@@ -252,9 +252,9 @@ hooks! {
         fn clEnqueueMarkerWithWaitList(queue: Handle, count: u32, list: *const Handle, event: *mut Handle);
     order(queue, true) changing (count, list, event)
         fn clEnqueueBarrierWithWaitList(queue: Handle, count: u32, list: *const Handle, event: *mut Handle);
-    mark(queue, event) fn clEnqueueMarker(queue: Handle, event: *mut Handle);
-    bar(queue, 0, null()) fn clEnqueueBarrier(queue: Handle);
-    bar(queue, count, list)
+    legacy_marker(queue, event) fn clEnqueueMarker(queue: Handle, event: *mut Handle);
+    legacy_barrier(queue, 0, null()) fn clEnqueueBarrier(queue: Handle);
+    legacy_barrier(queue, count, list)
         fn clEnqueueWaitForEvents(queue: Handle, count: u32, list: *const Handle);
 
     // What makes a queue, and what would show that we have switched its profiling on.
@@ -270,13 +270,13 @@ hooks! {
         ) -> Address;
     describe_queue(queue, name) changing (room, value, size)
         fn clGetCommandQueueInfo(queue: Handle, name: u32, room: usize, value: *mut u8, size: *mut usize);
-    tell_time(event)
+    read_event_time(event)
         fn clGetEventProfilingInfo(event: Handle, name: u32, room: usize, value: Handle, size: Handle);
 
     // Waits, user events and the ends of queues.
     finish(queue) fn clFinish(queue: Handle);
     wait() fn clWaitForEvents(count: u32, list: Handle);
-    set_user_event(state) fn clSetUserEventStatus(event: Handle, state: i32);
+    set_user_event(event, state) fn clSetUserEventStatus(event: Handle, state: i32);
     retain_queue(queue) fn clRetainCommandQueue(queue: Handle);
     release_queue(queue) fn clReleaseCommandQueue(queue: Handle);
 }

@@ -18,22 +18,14 @@ use sched_core::contain;
 use sched_core::profile::{Profile, Stopwatch};
 
 use super::driver::{Address, Driver, Handle, Status};
-use super::events::Event;
-use super::registry::Registry;
+use super::event::Event;
+use super::registry::{Asked, Registry};
 use super::submit::{Enqueue, Events};
 use crate::contained::Contained;
 use crate::interpose::Site;
 
 /// The room for a property's value, the place for it, and the place for its size.
 type Answer = (usize, *mut u8, *mut usize);
-
-/// How the program described a queue to which we added profiling.
-#[derive(Clone)]
-pub enum Asked {
-    Flags,
-    /// With its closing zero; empty if there was no list.
-    List(Vec<u64>),
-}
 
 /// The registry, if kernels are being timed.
 #[inline]
@@ -56,7 +48,7 @@ pub unsafe fn create_queue_from_list(
     let change = || {
         // SAFETY: the caller's promise.
         let (mut asked, changed) = unsafe { with_profiling(list) }?;
-        // Drivers differ in whether they tell back a list that has only its closing zero, so ours is asked.
+        // Some drivers report a list that has only its closing zero as empty. A trial queue shows what this one does.
         if let Asked::List(told) = &mut asked
             && told.len() == 1
             && let Address(trial @ 1..) = real(list)
@@ -89,7 +81,7 @@ pub unsafe fn describe_queue(
     }
 }
 
-pub unsafe fn tell_time(site: Site, event: Handle, real: &dyn Fn() -> Status) -> Status {
+pub unsafe fn read_event_time(site: Site, event: Handle, real: &dyn Fn() -> Status) -> Status {
     // SAFETY: the caller's promise.
     let is_hidden = registry(site).and_then(|registry| contain(|| unsafe { hides_times(registry, event) }));
     if is_hidden == Some(true) { Status(CL_PROFILING_INFO_NOT_AVAILABLE) } else { real() }
@@ -192,7 +184,7 @@ pub unsafe fn time(
                 if own_event == 0 {
                     registry.driver.clRetainEvent(*place);
                 }
-                Box::new(Timed { event: Event::new(registry, *place), queue }) as _
+                Box::new(Timed { event: Event::new(registry.driver, *place), queue }) as _
             });
             profile.add(&name_of(registry.driver, kernel), stopwatch);
         };

@@ -1,6 +1,9 @@
-//! From a command queue's handle to its XQueue, and from an event to what it waits for. Queues are learned
-//! at their first command, so it does not matter which call made them.
+//! From a command queue's handle to its XQueue. Queues are learned at their first command, so it does not matter
+//! which call made them.
 
+use std::collections::HashSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use dashmap::DashMap;
@@ -12,18 +15,18 @@ use opencl3::device::{
     CL_DEVICE_TOPOLOGY_AMD, CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_DEVICE_UUID_KHR,
     CL_DEVICE_VENDOR_ID,
 };
-use opencl3::event::{CL_COMMAND_USER, CL_EVENT_COMMAND_QUEUE, CL_EVENT_COMMAND_TYPE};
+use opencl3::event::CL_EVENT_COMMAND_QUEUE;
 use opencl3::platform::platform::CL_PLATFORM_NAME;
 use sched_core::backend::{DeviceId, DeviceKind, Marker};
 use sched_core::process::PerProcess;
+use sched_core::sync::lock;
 use sched_core::{Dependency, XQueue};
 
-use super::api::PLATFORM;
 use super::driver::{Driver, Handle};
-use super::events::{Event, Need};
-use super::failures::{Failures, Spread};
-use super::profile::Asked;
-use super::queue::{Queue, Shape};
+use super::event::Event;
+use super::events::EventRegistry;
+use super::failures::Cancellation;
+use super::queue::{Properties, Queue};
 use crate::interpose::Site;
 
 const SHARDS: usize = 16;
@@ -36,17 +39,28 @@ static REGISTRY: PerProcess<Option<Registry>> = PerProcess::new();
 pub struct Registry {
     pub driver: &'static Driver,
     queues: DashMap<Handle, Known>,
-    /// For the event of each command that waits for the program, its latch.
-    pub parked: DashMap<Handle, Arc<dyn Marker>>,
+    /// The queues that [may be gone](Known::may_be_gone), and those that [may have work](Known::note_command). With
+    /// these lists no call goes through all queues. Their locks are taken before those of `queues`.
+    released: Mutex<HashSet<Handle>>,
+    used: Mutex<HashSet<Handle>>,
     /// The queue that each command buffer was made for.
     pub command_buffers: DashMap<Handle, Handle>,
     /// The queues to which we added profiling. A stale entry goes when its handle is used again.
     pub profiled: DashMap<Handle, Asked>,
     /// With `XSCHED_AUTO_XQUEUE`, how many references the program has to each queue.
     references: DashMap<Handle, u64>,
-    pub failures: Failures,
+    pub events: EventRegistry,
 }
 
+/// How the program described a queue to which we added profiling.
+#[derive(Clone)]
+pub enum Asked {
+    Flags,
+    /// With its closing zero; empty if there was no list.
+    List(Vec<u64>),
+}
+
+/// A queue that we schedule.
 #[derive(Clone)]
 pub struct Known {
     pub queue: Arc<XQueue>,
@@ -54,6 +68,18 @@ pub struct Known {
     /// The program has released it since its last command. Drivers count their own references too, so
     /// there is no telling whether that was the end.
     may_be_gone: bool,
+    pub registry: &'static Registry,
+}
+
+impl Known {
+    /// To be called once a command has been admitted, and before the driver is given it.
+    pub fn note_command(&self) {
+        if !self.native.is_listed_as_used.load(SeqCst) {
+            let mut used = lock(&self.registry.used);
+            used.insert(self.native.handle);
+            self.native.is_listed_as_used.store(true, SeqCst);
+        }
+    }
 }
 
 impl Registry {
@@ -62,11 +88,12 @@ impl Registry {
         let new = |driver| Self {
             driver,
             queues: DashMap::with_shard_amount(SHARDS),
-            parked: DashMap::with_shard_amount(SHARDS),
+            released: Mutex::default(),
+            used: Mutex::default(),
             command_buffers: DashMap::with_shard_amount(2),
             profiled: DashMap::with_shard_amount(2),
             references: DashMap::with_shard_amount(2),
-            failures: Failures::default(),
+            events: EventRegistry::new(driver),
         };
         crate::registry(&REGISTRY, || Driver::at(site), new)
     }
@@ -85,11 +112,11 @@ impl Registry {
             return known;
         }
         // SAFETY: the caller's promise.
-        let shape = unsafe { self.shape(handle) }?;
-        let fresh = match known.filter(|known| known.native.shape == shape) {
+        let properties = unsafe { self.properties(handle) }?;
+        let fresh = match known.filter(|known| known.native.properties == properties) {
             Some(same) => Known { may_be_gone: false, ..same },
             // SAFETY: the queue keeps its device alive.
-            None => unsafe { self.learn(handle, shape) }?,
+            None => unsafe { self.learn(handle, properties) }?,
         };
         let mut entry = self.queues.entry(handle).or_insert_with(|| fresh.clone());
         if entry.may_be_gone {
@@ -98,46 +125,73 @@ impl Registry {
         Some(entry.clone())
     }
 
-    unsafe fn shape(&self, queue: Handle) -> Option<Shape> {
+    unsafe fn properties(&self, queue: Handle) -> Option<Properties> {
         // SAFETY: the caller vouches for the queue, and each property has the type that it is read as.
         unsafe {
-            let properties: u64 =
-                self.driver.info(Driver::clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES)?;
+            let flags: u64 = self.driver.info(Driver::clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES)?;
             let handle = |name| self.driver.info(Driver::clGetCommandQueueInfo, queue, name);
-            let in_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
-            Some(Shape { context: handle(CL_QUEUE_CONTEXT)?, device: handle(CL_QUEUE_DEVICE)?, in_order })
+            let in_order = flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
+            Some(Properties {
+                context: handle(CL_QUEUE_CONTEXT)?,
+                device: handle(CL_QUEUE_DEVICE)?,
+                in_order,
+            })
         }
     }
 
-    unsafe fn learn(&'static self, handle: Handle, shape: Shape) -> Option<Known> {
+    unsafe fn learn(&'static self, handle: Handle, properties: Properties) -> Option<Known> {
         crate::scheduler()?;
-        self.queues.retain(|_, known| !(known.may_be_gone && known.queue.is_empty()));
+        self.forget_released();
         // SAFETY: the caller vouches for the device, and both properties are 32-bit numbers.
-        let number = |name| unsafe { self.driver.info::<u32>(Driver::clGetDeviceInfo, shape.device, name) };
+        let number =
+            |name| unsafe { self.driver.info::<u32>(Driver::clGetDeviceInfo, properties.device, name) };
         let is_nvidia = number(CL_DEVICE_VENDOR_ID) == Some(NVIDIA);
         // SAFETY: as above.
-        let (identity, name, uuid) = unsafe { self.identity(shape.device) };
+        let (identity, name, uuid) = unsafe { self.identity(properties.device) };
         let unit = crate::unit_for(identity, &name, uuid.filter(|_| is_nvidia))?;
         let compute_units = number(CL_DEVICE_MAX_COMPUTE_UNITS).unwrap_or(1).min(1024);
         // SAFETY: as above, and the property is a string.
-        let name =
-            unsafe { self.driver.info::<[u8; 1024]>(Driver::clGetDeviceInfo, shape.device, CL_DEVICE_NAME) };
+        let name = unsafe {
+            self.driver.info::<[u8; 1024]>(Driver::clGetDeviceInfo, properties.device, CL_DEVICE_NAME)
+        };
         let runs_in_caller =
             name.is_some_and(|name| name.starts_with(b"basic-") || name.starts_with(b"cpu-minimal-"));
         // SAFETY: as above.
-        let (address, platform) = unsafe { (self.address(shape.device), self.platform_name(shape.device)) };
+        let (address, platform) =
+            unsafe { (self.address(properties.device), self.platform_name(properties.device)) };
         let is_pocl = platform.is_some_and(|name| name.starts_with(b"Portable Computing Language"));
         let native = Arc::new(Queue {
-            registry: self,
+            events: &self.events,
             handle,
-            shape,
+            properties,
             address,
             compute_units,
             is_nvidia,
             runs_in_caller,
-            end: (is_pocl && shape.in_order && !runs_in_caller).then(Mutex::default),
+            is_listed_as_used: AtomicBool::new(false),
+            last_command: (is_pocl && properties.in_order && !runs_in_caller).then(Mutex::default),
         });
-        Some(Known { queue: unit.add_queue(native.clone()), native, may_be_gone: false })
+        Some(Known { queue: unit.add_queue(native.clone()), native, may_be_gone: false, registry: self })
+    }
+
+    /// Forgets the queues that may be gone and are empty. One that is not gone is learned again at its next command.
+    fn forget_released(&self) {
+        let mut forgotten = Vec::new();
+        lock(&self.released).retain(|handle| {
+            forgotten.extend(
+                self.queues.remove_if(handle, |_, known| known.may_be_gone && known.queue.is_empty()),
+            );
+            self.queues.get(handle).is_some_and(|known| known.may_be_gone)
+        });
+        forgotten.iter().for_each(|(handle, _)| self.unlist(*handle));
+    }
+
+    /// Takes a forgotten queue out of `used`, unless a new one has its handle by now.
+    fn unlist(&self, handle: Handle) {
+        let mut used = lock(&self.used);
+        if !self.queues.contains_key(&handle) {
+            used.remove(&handle);
+        }
     }
 
     /// The domain, bus, device and function.
@@ -198,12 +252,9 @@ impl Registry {
         self.queues.get(&handle).map(|known| known.queue.clone())
     }
 
-    /// # Safety
-    /// The driver must just have made the queue.
-    pub unsafe fn note_created(&'static self, handle: Handle) {
+    /// Starts to count the program's references to a new queue.
+    pub fn note_created(&self, handle: Handle) {
         self.references.insert(handle, 1);
-        // SAFETY: the caller's promise.
-        crate::api::note_created(&PLATFORM, handle, || Some(unsafe { self.queue(handle) }?.queue));
     }
 
     pub fn note_retain(&self, handle: Handle) {
@@ -216,37 +267,23 @@ impl Registry {
         if self.references.remove_if(&handle, |_, count| *count == 0).is_some() {
             self.known(handle).inspect(XQueue::close);
             self.queues.remove(&handle);
+            self.unlist(handle);
         } else if !crate::api::holds(handle) {
-            self.doubt(handle);
+            self.note_may_be_gone(handle);
         }
     }
 
     /// Notes that the queue may be about to go.
-    pub fn doubt(&self, handle: Handle) {
-        if let Some(mut known) = self.queues.get_mut(&handle) {
-            known.may_be_gone = true;
+    pub fn note_may_be_gone(&self, handle: Handle) {
+        if self.queues.get_mut(&handle).map(|mut known| known.may_be_gone = true).is_some() {
+            lock(&self.released).insert(handle);
         }
-    }
-
-    /// What a command that waits for `event` may need of the program first. The event's state is left
-    /// to the watcher: this may be its own callback, in which asking for that deadlocks on rusticl.
-    ///
-    /// # Safety
-    /// `event` must be in the wait list of a call that this thread is making.
-    pub unsafe fn need(&'static self, event: Handle) -> Option<Need> {
-        let latch = self.parked.get(&event).map(|latch| latch.clone());
-        // SAFETY: the caller's promise, and the type of a command is a 32-bit number.
-        let user_event = || unsafe {
-            let command = self.driver.info::<u32>(Driver::clGetEventInfo, event, CL_EVENT_COMMAND_TYPE)?;
-            (command == CL_COMMAND_USER).then(|| Event::retain(self, event))?.map(Need::UserEvent)
-        };
-        latch.filter(|latch| !latch.is_done()).map(Need::Latch).or_else(user_event)
     }
 
     /// The command of `event`, if it is in another unit than `waiter`, or may come to be when that is suspended.
     ///
     /// # Safety
-    /// As for [`Self::need`].
+    /// `event` must be in the wait list of a call that this thread is making.
     pub unsafe fn dependency(&'static self, waiter: &XQueue, event: Handle) -> Option<Dependency> {
         // SAFETY: the caller's promise, and the property is a handle.
         let queue: Handle =
@@ -254,18 +291,35 @@ impl Registry {
         let owner = self.known(queue).filter(|owner| !std::ptr::eq(&**owner, waiter))?;
         let unit =
             Some(owner.unit()).filter(|unit| waiter.is_managed() || !std::ptr::eq(*unit, waiter.unit()))?;
+        // A managed queue parks the command until the marker is done, so that marker must wake it.
         // SAFETY: the caller's promise.
-        let marker = Arc::new(unsafe { Event::retain(self, event) }?);
+        let marker: Arc<dyn Marker> = unsafe {
+            if waiter.is_managed() {
+                self.events.awaited(event)?
+            } else {
+                Arc::new(Event::retain(self.driver, event)?)
+            }
+        };
         Some(Dependency { unit, marker })
     }
 
     /// To be called before the driver is given a negative status.
-    pub fn spread_failure(&'static self) -> Spread {
-        self.failures.spread(self.queues.iter().filter_map(|known| known.queue.backlog()).collect())
+    pub fn begin_cancellation(&'static self) -> Cancellation {
+        let mut backlogs = Vec::new();
+        lock(&self.used).retain(|handle| {
+            let Some(known) = self.queues.get(handle) else { return false };
+            // The flag is cleared before the queue is asked, so a command that the answer misses lists it again.
+            known.native.is_listed_as_used.store(false, SeqCst);
+            let has_commands = !known.queue.is_empty();
+            known.native.is_listed_as_used.store(has_commands, SeqCst);
+            backlogs.extend(known.queue.backlog());
+            has_commands
+        });
+        self.events.failures.begin_cancellation(backlogs)
     }
 
-    /// Lets go of the events of failed commands, as far as it can be done now.
-    pub fn tidy(&self) {
-        self.failures.tidy();
+    /// Releases the events of failed commands, as far as it can be done now.
+    pub fn release_failed_events(&self) {
+        self.events.failures.release_kept();
     }
 }

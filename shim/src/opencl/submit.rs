@@ -8,15 +8,18 @@ use sched_core::{Command, Kind, Pass};
 
 use super::arrays::Arrays;
 use super::driver::{Handle, Status};
-use super::events::{Enqueued, Event, Needs};
+use super::enqueued::Enqueued;
+use super::event::Event;
+use super::needs::{Need, Needs};
 use super::queue::Queue;
-use super::registry::Known;
+use super::registry::{Known, Registry};
 use crate::contained::Contained;
 
 /// The length of a wait list, the list, and the place for the command's event.
 pub type Events = (u32, *const Handle, *mut Handle);
 pub type Enqueue<'a> = &'a dyn Fn(Events) -> Status;
 
+/// A command that takes no gate and no room in the window, and orders no other commands.
 pub const UNGATED: Kind = Kind::Ordering { follows_all: false, precedes_all: false };
 
 /// What a call enqueues.
@@ -60,19 +63,21 @@ impl<'a> Admitted<'a> {
         count: u32,
         list: *const Handle,
     ) -> Self {
-        let (queue, registry) = (&known.queue, known.native.registry);
+        let (queue, registry) = (&known.queue, known.registry);
         // SAFETY: the caller vouches for the list and its events.
         let (waits, needs, dependencies) = unsafe {
             let waits = wait_list(count, list);
             let events = waits.unwrap_or_default().iter().filter(|event| **event != 0);
-            let needs: Vec<_> = events.clone().filter_map(|event| registry.need(*event)).collect();
+            let needs: Vec<_> =
+                events.clone().filter_map(|event| Need::of(&registry.events, *event)).collect();
             let events = events.filter(|_| queue.has_rival() || queue.is_managed());
             (waits, needs, events.filter_map(|event| registry.dependency(queue, *event)).collect())
         };
         let kind = if waits.is_some() { kind } else { UNGATED };
-        let needs = (!needs.is_empty()).then(|| Arc::new(Needs::new(registry, needs)));
+        let needs = (!needs.is_empty()).then(|| Arc::new(Needs::new(&registry.events, needs)));
         let after = needs.iter().map(|needs| needs.clone() as _).collect();
         let pass = admit(Command { kind, after, dependencies });
+        known.note_command();
         let gated = pass.gate().zip(waits).map_or(Vec::new(), |(gate, waits)| [waits, &[gate]].concat());
         Self { known, pass, needs, gated }
     }
@@ -82,23 +87,24 @@ impl<'a> Admitted<'a> {
         let Self { known, pass, needs, .. } = self;
         let Some(mut command) = command else { return pass.submitted(Some(Arc::new(Finished))) };
         command.gate = pass.weak_gate();
-        pass.latch().into_iter().for_each(|latch| command.list(latch));
+        pass.latch().into_iter().for_each(|latch| command.set_latch(latch));
         let command = known.native.marker(command);
         needs.inspect(|needs| _ = needs.command.set(Arc::downgrade(&command)));
         pass.submitted(Some(command as Arc<dyn Marker>));
     }
 }
 
-/// Puts a marker in the queue that waits for the command which a failure has left stranded, if there is one.
-unsafe fn mend_order(known: &Known) {
-    let Some(stranded) = known.native.stranded() else { return };
-    let Queue { registry, handle: queue, .. } = *known.native;
-    let (list, mut event) = (&raw const stranded.event().handle, 0);
+/// Keeps the next command from overtaking [one that only failed commands follow](Queue::unfinished_before_failure),
+/// by a marker that waits for that one.
+unsafe fn restore_order(known: &Known) {
+    let Some(unfinished) = known.native.unfinished_before_failure() else { return };
+    let Queue { events, handle: queue, .. } = *known.native;
+    let (list, mut event) = (&raw const unfinished.event().handle, 0);
     // SAFETY: the caller vouches for the queue, and we have a reference to the event.
     unsafe {
         let admitted = Admitted::new(known, |command| known.queue.admit_own(command), UNGATED, 1, list);
-        if registry.driver.clEnqueueMarkerWithWaitList(queue, 1, list, &mut event) == Status::SUCCESS {
-            let marker = Enqueued::new(Event::new(registry, event));
+        if events.driver.clEnqueueMarkerWithWaitList(queue, 1, list, &mut event) == Status::SUCCESS {
+            let marker = Enqueued::new(events, Event::new(events.driver, event));
             admitted.submitted(Some(marker));
         }
     }
@@ -117,7 +123,7 @@ pub unsafe fn issue<'a>(
 ) -> Status {
     // SAFETY: the caller's promise.
     let admit = || unsafe {
-        mend_order(known);
+        restore_order(known);
         let admitted = Admitted::new(known, admit, kind, events.0, events.1);
         arrays.filter(|_| admitted.pass.wants_marker()).inspect(|arrays| arrays.copy());
         Some(admitted)
@@ -141,26 +147,26 @@ pub unsafe fn issue<'a>(
     let status = real((count, list, place));
 
     admitted.finish(|admitted| {
-        let registry = known.native.registry;
+        let Registry { driver, ref events, .. } = *known.registry;
         let own_event = (own_event != 0).then_some(own_event);
         if status != Status::SUCCESS {
             // Some drivers give an event even so, when a blocking command has failed.
             let has_failed = is_blocking && status == Status(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
-            let event = own_event.filter(|_| has_failed).map(|event| Event::new(registry, event));
+            let event = own_event.filter(|_| has_failed).map(|event| Event::new(driver, event));
             return drop((admitted, event));
         }
         let event = match own_event {
-            Some(event) => Some(Event::new(registry, event)),
+            Some(event) => Some(Event::new(driver, event)),
             // SAFETY: the driver has just written an event there, to which the program has no access yet.
-            None => needs_event.then(|| unsafe { Event::retain(registry, *place) }).flatten(),
+            None => needs_event.then(|| unsafe { Event::retain(driver, *place) }).flatten(),
         };
-        let track = if is_blocking { Enqueued::over } else { Enqueued::new };
-        let mut command = event.map(track);
+        let track = if is_blocking { Enqueued::ended } else { Enqueued::new };
+        let mut command = event.map(|event| track(events, event));
         command.iter_mut().for_each(|command| command.copies = arrays.and_then(Arrays::take_copies));
         admitted.submitted(command);
         if is_blocking {
             known.queue.unit().settle();
-            registry.failures.tidy();
+            events.failures.release_kept();
         }
     });
     status
@@ -179,7 +185,7 @@ pub unsafe fn issue_barrier(
     let kind = Kind::Ordering { follows_all: count == 0, precedes_all: true };
     // SAFETY: the caller's promise.
     let admitted = Contained::new(|| unsafe {
-        mend_order(known);
+        restore_order(known);
         Some(Admitted::new(known, |command| known.queue.admit(command), kind, count, list))
     });
     let status = real();

@@ -116,7 +116,7 @@ fn out_of_order_each_event_unparks_its_own_command_and_no_other_is_checked() {
 
 #[test]
 fn commands_that_follow_each_other_leave_in_order_whichever_way_their_events_are_set() {
-    // The last two are how Level Zero keeps order where commands end out of order: its events cannot wake.
+    // The last two are Level Zero's: its events cannot wake, and it chains commands that end out of order.
     for (in_order, kind, is_chained, can_wake) in [
         (true, Kind::Compute, false, true),
         (false, BARRIER, false, true),
@@ -159,6 +159,9 @@ fn one_event_unparks_many_commands_and_many_events_one() {
     }
 }
 
+/// A parked command's id, kind and markers, and whether it has been submitted.
+type Modelled = (u64, Kind, Vec<Arc<dyn Marker>>, bool);
+
 /// Compares with the rule itself, applied to all commands after every step.
 #[test]
 fn any_graph_of_commands_is_unparked_exactly_when_it_waits_for_nothing() {
@@ -168,7 +171,7 @@ fn any_graph_of_commands_is_unparked_exactly_when_it_waits_for_nothing() {
         let mut scene = Scene::new(in_order);
         let events: Vec<_> = (0..20).map(|_| scene.event(random.bool())).collect();
         let mut markers: Vec<Arc<dyn Marker>> = events.iter().map(|event| event.clone() as _).collect();
-        let mut model: Vec<(u64, Kind, Vec<Arc<dyn Marker>>, bool)> = Vec::new();
+        let mut model: Vec<Modelled> = Vec::new();
         for id in 1..200 {
             let under_way = model.iter().position(|(.., is_submitted)| !is_submitted);
             match (random.u8(..10), under_way) {
@@ -186,7 +189,7 @@ fn any_graph_of_commands_is_unparked_exactly_when_it_waits_for_nothing() {
                     model.push((id, kind.unwrap_or_default(), after, false));
                 }
             }
-            let can_leave = |model: &[(u64, Kind, Vec<Arc<dyn Marker>>, bool)], index: usize| {
+            let can_leave = |model: &[Modelled], index: usize| {
                 let (_, kind, after, _) = &model[index];
                 let is_behind = model[..index].iter().any(|(_, earlier, _, is_submitted)| {
                     *is_submitted && (in_order || kind.follows_all() || earlier.precedes_all())
