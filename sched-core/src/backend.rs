@@ -5,9 +5,10 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::Waker;
 
 pub use crate::model::{DeviceId, DeviceKind, Level, Slice};
-use crate::os::sync::Waker;
+use crate::os::sync::WakeFlag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
@@ -150,8 +151,15 @@ pub trait Marker: Send + Sync {
         false
     }
 
-    /// Asks for a prompt call of `waker.wake()` when the work ends. After `false`, the marker is polled.
-    fn notify(&self, _waker: &'static Waker) -> bool {
+    /// For a marker that a parked command waits for: asks that `waker` be woken when the marker may have become done,
+    /// which it must then stay. The back end wakes the watcher after that. Must not enter the driver.
+    /// After `false`, the marker is polled. After `true` it is too, but the more rarely the more commands are parked.
+    fn wake_when_done(&self, _waker: &Waker) -> bool {
+        false
+    }
+
+    /// Asks for a prompt call of `watcher.wake()` when the work ends. After `false`, the marker is polled.
+    fn notify(&self, _watcher: &'static WakeFlag) -> bool {
         false
     }
 }

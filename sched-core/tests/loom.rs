@@ -12,7 +12,8 @@ use loom::thread;
 use sched_core::Level;
 use sched_core::backend::DeviceId;
 use sched_core::clock::{Nanos, SECOND};
-use sched_core::table::{Entry, Slot};
+use sched_core::model::{Entry, Hold};
+use sched_core::table::Slot;
 
 const NOW: Nanos = 100 * SECOND;
 
@@ -25,7 +26,7 @@ fn model(body: impl Fn() + Send + Sync + 'static) {
 }
 
 /// One round of the process in slot `own`, which leaves if it has no `entry`. Returns for each slot
-/// whether its process now plans again: this one to correct itself, the other because it is rung.
+/// whether its process now plans again: this one to correct itself, the other because it is woken.
 fn round(slots: &[Slot; 2], own: usize, entry: Option<Entry>) -> [bool; 2] {
     match &entry {
         Some(entry) => slots[own].publish(entry),
@@ -101,8 +102,8 @@ fn a_unit_that_joins_as_the_urgent_one_leaves_does_not_miss_its_release() {
 fn a_reader_never_sees_a_new_owner_with_the_old_owners_fields() {
     let old = busy(urgent(Level::Gate), NOW);
     let mut new = background(Level::Interrupt);
-    (new.status.device, new.status.usage.ran, new.order.held) = (DeviceId(2), 7, true);
-    (new.bell_slot, new.account.commands, new.account.holds) = (1, 2, 3);
+    (new.status.device, new.status.usage.ran, new.order.hold) = (DeviceId(2), 7, Some(Hold::Rival));
+    (new.agent_slot, new.account.commands, new.account.holds) = (1, 2, 3);
     model(move || {
         let slot = Arc::new(Slot::default());
         slot.publish(&old);

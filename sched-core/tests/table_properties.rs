@@ -10,10 +10,11 @@ use common::{behind, busy, idle, plan_for};
 use fastrand::Rng;
 use sched_core::backend::DeviceId;
 use sched_core::clock::{MILLISECOND, Nanos, SECOND};
-use sched_core::plan::{Meter, Standing};
+use sched_core::decide::{Decision, DeviceState, Events, Snapshot, UnitEvents, decide};
+use sched_core::model::{Entry, Hold, Mode, Standing};
 use sched_core::policy::Policy;
 use sched_core::settings::NEVER_RUNS;
-use sched_core::table::{Domain, Entry, LEASE, SLOTS, Slot, Table};
+use sched_core::table::{Domain, LEASE, SLOTS, Slot, Table};
 use sched_core::{Level, Slice};
 use tempfile::TempDir;
 
@@ -40,13 +41,14 @@ fn plausible(rng: &mut Rng, now: Nanos) -> Entry {
     let (beat_at, progress_at, claimed_at) = (ago(LEASE + LEASE / 4), ago(3 * SECOND), ago(LEASE));
     if rng.u8(..4) > 0 {
         entry = busy(entry, beat_at);
-        entry.status.exposed = rng.bool();
+        entry.status.running = rng.bool();
         entry.status.turn_since = pick(rng, &[0, claimed_at]);
     }
     entry.status.device = DeviceId(pick(rng, &[1, 1, 1, 2]));
     entry.status.progress_at = progress_at;
     let (hints, usage) = (&mut entry.status.hints, &mut entry.status.usage);
-    (usage.as_of, usage.virtual_time, usage.heat) = (beat_at, rng.f64() * 2e8, rng.u64(..100 * MILLISECOND));
+    (usage.as_of, usage.virtual_time, usage.recent) =
+        (beat_at, rng.f64() * 2e8, rng.u64(..100 * MILLISECOND));
     (usage.ready_at, hints.deadline) = (progress_at, pick(rng, &[0, 20 * MILLISECOND]));
     (hints.policy, hints.share) = (Policy::from_number(rng.u8(..40)), pick(rng, &[0, 25, 100, 100]));
     entry
@@ -66,6 +68,16 @@ fn damaged(rng: &mut Rng, now: Nanos) -> Slot {
     slot
 }
 
+/// The decision of a process that joins with work, once its order stands.
+fn join(snapshot: &Snapshot, own: &Entry, now: Nanos) -> Decision {
+    let (status, mut state) = (own.status, DeviceState::default());
+    let unit =
+        UnitEvents { has_work: true, ..UnitEvents::none(status.id, status.hints, Mode::alone(status.level)) };
+    let events = Events::of(status.device, status.level, vec![unit]);
+    decide(&mut state, snapshot, &events, now);
+    decide(&mut state, snapshot, &events, now)
+}
+
 /// Checks what must hold of any entries that the reader gives, and of the plan made from them.
 fn check(entries: &[Entry], now: Nanos, seed: u64) {
     let plan = plan_for(entries, now);
@@ -76,11 +88,21 @@ fn check(entries: &[Entry], now: Nanos, seed: u64) {
         assert!((NEVER_RUNS..=255).contains(&status.hints.priority), "{}", case());
         assert!(!status.is_busy(now + 10 * LEASE), "a claim that does not lapse; {}", case());
         assert!(*until > now, "a decision that is due at once; {}", case());
-        assert!(status.is_busy(now) || !(order.held || order.turn), "an idle unit waits; {}", case());
-        assert!(order.standing == Standing::Contested || !order.held, "a hold without warning; {}", case());
+        assert!(status.is_busy(now) || !(order.is_held() || order.turn), "an idle unit waits; {}", case());
+        assert!(
+            order.standing == Standing::Contested || !order.is_held(),
+            "a hold without warning; {}",
+            case()
+        );
         assert!(status.level == Level::Interrupt || order.slice == Slice::Stock, "{}", case());
-        let mut newcomer = idle(1, status.hints.priority, status.level).status;
-        Meter::default().advance(&mut newcomer, false, now + LEASE, &statuses, now);
+        let newcomer = join(
+            &Snapshot::of(entries.iter().copied(), now),
+            &idle(1, status.hints.priority, status.level),
+            now,
+        )
+        .units[0]
+            .entry
+            .status;
         assert!(newcomer.usage.virtual_time.is_finite(), "no room to count; {}", case());
     }
     for device in statuses.iter().map(|status| status.device) {
@@ -90,7 +112,7 @@ fn check(entries: &[Entry], now: Nanos, seed: u64) {
         };
         let turns = busy().filter(|order| order.turn).count();
         assert!(turns <= 2, "seed {seed}: more have a turn than one that shares and one that yields");
-        let short = busy().filter(|order| order.slice == Slice::Short && !order.held).count();
+        let short = busy().filter(|order| order.slice == Slice::Short && !order.is_held()).count();
         assert!(short <= 1, "seed {seed}: two run on short slices");
     }
 
@@ -109,9 +131,10 @@ fn what_is_published_is_read() {
         let mut entry = plausible(rng, now);
         entry.order.standing = pick(rng, &[Standing::Alone, Standing::Leading, Standing::Contested]);
         entry.order.slice = pick(rng, &[Slice::Stock, Slice::Long, Slice::Short]);
-        (entry.order.held, entry.order.turn) = (rng.bool(), rng.bool());
-        (entry.bell_slot, entry.account.commands, entry.account.holds) =
-            (rng.usize(..SLOTS), rng.u64(..), rng.u64(..));
+        (entry.order.hold, entry.order.turn) =
+            (pick(rng, &[None, Some(Hold::Rival), Some(Hold::Priority)]), rng.bool());
+        (entry.agent_slot, entry.account.commands, entry.account.holds) =
+            (rng.u16(..SLOTS as u16), rng.u64(..), rng.u64(..));
         slot.publish(&entry);
         assert_eq!(slot.read(now), Some(entry), "seed {seed}");
         slot.clear();
@@ -126,6 +149,44 @@ fn plausible_tables_give_sound_plans() {
         let now = pick(rng, &MOMENTS);
         check(&(0..rng.usize(..8)).map(|_| plausible(rng, now)).collect::<Vec<_>>(), now, seed);
     }
+}
+
+#[test]
+fn merging_idle_units_changes_no_decision() {
+    let (now, mut merged_away) = (MOMENTS[1], 0);
+    for seed in 0..SEEDS {
+        let rng = &mut Rng::with_seed(seed);
+        let mut entries: Vec<_> = (0..rng.usize(..4)).map(|_| plausible(rng, now)).collect();
+        for _ in 0..rng.usize(1..4) {
+            let mut kind = plausible(rng, now);
+            (kind.status.busy_until, kind.status.running, kind.status.turn_since) = (0, false, 0);
+            kind.status.hints.timeslice = pick(rng, &[0, 0, 5 * MILLISECOND]);
+            for _ in 0..rng.usize(1..8) {
+                let mut unit = plausible(rng, now).status;
+                (unit.usage.ready_at, unit.usage.recent) = (0, 0);
+                (kind.status.id, kind.status.progress_at, kind.status.usage) =
+                    (unit.id, unit.progress_at, unit.usage);
+                entries.push(kind);
+            }
+        }
+        rng.shuffle(&mut entries);
+        for (slot, entry) in entries.iter_mut().enumerate() {
+            (entry.agent_slot, entry.status.hints.job, entry.status.hints.joined_at) =
+                (slot as u16, rng.u64(..), rng.u64(..));
+        }
+        let merged = Snapshot::of(entries.iter().copied(), now);
+        // Units that have siblings are never merged, and nothing else depends on that.
+        entries.iter_mut().for_each(|entry| entry.status.has_siblings = true);
+        let whole = Snapshot::of(entries.iter().copied(), now);
+        assert_eq!(whole.entries().len(), entries.len(), "seed {seed}");
+        merged_away += entries.len() - merged.entries().len();
+
+        let own = plausible(rng, now);
+        let [got, want] = [&merged, &whole].map(|snapshot| format!("{:?}", join(snapshot, &own, now)));
+        assert_eq!(got, want, "seed {seed}");
+        assert_eq!(merged.behind_after_leaving(now), whole.behind_after_leaving(now), "seed {seed}");
+    }
+    assert!(merged_away > 3 * SEEDS as usize, "only {merged_away} units were merged");
 }
 
 #[test]
@@ -159,11 +220,11 @@ fn a_table_with_noise_behind_its_signature_can_be_read_and_joined() {
         assert!(table.slots().len() <= SLOTS, "seed {seed}");
         let index = table.claim(&[]).unwrap();
         let mut own = plausible(rng, now);
-        own.bell_slot = rng.u16(..).into();
+        own.agent_slot = rng.u16(..);
         table.slots()[index].publish(&own);
         let entries: Vec<_> = table.entries(now).map(|(_, entry)| entry).collect();
         assert!(entries.contains(&own), "seed {seed}");
-        entries.iter().for_each(|entry| table.ring(entry));
+        entries.iter().for_each(|entry| table.wake(entry.agent_slot));
         check(&entries, now, seed);
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 
 use libc::uid_t;
-use sched_core::table::{self, Confinement};
+use sched_core::{Confinement, table};
 
 /// To be called as the library is loaded.
 pub fn prepare() {
@@ -27,7 +27,7 @@ exports! {
 
 /// `change` is what the call is about to change, if anything.
 fn confine(change: Option<Confinement>, real: impl FnOnce() -> c_int) -> c_int {
-    sched_core::contain(|| change.map(table::before_confinement));
+    sched_core::contain(|| change.map(sched_core::before_confinement));
     real()
 }
 

@@ -8,15 +8,15 @@
 //!    a panic, keeps `errno`, disables cancellation, and delays signal handlers, which may call `exit`. Code outside
 //!    it must not panic. Cancellation and C++ exceptions unwind through a hook, so hooks are `extern "C-unwind"`, and
 //!    a value that lives across the call and whose drop does real work goes in a [`Contained`](contained::Contained).
-//! 3. **Wait in [`interruptibly`](process::interruptibly),** with no lock held, so that the program's handlers run.
-//! 4. **Schedule a command once.** A driver may call other hooks. [`Inside`](process::Inside) tells such nested calls.
+//! 3. **Wait in [`interruptibly`](os::interruptibly),** with no lock held, so that the program's handlers run.
+//! 4. **Schedule a command once.** A driver may call other hooks. [`Inside`](os::Inside) tells such nested calls.
 //! 5. **A launch with no rival takes no lock, allocation or system call** on CUDA, HIP and Ascend: see `command` in
 //!    [`streams::calls`]. Elsewhere use only the calls of `docs/system-calls.md`, since a filter may kill for others.
-//! 6. **Expect `fork`.** Keep locks and the scheduler's state in a [`PerProcess`](process::PerProcess), which starts
+//! 6. **Expect `fork`.** Keep locks and the scheduler's state in a [`PerProcess`](os::PerProcess), which starts
 //!    empty in the child.
 //! 7. **Neither allocate nor lock in what a signal handler or a starting allocator may call:** `signals`, and `dlsym`
 //!    for names that are not a driver's. Look up what such code needs when the library is loaded.
-//! 8. **Start threads with [`spawn`](process::spawn),** so that they take none of the program's signals.
+//! 8. **Start threads with [`spawn`](os::spawn),** so that they take none of the program's signals.
 //! 9. **Leave no trace.** Ask the dynamic loader through [`interpose::loader`], which keeps `dlerror`, and not under a
 //!    lock of ours, since the caller may hold the loader's. Leave a driver's current context, last error and
 //!    captures as they were.
@@ -63,8 +63,8 @@ use std::panic;
 
 use interpose::Next;
 use sched_core::profile::Profile;
-use sched_core::{Scheduler, process};
-use start::{registry, scheduler, unit_for};
+use sched_core::{Scheduler, os};
+use start::{join_device, registry, scheduler};
 
 static EXIT: Next = Next::new(c"_exit");
 
@@ -88,8 +88,8 @@ static ON_LOAD: extern "C" fn() = {
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {
     // Not `contain`, which may allocate: this may be a signal handler's last call.
-    process::unnoticed(|| {
-        panic::catch_unwind(|| (Profile::finish(), Scheduler::get().map(Scheduler::report))).ok()
+    os::unnoticed(|| {
+        panic::catch_unwind(|| (Profile::finish(), Scheduler::get().map(Scheduler::write_report))).ok()
     });
     // SAFETY: the C library defines `_exit`, with this signature.
     unsafe { std::mem::transmute::<usize, extern "C" fn(c_int) -> !>(EXIT.address())(status) }

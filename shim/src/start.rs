@@ -1,9 +1,9 @@
 //! What a back end starts at its first use: its registry, the scheduler, and the unit of a device.
 
 use sched_core::backend::DeviceId;
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 use sched_core::settings::Settings;
-use sched_core::{Scheduler, Unit};
+use sched_core::{Device, Scheduler};
 
 use crate::nvidia;
 
@@ -33,13 +33,13 @@ pub fn registry<D, R: 'static>(
 }
 
 /// The unit for a queue that has just been seen. `name` may end in zeros, and `gpu` is given for an NVIDIA device.
-pub fn unit_for(device: DeviceId, name: &[u8], gpu: Option<nvidia::Uuid>) -> Option<&'static Unit> {
+pub fn join_device(device: DeviceId, name: &[u8], gpu: Option<nvidia::Uuid>) -> Option<&'static Device> {
     let scheduler = scheduler()?;
     let interrupter = nvidia::gpu(device, gpu);
     let name = String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default());
-    let unit = scheduler.unit(device, &name, || Some(Box::new(interrupter)))?;
+    let joined = scheduler.device(device, &name, || Some(Box::new(interrupter)))?;
     if gpu.is_some() {
-        unit.note_new_context();
+        joined.note_new_context();
     }
-    Some(unit)
+    Some(joined)
 }

@@ -50,7 +50,11 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
     let is_busy = units.iter().any(|unit| unit.mode.busy);
     let again = has_news || (is_busy && !state.is_repeating);
     state.is_repeating = again;
-    let next = state.units.iter().map(|unit| unit.due).fold(if is_busy { now + HEARTBEAT } else { NEVER }, Nanos::min);
+    let next = state
+        .units
+        .iter()
+        .map(|unit| unit.due)
+        .fold(if is_busy { now + HEARTBEAT } else { NEVER }, Nanos::min);
     Decision { units, wake, controls, again, next, policy: plan.terms.policy, has_found_slices_inert }
 }
 
@@ -74,7 +78,8 @@ impl DeviceState {
     fn match_units(&mut self, events: &Events) {
         if !self.units.iter().map(|unit| unit.status.id).eq(events.units.iter().map(|unit| unit.id)) {
             let mut known: BTreeMap<_, _> = self.units.drain(..).map(|unit| (unit.status.id, unit)).collect();
-            let state_of = |own: &UnitEvents| known.remove(&own.id).unwrap_or_else(|| UnitState::new(own, events));
+            let state_of =
+                |own: &UnitEvents| known.remove(&own.id).unwrap_or_else(|| UnitState::new(own, events));
             self.units.extend(events.units.iter().map(state_of));
         }
     }
@@ -94,7 +99,8 @@ impl DeviceState {
         events.counts.inspect(|counts| self.switches.take_count(counts.switches, now));
         self.units[0].status.switches = self.switches.published;
         let is_inert = self.slice_check.is_inert(now);
-        let sliceable = events.level == Level::Interrupt && events.contexts <= 1 && !self.lacks_counts() && !is_inert;
+        let sliceable =
+            events.level == Level::Interrupt && events.contexts <= 1 && !self.lacks_counts() && !is_inert;
         for (unit, own) in self.units.iter_mut().zip(&events.units) {
             unit.measure(own, events, &load.without(&unit.status, now), terms.policy, now);
             // Only a leader can tell that slices are inert. As `bursts`, that has those below it held.
@@ -115,18 +121,21 @@ impl DeviceState {
     /// Compares each ready unit with its equals: the units of the device that have the same verdict.
     fn align_with_equals(&mut self, all: &[Status], before: &[Status], terms: &Terms, now: Nanos) {
         let (candidates, _) = plan::judge(all, terms, now);
-        let mut here: Vec<&Candidate> = candidates.iter().filter(|it| it.status.device == before[0].device).collect();
+        let mut here: Vec<&Candidate> =
+            candidates.iter().filter(|it| it.status.device == before[0].device).collect();
         here.sort_by_key(|candidate| candidate.verdict);
         let others = all.len() - before.len();
         for class in here.chunk_by(|a, b| a.verdict == b.verdict) {
             for own in class.iter().filter(|it| it.index >= others && it.ready) {
-                let (unit, was_ready) = (&mut self.units[own.index - others], before[own.index - others].is_ready(now));
+                let (unit, was_ready) =
+                    (&mut self.units[own.index - others], before[own.index - others].is_ready(now));
                 let equals = class.iter().copied().filter(|other| other.index != own.index);
                 unit.status.usage.virtual_time = unit.meter.align(own, was_ready, equals.clone(), now);
                 unit.starvation.note_equals(own, equals);
             }
         }
-        let takes_no_part = |unit: &&mut UnitState| unit.status.is_ready(now) && unit.status.hints.never_runs();
+        let takes_no_part =
+            |unit: &&mut UnitState| unit.status.is_ready(now) && unit.status.hints.never_runs();
         self.units.iter_mut().filter(takes_no_part).for_each(|unit| unit.meter.leave_equals());
     }
 
@@ -149,8 +158,8 @@ impl DeviceState {
     fn controls(&self, events: &Events) -> Controls {
         let units = || self.units.iter().zip(&events.units);
         let is_needed = self.units.iter().any(|unit| unit.needs_device(events));
-        let mut deciding =
-            units().filter(|(unit, own)| if is_needed { unit.needs_device(events) } else { !own.is_suspended() });
+        let mut deciding = units()
+            .filter(|(unit, own)| if is_needed { unit.needs_device(events) } else { !own.is_suspended() });
         let slice = match () {
             _ if events.is_exempt => Slice::Stock,
             _ if self.units.iter().any(|unit| unit.order.slice == Slice::Long) => Slice::Long,
@@ -174,7 +183,8 @@ impl DeviceState {
         let contenders = events.units.iter().filter(|own| !own.is_suspended()).count();
         let siblings = Siblings { contenders, stay_stopped: events.controls.stopped && controls.stopped };
         let planned = &all[all.len() - self.units.len()..];
-        let (mut decisions, mut has_news, mut is_released) = (Vec::with_capacity(planned.len()), false, false);
+        let (mut decisions, mut has_news, mut is_released) =
+            (Vec::with_capacity(planned.len()), false, false);
         for (index, (unit, own)) in self.units.iter_mut().zip(&events.units).enumerate() {
             let mut mode = unit.follow(own, events, &siblings, now);
             if mode.held != own.mode.held || own.has_other_queues {

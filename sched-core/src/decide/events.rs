@@ -43,6 +43,26 @@ pub struct Events {
     pub units: Vec<UnitEvents>,
 }
 
+impl Events {
+    /// Those of a process with one context on one device, where nothing has happened but to `units`.
+    pub fn of(device: DeviceId, level: Level, units: Vec<UnitEvents>) -> Self {
+        let (controls, counts, is_exempt, is_watched, agent_slot) = Default::default();
+        let has_siblings = units.len() > 1;
+        Self {
+            device,
+            level,
+            contexts: 1,
+            controls,
+            counts,
+            is_exempt,
+            is_watched,
+            has_siblings,
+            agent_slot,
+            units,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct UnitEvents {
     pub id: u64,

@@ -57,7 +57,8 @@ impl Load {
             running: here().filter(|unit| !unit.yields && unit.running).count() as u64,
             unyielding: Total::ran(here().filter(|unit| !unit.yields), now),
             above: Total::ran(here().filter(|unit| !unit.yields || unit.hints.has_grace()), now),
-            has_turns_elsewhere: elsewhere().any(|a| elsewhere().any(|b| a.device == b.device && a.id != b.id)),
+            has_turns_elsewhere: elsewhere()
+                .any(|a| elsewhere().any(|b| a.device == b.device && a.id != b.id)),
         }
     }
 

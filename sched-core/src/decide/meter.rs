@@ -38,7 +38,14 @@ pub(super) struct Meter {
 impl Meter {
     /// Brings `status.usage` up to `now`, for a unit that has been as `status` says, and gives it its new
     /// `busy_until`. Returns when to do this again at the latest.
-    pub fn advance(&mut self, status: &mut Status, busy_until: Nanos, rivals: &Load, policy: Policy, now: Nanos) -> Nanos {
+    pub fn advance(
+        &mut self,
+        status: &mut Status,
+        busy_until: Nanos,
+        rivals: &Load,
+        policy: Policy,
+        now: Nanos,
+    ) -> Nanos {
         let (before, busy) = (*status, busy_until > now);
         status.busy_until = busy_until;
         let (ran, ticks) = (before.unmeasured(now), (now / TICK).saturating_sub(before.usage.as_of / TICK));
@@ -113,8 +120,9 @@ impl Meter {
         let time = |unit: &Candidate| unit.status.virtual_time(unit.weight, now);
         // How far they have got: the least served of those that are ready, else the most served of all.
         let least_ready = equals.clone().filter(|other| other.ready).map(time).reduce(f64::min);
-        let reached =
-            least_ready.or_else(|| equals.clone().map(time).reduce(f64::max)).filter(|_| is_new || !was_ready);
+        let reached = least_ready
+            .or_else(|| equals.clone().map(time).reduce(f64::max))
+            .filter(|_| is_new || !was_ready);
         let front = equals.filter(|_| have_changed).map(|other| time(other) - LEAD as f64 / other.weight);
         let floor = front.chain(reached).fold(0.0, f64::max) - CREDIT as f64 / own.weight;
         own.status.usage.virtual_time.max(floor)

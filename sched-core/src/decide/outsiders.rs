@@ -75,7 +75,8 @@ impl Outsiders {
         if !self.are_present() && self.proves_an_outsider() {
             // On the stock slice an outsider can hide among a leader's visits, so try less and less often.
             let is_relapse = now < self.cleared_at + LONGEST_DISTRUST;
-            self.distrust = if is_relapse { (2 * self.distrust).clamp(SECOND, LONGEST_DISTRUST) } else { SECOND };
+            self.distrust =
+                if is_relapse { (2 * self.distrust).clamp(SECOND, LONGEST_DISTRUST) } else { SECOND };
             self.proven_until = Some(now + self.distrust);
             self.history.clear();
         } else if self.are_present() && self.proven_until.is_none_or(|until| now >= until) && self.is_calm() {

@@ -38,18 +38,29 @@ impl Switches {
         self.read_at = now;
         let Some(reading) = reading else { return self.failures += 1 };
         // The driver's count falls when a context goes.
-        let grown = self.last_reading.replace(reading).map_or(0, |last| (reading.wrapping_sub(last) as i32).max(0) as u32);
-        self.published = self.published.wrapping_add(grown.saturating_sub(std::mem::take(&mut self.explained)));
+        let grown = self
+            .last_reading
+            .replace(reading)
+            .map_or(0, |last| (reading.wrapping_sub(last) as i32).max(0) as u32);
+        self.published =
+            self.published.wrapping_add(grown.saturating_sub(std::mem::take(&mut self.explained)));
         (self.failures, self.has_run) = (0, false);
     }
 
     /// Looks at a plan. This process's units are the last of `all`, from `main` on.
-    pub fn observe(&mut self, all: &[Status], orders: &[Order], main: usize, has_new_count: bool, now: Nanos) {
+    pub fn observe(
+        &mut self,
+        all: &[Status],
+        orders: &[Order],
+        main: usize,
+        has_new_count: bool,
+        now: Nanos,
+    ) {
         let here = || all.iter().zip(orders).filter(|(unit, _)| unit.device == all[main].device);
         self.outsiders.note_lapsed(here().filter(|(unit, _)| unit.has_left_work(now)).count());
         self.is_in_handover = here().any(|(unit, order)| order.is_held() && (unit.running || order.turn));
-        self.is_needed =
-            all[main].level == Level::Interrupt && here().any(|(_, order)| order.turn && order.slice == Slice::Short);
+        self.is_needed = all[main].level == Level::Interrupt
+            && here().any(|(_, order)| order.turn && order.slice == Slice::Short);
         self.has_run |= all[main..].iter().any(|unit| unit.running);
         if has_new_count && self.failures == 0 && orders[main].slice == Slice::Short {
             let mut sample = Sample { at: now, leaders: 0, others: 0, membership: 0 };

@@ -6,8 +6,8 @@ use super::meter::Meter;
 use super::starvation::StarvationCheck;
 use crate::model::time::{HEARTBEAT, LEASE, MILLISECOND, NEVER, Nanos};
 use crate::model::{
-    Account, Entry, Group, Hints, Level, Mode, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation, Status, Turn,
-    Usage,
+    Account, Entry, Group, Hints, Level, Mode, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation,
+    Status, Turn, Usage,
 };
 
 #[derive(Debug)]
@@ -49,8 +49,10 @@ impl UnitState {
     pub fn observe(&mut self, own: &UnitEvents, device: &Events) {
         let status = &mut self.status;
         // A grace does not end a suspension, which the program itself has asked for.
-        status.hints = if own.is_suspended() { Hints { paused: true, grace_until: 0, ..own.hints } } else { own.hints };
-        (status.focused, status.has_siblings, status.waits_for) = (own.focused, device.has_siblings, own.waits_for);
+        status.hints =
+            if own.is_suspended() { Hints { paused: true, grace_until: 0, ..own.hints } } else { own.hints };
+        (status.focused, status.has_siblings, status.waits_for) =
+            (own.focused, device.has_siblings, own.waits_for);
         (status.level, status.yields) = (device.level, device.controls.slice == Slice::Short);
         status.running &= !(device.controls.stopped && own.mode.held);
     }
@@ -130,15 +132,23 @@ impl UnitState {
 
     /// What to publish and to tell the queues, and whether another decision must follow. `old_order` is the one that
     /// has been carried out.
-    pub fn conclude(&mut self, own: &UnitEvents, device: &Events, old_order: Order, mode: Mode, now: Nanos) -> (UnitDecision, bool) {
+    pub fn conclude(
+        &mut self,
+        own: &UnitEvents,
+        device: &Events,
+        old_order: Order,
+        mode: Mode,
+        now: Nanos,
+    ) -> (UnitDecision, bool) {
         let wakes_at = |due: Nanos| due.min(now + HEARTBEAT);
         // Others would keep waking a unit that they take to sleep through a change that it knows of, and fail to
         // wake one that they take to be about to wake.
-        let is_news = self.published.replace((self.status, old_order, self.due)).is_none_or(|(status, order, due)| {
-            order != old_order
-                || differs_beyond_accounts(&status, &self.status)
-                || wakes_at(due).abs_diff(wakes_at(self.due)) > MILLISECOND
-        });
+        let is_news =
+            self.published.replace((self.status, old_order, self.due)).is_none_or(|(status, order, due)| {
+                order != old_order
+                    || differs_beyond_accounts(&status, &self.status)
+                    || wakes_at(due).abs_diff(wakes_at(self.due)) > MILLISECOND
+            });
         let entry = Entry {
             status: self.status,
             order: old_order,
@@ -158,5 +168,6 @@ fn differs_beyond_accounts(old: &Status, new: &Status) -> bool {
     let starvation = Starvation { repaid_at: old.usage.starvation.repaid_at, ..starvation };
     let usage = Usage { ready_at, throttled, starvation, ..old.usage };
     let Status { busy_until, progress_at, switches, .. } = *old;
-    (busy_until == 0) != (new.busy_until == 0) || *old != Status { busy_until, progress_at, switches, usage, ..*new }
+    (busy_until == 0) != (new.busy_until == 0)
+        || *old != Status { busy_until, progress_at, switches, usage, ..*new }
 }

@@ -43,6 +43,11 @@ impl Mode {
 
     /// The mode that follows this one when scheduling ends.
     pub fn switched_off(self, level: Level) -> Self {
-        Self { off: true, never_runs: self.never_runs, epoch: self.epoch.wrapping_add(1), ..Self::alone(level) }
+        Self {
+            off: true,
+            never_runs: self.never_runs,
+            epoch: self.epoch.wrapping_add(1),
+            ..Self::alone(level)
+        }
     }
 }

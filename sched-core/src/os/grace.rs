@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::masks::signal_set;
 use super::clock;
+use super::masks::signal_set;
 use crate::model::time::{GRACE, MILLISECOND, Nanos, SECOND};
 
 /// The signals after which programs save their work.

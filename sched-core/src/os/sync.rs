@@ -51,12 +51,12 @@ impl Wakeup {
 }
 
 /// One of several reasons to wake a thread. The thread can tell which of them came up.
-pub struct Waker {
+pub struct WakeFlag {
     is_woken: AtomicBool,
     thread: &'static Wakeup,
 }
 
-impl Waker {
+impl WakeFlag {
     pub(crate) fn new(thread: &'static Wakeup) -> Self {
         Self { is_woken: AtomicBool::new(false), thread }
     }

@@ -6,11 +6,11 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::masks::{signal_set, with_signals_blocked};
+use super::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 use super::fork::PerProcess;
+use super::masks::{signal_set, with_signals_blocked};
 use super::stat::Stat;
 use super::uninterrupted::pause;
-use super::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 
 /// Each thread counts itself, so one that counts as alive is so to the kernel too.
 #[derive(Default)]

@@ -39,7 +39,8 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
         let until = relief::grant(scope, now).min(first_lapse.unwrap_or(NEVER));
         for unit in scope.iter() {
             let is_throttled = unit.status.is_busy(now) && !unit.ready;
-            plan.orders[unit.index] = Order { hold: is_throttled.then_some(Hold::Cap).or(unit.order.hold), ..unit.order };
+            plan.orders[unit.index] =
+                Order { hold: is_throttled.then_some(Hold::Cap).or(unit.order.hold), ..unit.order };
             plan.until[unit.index] = if unit.ready { unit.until.min(until) } else { NEVER };
         }
     }

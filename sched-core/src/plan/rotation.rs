@@ -46,7 +46,8 @@ pub(super) fn choose(equals: &[&Candidate], round: Round, now: Nanos) -> Option<
 
     let (elapsed, least) = (now % round.length, round.least_turn);
     let parts = divide(equals, (round.length - elapsed) as f64, now);
-    let is_due = |index: &usize| parts[*index] >= if Some(*index) == holder { NEGLIGIBLE } else { least as f64 };
+    let is_due =
+        |index: &usize| parts[*index] >= if Some(*index) == holder { NEGLIGIBLE } else { least as f64 };
     // A kernel that overruns for this long may be waiting for one that is held with it, however deep its debt.
     let stuck_at = |index: usize| {
         let status = equals[index].status;

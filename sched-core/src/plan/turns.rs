@@ -39,8 +39,9 @@ impl Rounds {
     /// `fixed` is the length of a round, if the policy sets it.
     pub fn new(candidates: &[Candidate], timeslice: Option<Nanos>, fixed: Option<Nanos>) -> Self {
         let round = |takes_turns: fn(&&Candidate) -> bool, turn_at_level_3| {
-            let count_on =
-                |device: &[Candidate]| device.iter().filter(takes_turns).map(|unit| u64::from(unit.status.count)).sum();
+            let count_on = |device: &[Candidate]| {
+                device.iter().filter(takes_turns).map(|unit| u64::from(unit.status.count)).sum()
+            };
             let counts = || candidates.chunk_by(Candidate::is_beside).map(count_on);
             let count: u64 = counts().max().unwrap_or(0).max(1);
             let is_level_3 =

@@ -6,7 +6,11 @@ use crate::model::{Standing, Status};
 use crate::policy::{Terms, UnitView, Verdict};
 
 /// The units that take part, by device and job, with their verdicts; and the round if the policy fixes it.
-pub(crate) fn judge<'a>(units: &'a [Status], terms: &Terms, now: Nanos) -> (Vec<Candidate<'a>>, Option<Nanos>) {
+pub(crate) fn judge<'a>(
+    units: &'a [Status],
+    terms: &Terms,
+    now: Nanos,
+) -> (Vec<Candidate<'a>>, Option<Nanos>) {
     let takes_part = |(_, unit): &(usize, &Status)| !unit.hints.never_runs() && !unit.has_lapsed(now);
     let unit = |(index, status)| Candidate::new(index, status, terms, now);
     let mut candidates: Vec<_> = units.iter().enumerate().filter(takes_part).map(unit).collect();

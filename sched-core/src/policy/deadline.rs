@@ -2,8 +2,8 @@
 
 use super::rule::{Rule, Ruling, USUAL, Verdict};
 use super::view::{Terms, UnitView};
-use crate::model::{Hints, QueueHint};
 use crate::model::time::{MILLISECOND, NEVER, Nanos};
+use crate::model::{Hints, QueueHint};
 
 pub(super) const RULE: Rule = Rule {
     names: &["deadline", "KEDF"],

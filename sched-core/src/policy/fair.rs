@@ -1,7 +1,7 @@
 //! Turns for everyone, a fifth longer for each step of priority.
 
 use super::rule::{Rule, USUAL};
-use crate::model::{QueueHint};
+use crate::model::QueueHint;
 
 /// Beyond this the weights differ so much that device times could no longer be compared.
 const MOST_STEPS: i32 = 40;

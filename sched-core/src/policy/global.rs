@@ -2,7 +2,7 @@
 
 use super::rule::{Rule, Ruling, USUAL, Verdict};
 use super::view::{Terms, UnitView};
-use crate::model::{QueueHint};
+use crate::model::QueueHint;
 use crate::model::time::Nanos;
 
 pub(super) const RULE: Rule = Rule {

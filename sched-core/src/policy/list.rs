@@ -7,7 +7,19 @@ use crate::model::time::Nanos;
 use crate::model::{Hints, Policy, QueueHint};
 
 /// In XSched's order. A policy's place is its number in the table, so a new one goes last.
-const POLICIES: &[Rule] = &[priority::RULE, global::RULE, nice::RULE, partition::RULE, share::RULE, strict::RULE, deadline::RULE, laxity::RULE, focus::RULE, fair::RULE, feedback::RULE];
+const POLICIES: &[Rule] = &[
+    priority::RULE,
+    global::RULE,
+    nice::RULE,
+    partition::RULE,
+    share::RULE,
+    strict::RULE,
+    deadline::RULE,
+    laxity::RULE,
+    focus::RULE,
+    fair::RULE,
+    feedback::RULE,
+];
 
 impl Policy {
     pub fn all() -> impl Iterator<Item = Self> {

@@ -1,7 +1,7 @@
 //! Turns by share, where the timeslice is one whole round.
 
 use super::rule::{Rule, Ruling, USUAL};
-use crate::model::{QueueHint};
+use crate::model::QueueHint;
 
 pub(super) const RULE: Rule = Rule {
     names: &["UP"],

@@ -1,7 +1,7 @@
 //! Highest priority first, on each device by itself.
 
 use super::rule::{Rule, Ruling, USUAL, Verdict};
-use crate::model::{QueueHint};
+use crate::model::QueueHint;
 
 pub(super) const RULE: Rule = Rule {
     names: &["priority", "HPF"],

@@ -92,7 +92,10 @@ impl XQueue {
         let before = wishes.clone();
         change(&mut wishes);
         drop(wishes);
-        self.link().owner.regroup(self.link(), self.place.index).inspect_err(|_| *lock(&self.control.wishes) = before)
+        self.link()
+            .owner
+            .regroup(self.link(), self.place.index)
+            .inspect_err(|_| *lock(&self.control.wishes) = before)
     }
 
     /// Notes a request from outside. The caller regroups the queue.

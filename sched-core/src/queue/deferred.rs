@@ -83,8 +83,7 @@ impl XQueue {
             return Err(io::ErrorKind::NotFound.into());
         } else if !line.has_worker {
             let queue = self.clone();
-            line.worker =
-                Some(os::spawn(c"xsched-worker", move || os::unnoticed(|| queue.work()))?);
+            line.worker = Some(os::spawn(c"xsched-worker", move || os::unnoticed(|| queue.work()))?);
             line.has_worker = true;
         }
         ANY.store(true, Relaxed);
@@ -219,8 +218,7 @@ impl XQueue {
         // It stays on record, so that the queue does not look idle in between.
         self.with_ledger(|ledger| (ledger.deferred, ledger.launching) = (ledger.deferred - 1, true));
         let (single, mut launch) = (Cell::new(None), Some(launch));
-        let mut run =
-            || launch.take().into_iter().for_each(|launch| launch(&single));
+        let mut run = || launch.take().into_iter().for_each(|launch| launch(&single));
         self.native.with_context(&mut run);
         // If the context could not be made current, the command is to say so.
         run();

@@ -7,12 +7,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::command::{Dependency, Kind};
 use super::latch::Latch;
 use super::pace::Pace;
 use super::parked::{Answer, Applied, Parked, Wait};
-use super::{Dependency, Kind, Limits};
 use crate::backend::{Gate, Marker};
-use crate::clock::Nanos;
+use crate::model::Limits;
+use crate::model::time::Nanos;
 
 #[derive(Default)]
 pub(super) struct Entry {

@@ -14,7 +14,7 @@ use super::bursts::Bursts;
 use super::mode_cell::ModeCell;
 use crate::model::{DeviceId, Level, Mode, Standing, Turn};
 use crate::os::clock;
-use crate::os::sync::{Waker, Wakeup};
+use crate::os::sync::{WakeFlag, Wakeup};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event {
@@ -26,6 +26,8 @@ pub(crate) enum Event {
     Unparked,
     /// The program is about to wait for a queue that may have one-shot gates.
     AboutToWait,
+    /// A call has returned that waited for its own command.
+    Waited,
     TooManyQueues,
 }
 
@@ -57,7 +59,7 @@ pub struct Link {
     pub(crate) progress_at: AtomicU64,
     /// Set when work has reached the driver, or is about to, whether or not the unit is held.
     pub(crate) has_submitted: AtomicBool,
-    pub(crate) watcher: Waker,
+    pub(crate) watcher: WakeFlag,
     /// Whether the watcher will next look at these queues so late that new work must wake it.
     pub(crate) is_watcher_asleep: AtomicBool,
     /// These three are kept by the device's [`super::QueueSet`].
@@ -67,8 +69,15 @@ pub struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(owner: &'static dyn Owner, device: DeviceId, number: u8, mode: Mode, watcher: &'static Wakeup) -> Self {
-        let (bursts, progress_at, has_submitted, is_watcher_asleep, queues, commands, are_gates_closed) = Default::default();
+    pub(crate) fn new(
+        owner: &'static dyn Owner,
+        device: DeviceId,
+        number: u8,
+        mode: Mode,
+        watcher: &'static Wakeup,
+    ) -> Self {
+        let (bursts, progress_at, has_submitted, is_watcher_asleep, queues, commands, are_gates_closed) =
+            Default::default();
         Self {
             owner,
             id: owner.new_id(),
@@ -78,7 +87,7 @@ impl Link {
             bursts,
             progress_at,
             has_submitted,
-            watcher: Waker::new(watcher),
+            watcher: WakeFlag::new(watcher),
             is_watcher_asleep,
             queues,
             commands,
@@ -131,7 +140,10 @@ impl Link {
     /// To be called after new work has reached the driver.
     #[inline]
     pub(super) fn wake_watcher_if_asleep(&self) {
-        if self.is_watcher_asleep.load(SeqCst) && !self.mode.get().held && self.is_watcher_asleep.swap(false, SeqCst) {
+        if self.is_watcher_asleep.load(SeqCst)
+            && !self.mode.get().held
+            && self.is_watcher_asleep.swap(false, SeqCst)
+        {
             self.wake_watcher();
         }
     }

@@ -11,12 +11,17 @@ const STANDING: u32 = 0b11;
 fn pack(mode: Mode) -> u32 {
     let flags = [mode.busy, mode.held, mode.stopped, mode.never_runs, mode.exempt, mode.off];
     let flags = flags.iter().rfold(0, |flags, flag| flags << 1 | u32::from(*flag));
-    mode.standing as u32 | (mode.level as u32) << 2 | (mode.turn as u32) << 4 | flags << 8 | u32::from(mode.epoch) << 16
+    mode.standing as u32
+        | (mode.level as u32) << 2
+        | (mode.turn as u32) << 4
+        | flags << 8
+        | u32::from(mode.epoch) << 16
 }
 
 #[inline]
 fn unpack(word: u32) -> Mode {
-    let [busy, held, stopped, never_runs, exempt, off] = [8, 9, 10, 11, 12, 13].map(|bit| word >> bit & 1 != 0);
+    let [busy, held, stopped, never_runs, exempt, off] =
+        [8, 9, 10, 11, 12, 13].map(|bit| word >> bit & 1 != 0);
     let standing = Standing::ALL[(word & STANDING) as usize];
     let level = Level::from_number((word >> 2 & 0b11).into()).unwrap_or(Level::Block);
     let turn = [Turn::None, Turn::Sole, Turn::AmongEquals][(word >> 4 & 0b11).min(2) as usize];

@@ -20,11 +20,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Wake, Waker};
 
-use super::Kind;
+use super::command::Kind;
 use super::latch::Latch;
 use crate::backend::Marker;
-use crate::clock::{MICROSECOND, Nanos};
-use crate::sync::lock;
+use crate::model::time::{MICROSECOND, Nanos};
+use crate::os::sync::lock;
 
 /// The sweep checks one command for each such time that has passed, which takes well under 1% of a core.
 pub(super) const SWEEP_PERIOD: Nanos = 100 * MICROSECOND;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::ledger::Latch;
+use super::latch::Latch;
 use super::xqueue::XQueue;
 use crate::backend::{Gate, Marker};
 

@@ -45,7 +45,8 @@ impl Item {
 fn active_indices(words: &[&AtomicU64]) -> impl Iterator<Item = usize> {
     words.iter().enumerate().flat_map(|(position, word)| {
         let without_lowest = |bits: &u64| Some(bits & bits.wrapping_sub(1));
-        let rests = std::iter::successors(Some(word.load(SeqCst)), without_lowest).take_while(|bits| *bits != 0);
+        let rests =
+            std::iter::successors(Some(word.load(SeqCst)), without_lowest).take_while(|bits| *bits != 0);
         rests.map(move |bits| 64 * position + bits.trailing_zeros() as usize)
     })
 }
@@ -55,13 +56,19 @@ impl QueueSet {
         self.members.len() - self.free.len()
     }
 
-    pub fn add(&mut self, link: &'static Link, native: Arc<dyn HwQueue>, limits: Option<Limits>) -> Arc<XQueue> {
+    pub fn add(
+        &mut self,
+        link: &'static Link,
+        native: Arc<dyn HwQueue>,
+        limits: Option<Limits>,
+    ) -> Arc<XQueue> {
         let index = self.free.pop().unwrap_or_else(|| {
             self.members.push(None);
             self.members.len() - 1
         });
         self.active.resize_with(self.members.len().div_ceil(64), || Box::leak(Box::default()));
-        let queue = Arc::new(XQueue::new(link, Place { index, active: self.active[index / 64] }, native, limits));
+        let queue =
+            Arc::new(XQueue::new(link, Place { index, active: self.active[index / 64] }, native, limits));
         queue.set_gates(!link.are_gates_closed.load(SeqCst));
         link.queues.fetch_add(1, SeqCst);
         self.members[index] = Some(Item { queue: queue.clone(), counted: 0 });
@@ -96,7 +103,9 @@ impl QueueSet {
     /// Clears the bits of the queues that are empty.
     pub fn forget_empty(&mut self) {
         for index in active_indices(&self.active) {
-            let Some(member) = self.members[index].as_mut().filter(|member| member.queue.is_empty()) else { continue };
+            let Some(member) = self.members[index].as_mut().filter(|member| member.queue.is_empty()) else {
+                continue;
+            };
             member.queue.place.active.fetch_and(!member.queue.place.bit(), SeqCst);
             // A change that came just before may have found the bit set.
             member.count_commands();

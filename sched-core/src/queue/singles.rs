@@ -4,12 +4,14 @@
 
 use std::sync::{Arc, Weak};
 
-use super::admit::{Pass, Tracking};
+use super::command::{Command, Kind};
 use super::ledger::{Entry, Ledger};
-use super::{Command, Kind, XQueue};
+use super::link::Event;
+use super::pass::{Pass, Tracking};
+use super::xqueue::XQueue;
 use crate::backend::{Gate, Level, Marker};
-use crate::clock;
-use crate::unit::Mode;
+use crate::model::Mode;
+use crate::os::clock;
 
 /// The commands that a queue had at some moment, up to the one with this id.
 struct Backlog(Weak<XQueue>, u64);
@@ -42,6 +44,11 @@ impl XQueue {
         Some(Box::new(Backlog(Arc::downgrade(self), newest)))
     }
 
+    /// To be called after a call that waited for its command. Lets go of the device's finished commands on this thread.
+    pub fn poll_device(&self) {
+        self.link().report(Event::Waited);
+    }
+
     /// Admits a command of the back end's own. It goes before the deferred ones.
     pub fn admit_own(&self, command: Command) -> Pass<'_> {
         self.admit_now(command)
@@ -59,7 +66,7 @@ impl XQueue {
         self.with_ledger(Ledger::begin_call);
         let mut pass = Pass { queue: self, tracking: Tracking::Batched };
         if self.activate().off {
-            self.unit().scheduler().before_wait();
+            self.link().report(Event::AboutToWait);
             drop(pass);
             return Pass { queue: self, tracking: Tracking::None };
         }
@@ -72,11 +79,11 @@ impl XQueue {
             (tracking, mode, none_waited && !ledger.waiting.is_empty())
         });
         if mode.level == Level::Interrupt && mode.held && !mode.stopped {
-            self.unit().insist();
+            self.link().note_submitted();
         }
         // The call may block. What it waits for may also have come about since the back end looked.
         if pass.latch().is_some() || !self.has_work() || (is_first_to_wait && !mode.held) {
-            self.unit().nudge();
+            self.link().wake_watcher();
         }
         pass
     }
@@ -115,7 +122,7 @@ impl XQueue {
     pub(super) fn finish_single(&self, id: u64, marker: Option<Arc<dyn Marker>>) {
         if let Some((entry, _wait)) = self.with_ledger(|ledger| ledger.end_submission(id, marker.as_ref())) {
             entry.gate.iter().for_each(|gate| gate.open());
-            self.unit().nudge();
+            self.link().wake_watcher();
         } else if self.mode().off {
             self.open_all_gates();
         }

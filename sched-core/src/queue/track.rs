@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::XQueue;
 use super::ledger::Ledger;
-use crate::backend::Level;
-use crate::clock::{self, MILLISECOND, Nanos};
-use crate::plan::Standing;
-use crate::unit::Mode;
+use super::link::Event;
+use super::xqueue::XQueue;
+use crate::backend::Gating;
+use crate::model::{Level, Mode, Standing};
+use crate::os::clock::{self, MILLISECOND, Nanos};
 
 /// How long a tail that cannot be asked about counts as running.
 const BLIND_TAIL: Nanos = 50 * MILLISECOND;
@@ -46,29 +46,40 @@ impl XQueue {
         self.look_at_tail();
         // What has just been unparked may only pass once the unit's orders are those of a busy one.
         if unparked {
-            self.unit().activate();
+            self.link().activate();
         }
         let (gates, outlook) = self.with_ledger(|ledger| {
             let (mode, now) = (self.mode(), clock::now());
             let window = self.window(ledger, mode, now).filter(|_| mode.busy);
             let gates = window.map(|window| ledger.release(window, now)).unwrap_or_default();
-            let waits_for = ledger.blocker().map_or(0, |entry| entry.dependencies[0].unit.id);
+            let waits_for = ledger.blocker().map_or(0, |entry| entry.dependencies[0].link.id);
             let has_parked = !ledger.parked.is_empty();
             let has_waiting = !ledger.waiting.is_empty() || (has_parked && waits_for != 0);
             (gates, Outlook { has_work: ledger.has_work(), has_waiting, has_parked, waits_for })
         });
         gates.iter().for_each(|gate| gate.open());
         // A busy unit with no rival is known to be on the device already.
-        let is_news = adopted && !(self.unit().mode.is_alone() && self.mode().busy);
+        let is_news = adopted && !(self.link().mode.is_alone() && self.mode().busy);
         if outlook.has_work && (is_news || (unparked && self.hardware_holds(self.mode()))) {
-            self.unit().insist();
+            self.link().note_submitted();
         }
         outlook
     }
 
+    /// Makes the unit busy for a caller who is on record, unless this queue waits for another unit.
+    pub(super) fn activate(&self) -> Mode {
+        if !self.has_work() && self.traits.gating != Gating::OneShot {
+            self.resolve_dependencies();
+        }
+        if self.has_work() {
+            self.link().activate();
+        }
+        self.mode()
+    }
+
     /// Whether holds need no one-shot gates. Stopped channels do not hold copies, as "never" must.
     pub(super) fn hardware_holds(&self, mode: Mode) -> bool {
-        mode.level == Level::Interrupt && !self.unit().never_runs()
+        mode.level == Level::Interrupt && !mode.never_runs
     }
 
     /// How many commands may be past their one-shot gates; `None` during a hold.
@@ -117,7 +128,7 @@ impl XQueue {
         }
         if any {
             // Commands in other queues may be parked behind these.
-            self.unit().scheduler().units().for_each(crate::Unit::nudge);
+            self.link().report(Event::Unparked);
         }
         any
     }
@@ -130,7 +141,7 @@ impl XQueue {
         while let Some((id, marker)) = self.with_ledger(next).filter(|(_, marker)| marker.is_done()) {
             drop(self.with_ledger(|ledger| ledger.remove_dependency(id, &marker)));
             if self.has_work() {
-                self.unit().insist();
+                self.link().note_submitted();
             }
         }
     }
@@ -169,7 +180,7 @@ impl XQueue {
             }
         }
         if let Some(commands) = finished {
-            self.unit().note_progress();
+            self.link().note_progress();
             self.with_ledger(|ledger| ledger.pace.observe(commands, clock::now()));
         }
     }
@@ -184,7 +195,7 @@ impl XQueue {
         let may_presume = lacks_marker || !self.is_managed();
         let presumed = || may_presume && !self.mode().held && clock::now() > tail_at + BLIND_TAIL;
         if self.native.drained().unwrap_or_else(presumed) {
-            self.unit().note_progress();
+            self.link().note_progress();
             self.with_ledger(|ledger| {
                 if ledger.sequence == sequence && ledger.callers == 0 {
                     let commands = ledger.take_tail();
@@ -207,7 +218,7 @@ impl XQueue {
         });
         let Some((id, marker, notifies)) = chosen else { return false };
         notifies
-            || (marker.notify(self.unit()) && {
+            || (marker.notify(&self.link().watcher) && {
                 self.with_ledger(|ledger| {
                     ledger.running.iter_mut().rfind(|entry| entry.id == id).map(|entry| entry.notifies = true)
                 });

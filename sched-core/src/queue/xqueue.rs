@@ -87,8 +87,14 @@ const HAS_WORK: u8 = 1;
 const HAS_ENTRIES: u8 = 2;
 
 impl XQueue {
-    pub(super) fn new(link: &'static Link, place: Place, native: Arc<dyn HwQueue>, limits: Option<Limits>) -> Self {
-        let (traits, control) = (native.traits(), Control { id: link.owner.new_id().into(), ..Control::default() });
+    pub(super) fn new(
+        link: &'static Link,
+        place: Place,
+        native: Arc<dyn HwQueue>,
+        limits: Option<Limits>,
+    ) -> Self {
+        let (traits, control) =
+            (native.traits(), Control { id: link.owner.new_id().into(), ..Control::default() });
         let (order, summary, loose, adopted, tracked, deferred) = Default::default();
         Self {
             link: AtomicPtr::new(std::ptr::from_ref(link).cast_mut()),

@@ -29,8 +29,9 @@ pub(super) fn run(scheduler: &Scheduler) {
 
 /// Ends a process that has no thread of the program's left, once its deferred commands have been launched.
 pub(super) fn end_if_deserted(scheduler: &Scheduler) -> Option<Stat> {
-    let is_launching =
-        |device: &Device| lock(&device.queues).active().any(|queue| queue.has_deferred() && !queue.link().never_runs());
+    let is_launching = |device: &Device| {
+        lock(&device.queues).active().any(|queue| queue.has_deferred() && !queue.link().never_runs())
+    };
     os::end_if_deserted(|| scheduler.devices().any(is_launching))
 }
 
@@ -57,7 +58,11 @@ fn serve(scheduler: &Scheduler) {
         if is_busy {
             pending.look(now);
         }
-        if has_news || is_busy || now >= decisions.due || decisions.devices.iter().any(|it| it.state.may_want_counts(now)) {
+        if has_news
+            || is_busy
+            || now >= decisions.due
+            || decisions.devices.iter().any(|it| it.state.may_want_counts(now))
+        {
             decisions.decide();
         }
         if let Some(index) = decisions.devices.iter().position(|device| device.state.wants_counts(now)) {
@@ -98,8 +103,12 @@ fn read_counts(scheduler: &Scheduler, device: &Device, index: usize) {
     let interrupter = device.hardware.interrupter.as_deref();
     let switches = interrupter.map_or(Err(Error::Unsupported), |it| it.switches());
     let preemptions = interrupter.filter(|_| switches.is_ok()).and_then(|it| it.preemptions());
-    scheduler.decide_after(|decisions| decisions.devices[index].counts = Some(Counts { switches: switches.ok(), preemptions }));
-    if let Some(why) = switches.err().filter(|_| lock(&scheduler.decisions).devices[index].state.lacks_counts()) {
+    scheduler.decide_after(|decisions| {
+        decisions.devices[index].counts = Some(Counts { switches: switches.ok(), preemptions })
+    });
+    if let Some(why) =
+        switches.err().filter(|_| lock(&scheduler.decisions).devices[index].state.lacks_counts())
+    {
         warn_of_holds(why);
     }
 }

@@ -20,7 +20,8 @@ pub enum Confinement {
 pub fn before_confinement(change: Confinement) {
     static COUNTS_FORKS: PerProcess<()> = PerProcess::new();
     let (from_env, _) = Settings::from_env();
-    let &Settings { disable, is_shared, domain: ref chosen, .. } = Scheduler::get().map_or(&from_env, Scheduler::settings);
+    let &Settings { disable, is_shared, domain: ref chosen, .. } =
+        Scheduler::get().map_or(&from_env, Scheduler::settings);
     // SAFETY: getauxval has no preconditions.
     if disable || unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
         return;

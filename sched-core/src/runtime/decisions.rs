@@ -33,7 +33,16 @@ pub(super) struct Decisions {
 impl Decisions {
     pub fn new(domain: Option<Domain>, hints: Hints, pid: u32, name: &str) -> Self {
         let (membership, steering) = (Membership::new(domain), Steering::new(hints));
-        Self { membership, steering, devices: Vec::new(), due: NEVER, agent_wakes_at: 0, busy_at: 0, pid, name: name.into() }
+        Self {
+            membership,
+            steering,
+            devices: Vec::new(),
+            due: NEVER,
+            agent_wakes_at: 0,
+            busy_at: 0,
+            pid,
+            name: name.into(),
+        }
     }
 
     pub fn units(&self) -> impl Iterator<Item = &OwnUnit> {
@@ -56,14 +65,23 @@ impl Decisions {
     }
 
     pub fn decide(&mut self) {
-        let (Some(table), Some(agent_slot)) = (self.membership.table.clone(), self.membership.agent_slot()) else { return };
+        let (Some(table), Some(agent_slot)) = (self.membership.table.clone(), self.membership.agent_slot())
+        else {
+            return;
+        };
         if mail::read(&table, &mut self.steering, &self.devices) | self.follow_grace() {
             self.regroup_all();
         }
         self.move_queues();
         for round in 1..=MOST_ROUNDS {
             let has_siblings = self.units().nth(1).is_some();
-            let process = Process { table: &table, steering: &self.steering, name: &self.name, agent_slot, has_siblings };
+            let process = Process {
+                table: &table,
+                steering: &self.steering,
+                name: &self.name,
+                agent_slot,
+                has_siblings,
+            };
             let (mut again, mut policy) = (false, self.steering.policy());
             self.due = NEVER;
             for device in &mut self.devices {
@@ -71,7 +89,8 @@ impl Decisions {
                 if decision.has_found_slices_inert {
                     warn_of_holds("setting them has no effect on this GPU");
                 }
-                (again, policy, self.due) = (again || decision.again, decision.policy, self.due.min(decision.next));
+                (again, policy, self.due) =
+                    (again || decision.again, decision.policy, self.due.min(decision.next));
             }
             if !((again | self.follow_policy(policy) | self.move_queues()) || self.answer()) {
                 break;
@@ -89,7 +108,11 @@ impl Decisions {
 
     fn wake_agent(&mut self) {
         self.agent_wakes_at = 0;
-        self.membership.table.as_ref().zip(self.membership.agent_slot()).inspect(|(table, slot)| table.wake(*slot));
+        self.membership
+            .table
+            .as_ref()
+            .zip(self.membership.agent_slot())
+            .inspect(|(table, slot)| table.wake(*slot));
     }
 
     /// Says whether a grace has begun or ended.
@@ -126,7 +149,8 @@ impl Decisions {
         let has_unseen_work = |units: &OwnUnits| {
             lock(&units.device.queues).active().any(|queue| queue.has_rival() && queue.has_loose())
         };
-        let is_new = self.steering.answered != self.steering.read && !self.devices.iter().any(has_unseen_work);
+        let is_new =
+            self.steering.answered != self.steering.read && !self.devices.iter().any(has_unseen_work);
         if is_new {
             self.steering.answered = self.steering.read;
         }
@@ -135,7 +159,9 @@ impl Decisions {
 
     /// For the queue at `index` of a device's set.
     pub fn regroup(&mut self, device: DeviceId, index: usize) -> Result<(), String> {
-        let Some(units) = self.devices.iter_mut().find(|units| units.device.id() == device) else { return Ok(()) };
+        let Some(units) = self.devices.iter_mut().find(|units| units.device.id() == device) else {
+            return Ok(());
+        };
         let queue = lock(&units.device.queues).get(index).cloned();
         queue.map_or(Ok(()), |queue| units.regroup(&queue, &self.steering, &mut self.membership))
     }
@@ -152,13 +178,18 @@ impl Decisions {
     }
 
     fn move_queues(&mut self) -> bool {
-        self.devices.iter_mut().fold(false, |has_changed, units| units.move_queues(&mut self.membership) | has_changed)
+        self.devices
+            .iter_mut()
+            .fold(false, |has_changed, units| units.move_queues(&mut self.membership) | has_changed)
     }
 
     /// Whether it still has all its slots, in the table that newcomers will find.
     pub fn confirm_slots(&self) -> bool {
         let owner = |own: &OwnUnit| if own.is_published { own.id() } else { 0 };
-        self.membership.table.as_ref().is_some_and(|table| self.units().all(|own| table.confirm(own.slot, owner(own))))
+        self.membership
+            .table
+            .as_ref()
+            .is_some_and(|table| self.units().all(|own| table.confirm(own.slot, owner(own))))
     }
 
     /// Moves every unit to the table that newcomers find now.

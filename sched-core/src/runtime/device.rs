@@ -56,11 +56,25 @@ impl Unit {
 }
 
 impl Device {
-    pub(super) fn new(owner: &'static dyn Owner, settings: &Settings, id: DeviceId, interrupter: Option<Box<dyn Interrupter>>) -> &'static Self {
-        let (hardware, watcher) = (Hardware::new(interrupter, settings.max_level), &*Box::leak(Box::default()));
+    pub(super) fn new(
+        owner: &'static dyn Owner,
+        settings: &Settings,
+        id: DeviceId,
+        interrupter: Option<Box<dyn Interrupter>>,
+    ) -> &'static Self {
+        let (hardware, watcher) =
+            (Hardware::new(interrupter, settings.max_level), &*Box::leak(Box::default()));
         let main = Unit::new(Link::new(owner, id, 0, Mode::alone(hardware.level()), watcher));
         let (next, queues, polling) = Default::default();
-        Box::leak(Box::new(Self { next, hardware, queues, main, watcher, polling, limits: settings.limits() }))
+        Box::leak(Box::new(Self {
+            next,
+            hardware,
+            queues,
+            main,
+            watcher,
+            polling,
+            limits: settings.limits(),
+        }))
     }
 
     pub(super) fn id(&self) -> DeviceId {
@@ -76,7 +90,13 @@ impl Device {
     /// The unit with this number, which is at most one above the highest so far. To be called under the scheduler's lock.
     pub(super) fn unit(&self, number: u8) -> &'static Unit {
         let new = || {
-            Unit::new(Link::new(self.main.link.owner, self.id(), number, Mode::alone(self.level()), self.watcher))
+            Unit::new(Link::new(
+                self.main.link.owner,
+                self.id(),
+                number,
+                Mode::alone(self.level()),
+                self.watcher,
+            ))
         };
         (0..number).fold(self.main, |unit, _| unit.next.get_or_init(new))
     }

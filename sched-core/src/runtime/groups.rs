@@ -17,7 +17,9 @@ fn group_of(queue: &XQueue, steering: &Steering) -> Group {
     let hints = steering.hints;
     match queue.group(|hint| steering.policy().heeds(hint)) {
         // Only what the program has suspended itself stays so in a grace.
-        Group::Suspended { .. } if hints.has_grace() && !queue.is_suspended() => Group::Hinted(QueueHint::Priority(NEVER_RUNS)),
+        Group::Suspended { .. } if hints.has_grace() && !queue.is_suspended() => {
+            Group::Hinted(QueueHint::Priority(NEVER_RUNS))
+        }
         Group::Hinted(hint @ QueueHint::Priority(_)) if hints.with(hint) == hints => Group::Main,
         group => group,
     }
@@ -32,12 +34,18 @@ impl OwnUnit {
 
 impl OwnUnits {
     /// To be called before a decision. Fails if the queue needs a new unit, and there is no room for one.
-    pub(super) fn regroup(&mut self, queue: &Arc<XQueue>, steering: &Steering, membership: &mut Membership) -> Result<(), String> {
+    pub(super) fn regroup(
+        &mut self,
+        queue: &Arc<XQueue>,
+        steering: &Steering,
+        membership: &mut Membership,
+    ) -> Result<(), String> {
         self.list.iter_mut().for_each(|own| own.arrivals.retain(|other| !Arc::ptr_eq(other, queue)));
         let group = group_of(queue, steering);
         let is_shared = !matches!(group, Group::Hinted(hint) if !matches!(hint, QueueHint::Priority(_)));
         let is_current = |own: &OwnUnit| std::ptr::eq(&own.unit.link, queue.link());
-        let is_its_alone = |own: &OwnUnit| is_current(own) && own.group != Group::Main && own.queue_count() == 1;
+        let is_its_alone =
+            |own: &OwnUnit| is_current(own) && own.group != Group::Main && own.queue_count() == 1;
         let found = self.list.iter().position(|own| is_shared && own.group == group);
         let index = match found.or_else(|| self.list.iter().position(is_its_alone)) {
             Some(index) => index,
@@ -53,7 +61,9 @@ impl OwnUnits {
     }
 
     fn add_unit(&mut self, group: Group, membership: &mut Membership) -> Result<usize, String> {
-        let is_free = |index: &usize| self.list.get(*index).is_none_or(|own| usize::from(own.unit.link.number) != *index);
+        let is_free = |index: &usize| {
+            self.list.get(*index).is_none_or(|own| usize::from(own.unit.link.number) != *index)
+        };
         let number = (1..=u8::MAX).find(|number| is_free(&usize::from(*number))).ok_or_else(|| {
             format!("a process may have {} queues with different hints on one device", u8::MAX)
         })?;
@@ -68,7 +78,8 @@ impl OwnUnits {
         let mut has_changed = false;
         for index in 0..self.list.len() {
             let own = &mut self.list[index];
-            let (link, arrivals) = (&own.unit.link, if own.is_decided { std::mem::take(&mut own.arrivals) } else { continue });
+            let (link, arrivals) =
+                (&own.unit.link, if own.is_decided { std::mem::take(&mut own.arrivals) } else { continue });
             for queue in arrivals {
                 let former = queue.link();
                 lock(&self.device.queues).relink(&queue, link);

@@ -11,7 +11,9 @@ use crate::table::Table;
 
 /// Says whether queues may belong in other units now.
 pub(super) fn read(table: &Table, steering: &mut Steering, devices: &[OwnUnits]) -> bool {
-    let Some((first, details)) = devices.first().and_then(|it| Some((&it.list[0], table.details(it.list[0].slot)?))) else {
+    let Some((first, details)) =
+        devices.first().and_then(|it| Some((&it.list[0], table.details(it.list[0].slot)?)))
+    else {
         return false;
     };
     let Some(sent) = details.mailbox.sent_to(first.id()) else {
@@ -34,7 +36,9 @@ pub(super) fn read(table: &Table, steering: &mut Steering, devices: &[OwnUnits])
     let queues = || devices.iter().flat_map(live_queues);
     if mail.is_for_queues() {
         let requests = queues().map(|queue| (mail.for_queue(queue.id()), queue));
-        requests.filter(|(request, _)| *request != QueueRequest::default()).for_each(|(request, queue)| queue.obey(request));
+        requests
+            .filter(|(request, _)| *request != QueueRequest::default())
+            .for_each(|(request, queue)| queue.obey(request));
     }
     for units in devices.iter().filter(|_| request.list_queues) {
         let all = lock(&units.device.queues);

@@ -32,7 +32,9 @@ impl Membership {
 
     /// What to call it in a message.
     pub fn name(&self) -> String {
-        self.domain.as_ref().map_or("the local scheduler".into(), |domain| format!("the domain {:?}", domain.directory))
+        self.domain
+            .as_ref()
+            .map_or("the local scheduler".into(), |domain| format!("the domain {:?}", domain.directory))
     }
 
     /// Lets go of the table. The next claim attaches to the one that newcomers find then.
@@ -44,13 +46,19 @@ impl Membership {
     pub fn claim(&mut self) -> Result<usize, String> {
         if self.table.is_none() {
             let table = self.domain.as_ref().map_or_else(Table::local, Table::attach).map_err(|why| {
-                format!("cannot use {}: {why}. Set XSCHED_DOMAIN to a directory that you can write to.", self.name())
+                format!(
+                    "cannot use {}: {why}. Set XSCHED_DOMAIN to a directory that you can write to.",
+                    self.name()
+                )
             })?;
             (self.table, self.cursor) = (Some(Arc::new(table)), 0);
             self.sweep_until(SWEEP_AT_JOIN);
         }
         let slot = self.table.as_ref().and_then(|table| table.claim(&self.slots)).ok_or_else(|| {
-            format!("{} is full: it has room for {SLOTS} processes, counted once for each device", self.name())
+            format!(
+                "{} is full: it has room for {SLOTS} processes, counted once for each device",
+                self.name()
+            )
         })?;
         if self.slots.is_empty() {
             // So that the members sweep in different places.

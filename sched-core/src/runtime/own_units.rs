@@ -85,7 +85,10 @@ impl OwnUnit {
 
     fn publish(&mut self, entry: &Entry, process: &Process, device_name: &str, now: Nanos) {
         let Unit { link, holds, .. } = self.unit;
-        let (Some(slot), Some(details)) = (process.table.slot(self.slot), process.table.details(self.slot)) else { return };
+        let (Some(slot), Some(details)) = (process.table.slot(self.slot), process.table.details(self.slot))
+        else {
+            return;
+        };
         if !std::mem::replace(&mut self.is_published, true) {
             details.reset(device_name, process.name);
             self.state = None;
@@ -137,7 +140,8 @@ impl OwnUnits {
         let events = self.gather(process);
         let (table, now) = (process.table, clock::now());
         for own in &mut self.list {
-            own.is_lost = own.is_published && table.slots().get(own.slot).is_none_or(|slot| slot.owner() != own.id());
+            own.is_lost =
+                own.is_published && table.slots().get(own.slot).is_none_or(|slot| slot.owner() != own.id());
         }
         if !self.list.iter().any(|own| own.is_lost) {
             let own = (self.device.main.link.id >> SERIAL_BITS, events.device);
@@ -152,7 +156,8 @@ impl OwnUnits {
         }
         // Before our own controls, which take a while.
         decision.wake.iter().for_each(|agent_slot| table.wake(*agent_slot));
-        let gates = self.list.iter().zip(&decision.units).map(|(own, decided)| (&own.unit.link, decided.gates_open));
+        let gates =
+            self.list.iter().zip(&decision.units).map(|(own, decided)| (&own.unit.link, decided.gates_open));
         lock(&self.device.queues).set_gates(gates);
         self.contexts.apply(&self.device.hardware, decision.controls);
         for (own, decided) in self.list.iter_mut().zip(&decision.units) {

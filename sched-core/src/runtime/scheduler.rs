@@ -76,6 +76,11 @@ impl Scheduler {
         std::iter::successors(self.first_device.get().copied(), |device| device.next.get().copied())
     }
 
+    /// Whether the process has had more than one unit, so that a queue of one may wait for another.
+    pub fn has_several_units(&self) -> bool {
+        self.devices().flat_map(Device::units).nth(1).is_some()
+    }
+
     pub fn device_of(&self, queue: &XQueue) -> Option<&'static Device> {
         self.find(queue.link().device)
     }
@@ -146,7 +151,9 @@ impl Scheduler {
         for device in self.devices() {
             lock_within(&device.queues, PATIENCE).iter_mut().for_each(|queues| queues.count_commands());
         }
-        let (level, units) = (self.devices().map(|device| device.level() as u8).min(), || self.devices().flat_map(Device::units));
+        let (level, units) = (self.devices().map(|device| device.level() as u8).min(), || {
+            self.devices().flat_map(Device::units)
+        });
         let report = Report {
             pid: self.pid,
             commands: self.devices().map(Device::commands).sum(),
@@ -165,12 +172,17 @@ impl Owner for Scheduler {
         match event {
             Event::Changed => _ = self.decide_after(|_| ()),
             Event::LacksGates => {
-                self.find(link.device).filter(|device| device.level() == Level::Gate).inspect(|it| it.demote(Level::Block));
+                self.find(link.device)
+                    .filter(|device| device.level() == Level::Gate)
+                    .inspect(|it| it.demote(Level::Block));
                 self.decide_after(|_| ());
             }
             Event::Unparked => self.devices().for_each(Device::wake_watcher),
+            Event::Waited => self.find(link.device).into_iter().for_each(Device::poll),
             Event::AboutToWait => self.before_wait(),
-            Event::TooManyQueues => self.stand_down(format_args!("it uses more than {MOST_QUEUES} queues on one device")),
+            Event::TooManyQueues => {
+                self.stand_down(format_args!("it uses more than {MOST_QUEUES} queues on one device"))
+            }
         }
     }
 

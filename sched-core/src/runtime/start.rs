@@ -96,6 +96,12 @@ impl Scheduler {
     }
 }
 
-fn spawn(name: &'static CStr, device: &'static Device, body: impl FnOnce() + Send + 'static) -> Result<(), String> {
-    os::spawn(name, || _ = device.main.link.contain(body)).map(drop).map_err(|why| format!("cannot start a thread: {why}"))
+fn spawn(
+    name: &'static CStr,
+    device: &'static Device,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<(), String> {
+    os::spawn(name, || _ = device.main.link.contain(body))
+        .map(drop)
+        .map_err(|why| format!("cannot start a thread: {why}"))
 }

@@ -63,9 +63,12 @@ pub(super) fn watch(scheduler: &Scheduler, device: &Device) {
             // Whoever adds work once we count as asleep wakes us, so look once more for work added before.
             let is_long = period > if unit.link.mode.is_alone() { SAMPLE } else { SLOWEST_POLL };
             let may_sleep = unit.link.is_watcher_asleep.swap(is_long, SeqCst) || !is_long;
-            due[usize::from(unit.link.number)] = if may_sleep { clock::now().saturating_add(period) } else { 0 };
+            due[usize::from(unit.link.number)] =
+                if may_sleep { clock::now().saturating_add(period) } else { 0 };
         }
-        device.watcher.wait(device.units().map(|unit| due[usize::from(unit.link.number)]).fold(purges_at, Nanos::min));
+        device
+            .watcher
+            .wait(device.units().map(|unit| due[usize::from(unit.link.number)]).fold(purges_at, Nanos::min));
     }
     clock::sleep(EXIT_PATIENCE);
     device.open_leftover_gates();
@@ -106,7 +109,8 @@ fn poll_unit(device: &Device, unit: &'static Unit, before: Mode, queues: &[Arc<X
     }
     let may_overrun = before.held && before.level < Level::Interrupt && !unit.has_run_out(before);
     // Work that is wrongly taken to run only stops contexts that nobody needs. The reverse would let a kernel go on.
-    let errs_safely = queues.len() == 1 || before.stopped || (before.never_runs && device.level() == Level::Interrupt);
+    let errs_safely =
+        queues.len() == 1 || before.stopped || (before.never_runs && device.level() == Level::Interrupt);
     let overruns = may_overrun && queues.iter().any(|queue| queue.is_running(errs_safely));
     if may_overrun && !overruns {
         unit.set_run_out(Some(before));
@@ -131,7 +135,10 @@ fn act_on(scheduler: &Scheduler, findings: &[Findings]) -> Vec<(&'static Unit, N
         let progress_at = link.progress_at.load(Relaxed);
         if !mode.busy || outlook.has_work {
             periods.push((*unit, period(mode, found, now.saturating_sub(progress_at))));
-        } else if let left @ 1.. = lingers_until(mode.turn, progress_at, link.bursts.waited_at(), link.bursts.gap()).saturating_sub(now) {
+        } else if let left @ 1.. =
+            lingers_until(mode.turn, progress_at, link.bursts.waited_at(), link.bursts.gap())
+                .saturating_sub(now)
+        {
             periods.push((*unit, left.min(SLOWEST_POLL)));
         } else {
             resting.push(*unit);
@@ -140,7 +147,8 @@ fn act_on(scheduler: &Scheduler, findings: &[Findings]) -> Vec<(&'static Unit, N
     if !resting.is_empty() {
         let clear_busy = |unit: &&Unit| unit.link.mode.set(Mode { busy: false, ..unit.link.mode.get() });
         scheduler.decide_after(|_| resting.iter().for_each(clear_busy));
-        periods.extend(resting.iter().map(|unit| (*unit, QUICKEST_POLL * u64::from(unit.link.mode.get().busy))));
+        periods
+            .extend(resting.iter().map(|unit| (*unit, QUICKEST_POLL * u64::from(unit.link.mode.get().busy))));
     }
     periods
 }

@@ -243,7 +243,8 @@ impl Console {
 
     /// Has every process list its queues, for [`Self::queues`].
     pub fn ask_for_queues(&self) -> io::Result<()> {
-        self.ask(|_| Some(to_process(Request { list_queues: true, ..Request::default() })), SECOND / 4).map(drop)
+        self.ask(|_| Some(to_process(Request { list_queues: true, ..Request::default() })), SECOND / 4)
+            .map(drop)
     }
 
     /// The unit's busiest queues when it was last asked.
@@ -270,11 +271,7 @@ impl Console {
     }
 
     /// Sends each process what `mail_for` has for it. Returns the slots of those that neither answered nor ended in time.
-    fn ask(
-        &self,
-        mail_for: impl Fn(&Live) -> Option<Mail>,
-        patience: Nanos,
-    ) -> io::Result<Vec<usize>> {
+    fn ask(&self, mail_for: impl Fn(&Live) -> Option<Mail>, patience: Nanos) -> io::Result<Vec<usize>> {
         let (table, began) = (self.writable()?, clock::now());
         let send = |live @ (slot, entry, _): Live| {
             let (request, to_queue) = mail_for(&live)?;

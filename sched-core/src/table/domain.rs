@@ -20,9 +20,9 @@ pub struct Domain {
 
 impl Domain {
     pub fn new(chosen: Option<&Path>) -> Self {
-            let user = user();
-            let directory = chosen.map_or_else(|| format!("/dev/shm/xsched-{user}").into(), Self::meant_by);
-            Self { directory, chosen: chosen.map(Path::to_owned), user }
+        let user = user();
+        let directory = chosen.map_or_else(|| format!("/dev/shm/xsched-{user}").into(), Self::meant_by);
+        Self { directory, chosen: chosen.map(Path::to_owned), user }
     }
 
     /// A domain for containers is open to all, and lies in a directory that lets in one group. Either path names it.

@@ -2,7 +2,8 @@
 
 use crate::model::time::{DAY, GRACE, Nanos};
 use crate::model::{
-    Account, DeviceId, Entry, Hints, Hold, Level, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation, Status, TIMESLICES, Usage,
+    Account, DeviceId, Entry, Hints, Hold, Level, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation,
+    Status, TIMESLICES, Usage,
 };
 
 pub const WORDS: usize = 26;
@@ -11,7 +12,8 @@ pub const WORDS: usize = 26;
 const MOST_TOTAL: Nanos = Nanos::MAX / 4;
 const MOST_VIRTUAL_TIME: f64 = 1e30;
 const NO_PRIORITY: i16 = i16::MIN;
-const HOLDS: [Option<Hold>; 5] = [None, Some(Hold::Rival), Some(Hold::Cap), Some(Hold::Pause), Some(Hold::Priority)];
+const HOLDS: [Option<Hold>; 5] =
+    [None, Some(Hold::Rival), Some(Hold::Cap), Some(Hold::Pause), Some(Hold::Priority)];
 
 /// Small fields share a word, so that they change together.
 pub fn encode(entry: &Entry) -> [u64; WORDS] {
@@ -128,16 +130,12 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         usage,
         ..Status::idle(0, DeviceId(device), hints, Level::from_number(level.into())?)
     };
-    let (hold, standing) = (*HOLDS.get(usize::from(standing >> 4))?, *Standing::ALL.get(usize::from(standing & 15))?);
+    let (hold, standing) =
+        (*HOLDS.get(usize::from(standing >> 4))?, *Standing::ALL.get(usize::from(standing & 15))?);
     let slice = *[Slice::Stock, Slice::Long, Slice::Short].get(usize::from(slice))?;
     let order = Order { standing, hold, slice, turn, is_awaited };
-    let account = Account {
-        group,
-        commands,
-        holds,
-        held_time: held_time.min(MOST_TOTAL),
-        answered: answered as u32,
-    };
+    let account =
+        Account { group, commands, holds, held_time: held_time.min(MOST_TOTAL), answered: answered as u32 };
     Some(Entry { status, order, wakes_at, agent_slot, account })
 }
 
@@ -183,14 +181,13 @@ mod tests {
             usage,
             ..Status::idle(0, DeviceId(0x20), hints, Level::Interrupt)
         };
-        let order = Order { standing: Standing::Leading, hold: Some(Hold::Cap), slice: Slice::Short, ..Order::default() };
-        let account = Account {
-            group: 0x30,
-            commands: 0x31,
-            holds: 0x32,
-            held_time: 0x33,
-            answered: 0x35,
+        let order = Order {
+            standing: Standing::Leading,
+            hold: Some(Hold::Cap),
+            slice: Slice::Short,
+            ..Order::default()
         };
+        let account = Account { group: 0x30, commands: 0x31, holds: 0x32, held_time: 0x33, answered: 0x35 };
         let entry = Entry { status, order, wakes_at: 0x40, agent_slot: 0x41, account };
         #[rustfmt::skip]
         let words = [

@@ -17,11 +17,11 @@ use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use super::domain::Domain;
 use super::layout::{self, Pinned, SIZE, VERSION};
 use super::mapping::Mapping;
+use super::paths::{Identity, Root};
 use super::sharing::{self, Grant};
 use super::storage;
-use super::paths::{Identity, Root};
-use crate::os::clock::{self, MILLISECOND};
 use crate::os;
+use crate::os::clock::{self, MILLISECOND};
 
 /// A program started with stdout closed must not print into the table.
 const LOWEST_DESCRIPTOR: RawFd = libc::STDERR_FILENO + 1;

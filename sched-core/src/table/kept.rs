@@ -10,8 +10,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use super::domain::{Domain, user};
 use super::file::TableFile;
+use super::paths::{Ancestor, Identity, Root};
 use super::sharing;
-use super::paths::{Identity, Ancestor, Root};
 use crate::model::time::SECOND;
 use crate::os::sync::lock_within;
 use crate::warn_once;

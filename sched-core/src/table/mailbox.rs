@@ -70,8 +70,11 @@ impl Mailbox {
     }
 
     pub fn take(&self) -> Mail {
-        let take = |field: &AtomicU64| Some(field.swap(0, SeqCst)).filter(|word| word & GIVEN != 0).map(|word| word & !GIVEN);
-        let [priority, share, cap, deadline, paused, list_queues, page_after, for_queues @ ..] = self.fields.each_ref().map(take);
+        let take = |field: &AtomicU64| {
+            Some(field.swap(0, SeqCst)).filter(|word| word & GIVEN != 0).map(|word| word & !GIVEN)
+        };
+        let [priority, share, cap, deadline, paused, list_queues, page_after, for_queues @ ..] =
+            self.fields.each_ref().map(take);
         let request = Request {
             priority: priority.map(|priority| (priority as i32).clamp(NEVER_RUNS, 255)),
             share: share.map(|share| share.min(100) as u8),
@@ -91,14 +94,15 @@ impl Mail {
     }
 
     pub fn for_queue(&self, handle: u64) -> QueueRequest {
-        let value = |word: Option<u64>| word.filter(|word| word >> 32 == handle & SERIAL).map(|word| word as u32);
+        let value =
+            |word: Option<u64>| word.filter(|word| word >> 32 == handle & SERIAL).map(|word| word as u32);
         let [priority, share, level, threshold, batch_size] = self.for_queues.map(value);
-            QueueRequest {
-                priority: priority.map(|priority| priority.cast_signed().clamp(-255, 255)),
-                share: share.map(|share| share.min(100) as u8),
-                level: level.and_then(|level| Level::from_number(level.into())),
-                threshold: threshold.filter(|count| *count > 0),
-                batch_size: batch_size.filter(|count| *count > 0),
-            }
+        QueueRequest {
+            priority: priority.map(|priority| priority.cast_signed().clamp(-255, 255)),
+            share: share.map(|share| share.min(100) as u8),
+            level: level.and_then(|level| Level::from_number(level.into())),
+            threshold: threshold.filter(|count| *count > 0),
+            batch_size: batch_size.filter(|count| *count > 0),
+        }
     }
 }

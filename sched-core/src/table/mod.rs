@@ -23,11 +23,11 @@ mod lists;
 mod mailbox;
 mod mapping;
 mod observed;
+mod paths;
 mod shared;
 mod sharing;
 mod slot;
 mod storage;
-mod paths;
 
 pub use console::{Change, Console, observe};
 pub use domain::{Domain, TABLE_FILE};

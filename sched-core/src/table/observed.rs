@@ -81,7 +81,9 @@ impl Observed {
             (state, Some(Hold::Priority)) => (state, Some(Cause::Priority)),
             (state, Some(Hold::Cap)) => (state, Some(Cause::Cap)),
             (state, Some(Hold::Rival)) => (state, by_runner),
-            (State::Yielding, None) if runner.is_some_and(|(_, other, _)| is_beside(other)) => (State::Yielding, by_runner),
+            (State::Yielding, None) if runner.is_some_and(|(_, other, _)| is_beside(other)) => {
+                (State::Yielding, by_runner)
+            }
             (State::Yielding, None) => (State::Running, None),
             (state, None) => (state, None),
         };

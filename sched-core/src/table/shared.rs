@@ -57,7 +57,10 @@ impl Table {
     /// What has been set from outside counts as named by every unit.
     pub fn overrule(&self, mut hints: Hints) -> Hints {
         let timeslice = Some(self.layout().timeslice.load(SeqCst)).filter(|set| TIMESLICES.contains(set));
-        overrule(&mut hints, &Hints { policy: self.policy(), timeslice: timeslice.unwrap_or(0), ..Hints::default() });
+        overrule(
+            &mut hints,
+            &Hints { policy: self.policy(), timeslice: timeslice.unwrap_or(0), ..Hints::default() },
+        );
         hints
     }
 

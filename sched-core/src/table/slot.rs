@@ -82,8 +82,7 @@ impl Slot {
         };
         let mut entry = encoding::decode(std::array::from_fn(word), horizon)?;
         let status = &mut entry.status;
-        (status.id, status.busy_until, status.focused) =
-            (owner, busy_until, self.is_focused(owner));
+        (status.id, status.busy_until, status.focused) = (owner, busy_until, self.is_focused(owner));
         Some(entry)
     }
 }

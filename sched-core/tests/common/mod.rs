@@ -1,16 +1,16 @@
-//! Entries and plans, for the tests and the benchmark that stand in for a domain's processes.
+//! Entries and plans, for the tests that stand in for a domain's processes.
 
 use sched_core::Level;
 use sched_core::backend::DeviceId;
 use sched_core::clock::{NEVER, Nanos};
-use sched_core::plan::{self, Order, Plan, Status};
-use sched_core::policy::Hints;
-use sched_core::table::{Account, Entry, LEASE};
+use sched_core::model::{Account, Entry, Hints, Order, Status};
+use sched_core::plan::{self, Plan};
+use sched_core::table::LEASE;
 
 /// An idle unit that has seen no rival yet.
 pub fn idle(id: u64, priority: i32, level: Level) -> Entry {
     let status = Status::idle(id, DeviceId(1), Hints { priority, job: id, ..Hints::default() }, level);
-    Entry { status, order: Order::default(), wakes_at: NEVER, bell_slot: 0, account: Account::default() }
+    Entry { status, order: Order::default(), wakes_at: NEVER, agent_slot: 0, account: Account::default() }
 }
 
 /// The same unit once it has become busy.

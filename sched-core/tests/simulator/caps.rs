@@ -51,7 +51,7 @@ fn time_taken_by_a_leader_does_not_count_against_a_cap() {
         for level in LEVELS {
             let mut world =
                 World::seeded(policy, level, 0).with([(leader, periodic(9, 30)), (cap(30), ENDLESS)]);
-            world.change(0, |status| status.focused = true);
+            world.change(0, |told| told.focused = true);
             let got = world.after(SECOND).run(3 * SECOND).percents();
             assert_near(&got, &[30.0, 30.0], 1.5, (policy.name(), level));
         }

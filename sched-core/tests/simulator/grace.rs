@@ -17,7 +17,7 @@ fn told_to_end(hints: Hints) -> Hints {
 fn beneath_server(policy: Policy, level: Level, load: Load, jobs: &[(Hints, Load)]) -> World {
     let server = Hints { cpu_priority: 1, deadline: 30 * MILLISECOND, laxity: 1, ..priority(40) };
     let mut world = World::seeded(policy, level, 0).with([(server, load)]).with(jobs.iter().copied());
-    world.change(0, |status| status.focused = true);
+    world.change(0, |told| told.focused = true);
     world.after(3 * SECOND / 2)
 }
 
@@ -105,10 +105,10 @@ fn it_stops_taking_when_the_server_calms_down_and_when_its_grace_ends() {
     for level in LEVELS {
         let mut world = beneath_server(Policy::default(), level, ENDLESS, &[(told_to_end(plain()), ENDLESS)]);
         assert_near(&world.run(2 * SECOND).percents(), &[60.0, 40.0], 3.0, level);
-        world.change(1, |status| status.hints.grace_until = 0);
+        world.change(1, |told| told.hints.grace_until = 0);
         assert_near(&world.run(2 * SECOND).percents(), &[100.0, 0.0], 0.5, level);
 
-        world.change(1, |status| status.hints.grace_until = NEVER);
+        world.change(1, |told| told.hints.grace_until = NEVER);
         assert_near(&world.run(SECOND).percents(), &[60.0, 40.0], 3.0, level);
         world.set_load(0, periodic(3, 10));
         assert_eq!(world.after(SECOND).run(2 * SECOND).tracks[0].holds, 0, "{level:?}");

@@ -40,7 +40,7 @@ fn neighbours(world: &World, index: usize) -> impl Iterator<Item = &Process> {
 #[test]
 fn some_ready_unit_runs_unless_the_policy_or_a_cap_forbids_it() {
     // A unit whose work has just ended keeps the device for a moment, in case more follows.
-    let lingers = |process: &Process| process.status.exposed && !process.has_work();
+    let lingers = |process: &Process| process.status.running && !process.has_work();
     never_for_long(MILLISECOND / 2, |world, index, _| {
         let (own, table) = (&world.processes[index], world.table());
         let is_outranked_elsewhere =
@@ -70,7 +70,7 @@ fn no_busy_unit_sleeps_through_a_change_of_its_order() {
     never_for_long(3 * MILLISECOND / 2, |world, index, step| {
         let (process, halfway) = (&world.processes[index], world.now + step / 2);
         // A plan takes an overrun to have the whole device until its owner has measured it.
-        let overruns = |other: &Process| other.order.held && other.status.exposed;
+        let overruns = |other: &Process| other.order.is_held() && other.status.running;
         process.status.is_ready(halfway)
             && !neighbours(world, index).any(overruns)
             && plan(&world.table(), halfway).orders[index] != process.order

@@ -1,4 +1,4 @@
-//! The real policies, plan and meter, run in virtual time over a model of processes and devices.
+//! The real decision, run in virtual time over a model of processes and devices.
 
 mod caps;
 mod devices;

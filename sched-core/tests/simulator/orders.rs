@@ -2,7 +2,8 @@
 
 use sched_core::backend::DeviceId;
 use sched_core::clock::{DAY, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
-use sched_core::plan::{Order, Standing, Status, plan};
+use sched_core::model::{Hold, Order, Standing, Status};
+use sched_core::plan::plan;
 use sched_core::policy::Hints;
 use sched_core::settings::NEVER_RUNS;
 use sched_core::table::LEASE;
@@ -22,7 +23,7 @@ fn busy(priority: i32) -> Status {
 }
 
 fn running(priority: i32) -> Status {
-    Status { exposed: true, ..busy(priority) }
+    Status { running: true, ..busy(priority) }
 }
 
 fn gated(status: Status) -> Status {
@@ -52,13 +53,13 @@ fn table(units: &[Status]) -> Vec<Status> {
     units.iter().zip(1..).map(name).collect()
 }
 
-fn words(order: &Order) -> String {
+fn words((order, unit): (&Order, &Status)) -> String {
     let flags = [
         (order.slice == Slice::Long, "long"),
         (order.slice == Slice::Short, "short"),
         (order.turn, "turn"),
-        (order.held, "held"),
-        (order.stray, "stray"),
+        (order.is_held(), "held"),
+        (unit.has_left_work(NOW), "left"),
     ];
     let words: Vec<_> = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, word)| *word).collect();
     if words.is_empty() { "-".into() } else { words.join(" ") }
@@ -67,7 +68,7 @@ fn words(order: &Order) -> String {
 #[track_caller]
 fn check(cases: &[(&str, &[Status], &str)]) {
     for (case, units, want) in cases {
-        let got: Vec<_> = plan(&table(units), NOW).orders.iter().map(words).collect();
+        let got: Vec<_> = plan(&table(units), NOW).orders.iter().zip(*units).map(words).collect();
         assert_eq!(got.join(", "), *want, "{case}");
     }
 }
@@ -90,6 +91,15 @@ fn standing_follows_who_is_present() {
         let got: Vec<_> = plan(&table(units), NOW).orders.iter().map(|order| order.standing).collect();
         assert_eq!(got, want, "{units:?}");
     }
+}
+
+#[test]
+fn an_order_says_why_a_unit_is_held() {
+    let (mut throttled, mut paused) = (busy(0), busy(5));
+    (throttled.usage.throttled, paused.hints.paused) = (true, true);
+    let units = table(&[busy(1), busy(0), throttled, paused, busy(NEVER_RUNS)].map(gated));
+    let got: Vec<_> = plan(&units, NOW).orders.iter().map(|order| order.hold).collect();
+    assert_eq!(got, [None, Some(Hold::Rival), Some(Hold::Cap), Some(Hold::Pause), Some(Hold::Priority)]);
 }
 
 #[test]
@@ -163,7 +173,7 @@ fn a_short_slice_is_handed_over_once_the_holder_is_off_the_device() {
         ("the later claim counts", &[top, spent, claimed(0, next)], "long, short held, short turn held"),
         (
             "it is off",
-            &[top, Status { exposed: false, ..let_go }, claimed(0, next)],
+            &[top, Status { running: false, ..let_go }, claimed(0, next)],
             "long, short held, short turn",
         ),
         ("it does not answer", &[top, spent, claimed(10 * MILLISECOND, next)], "long, short held, turn"),
@@ -193,19 +203,19 @@ fn an_overrun_is_waited_for_but_not_for_long() {
     let next = gated(claimed(10 * MILLISECOND, busy(0)));
     check(&[
         ("it has just been held", &[overrun(10 * MILLISECOND), next], "held, turn held"),
-        ("it has run out", &[Status { exposed: false, ..overrun(0) }, next], "held, turn"),
+        ("it has run out", &[Status { running: false, ..overrun(0) }, next], "held, turn"),
         ("it goes on", &[overrun(30 * MILLISECOND), next], "held, turn"),
         ("it may wait for held work", &[overrun(3 * SECOND / 2), next], "turn, held"),
     ]);
 }
 
 #[test]
-fn a_unit_that_stops_beating_counts_for_nothing_but_may_stray() {
+fn a_unit_that_has_lapsed_counts_for_nothing_but_may_have_left_work() {
     let lapsed = |status| Status { busy_until: NOW, ..status };
     check(&[
-        ("a running leader", &[lapsed(running(1)), busy(0)], "stray, -"),
+        ("a running leader", &[lapsed(running(1)), busy(0)], "left, -"),
         ("a held unit", &[busy(1), lapsed(busy(0))], "-, -"),
-        ("the holder", &[idle(1), lapsed(claimed(0, running(0))), busy(0)], "long, stray, short turn"),
+        ("the holder", &[idle(1), lapsed(claimed(0, running(0))), busy(0)], "long, left, short turn"),
     ]);
     let last_beat = Status { busy_until: NOW + MILLISECOND, ..running(1) };
     assert_eq!(
@@ -230,7 +240,7 @@ fn a_stall_brings_relief_each_second_for_longer_and_longer() {
     for (span, is_relieved, changes_in) in cases {
         let plan = plan(&table(&[stalled(span), busy(0)].map(gated)), NOW);
         assert_eq!(
-            (plan.orders[1].held, plan.until[1]),
+            (plan.orders[1].is_held(), plan.until[1]),
             (!is_relieved, NOW + changes_in * MILLISECOND),
             "{span}"
         );
@@ -241,7 +251,7 @@ fn a_stall_brings_relief_each_second_for_longer_and_longer() {
     check(&[
         ("short slices end too", &[stalled(1000), busy(0), busy(-1)], "-, turn, -"),
         ("another leader gets on", &[stalled(1000), running(1), gated(busy(0))], "-, -, held"),
-        ("not yet released", &[Status { exposed: false, ..stalled(1000) }, gated(busy(0))], "-, held"),
+        ("not yet released", &[Status { running: false, ..stalled(1000) }, gated(busy(0))], "-, held"),
         (
             "what the user asked for",
             &[stalled(1000), busy(0), throttled, busy(NEVER_RUNS)].map(gated),

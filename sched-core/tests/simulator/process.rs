@@ -1,33 +1,40 @@
-//! A process with one unit. It does what the scheduler's seat, agent and watcher do, without threads.
+//! A process with one unit. Its decisions are the real ones. This stands in for its queues, driver and threads.
 
-use sched_core::clock::{MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
-use sched_core::plan::{Meter, Order, Status};
-use sched_core::table::{Entry, LEASE};
-use sched_core::{Level, Slice};
+use sched_core::Level;
+use sched_core::backend::DeviceId;
+use sched_core::clock::{NEVER, Nanos, SECOND};
+use sched_core::decide::{
+    Controls, Decision, DeviceState, Events, Snapshot, UnitEvents, decide, lingers_until,
+};
+use sched_core::model::{Entry, Hints, Mode, Order, Status};
 
 use crate::load::Program;
 
-const HEARTBEAT: Nanos = LEASE / 3;
-const LINGER: Nanos = 200 * MICROSECOND;
-const TURN_LINGER: Nanos = 2 * MILLISECOND;
+/// What a process has been told.
+#[derive(Clone, Copy)]
+pub struct Told {
+    pub hints: Hints,
+    pub focused: bool,
+}
 
 pub struct Process {
     pub program: Program,
+    pub told: Told,
     /// The process whose work must end before this one's can start.
     pub awaits: Option<usize>,
     pub is_blocked: bool,
     /// Whether it has had a `SIGSTOP`.
     pub is_frozen: bool,
+    /// What the table says of it, and the two parts of that which most tests look at.
+    pub entry: Entry,
     pub status: Status,
     pub order: Order,
-    /// What the table says of it.
-    pub entry: Entry,
+    /// What the hardware has been told.
+    pub controls: Controls,
     pub wakes_at: Nanos,
     pub progress_at: Nanos,
-    meter: Meter,
-    meter_until: Nanos,
-    order_until: Nanos,
-    busy_at: Nanos,
+    mode: Mode,
+    state: DeviceState,
 }
 
 impl std::fmt::Debug for Process {
@@ -37,22 +44,29 @@ impl std::fmt::Debug for Process {
 }
 
 impl Process {
-    pub fn new(status: Status) -> Self {
-        let order = Order::default();
+    /// Its id is one more than its index among the processes.
+    pub fn new(id: u64, device: DeviceId, hints: Hints, level: Level) -> Self {
+        let (status, order) = (Status::idle(id, device, hints, level), Order::default());
         Self {
             program: Program::new(),
+            told: Told { hints, focused: false },
             awaits: None,
             is_blocked: false,
             is_frozen: false,
+            entry: Entry {
+                status,
+                order,
+                wakes_at: NEVER,
+                agent_slot: id as u16 - 1,
+                account: Default::default(),
+            },
             status,
             order,
-            entry: Entry { status, order, wakes_at: NEVER, bell_slot: 0, account: Default::default() },
+            controls: Controls::default(),
             wakes_at: NEVER,
             progress_at: 0,
-            meter: Meter::default(),
-            meter_until: NEVER,
-            order_until: NEVER,
-            busy_at: 0,
+            mode: Mode::alone(level),
+            state: DeviceState::default(),
         }
     }
 
@@ -60,71 +74,66 @@ impl Process {
         self.program.has_work() && !self.is_blocked
     }
 
-    fn overruns(&self) -> bool {
-        self.status.level < Level::Interrupt && self.program.is_in_kernel()
+    /// Whether the device has work of its own that may run. Only stopping its contexts ends a kernel early.
+    pub fn is_runnable(&self) -> bool {
+        self.has_work() && !self.controls.stopped && (!self.mode.held || self.program.is_in_kernel())
     }
 
-    /// Whether the device has work of its own that may run.
-    pub fn is_runnable(&self) -> bool {
-        self.has_work() && (!self.order.held || self.overruns())
+    /// What the watcher finds below level 3, once the kernel that began before a hold has ended.
+    fn has_run_out(&self) -> bool {
+        self.mode.held && self.mode.level < Level::Interrupt && !self.program.is_in_kernel()
     }
 
     fn rests_at(&self) -> Nanos {
-        self.progress_at
-            + if self.order.turn || self.status.usage.starvation.cuts_in { TURN_LINGER } else { LINGER }
-    }
-
-    /// When a hook, the watcher or the agent next makes a decision.
-    pub fn decides_at(&self, now: Nanos) -> Nanos {
-        let has_run_out = self.order.held && self.status.exposed && !self.overruns();
-        match (self.status.busy_until != 0, self.has_work()) {
-            _ if self.is_frozen => NEVER,
-            _ if has_run_out || self.status.waits_for != self.awaited_id() => now,
-            (false, true) => now,
-            (true, false) => self.wakes_at.min(self.rests_at()),
-            _ => self.wakes_at,
-        }
+        lingers_until(self.mode.turn, self.progress_at, None, None)
     }
 
     fn awaited_id(&self) -> u64 {
         self.awaits.filter(|_| self.is_blocked).map_or(0, |index| index as u64 + 1)
     }
 
-    fn due(&self) -> Nanos {
-        self.order_until.min(self.meter_until)
+    /// When a hook, the watcher or the agent next makes a decision.
+    pub fn decides_at(&self, now: Nanos) -> Nanos {
+        let has_news =
+            (self.has_run_out() && self.status.running) || self.status.waits_for != self.awaited_id();
+        match (self.mode.busy, self.has_work()) {
+            _ if self.is_frozen => NEVER,
+            _ if has_news => now,
+            (false, true) => now,
+            (true, false) => self.wakes_at.min(self.rests_at()),
+            _ => self.wakes_at,
+        }
     }
 
-    pub fn refresh_and_publish(&mut self, others: &[Status], now: Nanos) {
-        let busy = self.has_work() || (self.status.busy_until != 0 && now < self.rests_at());
-        if busy != self.status.is_busy(now) {
-            (self.progress_at, self.status.turn_since) = (now, 0);
-        }
-        if busy {
-            self.busy_at = now;
-        }
-        self.status.waits_for = self.awaited_id();
-        let busy_until = if busy { now + LEASE } else { 0 };
-        self.meter_until = self.meter.advance(&mut self.status, self.order.held, busy_until, others, now);
-        self.status.progress_at = self.progress_at;
-        self.status.exposed &= busy;
-        let wakes_at = self.due().min(now + HEARTBEAT);
-        self.entry = Entry { status: self.status, order: self.order, wakes_at, ..self.entry };
-    }
+    /// Makes one decision and carries it out, but for waking the others.
+    pub fn decide(&mut self, snapshot: &Snapshot, now: Nanos) -> Decision {
+        let Status { id, device, level, .. } = self.status;
+        let unit = UnitEvents {
+            focused: self.told.focused,
+            has_work: self.has_work(),
+            has_run_out: self.has_run_out(),
+            progress_at: self.progress_at,
+            waits_for: self.awaited_id(),
+            ..UnitEvents::none(
+                id,
+                self.told.hints,
+                Mode { busy: self.mode.busy && now < self.rests_at(), ..self.mode },
+            )
+        };
+        let events = Events {
+            controls: self.controls,
+            agent_slot: self.entry.agent_slot,
+            ..Events::of(device, level, vec![unit])
+        };
+        let mut decision = decide(&mut self.state, snapshot, &events, now);
 
-    /// Says whether there is news to publish.
-    pub fn follow(&mut self, order: Order, until: Nanos, now: Nanos) -> bool {
-        let (status, old) = (self.status, self.order);
-        (self.order, self.order_until) = (order, until);
-        if !order.turn || status.turn_since == 0 {
-            self.status.turn_since = if order.turn { now } else { 0 };
+        (self.entry, self.mode) = (decision.units[0].entry, decision.units[0].mode);
+        (self.status, self.order, self.progress_at) =
+            (self.entry.status, self.entry.order, self.entry.status.progress_at);
+        self.wakes_at = decision.next.min(now + SECOND);
+        if level == Level::Interrupt {
+            decision.again |= std::mem::replace(&mut self.controls, decision.controls) != decision.controls;
         }
-        self.status.exposed = status.busy_until != 0 && (!order.held || (status.exposed && self.overruns()));
-        self.status.yields = order.slice == Slice::Short;
-        if (old.held, old.standing) != (order.held, order.standing) {
-            (self.progress_at, self.status.progress_at) = (now, now);
-        }
-        self.wakes_at = self.due().min(now + if now < self.busy_at + SECOND { HEARTBEAT } else { SECOND });
-        (self.status, order) != (status, old)
-            || self.due().min(now + HEARTBEAT).abs_diff(self.entry.wakes_at) > MILLISECOND
+        decision
     }
 }

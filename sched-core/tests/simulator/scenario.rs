@@ -88,7 +88,7 @@ impl Scenario {
                 world.level = self.pick(&[Level::Block, Level::Gate, Level::Interrupt, Level::Interrupt]);
             }
             world.join(self.hints(), self.load());
-            world.change(index, |status| status.focused = self.rng.u8(..3) == 0);
+            world.change(index, |told| told.focused = self.rng.u8(..3) == 0);
             world.run(self.span(0, 30));
         }
         world
@@ -99,10 +99,9 @@ impl Scenario {
         let (index, new) = (self.rng.usize(..world.processes.len()), self.hints());
         world.set_load(index, self.load());
         if self.rng.bool() {
-            world.change(index, |status| {
-                status.hints =
-                    Hints { priority: new.priority, cpu_priority: new.cpu_priority, ..status.hints };
-                status.focused ^= true;
+            world.change(index, |told| {
+                told.hints = Hints { priority: new.priority, cpu_priority: new.cpu_priority, ..told.hints };
+                told.focused ^= true;
             });
         }
     }

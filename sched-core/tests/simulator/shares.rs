@@ -154,7 +154,7 @@ fn a_former_leader_owes_its_new_equals_little() {
     for level in LEVELS {
         let programs = [(priority(1), ENDLESS), (priority(1), Load::Idle), (share(50), ENDLESS)];
         let mut world = World::new("priority", level).with(programs).after(10 * SECOND);
-        world.change(0, |status| status.hints.priority = 0);
+        world.change(0, |told| told.hints.priority = 0);
         let wait = world.run(SECOND).longest_wait(0);
         assert!(wait < 400.0, "{level:?}: {wait}");
         assert_near(&world.run(2 * SECOND).percents(), &[66.7, 0.0, 33.3], 1.5, level);
@@ -183,7 +183,7 @@ fn a_long_kernel_does_not_keep_its_turn_at_level_3() {
 fn an_overrun_at_level_2_is_repaid() {
     let mut world = World::new("share", Level::Gate).with([(plain(), Load::Once(5 * SECOND))]);
     world = world.after(MILLISECOND).with([(share(100), ENDLESS)]);
-    world.change(0, |status| status.hints.share = 25);
+    world.change(0, |told| told.hints.share = 25);
     world.set_load(0, ENDLESS);
     // The kernel runs beside the other's for 10 s. Then its owner waits until the other has had four times as much.
     assert_near(&world.run(10 * SECOND).percents(), &[50.0, 50.0], 1.0, "overrun");
@@ -204,7 +204,7 @@ fn the_oldest_process_that_names_a_policy_decides() {
     let mut world =
         World::new("fair", Level::Interrupt).with([naming("fair", priority(0)), naming("HPF", priority(1))]);
     assert_near(&world.run(SECOND).percents(), &[45.5, 54.5], 0.5, "both name one");
-    world.change(0, |status| status.hints.policy = None);
+    world.change(0, |told| told.hints.policy = None);
     assert_near(&world.run(SECOND).percents(), &[0.0, 100.0], 0.5, "only the younger names one");
 }
 
@@ -212,9 +212,9 @@ fn the_oldest_process_that_names_a_policy_decides() {
 fn a_pause_earns_no_credit_for_later() {
     for level in LEVELS {
         let mut world = sharing("share", level, &[100, 100]);
-        world.change(0, |status| status.hints.priority = sched_core::settings::NEVER_RUNS);
+        world.change(0, |told| told.hints.priority = sched_core::settings::NEVER_RUNS);
         world.run(5 * SECOND);
-        world.change(0, |status| status.hints.priority = 0);
+        world.change(0, |told| told.hints.priority = 0);
         assert_near(&world.run(SECOND).percents(), &[50.0, 50.0], 8.0, level);
     }
 }

@@ -106,7 +106,7 @@ fn the_active_process_goes_first() {
     for level in LEVELS {
         let mut world = World::new("AWF", level).with([(plain(), ENDLESS), (priority(5), ENDLESS)]);
         assert_near(&world.run(SECOND).percents(), &[50.0, 50.0], 0.5, level);
-        world.change(0, |status| status.focused = true);
+        world.change(0, |told| told.focused = true);
         assert_near(&world.run(SECOND).percents(), &[100.0, 0.0], 0.5, level);
         world.set_load(0, periodic(10, 50));
         assert_near(&world.run(SECOND).percents(), &[20.0, 80.0], 1.0, level);
@@ -160,7 +160,7 @@ fn urgency_is_lent_through_a_chain_of_waits() {
         for policy in ["HPF", "HHPF", "CHPF", "KEDF", "LAX", "AWF", "MLFQ"] {
             let mut world = World::new(policy, level).with([(middling, ENDLESS)]).after(SECOND / 5);
             world = world.with([plain(), plain(), urgent].map(|hints| (hints, Load::Once(3 * MILLISECOND))));
-            world.change(3, |status| status.focused = true);
+            world.change(3, |told| told.focused = true);
             (world.processes[3].awaits, world.processes[2].awaits) = (Some(2), Some(1));
             let record = world.run(SECOND / 10);
             assert_near(&[record.tracks[3].worst_latency()], &[9.0], 1.0 + slack(level), (policy, level));

@@ -3,12 +3,13 @@
 use fastrand::Rng;
 use sched_core::backend::DeviceId;
 use sched_core::clock::{DAY, MICROSECOND, NEVER, Nanos};
-use sched_core::plan::{self, Status};
+use sched_core::decide::Snapshot;
+use sched_core::model::Status;
 use sched_core::policy::{Hints, Policy};
 use sched_core::{Level, Slice};
 
 use crate::load::Load;
-use crate::process::Process;
+use crate::process::{Process, Told};
 use crate::record::{Record, Track, ms};
 
 const MOST_ROUNDS: usize = 8;
@@ -54,7 +55,7 @@ impl World {
         let (policy, job) =
             (hints.policy.or(self.policy.take()), if hints.job == 0 { id } else { hints.job });
         let hints = Hints { policy, job, joined_at: self.now + id, ..hints };
-        self.processes.push(Process::new(Status::idle(id, self.device, hints, self.level)));
+        self.processes.push(Process::new(id, self.device, hints, self.level));
         self.decide(index);
         self.set_load(index, load);
     }
@@ -63,9 +64,9 @@ impl World {
         self.processes[index].program.set_load(load, self.now);
     }
 
-    /// Changes what a process says of itself.
-    pub fn change(&mut self, index: usize, change: impl FnOnce(&mut Status)) {
-        change(&mut self.processes[index].status);
+    /// Changes what a process has been told.
+    pub fn change(&mut self, index: usize, change: impl FnOnce(&mut Told)) {
+        change(&mut self.processes[index].told);
         self.decide(index);
     }
 
@@ -87,7 +88,7 @@ impl World {
     pub fn run_watched(&mut self, span: Nanos, mut watch: impl FnMut(&Self, Nanos)) -> Record {
         let (start, mut tracks) = (self.now, vec![Track::default(); self.processes.len()]);
         while self.now < start + span {
-            self.settle(&mut tracks);
+            self.catch_up(&mut tracks);
             let parts: Vec<_> = self.processes.iter().map(|process| self.part_of(process)).collect();
             let next =
                 self.processes.iter().zip(&parts).map(|(process, part)| self.next_event(process, *part));
@@ -111,7 +112,7 @@ impl World {
     }
 
     /// Lets all happen that is due now.
-    fn settle(&mut self, tracks: &mut [Track]) {
+    fn catch_up(&mut self, tracks: &mut [Track]) {
         let (now, count) = (self.now, self.processes.len());
         for process in self.processes.iter_mut().filter(|process| process.program.next_arrival <= now) {
             process.program.submit(now);
@@ -129,7 +130,7 @@ impl World {
             let (process, track) = (&self.processes[index], &mut tracks[index]);
             track.decisions += 1;
             track.starts += u64::from(process.status.is_busy(now) && !status.is_busy(now));
-            track.holds += u64::from(process.order.held && !order.held);
+            track.holds += u64::from(process.order.is_held() && !order.is_held());
         }
         panic!("the processes wake each other without end: {self:?}");
     }
@@ -137,18 +138,15 @@ impl World {
     fn decide(&mut self, index: usize) {
         let now = self.now;
         for _ in 0..MOST_ROUNDS {
-            let mut others = self.table();
-            others.remove(index);
-            self.processes[index].refresh_and_publish(&others, now);
-            let plan = plan::plan(&self.table(), now);
-            for (other, process) in self.processes.iter_mut().enumerate() {
-                if other != index && process.entry.is_behind(plan.orders[other], plan.until[other], now) {
-                    process.wakes_at = process.wakes_at.min(now + self.rng.u64(..=self.lateness));
-                }
+            let others = self.processes.iter().enumerate().filter(|(other, _)| *other != index);
+            let snapshot = Snapshot::of(others.map(|(_, process)| process.entry), now);
+            let decision = self.processes[index].decide(&snapshot, now);
+            for other in decision.wake {
+                let process = &mut self.processes[usize::from(other)];
+                process.wakes_at = process.wakes_at.min(now + self.rng.u64(..=self.lateness));
             }
-            let process = &mut self.processes[index];
-            if !process.follow(plan.orders[index], plan.until[index], now) {
-                process.wakes_at += self.rng.u64(..=self.lateness);
+            if !decision.again {
+                self.processes[index].wakes_at += self.rng.u64(..=self.lateness);
                 return;
             }
         }
@@ -158,7 +156,7 @@ impl World {
     /// The part of its device that a process has now. A short slice gets nothing beside any other
     /// context, even another on a short slice, and the rest divide the device by the length of theirs.
     pub fn part_of(&self, process: &Process) -> f64 {
-        let length = |process: &Process| match process.order.slice {
+        let length = |process: &Process| match process.controls.slice {
             Slice::Long => 50.0,
             Slice::Stock => 2.0,
             Slice::Short => 0.0,
@@ -171,7 +169,7 @@ impl World {
         match self.processes.iter().filter(is_rival).map(length).reduce(|a, b| a + b) {
             _ if !process.is_runnable() => 0.0,
             None => 1.0,
-            Some(_) if process.order.slice == Slice::Short => 0.0,
+            Some(_) if process.controls.slice == Slice::Short => 0.0,
             Some(rivals) => length(process) / (length(process) + rivals),
         }
     }

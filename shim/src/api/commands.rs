@@ -1,7 +1,7 @@
 //! HwCommands, from when they are made until a queue takes them.
 
 use sched_core::Launcher;
-use sched_core::process::interruptibly;
+use sched_core::os::interruptibly;
 
 use super::native::{Native, Work};
 use super::objects::objects;

@@ -61,16 +61,16 @@ unsafe extern "C-unwind" fn HwQueueCreateCustom(
         let Some(name) = name.filter(|name| !name.is_empty()) else {
             return XResult::INVALID_VALUE.because("the device has no name");
         };
-        let unit = start::unit_for(DeviceId::of(&[b"custom\0", name].concat()), name, None);
-        let unit = unit.unwrap_or_else(|| Scheduler::get_or_start().unscheduled_unit());
-        unit.demote(Level::Block);
+        let joined = start::join_device(DeviceId::of(&[b"custom\0", name].concat()), name, None);
+        let joined = joined.unwrap_or_else(|| Scheduler::get_or_start().unscheduled_device());
+        joined.demote(Level::Block);
         let handle = objects().new_handle();
         // SAFETY: the header demands that the callback takes `data` on any thread, until the queue is destroyed.
         let synchronize = move || match callback.map(|callback| unsafe { callback(handle, data) }) {
             None | Some(XResult::SUCCESS) => Ok(()),
             Some(XResult(code)) => Err(Error::Driver("the queue's synchronize callback", code.into())),
         };
-        let queue = unit.add_queue(Arc::new(Custom::new(handle as usize, synchronize)));
+        let queue = joined.add_queue(Arc::new(Custom::new(handle as usize, synchronize)));
         Ok(Native { handle, platform: None, queue, is_auto: false }.add())
     };
     call("HwQueueCreateCustom", || out.fill(create))

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use sched_core::clock::{self, MILLISECOND, Nanos, SECOND};
-use sched_core::process::interruptibly;
-use sched_core::{Scheduler, XQueue, contain, warn_once};
+use sched_core::os::interruptibly;
+use sched_core::{Device, Scheduler, XQueue, contain, warn_once};
 
 use super::native::Native;
 use super::objects::objects;
@@ -24,7 +24,7 @@ pub(super) fn prepare(native: &Native) {
     extern "C" fn at_exit() {
         contain(finish);
     }
-    let state = (native.platform.map(|platform| platform.name), Scheduler::get_or_start().units().count());
+    let state = (native.platform.map(|platform| platform.name), Scheduler::get_or_start().devices().count());
     if objects().exit.prepared.insert(state) {
         // SAFETY: the library is never unloaded.
         unsafe { libc::atexit(at_exit) };
@@ -76,7 +76,7 @@ fn launch_all(queues: &[&Arc<XQueue>], may_run: impl Fn(&XQueue) -> bool) -> boo
 }
 
 fn exempt(queue: &XQueue) {
-    std::mem::forget(queue.unit().exempt());
+    std::mem::forget(Scheduler::get_or_start().device_of(queue).map(Device::exempt));
 }
 
 /// Ends every hold of a queue, for good. It is for the Python package, whose commands must run before the

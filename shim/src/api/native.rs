@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sched_core::backend::Error;
-use sched_core::process::Inside;
+use sched_core::os::Inside;
 use sched_core::{Launcher, XQueue, contain};
 
 use super::outcome::{Failure, Handle, XResult};

@@ -24,7 +24,9 @@ fn learn(
         let synchronize = move || unsafe { (platform.synchronize)(queue) };
         let is_usable = start::scheduler().is_none() && synchronize().is_ok();
         is_usable.then(|| {
-            Scheduler::get_or_start().unscheduled_unit().add_queue(Arc::new(Custom::new(queue, synchronize)))
+            Scheduler::get_or_start()
+                .unscheduled_device()
+                .add_queue(Arc::new(Custom::new(queue, synchronize)))
         })
     });
     let Some(found) = found else {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 use sched_core::sync::lock;
 
 use super::native::{Native, Work};

@@ -65,7 +65,7 @@ impl Wrapper {
 
     /// Programs count on a change of settings to wait. Nothing here needs it, so it is left out where it might not end.
     pub fn drain_if_possible(&self) -> Result<(), Failure> {
-        let queue = self.to_wait_for().ok().filter(|queue| !queue.unit().never_runs());
+        let queue = self.to_wait_for().ok().filter(|queue| !queue.link().never_runs());
         Ok(queue.map_or(Ok(()), XQueue::await_all)?)
     }
 

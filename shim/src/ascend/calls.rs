@@ -92,7 +92,7 @@ pub unsafe fn empty_stream(site: Site, stream: Stream, real: Real) -> Status {
     let status = real();
     if let Some((queue, native)) = known.filter(|_| status == Status::SUCCESS) {
         native.note_discard();
-        queue.unit().nudge();
+        queue.link().wake_watcher();
     }
     status
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use dashmap::{DashMap, DashSet};
 use sched_core::backend::{DeviceId, DeviceKind};
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 
 use super::driver::{Device, Driver, LIBRARY, Status, THREAD_LEVEL};
 use crate::api::XResult;

@@ -2,7 +2,7 @@
 
 use dashmap::DashMap;
 use sched_core::backend::DeviceId;
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 
 use super::driver::{Device, Driver, LEGACY, LIBRARY, Status};
 use crate::api::XResult;

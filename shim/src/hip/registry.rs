@@ -1,7 +1,7 @@
 //! What HIP's handles mean. It has one context for each device, which we name by the device's number plus one.
 
 use sched_core::backend::DeviceId;
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 
 use super::driver::{Device, Driver, LEGACY, LIBRARY, Ordinal, Status};
 use crate::api::XResult;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sched_core::XQueue;
 use sched_core::backend::Error;
-use sched_core::process::interruptibly;
+use sched_core::os::interruptibly;
 
 use super::driver::{Driver, FOREVER, Handle, LIBRARY, Loader};
 use super::registry::{Known, Registry};

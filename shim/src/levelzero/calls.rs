@@ -5,9 +5,9 @@
 
 use std::ptr::null;
 
-use sched_core::process::Inside;
+use sched_core::os::Inside;
 use sched_core::sync::lock;
-use sched_core::{Kind, Scheduler, Unit, XQueue, clock, contain};
+use sched_core::{Device, Kind, Scheduler, XQueue, clock, contain};
 
 use super::driver::*;
 use super::enter::{Real, enter, on_success};
@@ -191,9 +191,9 @@ pub unsafe fn wait(_: Site, timeout: u64, real: Real) -> Status {
     let status = real();
     // A program may poll old events all the while that it keeps the device busy, so that is no gap in its work.
     if status == Status::SUCCESS && timeout > 0 {
-        contain(|| scheduler.units().for_each(|unit| unit.settle()));
+        contain(|| scheduler.devices().for_each(|device| device.poll()));
     } else if status == Status::SUCCESS {
-        contain(|| scheduler.units().for_each(Unit::after_query));
+        contain(|| scheduler.devices().for_each(Device::after_query));
     }
     status
 }

@@ -77,7 +77,10 @@ impl Event {
         state.promises += u64::from(is_sure);
         (state.source, state.capture) = (source, None);
         if is_sure && std::mem::take(&mut state.is_awaited) {
-            Scheduler::get().iter().flat_map(|scheduler| scheduler.units()).for_each(|unit| unit.nudge());
+            Scheduler::get()
+                .iter()
+                .flat_map(|scheduler| scheduler.devices())
+                .for_each(|device| device.wake_watcher());
         }
     }
 
@@ -115,9 +118,9 @@ impl Event {
         }
         drop(state);
         let dependency = |source: Source| {
-            let unit =
-                Some(source.queue.upgrade()?.unit()).filter(|unit| !std::ptr::eq(*unit, waiter.unit()))?;
-            Some(Dependency { unit, marker: source.marker.upgrade()? })
+            let link =
+                Some(source.queue.upgrade()?.link()).filter(|link| !std::ptr::eq(*link, waiter.link()))?;
+            Some(Dependency { link, marker: source.marker.upgrade()? })
         };
         command.dependencies.extend(source.filter(|_| waiter.has_rival()).and_then(dependency));
     }

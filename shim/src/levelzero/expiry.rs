@@ -11,7 +11,7 @@ use std::sync::{Mutex, Weak};
 use sched_core::backend::{Gate as _, Marker};
 use sched_core::clock::{self, Nanos, SECOND};
 use sched_core::sync::lock;
-use sched_core::{Scheduler, contain, process, warn_once};
+use sched_core::{Scheduler, contain, os, warn_once};
 
 use super::marks::Gate;
 
@@ -50,7 +50,7 @@ impl Expiry {
         if !watched.has_thread {
             watched.has_thread = true;
             drop(watched);
-            if let Err(why) = process::spawn(c"xsched-expiry", || _ = contain(|| self.watch())) {
+            if let Err(why) = os::spawn(c"xsched-expiry", || _ = contain(|| self.watch())) {
                 Scheduler::get_or_start().stand_down(format_args!("cannot start a thread: {why}"));
             }
         }

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use sched_core::backend::{self, Error, Marker};
 use sched_core::clock::{self, Nanos};
-use sched_core::process::interruptibly;
-use sched_core::sync::{Bell, lock};
+use sched_core::os::interruptibly;
+use sched_core::sync::{Wakeup, lock};
 
 use super::driver::{Handle, Status};
 use super::supplies::{GateParts, Supplies};
@@ -19,7 +19,7 @@ pub struct Gate {
     supplies: Arc<Supplies>,
     parts: GateParts,
     is_open: AtomicBool,
-    opened: Bell,
+    opened: Wakeup,
 }
 
 impl Gate {
@@ -53,7 +53,7 @@ impl backend::Gate for Gate {
         // SAFETY: the event is ours, and lives as long as the queue.
         let _ = self.supplies.with(|driver| Ok(unsafe { driver.zeEventHostSignal(self.parts.event) }));
         self.is_open.store(true, SeqCst);
-        self.opened.ring();
+        self.opened.wake();
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use sched_core::backend::{self, Error, Gate as _, Gating, HwQueue, Marker, Traits};
 use sched_core::clock::{self, MILLISECOND, Nanos, SECOND};
-use sched_core::process::interruptibly;
+use sched_core::os::interruptibly;
 use sched_core::sync::lock;
 use sched_core::warn_once;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use dashmap::{DashMap, DashSet};
 use sched_core::backend::{DeviceId, DeviceKind, Gating, HwQueue, Level};
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 use sched_core::{Scheduler, XQueue, warn_once};
 
 use super::driver::*;
@@ -81,11 +81,11 @@ impl Registry {
     /// Whether a queue with other hints may be on the same engine. Queues there run in the order of submission, so
     /// a gate that is closed for that queue's sake would keep it back too.
     pub fn has_rival_on_engine(&self, Scheduled { queue, native, .. }: &Scheduled) -> bool {
-        let (own, shape) = (queue.unit(), native.supplies.shape);
+        let (own, shape) = (queue.link(), native.supplies.shape);
         let is_rival = |known: &Known| {
-            let unit = known.if_scheduled().map(|other| other.queue.unit());
+            let link = known.if_scheduled().map(|other| other.queue.link());
             (known.shape.device, known.shape.ordinal) == (shape.device, shape.ordinal)
-                && unit.is_some_and(|unit| !std::ptr::eq(unit, own) && !unit.never_runs())
+                && link.is_some_and(|link| !std::ptr::eq(link, own) && !link.never_runs())
         };
         queue.has_rival() && self.queues.iter().any(|known| is_rival(&known))
     }
@@ -112,7 +112,10 @@ impl Registry {
             queue.close();
             Scheduler::get().map(Scheduler::before_wait);
             native.close();
-            Scheduler::get().iter().flat_map(|scheduler| scheduler.units()).for_each(|unit| unit.nudge());
+            Scheduler::get()
+                .iter()
+                .flat_map(|scheduler| scheduler.devices())
+                .for_each(|device| device.wake_watcher());
         }
         self.queues.remove(&handle);
     }
@@ -132,24 +135,24 @@ impl Known {
             let device = unsafe { Device::ask(loader, self.shape.device) }
                 .inspect_err(|why| warn_once!("a Level Zero queue runs unscheduled: {why}"))
                 .ok()?;
-            let unit = start::unit_for(device.id(), &device.properties.name, None)?;
+            let joined = start::join_device(device.id(), &device.properties.name, None)?;
             let expires = device.cancels_long_waits();
-            if expires && unit.level() > Level::Block {
+            if expires && joined.level() > Level::Block {
                 log::info!("the i915 driver cancels work that waits 20 s at a gate; falling to level 1");
-                unit.demote(Level::Block);
+                joined.demote(Level::Block);
             }
             // Where there are lanes, stalled commands give up their room. A caller that waits at level 1 needs
             // that, since what stalls may be a list that waits for its signal.
             let lanes = if self.shape.in_order {
-                (unit.level() == Level::Block).then_some(1)
+                (joined.level() == Level::Block).then_some(1)
             } else {
                 Some(device.lanes())
             };
             let native = Arc::new(Queue::new(loader, self.shape, lanes, device.address()));
             if native.traits().gating == Gating::None {
-                unit.demote(Level::Block);
+                joined.demote(Level::Block);
             }
-            Some(Scheduled { queue: unit.add_queue(native.clone()), native, expires })
+            Some(Scheduled { queue: joined.add_queue(native.clone()), native, expires })
         };
         self.scheduled.get_or_init(learn).as_ref()
     }

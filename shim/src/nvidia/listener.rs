@@ -41,6 +41,9 @@ fn listen(note: impl FnOnce()) {
 fn before_free(freed: abi::NVOS00_PARAMETERS) {
     let ends_a_context = objects().forget(freed.hRoot, freed.hObjectOld);
     if ends_a_context && freed.hObjectOld == freed.hRoot {
-        Scheduler::get().into_iter().flat_map(Scheduler::units).for_each(|unit| unit.note_lost_context());
+        Scheduler::get()
+            .into_iter()
+            .flat_map(Scheduler::devices)
+            .for_each(|device| device.note_lost_context());
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard};
 
 use sched_core::backend::{DeviceId, Error};
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 use sched_core::sync::lock;
 
 use super::client::{Client, Uuid};

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use sched_core::backend::Error;
 use sched_core::contain;
-use sched_core::process::{PerProcess, interruptibly};
+use sched_core::os::{PerProcess, interruptibly};
 use sched_core::settings::Settings;
 use sched_core::sync::lock;
 

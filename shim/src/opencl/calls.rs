@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 
 use opencl3::event::CL_COMPLETE;
-use sched_core::process::Inside;
+use sched_core::os::Inside;
 use sched_core::profile::Profile;
 use sched_core::{Kind, Scheduler, contain};
 
@@ -217,7 +217,7 @@ pub unsafe fn wait(_: Site, real: &dyn Fn() -> Status) -> Status {
     contain(|| Scheduler::get().map(Scheduler::before_wait));
     let status = real();
     contain(|| {
-        Scheduler::get().inspect(|scheduler| scheduler.units().for_each(|unit| unit.settle()));
+        Scheduler::get().inspect(|scheduler| scheduler.devices().for_each(|device| device.poll()));
         Profile::get().map(Profile::catch_up);
         Registry::if_started().map(Registry::release_failed_events);
     });
@@ -252,7 +252,7 @@ pub unsafe fn set_user_event(_: Site, event: Handle, state: i32, real: &dyn Fn()
         if status == Status::SUCCESS {
             Registry::if_started().map(|registry| registry.events.wake(event));
         }
-        Scheduler::get().inspect(|scheduler| scheduler.units().for_each(|unit| unit.nudge()));
+        Scheduler::get().inspect(|scheduler| scheduler.devices().for_each(|device| device.wake_watcher()));
     });
     status
 }

@@ -5,7 +5,7 @@ use std::ptr::null;
 use std::sync::Mutex;
 
 use sched_core::Launcher;
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 use sched_core::sync::lock;
 
 use super::api::PLATFORM;

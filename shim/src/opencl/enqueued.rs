@@ -8,8 +8,9 @@ use std::sync::{Arc, Weak};
 
 use opencl3::event::{CL_COMPLETE, CL_RUNNING};
 use sched_core::backend::{Gate, Marker};
-use sched_core::process::interruptibly;
-use sched_core::{Scheduler, Unit, XQueue};
+use sched_core::os::interruptibly;
+use sched_core::sync::WakeFlag;
+use sched_core::{Device, Scheduler, XQueue};
 
 use super::arrays::Copies;
 use super::driver::{Handle, Status};
@@ -88,14 +89,14 @@ impl Marker for Enqueued {
         self.state() == CL_RUNNING
     }
 
-    fn notify(&self, unit: &'static Unit) -> bool {
-        extern "C" fn nudge(_: Handle, _: i32, unit: *const c_void) {
-            // SAFETY: this is the `&'static Unit` given below.
-            unsafe { &*unit.cast::<Unit>() }.nudge();
+    fn notify(&self, watcher: &'static WakeFlag) -> bool {
+        extern "C" fn wake(_: Handle, _: i32, watcher: *const c_void) {
+            // SAFETY: this is the `&'static WakeFlag` given below.
+            unsafe { &*watcher.cast::<WakeFlag>() }.wake();
         }
-        let (Event { driver, handle }, unit) = (self.event(), ptr::from_ref(unit).cast());
+        let (Event { driver, handle }, watcher) = (self.event(), ptr::from_ref(watcher).cast());
         // SAFETY: we hold a reference to the event, and the callback may run on any thread at any time.
-        let ask = || unsafe { driver.clSetEventCallback(*handle, CL_COMPLETE, nudge, unit) };
+        let ask = || unsafe { driver.clSetEventCallback(*handle, CL_COMPLETE, wake, watcher) };
         self.calls_back && ask() == Status::SUCCESS
     }
 }
@@ -109,7 +110,7 @@ impl Drop for Enqueued {
         }
         // Only on a managed queue does a command stay parked until another has ended.
         if XQueue::any_managed() && events.wake(event.handle) {
-            Scheduler::get().inspect(|scheduler| scheduler.units().for_each(Unit::nudge));
+            Scheduler::get().inspect(|scheduler| scheduler.devices().for_each(Device::wake_watcher));
         }
         if *self.has_failed.get_mut() {
             events.failures.keep(event, self.gate.take());

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use opencl3::event::CL_COMPLETE;
 use sched_core::backend::{Error, Gate, Gating, HwQueue, Marker, Traits};
-use sched_core::process::interruptibly;
+use sched_core::os::interruptibly;
 use sched_core::sync::lock;
 
 use super::driver::{Handle, Status};

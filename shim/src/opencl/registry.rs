@@ -18,7 +18,7 @@ use opencl3::device::{
 use opencl3::event::CL_EVENT_COMMAND_QUEUE;
 use opencl3::platform::platform::CL_PLATFORM_NAME;
 use sched_core::backend::{DeviceId, DeviceKind, Marker};
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 use sched_core::sync::lock;
 use sched_core::{Dependency, XQueue};
 
@@ -148,7 +148,7 @@ impl Registry {
         let is_nvidia = number(CL_DEVICE_VENDOR_ID) == Some(NVIDIA);
         // SAFETY: as above.
         let (identity, name, uuid) = unsafe { self.identity(properties.device) };
-        let unit = crate::unit_for(identity, &name, uuid.filter(|_| is_nvidia))?;
+        let joined = crate::start::join_device(identity, &name, uuid.filter(|_| is_nvidia))?;
         let compute_units = number(CL_DEVICE_MAX_COMPUTE_UNITS).unwrap_or(1).min(1024);
         // SAFETY: as above, and the property is a string.
         let name = unsafe {
@@ -171,7 +171,7 @@ impl Registry {
             is_listed_as_used: AtomicBool::new(false),
             last_command: (is_pocl && properties.in_order && !runs_in_caller).then(Mutex::default),
         });
-        Some(Known { queue: unit.add_queue(native.clone()), native, may_be_gone: false, registry: self })
+        Some(Known { queue: joined.add_queue(native.clone()), native, may_be_gone: false, registry: self })
     }
 
     /// Forgets the queues that may be gone and are empty. One that is not gone is learned again at its next command.
@@ -289,8 +289,8 @@ impl Registry {
         let queue: Handle =
             unsafe { self.driver.info(Driver::clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE) }?;
         let owner = self.known(queue).filter(|owner| !std::ptr::eq(&**owner, waiter))?;
-        let unit =
-            Some(owner.unit()).filter(|unit| waiter.is_managed() || !std::ptr::eq(*unit, waiter.unit()))?;
+        let link =
+            Some(owner.link()).filter(|link| waiter.is_managed() || !std::ptr::eq(*link, waiter.link()))?;
         // A managed queue parks the command until the marker is done, so that marker must wake it.
         // SAFETY: the caller's promise.
         let marker: Arc<dyn Marker> = unsafe {
@@ -300,7 +300,7 @@ impl Registry {
                 Arc::new(Event::retain(self.driver, event)?)
             }
         };
-        Some(Dependency { unit, marker })
+        Some(Dependency { link, marker })
     }
 
     /// To be called before the driver is given a negative status.

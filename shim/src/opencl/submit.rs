@@ -165,7 +165,7 @@ pub unsafe fn issue<'a>(
         command.iter_mut().for_each(|command| command.copies = arrays.and_then(Arrays::take_copies));
         admitted.submitted(command);
         if is_blocking {
-            known.queue.unit().settle();
+            known.queue.poll_device();
             events.failures.release_kept();
         }
     });

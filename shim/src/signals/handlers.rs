@@ -14,13 +14,13 @@ use libc::{
     SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIG_ERR, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGPROF, SIGQUIT, SIGTERM,
     SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU, sighandler_t, siginfo_t,
 };
-use sched_core::process::{self, Details};
+use sched_core::os::{self, Details};
 
 use super::sender::Sender;
 use crate::interpose::Next;
 
 /// The signals that begin a grace, and the others that may arrive at any moment and that can be
-/// [postponed](process::postpone) without anyone noticing. Real-time signals would lose their order.
+/// [postponed](os::postpone) without anyone noticing. Real-time signals would lose their order.
 const SIGNALS: [c_int; 11] =
     [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2, SIGCHLD, SIGXCPU, SIGVTALRM, SIGPROF];
 /// A runtime that sends itself one of the others may be stopping its threads, in any order. It must not wait for one
@@ -66,15 +66,15 @@ unsafe fn arrive(signal: c_int, info: *mut siginfo_t, context: *mut c_void, inde
     }
     let details = info.cast::<Details>();
     // SAFETY: `info` is this call's own, and the details are its beginning.
-    process::unnoticed(|| unsafe {
+    os::unnoticed(|| unsafe {
         let sender = Sender::of(&*info);
-        if let Some(first) = (sender == Sender::Itself).then(|| process::take_postponed(signal)).flatten() {
+        if let Some(first) = (sender == Sender::Itself).then(|| os::take_postponed(signal)).flatten() {
             details.write(first);
             return true;
         }
         sender.note(signal);
-        let is_postponed = (sender != Sender::Itself || ENDING.contains(&signal))
-            && process::postpone(signal, details.read());
+        let is_postponed =
+            (sender != Sender::Itself || ENDING.contains(&signal)) && os::postpone(signal, details.read());
         if let Some(mut action) = is_postponed.then(|| action_of(signal)).flatten()
             && action.sa_sigaction == SIG_DFL
             && action.sa_flags & SA_RESETHAND != 0
@@ -181,7 +181,7 @@ unsafe fn set_handler(next: &Next, signal: c_int, handler: sighandler_t) -> sigh
     // SAFETY: the caller's arguments, for the function that it means to call.
     let old = unsafe { mem::transmute::<usize, Signal>(next.address())(signal, handler) };
     if old != SIG_ERR {
-        process::unnoticed(|| adopt(signal));
+        os::unnoticed(|| adopt(signal));
     }
     behind(old).unwrap_or(old)
 }

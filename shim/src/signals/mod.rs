@@ -1,4 +1,4 @@
-//! Seeing which signals the program takes, so that one that tells it to end begins its [grace](process::grace).
+//! Seeing which signals the program takes, so that one that tells it to end begins its [grace](os::grace).
 //!
 //! We take no signal and change no mask. The exports neither allocate nor lock: they may run in a signal handler.
 
@@ -6,7 +6,7 @@ mod handlers;
 mod sender;
 mod waits;
 
-use sched_core::process;
+use sched_core::os;
 
 use crate::interpose::{Next, imports};
 
@@ -17,11 +17,11 @@ pub fn exports() -> impl Iterator<Item = &'static Next> {
 
 /// To be called as the library is loaded. It looks up what a signal handler could not.
 pub fn prepare() {
-    process::prepare_to_postpone();
+    os::prepare_to_postpone();
     exports().for_each(|next| _ = next.address());
     if sched_core::contain(|| imports::step_before_c_library(exports())) == Some(true) {
         handlers::adopt_all();
         // A library that is loaded later sets its handlers past us.
-        process::grace::look_out_with(handlers::adopt_all);
+        os::grace::look_out_with(handlers::adopt_all);
     }
 }

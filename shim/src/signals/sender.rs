@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use libc::siginfo_t;
-use sched_core::process;
+use sched_core::os;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sender {
@@ -29,6 +29,6 @@ impl Sender {
     }
 
     pub fn note(self, signal: c_int) {
-        process::grace::note_signal(signal, self == Self::Another);
+        os::grace::note_signal(signal, self == Self::Another);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use libc::{FILE, iovec, siginfo_t, signalfd_siginfo, sigset_t, timespec};
-use sched_core::process;
+use sched_core::os;
 
 use super::sender::Sender;
 use crate::interpose::Next;
@@ -67,7 +67,7 @@ unsafe fn wait_for_number(_: &Next, set: *const sigset_t, number: *mut c_int) ->
 /// The device of the file system that `descriptor` is in.
 fn device_of(descriptor: c_int) -> Option<u64> {
     // SAFETY: all zeros is valid, and the call takes any number.
-    process::unnoticed(|| unsafe {
+    os::unnoticed(|| unsafe {
         let mut found: libc::stat = mem::zeroed();
         (libc::fstat(descriptor, &mut found) == 0).then_some(found.st_dev)
     })
@@ -96,7 +96,7 @@ unsafe fn after_read(length: isize, descriptor: impl Fn() -> c_int, buffer: impl
         for record in
             records.take_while(|record| (1..=64).contains(&record.ssi_signo) && record.ssi_errno == 0)
         {
-            if device_of(process::unnoticed(&descriptor)) != Some(DEVICE.load(Relaxed)) {
+            if device_of(os::unnoticed(&descriptor)) != Some(DEVICE.load(Relaxed)) {
                 break;
             }
             Sender::new(record.ssi_code, record.ssi_pid).note(record.ssi_signo.cast_signed());

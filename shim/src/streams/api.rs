@@ -1,7 +1,7 @@
 //! The bodies of the C API's constructors for streams.
 
 use sched_core::backend::Error;
-use sched_core::process::Inside;
+use sched_core::os::Inside;
 use sched_core::settings::Settings;
 use sched_core::{XQueue, contain};
 use std::sync::Arc;

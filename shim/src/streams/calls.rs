@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char};
 use std::sync::Arc;
 
 use sched_core::clock::NEVER;
-use sched_core::process::Inside;
+use sched_core::os::Inside;
 use sched_core::{Kind, Scheduler, XQueue, contain};
 
 pub use super::api::create_stream;
@@ -175,7 +175,7 @@ pub unsafe fn on_devices<S: Hooked>(
 /// Notes whose event it is, once the process has more than one unit.
 pub unsafe fn record<S: Hooked>(site: Site, event: Handle, stream: Stream, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
-    let has_other_units = Scheduler::get().is_some_and(|scheduler| scheduler.units().nth(1).is_some());
+    let has_other_units = Scheduler::get().is_some_and(Scheduler::has_several_units);
     let Some((_inside, registry)) = has_other_units.then(|| enter::<S::Api>(site)).flatten() else {
         return real();
     };
@@ -194,17 +194,17 @@ pub unsafe fn record<S: Hooked>(site: Site, event: Handle, stream: Stream, real:
 pub unsafe fn depend<S: Hooked>(site: Site, stream: Stream, event: Handle, real: Real<S>) -> S {
     let Some((_inside, registry)) = enter::<S::Api>(site) else { return real() };
     registry.before_stall(site, stream);
-    let waiter_and_unit = contain(|| {
-        let unit = registry.recorders.get(&event)?.upgrade()?.unit();
+    let waiter_and_link = contain(|| {
+        let link = registry.recorders.get(&event)?.upgrade()?.link();
         // SAFETY: the stream is an argument of the program's call.
         let (queue, _) = unsafe { registry.queue(registry.key(site, stream)?) }?;
-        (queue.has_rival() && !std::ptr::eq(queue.unit(), unit))
+        (queue.has_rival() && !std::ptr::eq(queue.link(), link))
             .then(|| queue.mark_tail())
-            .map(|()| (queue, unit))
+            .map(|()| (queue, link))
     });
     let status = real();
-    if let Some((queue, unit)) = waiter_and_unit.flatten().filter(|_| status == S::SUCCESS) {
-        contain(|| queue.note_dependency(unit));
+    if let Some((queue, link)) = waiter_and_link.flatten().filter(|_| status == S::SUCCESS) {
+        contain(|| queue.note_dependency(link));
     }
     status
 }
@@ -241,7 +241,7 @@ pub unsafe fn destroy_stream<S: Hooked>(site: Site, stream: Stream, real: Real<S
     let status = real();
     if let Some((queue, native)) = known {
         native.abandon();
-        queue.unit().nudge();
+        queue.link().wake_watcher();
     }
     status
 }

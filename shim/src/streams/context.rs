@@ -4,7 +4,6 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use sched_core::Unit;
 use sched_core::backend::{Gating, Level};
 use sched_core::sync::lock;
 
@@ -21,7 +20,7 @@ pub struct Context<A: Primitives> {
     pub device: i32,
     pub(super) address: u64,
     /// Where its queues begin.
-    pub(super) unit: &'static Unit,
+    pub(super) joined: &'static sched_core::Device,
     /// How many calls are under way that may destroy it.
     destroyers: AtomicU32,
     is_gone: AtomicBool,
@@ -37,9 +36,9 @@ impl<A: Primitives> Context<A> {
     pub(super) unsafe fn learn(api: &'static A, queries: &'static Queries, handle: Handle) -> Option<Self> {
         // SAFETY: the caller's promise.
         let device = unsafe { api.within(handle, || api.describe(handle)) }??;
-        let unit = start::unit_for(device.identity, &device.name, device.gpu)?;
+        let joined = start::join_device(device.identity, &device.name, device.gpu)?;
         if A::GATING == Gating::None {
-            unit.demote(Level::Block);
+            joined.demote(Level::Block);
         }
         let (destroyers, is_gone, switches, spare_events, own) = Default::default();
         let (device, address) = (device.ordinal, device.address);
@@ -49,7 +48,7 @@ impl<A: Primitives> Context<A> {
             handle,
             device,
             address,
-            unit,
+            joined,
             destroyers,
             is_gone,
             switches,

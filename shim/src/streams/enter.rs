@@ -1,6 +1,6 @@
 //! The way into our code from a hook.
 
-use sched_core::process::Inside;
+use sched_core::os::Inside;
 
 use super::registry::{Backend, Registry};
 use crate::interpose::Site;

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{PoisonError, RwLock};
 
-use sched_core::process::Inside;
+use sched_core::os::Inside;
 
 use super::driver::{PER_THREAD, Stream};
 

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use sched_core::XQueue;
-use sched_core::process::Inside;
+use sched_core::os::Inside;
 
 use super::driver::Key;
 

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
 use dashmap::DashMap;
-use sched_core::process::PerProcess;
+use sched_core::os::PerProcess;
 use sched_core::sync::lock;
 use sched_core::{Exemption, XQueue, contain};
 
@@ -35,7 +35,7 @@ pub trait Hooked: Answer {
 
 pub type Known<A> = (Arc<XQueue>, Arc<Queue<A>>);
 /// The contexts that a call may destroy, and what keeps their units from being held meanwhile.
-type Destroying<A> = Vec<(Arc<Context<A>>, Vec<Exemption>)>;
+type Destroying<A> = Vec<(Arc<Context<A>>, Exemption)>;
 
 pub struct Registry<A: Primitives> {
     pub api: A,
@@ -144,7 +144,7 @@ impl<A: Backend> Registry<A> {
             self.streams.retain(|key, _| key.thread == 0);
         }
         let native = Arc::new(Queue::new(context, key.stream));
-        let queue = native.context.unit.add_queue(native.clone());
+        let queue = native.context.joined.add_queue(native.clone());
         Some(self.streams.entry(key).or_insert((queue, native)).clone())
     }
 
@@ -219,27 +219,23 @@ impl<A: Backend> Registry<A> {
             .map(|context| context.clone())
             .collect();
         let begin = |context: Arc<Context<A>>| {
-            let mut units = vec![context.unit];
             for (queue, _) in self.all(|native| Arc::ptr_eq(&native.context, &context)) {
                 if queue.has_deferred() {
                     queue.release();
                     queue.await_deferred();
                 }
-                if !units.iter().any(|unit| std::ptr::eq(*unit, queue.unit())) {
-                    units.push(queue.unit());
-                }
             }
-            let exemptions = units.into_iter().map(|unit| unit.exempt()).collect();
+            let exemption = context.joined.exempt();
             context.before_destroy();
             self.epoch.fetch_add(1, SeqCst);
             self.queries.fence();
-            (context, exemptions)
+            (context, exemption)
         };
         chosen.into_iter().map(begin).collect()
     }
 
     pub(super) fn after_destroy(&self, destroying: Destroying<A>, are_gone: bool) {
-        for (context, _exemptions) in destroying {
+        for (context, _exemption) in destroying {
             let is_its = |native: &Queue<A>| Arc::ptr_eq(&native.context, &context);
             let queues = self.all(is_its);
             context.after_destroy(are_gone);
@@ -253,8 +249,7 @@ impl<A: Backend> Registry<A> {
                 self.contexts.remove(&context.handle);
                 queues.iter().for_each(|(queue, _)| queue.close());
             }
-            queues.iter().for_each(|(queue, _)| queue.unit().nudge());
-            context.unit.nudge();
+            context.joined.wake_watcher();
         }
     }
 }

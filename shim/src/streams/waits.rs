@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use sched_core::clock::{NEVER, Nanos};
-use sched_core::process::Inside;
-use sched_core::{Scheduler, Unit, XQueue, contain};
+use sched_core::os::Inside;
+use sched_core::{Device, Scheduler, XQueue, contain};
 
 use super::driver::{Handle, PER_THREAD, Stream};
 use super::enter::{Real, enter};
@@ -88,7 +88,7 @@ pub unsafe fn query<S: Hooked>(_: Site, real: Real<S>) -> S {
 /// To be called when a query has found some work finished.
 pub fn note_found_ended() {
     if let Some(_inside) = Inside::enter() {
-        contain(|| Scheduler::get().map(|scheduler| scheduler.units().for_each(Unit::after_query)));
+        contain(|| Scheduler::get().map(|scheduler| scheduler.devices().for_each(Device::after_query)));
     }
 }
 

@@ -14,15 +14,6 @@ const VERSION_AT: usize = 8;
 const EXTENT_AT: usize = 12;
 const HEADER: usize = 256;
 
-/// The header is the name, the version, the extent and the policy.
-fn version_1() -> Vec<u8> {
-    /// The number that `xsched policy share` writes there.
-    const SHARE: u32 = 5;
-    let mut table = [*b"xsch", *b"ed\0\0", 1_u32.to_ne_bytes(), [0; 4], SHARE.to_ne_bytes()].concat();
-    table.resize(1 << 20, 0);
-    table
-}
-
 /// The golden image.
 fn version_2() -> Vec<u8> {
     let mut table = Vec::new();
@@ -34,9 +25,9 @@ fn version_2() -> Vec<u8> {
     table
 }
 
-/// A domain with each earlier version's table, that version, and the policy that is pinned there.
-fn old_domains() -> [(Domain, u8, &'static str); 2] {
-    [(version_1(), "share\n"), (version_2(), "fair\n")].map(|(table, policy)| {
+/// A domain with each released version's table, that version, and the policy that is pinned there.
+fn old_domains() -> [(Domain, u8, &'static str); 1] {
+    [(version_2(), "fair\n")].map(|(table, policy)| {
         let domain = Domain::new();
         fs::create_dir_all(domain.path()).and_then(|()| fs::write(domain.table(), &table)).unwrap();
         (domain, table[VERSION_AT], policy)
@@ -58,7 +49,7 @@ fn the_command_and_the_library_replace_an_old_table_and_keep_what_is_pinned() {
             let (before, old) = (fs::read(domain.table()).unwrap(), File::open(domain.table()).unwrap());
             open(&domain);
             let after = fs::read(domain.table()).unwrap();
-            assert_eq!((after[VERSION_AT], pinned_in(&after)), (3, pinned_in(&before)), "version {version}");
+            assert_eq!((after[VERSION_AT], pinned_in(&after)), (4, pinned_in(&before)), "version {version}");
             assert_eq!(ask(&domain, "policy"), policy);
             // An old program may still have it mapped, without a lock.
             let mut left = vec![0; old.metadata().unwrap().size() as usize];

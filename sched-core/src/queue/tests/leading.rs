@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::{Command, Flag, Rig, defaults, linger};
 use crate::Scheduler;
 use crate::backend::{DeviceId, Error, Gating, Interrupter, Marker, Slice};
-use crate::plan::Standing;
+use crate::model::Standing;
 use crate::settings::{NEVER_RUNS, Settings};
 
 /// Set while the contexts are stopped.
@@ -35,7 +35,7 @@ impl Interrupter for Arc<Flag> {
 fn a_hold_stops_a_kernel_that_the_watcher_has_not_seen_yet() {
     let (directory, stopped) = (TempDir::new().unwrap(), Arc::<Flag>::default());
     let scheduler = Scheduler::new(Settings { domain: Some(directory.path().into()), ..defaults() });
-    let unit = scheduler.unit(DeviceId(1), "a fake", || Some(Box::new(stopped.clone()))).unwrap();
+    let unit = scheduler.device(DeviceId(1), "a fake", || Some(Box::new(stopped.clone()))).unwrap();
     let rig = Rig::on(unit, Gating::Switched, None);
     linger();
 

@@ -15,11 +15,11 @@ use tempfile::TempDir;
 
 use super::{Command, Kind, Launcher, Pass, XQueue};
 use crate::backend::{DeviceId, Error, Gate, Gating, HwQueue, Marker, Traits};
-use crate::plan::Standing;
+use crate::model::Mode;
+use crate::model::Standing;
+use crate::os::sync::lock;
 use crate::settings::{NEVER_RUNS, Settings};
-use crate::sync::lock;
-use crate::unit::Mode;
-use crate::{Scheduler, Unit};
+use crate::{Device, Scheduler};
 
 /// A gate that is open, or a marker that is done, once it is set.
 #[derive(Default)]
@@ -102,25 +102,27 @@ fn defaults() -> Settings {
 }
 
 impl Rig {
-    fn on(unit: &'static Unit, gating: Gating, lanes: Option<u32>) -> Self {
+    fn on(device: &'static Device, gating: Gating, lanes: Option<u32>) -> Self {
         let traits = Traits { gating, lanes, watchable: gating != Gating::OneShot };
         let (stream, markers, gates, is_switched_off, is_blind) = Default::default();
         let fake = Arc::new(Fake { traits, stream, markers, gates, is_switched_off, is_blind });
-        Self { queue: unit.add_queue(fake.clone()), fake }
+        Self { queue: device.add_queue(fake.clone()), fake }
     }
 
     /// A busy, contested unit. Until it has seen a command end, its batches and windows are of one command.
     fn new(gating: Gating, lanes: Option<u32>) -> Self {
-        let unit = Box::leak(Box::new(Unit::new(Scheduler::new(defaults()), DeviceId(1), None)));
-        let rig = Self::on(unit, gating, lanes);
-        rig.change(|mode| (mode.standing, mode.busy) = (Standing::Contested, true));
+        let device = Scheduler::new(defaults()).unscheduled_device();
+        let rig = Self::on(device, gating, lanes);
+        rig.change(|mode| {
+            *mode = Mode { standing: Standing::Contested, busy: true, ..Mode::alone(device.level()) }
+        });
         rig
     }
 
     fn change(&self, change: impl FnOnce(&mut Mode)) {
-        let mut mode = self.queue.unit().mode.get();
+        let mut mode = self.queue.link().mode.get();
         change(&mut mode);
-        self.queue.unit().mode.set(mode);
+        self.queue.link().mode.set(mode);
     }
 
     fn hold(&self, held: bool) {
@@ -166,19 +168,24 @@ impl Rig {
 }
 
 /// A unit with a table and threads of its own, which is held whenever it is busy.
-struct HeldUnit(&'static Unit, #[expect(dead_code, reason = "kept for its drop")] TempDir);
+struct HeldUnit(
+    &'static Scheduler,
+    &'static Device,
+    #[expect(dead_code, reason = "kept for its drop")] TempDir,
+);
 
 impl HeldUnit {
     fn new() -> Self {
         let directory = TempDir::new().unwrap();
         let settings = Settings { priority: NEVER_RUNS, domain: Some(directory.path().into()), ..defaults() };
-        Self(Scheduler::new(settings).unit(DeviceId(1), "a fake", || None).unwrap(), directory)
+        let scheduler = Scheduler::new(settings);
+        Self(scheduler, scheduler.device(DeviceId(1), "a fake", || None).unwrap(), directory)
     }
 }
 
 impl Drop for HeldUnit {
     fn drop(&mut self) {
-        self.0.scheduler().stand_down(format_args!("the test is over"));
+        self.0.stand_down(format_args!("the test is over"));
     }
 }
 
@@ -356,35 +363,30 @@ fn out_of_order_only_what_follows_a_parked_command_is_parked() {
 #[test]
 fn a_blocking_call_that_is_parked_wakes_the_watcher() {
     let (rig, event) = (Rig::new(Gating::OneShot, None), Arc::<Flag>::default());
-    let unit = rig.queue.unit();
-    thread::spawn(|| unit.watch());
-    wait_until("the unit rests", || !unit.mode.get().busy);
-    linger();
-    rig.change(|mode| mode.busy = true);
+    let watcher = &rig.queue.link().watcher;
+    assert!(!watcher.take());
     let _under_way = rig.queue.admit(after(&event));
-    wait_until("the unit rests again", || !unit.mode.get().busy);
-    rig.change(|mode| mode.off = true);
-    unit.nudge();
+    assert!(watcher.take());
 }
 
 /// Holds a queue of each kind, and checks that what `fail` brings about ends scheduling and every hold.
-fn stands_down_after(fail: impl FnOnce(&Rig)) {
+fn stands_down_after(fail: impl FnOnce(&'static Scheduler, &Rig)) {
     let unit = HeldUnit::new();
     let [switched, one_shot] =
-        [Gating::Switched, Gating::OneShot].map(|gating| Rig::on(unit.0, gating, None));
+        [Gating::Switched, Gating::OneShot].map(|gating| Rig::on(unit.1, gating, None));
     switched.submit('1', Kind::Compute);
     let gate = one_shot.submit('1', Kind::Compute);
     assert!(switched.fake.is_switched_off.load(SeqCst) && one_shot.is_closed(gate));
-    fail(&Rig::on(unit.0, Gating::OneShot, None));
+    fail(unit.0, &Rig::on(unit.1, Gating::OneShot, None));
     wait_until("the switch opens", || !switched.fake.is_switched_off.load(SeqCst));
     wait_until("the one-shot gate opens", || !one_shot.is_closed(gate));
-    assert!(unit.0.scheduler().is_off());
+    assert!(unit.0.is_off());
 }
 
 #[test]
 fn a_panic_in_a_deferred_command_stands_the_process_down_and_later_ones_run() {
-    stands_down_after(|rig| {
-        let rig = Rig::on(rig.queue.unit().scheduler().unscheduled_unit(), Gating::Switched, None);
+    stands_down_after(|scheduler, _| {
+        let rig = Rig::on(scheduler.unscheduled_device(), Gating::Switched, None);
         rig.defer('1', || panic!("on purpose"));
         rig.defer('2', || ());
         rig.queue.await_deferred();
@@ -400,7 +402,7 @@ fn a_panic_in_the_watcher_stands_the_process_down() {
             panic!("on purpose")
         }
     }
-    stands_down_after(|rig| {
+    stands_down_after(|_, rig| {
         _ = rig.submit('1', Command { after: vec![Arc::new(Faulty)], ..Command::default() })
     });
 }

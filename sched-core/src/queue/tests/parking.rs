@@ -7,7 +7,7 @@ use std::task::Waker;
 
 use super::{Flag, Rig};
 use crate::backend::{Gating, Marker};
-use crate::clock::{Nanos, SECOND};
+use crate::os::clock::{Nanos, SECOND};
 use crate::queue::latch::Latch;
 use crate::queue::parked::{Applied, LONGEST_SWEEP, Parked, SWEEP_PERIOD};
 use crate::queue::{Command, Dependency, Kind};
@@ -236,8 +236,8 @@ fn the_sweep_finds_events_that_wake_nobody_at_a_fixed_rate() {
 #[test]
 fn a_command_with_many_dependencies_asks_about_one_at_a_time() {
     let (rig, scene) = (Rig::new(Gating::OneShot, Some(4)), Scene::new(false));
-    let (events, unit) = (scene.events(), rig.queue.unit());
-    let dependencies = events.iter().map(|event| Dependency { unit, marker: event.clone() }).collect();
+    let (events, link) = (scene.events(), rig.queue.link());
+    let dependencies = events.iter().map(|event| Dependency { link, marker: event.clone() }).collect();
     rig.submit('1', Command { dependencies, ..Command::default() });
     for event in &events {
         assert!(!rig.queue.has_work());

@@ -8,12 +8,12 @@ use tempfile::TempDir;
 
 use super::{Flag, Rig, defaults, linger, wait_until};
 use crate::backend::{DeviceId, Error, Gating, Interrupter, Marker, Slice};
-use crate::queue::admit::{Pass, Tracking};
+use crate::os::sync::lock;
 use crate::queue::ledger::Ledger;
+use crate::queue::pass::{Pass, Tracking};
 use crate::settings::Settings;
-use crate::sync::lock;
 use crate::table::{Console, Domain};
-use crate::{Scheduler, XQueue};
+use crate::{Device, Scheduler, XQueue};
 
 /// A control that takes for as long as the test keeps `delay` locked.
 #[derive(Default)]
@@ -44,6 +44,8 @@ impl Interrupter for Arc<SlowControl> {
 
 /// A unit with a table and threads of its own. While it is watched, it is tracked as if it had a rival.
 struct WatchedUnit {
+    scheduler: &'static Scheduler,
+    device: &'static Device,
     queue: Arc<XQueue>,
     console: Console,
     _directory: TempDir,
@@ -56,26 +58,25 @@ impl WatchedUnit {
         let console = Console::create(&Domain::new(Some(directory.path()))).unwrap();
         console.watch();
         let scheduler = Scheduler::new(Settings { domain: Some(directory.path().into()), ..defaults() });
-        let unit = scheduler.unit(DeviceId(1), "a fake", || interrupter).unwrap();
-        let queue = Rig::on(unit, Gating::Switched, None).queue;
+        let device = scheduler.device(DeviceId(1), "a fake", || interrupter).unwrap();
+        let queue = Rig::on(device, Gating::Switched, None).queue;
         linger();
-        Self { queue, console, _directory: directory }
+        Self { scheduler, device, queue, console, _directory: directory }
     }
 
     #[track_caller]
     fn wait_until_idle(&self) {
-        let unit = self.queue.unit();
         wait_until("the unit is idle", || {
             self.console.watch();
-            !unit.mode.get().busy
+            !self.queue.link().mode.get().busy
         });
-        assert!(!unit.scheduler().is_off());
+        assert!(!self.scheduler.is_off());
     }
 }
 
 impl Drop for WatchedUnit {
     fn drop(&mut self) {
-        self.queue.unit().scheduler().stand_down(format_args!("the test is over"));
+        self.scheduler.stand_down(format_args!("the test is over"));
     }
 }
 
@@ -90,7 +91,7 @@ fn work_that_ends_during_a_decision_leaves_the_unit_idle() {
     let pass = Pass { queue, tracking: Tracking::Batched };
     thread::scope(|scope| {
         let _delay = lock(&control.delay);
-        scope.spawn(|| queue.unit().note_new_context());
+        scope.spawn(|| watched.device.note_new_context());
         wait_until("a decision has seen the command", || control.has_begun.is_done());
         // The command is gone, and the watcher is woken to see that.
         drop(pass);
