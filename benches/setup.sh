@@ -18,6 +18,6 @@ needs_build() {
 build() {
     need_packages gcc libc6-dev python3 ocl-icd-libopencl1 pocl-opencl-icd
     say "building"
-    cargo build --release --quiet --manifest-path "$root/Cargo.toml" \
+    cargo build --release --manifest-path "$root/Cargo.toml" \
         --package xsched-shim "${@/#/--package=}"
 }

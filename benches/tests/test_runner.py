@@ -8,6 +8,7 @@ import pytest
 
 from xsched_bench.arms import LEVEL1, LEVEL2, LEVEL3, LEVELS, variant
 from xsched_bench.case import Case, Options
+from xsched_bench.cases.scale import ON_POCL, UserEvents
 from xsched_bench.machine import Machine, Program
 from xsched_bench.pool import Role
 from xsched_bench.results import Target
@@ -157,3 +158,27 @@ def test_a_variant_has_its_own_library_settings_and_domain_and_the_targets(tmp_p
 def test_a_bad_variant_is_refused_by_name(text, named):
     with pytest.raises(ValueError, match=named):
         variant(text)
+
+
+class Shell(Scripted):
+    """In place of a C program it runs a script, which reports 5 commands and claims as many as it is told."""
+
+    def compiled(self, name: str, folder: Path) -> Path:
+        (folder / name).write_text(r"""#!/bin/sh
+            [ -n "$XSCHED_REPORT" ] && [ "$1" = 0 ] && exec sleep 600
+            echo "{\"cpu\": 1, \"commands\": {\"$$\": $1}}"
+            echo "{\"pid\": $$, \"commands\": 5, \"level\": 2}" >>"${XSCHED_REPORT:-/dev/null}"
+        """)
+        (folder / name).chmod(0o755)
+        return folder / name
+
+
+def test_a_scale_case_fails_alone_at_its_time_limit_or_for_commands_that_the_library_missed() -> None:
+    common = {"summary": "", "roles": ON_POCL, "arms": (LEVEL2,), "source": "script"}
+    plan = [(UserEvents(name=str(size), size=size, **common), [LEVEL2]) for size in (0, 6, 5)]
+    rows = execute(plan, Shell(Path(), None), Options(timeout=3, rounds=1)).rows
+    assert [row.problem for row in rows if row.arm == "level2"] == [
+        "level2/pocl/script did not answer in 3 s, the time limit, and was killed",
+        "the library saw 5 of 6 commands of level2/pocl/script",
+        None,
+    ]

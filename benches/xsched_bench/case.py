@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 
 from .arms import ALONE, MPS, NONE, Arm
 from .clocks import Clocks
-from .pool import Pool, Role, Seat
+from .pool import Pool, Role, WorkerId
 from .results import Row, Target
 from .worker import SLOW_COMMAND, TIMEOUT, Hung, Worker, Workload, describe
 
 T = TypeVar("T")
 
 TIME_CAP = 2.5
-"""A round is cut short after this many times what it takes alone."""
-CONTRAST = 1 / 3
+"""A round is cut short when it has taken this many times as long as it takes alone."""
+UNSCHEDULED_PART = 1 / 3
 """The part of `Options.seconds` for an arm without the preload, whose requests are far from any target."""
 
 
@@ -51,7 +51,7 @@ class Case(ABC):
     summary: str
     roles: tuple[Role, ...]
     arms: tuple[Arm, ...]
-    """The targets are for the last one, and for variants."""
+    """The targets apply to the last of these arms, and to variants."""
     targets: tuple[Target, ...] = ()
     headline: bool = False
 
@@ -59,8 +59,8 @@ class Case(ABC):
     def measure(self, run: "Run") -> list[Row]:
         """Gives a row for each arm that did not fail."""
 
-    def seats(self, arms: Sequence[Arm]) -> list[Seat]:
-        """The workers that it needs, the baseline's among them."""
+    def worker_ids(self, arms: Sequence[Arm]) -> list[WorkerId]:
+        """The workers that the case needs, including those of the baseline."""
         return [(arm, role) for arm in dict.fromkeys([NONE, *arms]) for role in self.roles]
 
     def has_targets(self, arm: Arm) -> bool:
@@ -92,8 +92,8 @@ class Run:
             return self._failures
         try:
             return self._case.measure(self) + self._failures
-        except Exception as error:  # Whatever it is, the other cases go on.
-            self.pool.discard(self._case.seats(self.arms))
+        except Exception as error:  # No error in one case may stop the others.
+            self.pool.discard(self._case.worker_ids(self.arms))
             return [*self._failures, Row(self._case.name, ALONE.name, problem=describe(error))]
 
     def worker(self, arm: Arm, role: Role) -> Worker:
@@ -107,10 +107,11 @@ class Run:
         """Seconds after which a round of requests is cut short, to keep to `Options.seconds`."""
         if self.options.seconds is None:
             return math.inf
-        return self.options.seconds / self.options.rounds * (CONTRAST if arm in (NONE, MPS) else TIME_CAP)
+        factor = UNSCHEDULED_PART if arm in (NONE, MPS) else TIME_CAP
+        return self.options.seconds / self.options.rounds * factor
 
     def once(self, key: object, measure: Callable[[], T]) -> T:
-        """A baseline, which is measured for the first case of this run that needs it."""
+        """Measures a baseline when a case first needs it, and keeps it for the rest of this run."""
         baselines: dict[str, T] = self._repeat.baselines
         if repr(key) not in baselines:
             baselines[repr(key)] = measure()
@@ -120,15 +121,15 @@ class Run:
         """Has the workers of all arms build and warm up their workloads, at the same time."""
 
         def each_worker(act: Callable[[Arm, Role], object]) -> None:
-            seats = self._case.seats(self.arms)
+            ids = self._case.worker_ids(self.arms)
             for arm in dict.fromkeys([NONE, *self.arms]):
                 with self._isolated(arm):
                     for role in workloads:
-                        if (arm, role) in seats:
+                        if (arm, role) in ids:
                             act(arm, role)
 
         each_worker(lambda arm, role: self.worker(arm, role).send(op="load", workload=workloads[role]))
-        # Once the baseline has answered, the others have had as long as it needed.
+        # Only the baseline gets extra time: the others have been loading for as long when it answers.
         patience = {NONE: SLOW_COMMAND}
         each_worker(lambda arm, role: self.worker(arm, role).receive(patience.get(arm, self.options.timeout)))
 

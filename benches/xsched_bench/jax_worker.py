@@ -35,7 +35,7 @@ def train(weights: list[jax.Array], batch: jax.Array, faults: jax.Array) -> tupl
 
 
 class Network(Workload):
-    """Each call passes on the count of wrong results, which is also what is waited for."""
+    """Each call updates a count of wrong results on the device. A wait for the call waits for that count."""
 
     def __init__(self, size: int) -> None:
         keys = (jax.random.key(seed) for seed in range(LAYERS))

@@ -15,8 +15,8 @@ from .worker import TIMEOUT, Worker, Workload, start, stop
 
 SHORTEST_MEAN_PAUSE = 0.002
 LEAD_IN = 0.1
-"""Seconds of requests before the measured ones of a round."""
-SETTLING = 0.3
+"""Seconds for which a round makes requests before it measures them."""
+POLICY_DELAY = 0.3
 """Seconds that a policy gets to notice who is busy, before it is measured."""
 
 
@@ -94,7 +94,7 @@ class Traffic:
         return worker.serve(self.workload, pauses, min(limit, 1 + TIME_CAP * self.seconds(round_index)))
 
     def serve_in(self, run: Run, arm: Arm, role: Role, round_index: int) -> Requests:
-        """For traffic that is `shared`."""
+        """Like `serve`, for `shared` traffic: the baseline's requests are made once for all cases."""
 
         def serve() -> Requests:
             return self.serve(run.worker(arm, role), round_index, run.allowance(arm))

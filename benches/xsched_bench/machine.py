@@ -10,6 +10,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from .worker import BenchError
+
 ROOT = Path(__file__).resolve().parents[2]
 POCL_ICD = Path("/etc/OpenCL/vendors/pocl.icd")
 
@@ -61,7 +63,7 @@ def find_gpu() -> tuple[str, str] | None:
 
 
 def base_environment() -> dict[str, str]:
-    """Ours, without anything that would schedule a baseline or slow every import."""
+    """This process's environment, without what would schedule a baseline or slow every import."""
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -132,6 +134,17 @@ class Machine:
             return "PoCL"
         return None
 
+    def compiled(self, name: str, folder: Path) -> Path:
+        """A program of `benches/c`, which is compiled at its first use."""
+        source, program = ROOT / f"benches/c/{name}.c", folder / name
+        if not program.exists():
+            needs = {'"opencl.h"': "-lOpenCL", "<xsched/xsched.h>": str(self.library)}
+            libraries = [library for header, library in needs.items() if header in source.read_text()]
+            command = ["cc", "-O2", f"-I{ROOT}/shim/include", str(source), "-o", str(program), "-lrt"]
+            if subprocess.run(command + libraries, check=False).returncode:
+                raise BenchError(f"{source} did not compile")
+        return program
+
     def command(self, program: Program, scratch: Path) -> tuple[list[str], dict[str, str]]:
         """The command line and the extra environment of a worker."""
         worker = str(self.bin_dir / "bench-worker")
@@ -157,5 +170,5 @@ class Machine:
                     if not link.is_symlink():
                         link.symlink_to(self.standin)
                 settings = {"LD_LIBRARY_PATH": str(scratch), "STANDIN_CUDA_INSTANT": "1"}
-                settings["LD_PRELOAD"] = str(self.bin_dir / "libstandin_ioctl.so")  # Its level 3 controls.
+                settings["LD_PRELOAD"] = str(self.bin_dir / "libstandin_ioctl.so")  # For level 3.
                 return [str(self.bin_dir / "bench-launch")], settings

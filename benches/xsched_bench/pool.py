@@ -1,17 +1,19 @@
 """Starts workers, keeps them from case to case, and checks at the end that their arm was in force."""
 
 import contextlib
+import itertools
 import json
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from . import mps
 from .arms import MPS, Arm
 from .machine import Machine, Program, base_environment
-from .worker import BenchError, Worker, describe
+from .worker import BenchError, Hung, Worker, describe
 
 
 @dataclass(frozen=True)
@@ -27,26 +29,33 @@ class Role:
     """More variables, for the arms with the preload."""
 
 
-Seat = tuple[Arm, Role]
+WorkerId = tuple[Arm, Role]
+"""There is one worker for each arm and role."""
 
 
 class Pool:
-    def __init__(self, machine: Machine, scratch: Path, timeout: float) -> None:
-        self.workers: dict[Seat, Worker] = {}
+    def __init__(self, machine: Machine, scratch: Path, programs: Path, timeout: float) -> None:
+        self.workers: dict[WorkerId, Worker] = {}
         self.reports: dict[str, dict[str, Any]] = {}
         self.hung: set[tuple[Arm, Program]] = set()
-        """These are not tried again, since each try would cost a timeout."""
+        """The arms in which a program hung. They are not tried again, since each try would cost a timeout."""
         self.machine = machine
         self._timeout = timeout
         self._scratch = scratch
+        self._programs = programs
         self._mps: mps.Daemon | None = None
+        self._uses = itertools.count()
 
     @classmethod
     @contextlib.contextmanager
     def open(cls, machine: Machine, timeout: float) -> Iterator["Pool"]:
         # Domains belong in memory, as the default one is, and MPS needs short paths for its sockets.
-        with tempfile.TemporaryDirectory(prefix="xsched-bench-", dir="/dev/shm") as scratch:
-            pool = cls(machine, Path(scratch), timeout)
+        # Compiled programs go elsewhere, since a container's /dev/shm does not let them run.
+        with (
+            tempfile.TemporaryDirectory(prefix="xsched-bench-", dir="/dev/shm") as scratch,
+            tempfile.TemporaryDirectory(prefix="xsched-bench-") as programs,
+        ):
+            pool = cls(machine, Path(scratch), Path(programs), timeout)
             try:
                 yield pool
             finally:
@@ -58,26 +67,44 @@ class Pool:
         """Starts the worker unless it is there already. Does not wait for it."""
         if (arm, role) not in self.workers:
             command, environment = self.machine.command(role.program, self._scratch)
-            environment = base_environment() | environment | self._arm_environment(arm, role)
-            if arm.preload:
-                settings = dict(arm.settings)
-                library = settings.pop("LD_PRELOAD", self.machine.library)
-                environment |= {**settings, "LD_PRELOAD": f"{library} {environment.get('LD_PRELOAD', '')}"}
-            name = f"{arm.name}/{role.program.value}/{role.name}"
-            self.workers[arm, role] = Worker(name, command, environment, self._timeout)
+            self.workers[arm, role] = self._start(arm, role, command, environment)
         return self.workers[arm, role]
+
+    @contextlib.contextmanager
+    def single_use(self, arm: Arm, role: Role, source: str, arguments: Sequence[str]) -> Iterator[Worker]:
+        """Runs a program of `benches/c` on the role's driver, in a new domain, until the block ends."""
+        role = replace(role, name=source, domain=f"use{next(self._uses)}")
+        _, environment = self.machine.command(role.program, self._scratch)
+        program = self.machine.compiled(source, self._programs)
+        worker = self._start(arm, role, [str(program), *arguments], environment)
+        try:
+            yield worker
+        except Hung as error:  # Not `Hung` again, which would keep the arm out of the later cases.
+            raise BenchError(f"{error}, the time limit, and was killed") from error
+        finally:
+            worker.discard()
+            shutil.rmtree(self.domain(arm, role), ignore_errors=True)
+
+    def verify_commands(self, arm: Arm, worker: Worker, commands: Mapping[str, int]) -> None:
+        """Lets the worker exit, and checks that the library saw that many commands of each pid."""
+        worker.hang_up()
+        if status := worker.wait():
+            raise BenchError(f"{worker.name} ended with status {status}")
+        reports = self._read_reports()
+        for pid, count in commands.items() if arm.preload else ():
+            self._verify_report(arm, worker, reports.get(int(pid)), count)
 
     def domain(self, arm: Arm, role: Role) -> Path:
         return self._scratch / f"{arm.name}-{role.program.value}-{role.domain}"
 
-    def discard(self, seats: Iterable[Seat]) -> None:
-        for seat in seats:
-            if worker := self.workers.pop(seat, None):
+    def discard(self, ids: Iterable[WorkerId]) -> None:
+        for key in ids:
+            if worker := self.workers.pop(key, None):
                 worker.discard()
 
-    def retire(self, seats: Iterable[Seat]) -> dict[Seat, str]:
+    def retire(self, ids: Iterable[WorkerId]) -> dict[WorkerId, str]:
         """Lets the workers exit, and says which of them were not scheduled as their arm claims."""
-        leaving = {seat: self.workers[seat] for seat in seats}
+        leaving = {key: self.workers[key] for key in ids}
         for worker in leaving.values():
             worker.hang_up()
         problems = {}
@@ -85,10 +112,18 @@ class Pool:
             try:
                 if worker.used and not worker.ended_on_purpose:
                     self._verify(arm, worker)
-            except (BenchError, ValueError, KeyError) as error:  # The last two: a malformed report.
+            except (BenchError, ValueError, KeyError) as error:  # The last two mean a malformed report.
                 problems[arm, role] = describe(error)
         self.discard(leaving)
         return problems
+
+    def _start(self, arm: Arm, role: Role, command: Sequence[str], environment: dict[str, str]) -> Worker:
+        environment = base_environment() | environment | self._arm_environment(arm, role)
+        if arm.preload:
+            settings = dict(arm.settings)
+            library = settings.pop("LD_PRELOAD", self.machine.library)
+            environment |= {**settings, "LD_PRELOAD": f"{library} {environment.get('LD_PRELOAD', '')}"}
+        return Worker(f"{arm.name}/{role.program.value}/{role.name}", command, environment, self._timeout)
 
     def _arm_environment(self, arm: Arm, role: Role) -> dict[str, str]:
         if arm == MPS:
@@ -111,13 +146,19 @@ class Pool:
             raise BenchError(f"{worker.name} ended with status {status}")
         if arm == MPS and not (self._mps and self._mps.has_server()):
             raise BenchError(f"{worker.name} ran without an MPS server")
-        if not arm.preload:
-            return
+        if arm.preload:
+            self._verify_report(arm, worker, self._read_reports().get(worker.process.pid), commands=1)
+
+    def _read_reports(self) -> dict[int, dict[str, Any]]:
         file = self._scratch / "report"
         reports = map(json.loads, file.read_text().splitlines() if file.exists() else [])
-        report = {report["pid"]: report for report in reports}.get(worker.process.pid)
+        return {report["pid"]: report for report in reports}
+
+    def _verify_report(self, arm: Arm, worker: Worker, report: dict[str, Any] | None, commands: int) -> None:
         if not report or not report["commands"] or not report["level"]:
             raise BenchError(f"{worker.name} ran unscheduled")
         self.reports[worker.name] = report
+        if report["commands"] < commands:
+            raise BenchError(f"the library saw {report['commands']} of {commands} commands of {worker.name}")
         if arm.level not in (None, report["level"]):
             raise BenchError(f"{worker.name} ran at level {report['level']}")

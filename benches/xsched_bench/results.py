@@ -28,11 +28,11 @@ class Row:
     latencies: Sequence[float] = ()
     problem: str | None = None
     runs: Sequence[dict[str, float]] = ()
-    """The figures of each run. Those above are their medians."""
+    """The figures of each run. `figures` has their medians."""
 
     @classmethod
     def of_runs(cls, rows: Sequence["Row"]) -> "Row":
-        """One arm's rows of one case, as one."""
+        """Merges the rows that one arm got in the runs of one case."""
         runs = [row.figures for row in rows if row.figures]
         names = dict.fromkeys(name for figures in runs for name in figures)
         return cls(
@@ -77,7 +77,7 @@ class Row:
 
 
 def median(values: Sequence[float]) -> float:
-    """That of counts is a count."""
+    """The median of whole numbers is a whole number too."""
     return statistics.median_low(values) if isinstance(values[0], int) else statistics.median(values)
 
 

@@ -33,7 +33,7 @@ def measure(case: Case, arms: Sequence[Arm], pool: Pool, repeats: Sequence[Repea
     """All runs of a case, with the same workers. An arm whose workers failed sits out the later ones."""
     by_arm: dict[str, list[Row]] = {}
     for repeat in repeats:
-        pool.discard([seat for seat, worker in pool.workers.items() if worker.ended_on_purpose])
+        pool.discard([key for key, worker in pool.workers.items() if worker.ended_on_purpose])
         rows = Run(case, arms, pool, repeat).rows()
         for row in rows:
             by_arm.setdefault(row.arm, []).append(row)
@@ -51,9 +51,9 @@ def execute(
     sampling = clocks.sampling() if machine.gpu and options.clocks else contextlib.nullcontext()
     with Pool.open(machine, options.timeout) as pool, sampling:
         outcome = Outcome(reports=pool.reports)
-        # These start now, so that their imports overlap. The others would take the card's memory early.
+        # Python workers start now, so that their slow imports overlap. Others would only take GPU memory.
         for case, arms in plan:
-            for arm, role in case.seats(arms):
+            for arm, role in case.worker_ids(arms):
                 if role.program.is_python:
                     with contextlib.suppress(BenchError):  # Its case will report it.
                         pool.worker(arm, role)
@@ -61,8 +61,8 @@ def execute(
         for index, (case, arms) in enumerate(plan):
             outcome.rows += measure(case, arms, pool, repeats)
             show(case, outcome)
-            needed = {seat for later, its_arms in plan[index + 1 :] for seat in later.seats(its_arms)}
-            problems = pool.retire([seat for seat in pool.workers if seat not in needed])
+            needed = {key for later, its_arms in plan[index + 1 :] for key in later.worker_ids(its_arms)}
+            problems = pool.retire([key for key in pool.workers if key not in needed])
             for (arm, role), problem in problems.items():
                 users = {earlier.name for earlier, _ in plan if role in earlier.roles}
                 for row in outcome.rows:

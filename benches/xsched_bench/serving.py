@@ -32,7 +32,7 @@ class Request(ABC):
         """Waits for all that was submitted."""
 
     def device_seconds(self) -> list[float]:
-        """What the device took for the last one, if it was timed."""
+        """The device's time for the last request, if that was timed."""
         return []
 
 
@@ -40,11 +40,11 @@ class Workload(Request):
     """A request that can also be a step of background work."""
 
     is_large = False
-    """Whether it must make room for the next, since the idle workers of all arms share the card."""
+    """Whether it is freed before the next workload is built: the workers of all arms share one GPU."""
 
     @abstractmethod
     def markers(self) -> Iterator[Marker]:
-        """Each follows what was submitted before it was taken. They are waited for in order."""
+        """Each marker follows the work submitted before it was taken. Wait for them in order."""
 
     @abstractmethod
     def check(self) -> None:
@@ -82,7 +82,7 @@ def serve(workload: Request, pauses: Sequence[float], limit: float) -> Message:
 
 
 def generate(model: Workload, prompts: Sequence[tuple[float, int, int]], limit: float) -> Message:
-    """Answers one prompt at a time, in the order of their arrivals, which wait for nobody."""
+    """Answers one prompt at a time, in order. Prompts arrive on time even while it is busy."""
     latencies, device, answers = [], [], []
     start = free_at = time.monotonic()
     for offset, seed, count in prompts:
@@ -108,7 +108,7 @@ def generate(model: Workload, prompts: Sequence[tuple[float, int, int]], limit: 
 
 
 def run_until_stopped(workload: Workload, depth: int) -> Message:
-    """The only wait is for the step `depth` back, to bound the backlog."""
+    """Submits steps until it is stopped, and waits only to keep at most `depth` of them in flight."""
     markers = workload.markers()
     in_flight: collections.deque[Marker] = collections.deque()
     finished = []

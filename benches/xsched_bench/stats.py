@@ -43,7 +43,7 @@ class Progress:
         return done + (moment - previous) / (following - previous)
 
     def longest_gap(self, window: Window) -> float:
-        """The longest wait for a step within the window. What follows it belongs to the next state."""
+        """The longest time within the window in which no step finished."""
         first = bisect.bisect_right(self.finished, window.start)
         last = bisect.bisect_left(self.finished, window.end)
         moments = [window.start, *self.finished[first:last], window.end]
@@ -61,7 +61,7 @@ def latencies(rounds: Iterable[Requests]) -> list[float]:
 
 
 def percentile(values: Sequence[float], percent: int) -> float:
-    """By nearest rank."""
+    """Uses the nearest rank, so the result is one of the values."""
     return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
 
 

@@ -105,7 +105,7 @@ class Worker:
 
 
 def start_each(workers: Sequence[Worker], jobs: Sequence[tuple[Workload, int]]) -> None:
-    """Returns once each worker has finished steps of its workload, and keeps its depth more in flight."""
+    """Starts a job in each worker, given as a step and how many to keep in flight. Waits for first steps."""
     for worker, (workload, depth) in zip(workers, jobs, strict=True):
         worker.send(op="start", workload=workload, depth=depth)
     for worker in workers:

@@ -13,6 +13,7 @@ from .drill import Drill
 from .frameworks import FRAMEWORK_CASES, TRAINING, inference, rivals
 from .grace import Grace
 from .policies import policy_cases
+from .scale import SCALE_CASES
 from .solo import SoloJob, SoloServer
 from .watching import Watching
 
@@ -164,4 +165,5 @@ CASES: list[Case] = [
         targets=(IDLE, Target("held_cpu_percent", "<", 0.1)),
         headline=True,
     ),
+    *SCALE_CASES,
 ]

@@ -10,13 +10,13 @@ from ..arms import ALONE, MPS, NONE, Arm
 from ..case import Case, Run
 from ..load import Kernels, Traffic, prepare, run_alone
 from ..machine import Program
-from ..pool import Role, Seat
+from ..pool import Role, WorkerId
 from ..results import Row, Target
 from ..stats import Progress, Requests, Window
 from ..worker import Workload, start, stop
 
 AFTER_LOADING = 0.7
-"""Seconds for a job to find the device clear: while all arms were loading, it ran beside strangers."""
+"""Seconds for a job to notice that the outsiders are gone: while it loaded, other arms' workers ran too."""
 
 Serve = Callable[[Arm, int], Requests]
 """Makes an arm's requests of one round."""
@@ -30,7 +30,7 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class Contention(Case):
-    """The first role is the one whose requests are measured, and those at priority 0 after it are jobs."""
+    """The first role's requests are measured. The later roles at priority 0 are the background jobs."""
 
     request: Workload | Kernels
     step: Workload | Kernels
@@ -41,9 +41,11 @@ class Contention(Case):
     def jobs(self) -> list[Role]:
         return [role for role in self.roles[1:] if not role.priority]
 
-    def seats(self, arms: Sequence[Arm]) -> list[Seat]:
-        """One job is enough for the baseline."""
-        return [(arm, role) for arm, role in super().seats(arms) if arm in arms or role not in self.jobs[1:]]
+    def worker_ids(self, arms: Sequence[Arm]) -> list[WorkerId]:
+        """Leaves out the baseline's jobs but one, since it runs only one at a time."""
+        return [
+            (arm, role) for arm, role in super().worker_ids(arms) if arm in arms or role not in self.jobs[1:]
+        ]
 
     def measure(self, run: Run) -> list[Row]:
         serve, step = self.set_up(run)

@@ -27,7 +27,7 @@ def resident_mib(worker: Worker) -> float:
 
 
 def library_cpu_percent(worker: Worker, options: Options) -> float:
-    """Watches the library's own threads for a while."""
+    """The part of a core that the library's own threads use over the next seconds."""
 
     def nanoseconds() -> int:
         tasks = Path(f"/proc/{worker.process.pid}/task").iterdir()
@@ -36,7 +36,7 @@ def library_cpu_percent(worker: Worker, options: Options) -> float:
             raise BenchError(f"{worker.name} has no thread of the library")
         return sum(int((task / "schedstat").read_text().split()[0]) for task in ours)
 
-    time.sleep(0.5)  # Lets it notice the new state.
+    time.sleep(0.5)  # Lets the library notice that the process is idle or held.
     seconds = 0.5 if options.short else 3
     before = nanoseconds()
     time.sleep(seconds)
@@ -98,7 +98,7 @@ class Footprint(Case):
 
 @dataclass(frozen=True, kw_only=True)
 class WaitingCost(Case):
-    """A lower process beside a higher one that never pauses: first idle, then held."""
+    """The library's cost in a process that is first idle and then held, beneath one that never pauses."""
 
     step: Workload | Kernels
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .. import stats
 from ..arms import ALONE, Arm
 from ..case import Case, Run
-from ..load import SETTLING, Kernels, prepare, run_alone, watch
+from ..load import POLICY_DELAY, Kernels, prepare, run_alone, watch
 from ..results import Row
 from ..worker import start, stop
 
@@ -35,7 +35,7 @@ class Grace(Case):
             time.sleep(STARVING)
             for job in jobs:
                 job.process.send_signal(signal.SIGTERM)
-            time.sleep(SETTLING)
+            time.sleep(POLICY_DELAY)
             window = watch(run.seconds(arm, 3))
             served, *rates = (stats.rate([(done, window)]) / alone for done in stop([server, *jobs]))
             return {"server": served, "jobs": sum(rates), "slowest_job": min(rates)}

@@ -16,7 +16,7 @@ from ..worker import TIMEOUT, Worker, Workload
 from .contention import Contention, Serve, compare
 
 Prompt = tuple[float, int, int]
-"""When it arrives, its seed, and the tokens in its answer."""
+"""When a prompt arrives, its seed, and the number of tokens in its answer."""
 
 FEWEST_TOKENS, MOST_TOKENS = 4, 16
 SECONDS = 10

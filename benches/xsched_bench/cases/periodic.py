@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .. import stats
 from ..arms import ALONE, NONE, Arm
 from ..case import Case, Run
-from ..load import SETTLING, Job, Kernels, prepare, run_alone, typical_latency
+from ..load import POLICY_DELAY, Job, Kernels, prepare, run_alone, typical_latency
 from ..results import Row
 from ..stats import Progress, Window
 from ..worker import Workload, start, stop
@@ -25,7 +25,7 @@ class Task:
 class Trial:
     arrivals: list[int]
     latencies: list[list[float]]
-    """For each task. An arrival that was overdue before it could be submitted has none."""
+    """A list for each task. Work that was overdue before it could be submitted has no entry."""
     background: list[tuple[Progress, Window]]
 
 
@@ -49,7 +49,7 @@ class Periodic(Case):
             if arm == ALONE:
                 return Trial([], [], [run_alone(workers[0], step, self.job.depth, run.options)])
             start(workers, step, self.job.depth)
-            began = time.monotonic() + SETTLING
+            began = time.monotonic() + POLICY_DELAY
             window = Window(began, began + run.seconds(arm, self.seconds))
             arrivals, latencies = self._serve(run, arm, works, window)
             return Trial(arrivals, latencies, [(progress, window) for progress in stop(workers)])
@@ -64,7 +64,7 @@ class Periodic(Case):
         arrivals = [max(1, round(window.seconds / task.period)) for task in self.tasks]
         for worker, work, task, count in zip(workers, works, self.tasks, arrivals, strict=True):
             worker.send(op="repeat", workload=work, start=window.start, period=task.period, count=count)
-        latencies = [worker.receive(SETTLING + window.seconds)["latencies"] for worker in workers]
+        latencies = [worker.receive(POLICY_DELAY + window.seconds)["latencies"] for worker in workers]
         time.sleep(max(0, window.end - time.monotonic()))
         return arrivals, latencies
 

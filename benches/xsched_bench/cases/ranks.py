@@ -21,7 +21,7 @@ class BothServed(Requests):
 
 @dataclass(frozen=True, kw_only=True)
 class IdleTop(Contention):
-    """The last role is above the measured one. It has used the device, and now makes no request."""
+    """The last role has a higher priority than the measured one. It has used the device, and is now idle."""
 
     top_request: Workload
 
@@ -32,7 +32,7 @@ class IdleTop(Contention):
 
 @dataclass(frozen=True, kw_only=True)
 class BusyMiddle(Contention):
-    """The last role is between the measured one and the job, and makes requests at the same time."""
+    """The last role has a priority between the measured one's and the job's, and also makes requests."""
 
     middle_request: Workload
 

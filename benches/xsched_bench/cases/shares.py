@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .. import stats
 from ..arms import ALONE, Arm
 from ..case import Case, Run
-from ..load import SETTLING, Job, prepare, run_alone, watch
+from ..load import POLICY_DELAY, Job, prepare, run_alone, watch
 from ..results import Row
 from ..stats import Progress, Window
 from ..worker import start, start_each, stop
@@ -39,7 +39,7 @@ class Shares(Case):
                 ]
             workers = [run.worker(arm, role) for role in self.roles]
             start_each(workers, [(steps[job], job.depth) for job in self.jobs])
-            time.sleep(SETTLING)
+            time.sleep(POLICY_DELAY)
             window = watch(run.seconds(arm, self.seconds))
             return [(progress, window) for progress in stop(workers)]
 
@@ -75,7 +75,7 @@ class Lending(Case):
             if arm == ALONE:
                 return run_alone(borrower, step, self.job.depth, run.options)
             start([lender, borrower], step, self.job.depth)
-            time.sleep(SETTLING)
+            time.sleep(POLICY_DELAY)
             stop([lender])
             window = watch(run.seconds(arm, self.seconds))
             return stop([borrower])[0], window

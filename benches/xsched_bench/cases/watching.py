@@ -25,9 +25,9 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class Watching(Case):
-    """The program has no rival, which is when watching changes most: its work is then tracked, not sampled.
+    """The program has no rival, so the library tracks its work only while a view is open.
 
-    That goes on for seconds after a view has ended, so the first role is never watched and the second is.
+    Tracking goes on for seconds after a view has ended, so the first role is never watched and the second is.
     """
 
     work: Kernels

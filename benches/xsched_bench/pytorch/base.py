@@ -55,7 +55,7 @@ class Graph:
         self._graph = torch.cuda.CUDAGraph()
         self._events = [torch.cuda.Event(enable_timing=True, external=True) for _ in range(2 * timed)]
         function()  # Libraries cannot set themselves up during a capture.
-        # On a stream of its own, since cuBLAS keeps a workspace for each, in the first graph's memory.
+        # Each graph has its own stream: cuBLAS keeps a stream's workspace in its first graph's memory.
         with torch.cuda.graph(self._graph, stream=torch.cuda.Stream()):
             if timed:
                 self._events[0].record()

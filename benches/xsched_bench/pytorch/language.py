@@ -16,7 +16,7 @@ SEQUENCE = 1024
 
 
 def sample(logits: np.ndarray, draw: float) -> int:
-    """Among the tokens that are at least `MIN_P` times as likely as the likeliest."""
+    """Draws one of the tokens that are at least `MIN_P` times as likely as the likeliest."""
     best = float(logits.max())
     if not math.isfinite(best):
         raise RuntimeError("the model's output is not finite")
@@ -113,7 +113,7 @@ class FineTuning(TorchWorkload):
         self.places = torch.arange(SEQUENCE, device=DEVICE)
 
     def warm_up(self) -> None:
-        """With little memory, since the workers of all arms do this at once."""
+        """Warms up on a short text, since the workers of all arms take memory for this at once."""
         self._backward(self.text[:1, :65])
 
     def submit(self) -> None:

@@ -13,11 +13,11 @@ WIDTH = HEADS * HEAD
 DTYPE = torch.bfloat16
 
 Attention = Callable[[int, torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
-"""From a layer's index, and its queries, keys and values. All are batch x heads x tokens x `HEAD`."""
+"""Takes a layer's index, and its queries, keys and values. These are batch x heads x tokens x `HEAD`."""
 
 
 def causal(_: int, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    # Not cuDNN's, which first compiles its kernels.
+    # cuDNN's attention is left out, since it first compiles its kernels.
     with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
         return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
 

@@ -78,7 +78,7 @@ class Training(TorchWorkload):
         self.labels = torch.randint(1000, (size,), device=DEVICE)
 
     def warm_up(self) -> None:
-        """With a small batch, since the workers of all arms do this at once."""
+        """Warms up on a small batch, since the workers of all arms take memory for this at once."""
         self.step(self.images[:8], self.labels[:8])
 
     def submit(self) -> None:

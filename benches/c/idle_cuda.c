@@ -1,0 +1,3 @@
+#include "cuda.h"
+
+#include "idle_queues.h"

@@ -1,0 +1,3 @@
+#include "opencl.h"
+
+#include "idle_queues.h"
