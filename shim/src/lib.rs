@@ -64,7 +64,6 @@ use std::panic;
 use interpose::Next;
 use sched_core::profile::Profile;
 use sched_core::{Scheduler, os};
-use start::{join_device, registry, scheduler};
 
 static EXIT: Next = Next::new(c"_exit");
 

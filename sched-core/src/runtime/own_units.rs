@@ -75,7 +75,8 @@ impl OwnUnit {
             mode,
             has_work: false,
             has_submitted: link.has_submitted.load(SeqCst) && link.has_submitted.swap(false, SeqCst),
-            has_run_out: self.unit.has_run_out(mode),
+            // A queue that has just moved here may have brought a running kernel.
+            has_run_out: self.unit.has_run_out(mode) && !self.has_other_queues,
             has_other_queues: std::mem::take(&mut self.has_other_queues),
             bursts: link.bursts.gap().is_some(),
             progress_at: link.progress_at.load(Relaxed),

@@ -95,7 +95,7 @@ impl Registry {
             references: DashMap::with_shard_amount(2),
             events: EventRegistry::new(driver),
         };
-        crate::registry(&REGISTRY, || Driver::at(site), new)
+        start::registry(&REGISTRY, || Driver::at(site), new)
     }
 
     pub fn if_started() -> Option<&'static Self> {
@@ -140,7 +140,7 @@ impl Registry {
     }
 
     unsafe fn learn(&'static self, handle: Handle, properties: Properties) -> Option<Known> {
-        crate::scheduler()?;
+        start::scheduler()?;
         self.forget_released();
         // SAFETY: the caller vouches for the device, and both properties are 32-bit numbers.
         let number =
@@ -148,7 +148,7 @@ impl Registry {
         let is_nvidia = number(CL_DEVICE_VENDOR_ID) == Some(NVIDIA);
         // SAFETY: as above.
         let (identity, name, uuid) = unsafe { self.identity(properties.device) };
-        let joined = crate::start::join_device(identity, &name, uuid.filter(|_| is_nvidia))?;
+        let joined = start::join_device(identity, &name, uuid.filter(|_| is_nvidia))?;
         let compute_units = number(CL_DEVICE_MAX_COMPUTE_UNITS).unwrap_or(1).min(1024);
         // SAFETY: as above, and the property is a string.
         let name = unsafe {

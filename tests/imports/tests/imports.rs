@@ -15,11 +15,7 @@ const MAP: &[(&str, &[&str])] = &[
     ("queue", &["model", "os", "backend"]),
     ("table", &["model", "os", "policy"]),
     ("settings", &["model", "policy", "os"]),
-    ("profile", &["model", "os", "settings", "backend"]),
-    (
-        "runtime",
-        &["model", "os", "policy", "plan", "decide", "backend", "queue", "table", "settings", "profile"],
-    ),
+    ("runtime", &["model", "os", "policy", "decide", "backend", "queue", "table", "settings"]),
 ];
 
 const PURE: &[&str] = &["model", "policy", "plan", "decide"];

@@ -112,7 +112,7 @@ fn a_process_that_has_stood_down_is_still_put_back() {
         let domain = rig.domain.path();
         fs::rename(&domain, domain.with_extension("gone")).unwrap();
         fs::write(&domain, "").unwrap();
-        wait_for("left to its mender", || threads(lower.pid), |names| names.contains("xsched-mender"));
+        wait_for("retrying its controls", || threads(lower.pid), |names| names.contains("xsched-retry"));
         assert_eq!(slice_of(&lower.contexts()[0]), Short);
     });
     wait_put_back(&lower);

@@ -63,14 +63,6 @@ SCENARIO(a_child_starts_afresh) {
     REQUIRE_ALL_RAN(held);
 }
 
-// Each differently hinted queue needs a thread, so this is a quicker way to run out than making 255 of them.
-static atomic_bool lacks_threads;
-
-int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *data) {
-    typeof(&pthread_create) create = dlsym(RTLD_NEXT, "pthread_create");
-    return lacks_threads ? EAGAIN : create(thread, attributes, body, data);
-}
-
 // With an argument, another queue then loses its place while it is suspended, and the library warns.
 SCENARIO(a_refused_hint_changes_nothing) {
     struct queue *queue = new_queue(1), *last = new_queue(1);
@@ -78,7 +70,14 @@ SCENARIO(a_refused_hint_changes_nothing) {
     OK(XQueueWait(last->xq, submit(last, 1)));
     OK(XQueueSuspend(new_queue(1)->xq, kQueueSuspendFlagNone));
     OK(XHintPriority(last->xq, 1));
-    lacks_threads = true;
+    // With the suspended queue and the last one, these are the 255 units that a process may have beside its main one.
+    for (int priority = 2; priority < 255; priority++) {
+        HwQueueHandle native;
+        XQueueHandle filler;
+        OK(HwQueueCreateCustom(&native, DEVICE_NAME, NULL, NULL));
+        OK(XQueueCreate(&filler, native, kPreemptLevelBlock, kQueueCreateFlagNone));
+        OK(XHintPriority(filler, priority));
+    }
     GIVES(kXSchedErrorNotAllowed, XHintPriority(queue->xq, -1));
     OK(XQueueSetPreemptLevel(queue->xq, kPreemptLevelDeactivate));
     OK(XQueueSuspend(queue->xq, kQueueSuspendFlagNone));
