@@ -7,8 +7,8 @@ use anyhow::Context;
 
 use crate::text;
 
-/// Makes the command end in silence when its reader has gone, as `ps` does. Sockets are not affected:
-/// the standard library writes to them with `MSG_NOSIGNAL`.
+/// Makes the command end in silence when its reader has gone, as `ps` does. So every write to a
+/// socket must have `MSG_NOSIGNAL`, as the standard library's `write` does and its `write_vectored` does not.
 pub fn end_on_closed_pipe() {
     // SAFETY: the default action involves no handler.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };

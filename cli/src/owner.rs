@@ -14,7 +14,8 @@ pub fn user() -> u32 {
 pub fn may_steer(user: u32, pid: u32) -> io::Result<()> {
     let owners = owners(&String::from_utf8_lossy(&text::read(pid, "status")));
     // The kernel also knows of processes that /proc hides, and of those in a user's own rootless containers.
-    let kernel_agrees = (user == self::user() || owners.is_empty()) && !refuses_signals(pid);
+    // But it answers only for this command's user, and an unreadable status must not let another user pass.
+    let kernel_agrees = may_signal(pid).is_none_or(|may| may && user == self::user());
     if user == 0 || owners.contains(&user) || kernel_agrees {
         return Ok(());
     }
@@ -29,12 +30,12 @@ fn owners(status: &str) -> Vec<u32> {
     ids.split_whitespace().take(2).filter_map(|id| id.parse().ok()).collect()
 }
 
-fn refuses_signals(pid: u32) -> bool {
-    i32::try_from(pid).is_ok_and(|pid| {
-        // SAFETY: signal 0 is only checked, and never sent.
-        let failed = pid > 0 && unsafe { libc::kill(pid, 0) } != 0;
-        failed && io::Error::last_os_error().raw_os_error() == Some(libc::EPERM)
-    })
+/// Whether this command may send signals to `pid`; `None` if there is no such process.
+fn may_signal(pid: u32) -> Option<bool> {
+    let pid = i32::try_from(pid).ok().filter(|pid| *pid > 0)?;
+    // SAFETY: signal 0 is only checked, and never sent.
+    let may = unsafe { libc::kill(pid, 0) } == 0;
+    (may || io::Error::last_os_error().raw_os_error() == Some(libc::EPERM)).then_some(may)
 }
 
 #[cfg(test)]

@@ -3,12 +3,10 @@
 mod metrics;
 
 use std::net::SocketAddr;
-use std::sync::Mutex;
-
-use sched_core::sync::lock;
+use std::time::Duration;
 
 use crate::domain::Follower;
-use crate::http::{self, Response, Status};
+use crate::http::{self, Request, Response, Server, Status};
 use crate::{output, stats};
 
 #[derive(clap::Args)]
@@ -21,22 +19,25 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut follower = Follower::default();
     follower.console()?;
-    let follower = Mutex::new(follower);
-    let listener = http::listen(args.listen)?;
-    output::print(format_args!("http://{}/metrics\n", listener.local_addr()?))?;
-    http::serve(&listener, |request| {
-        let (status, body) = match (request.method.as_str(), request.path.as_str()) {
-            ("GET" | "HEAD", "/metrics") => match scrape(&mut lock(&follower)) {
-                Ok(page) => (Status::OK, page),
-                Err(error) => (Status::FAILED, format!("{error:#}\n")),
-            },
-            ("GET" | "HEAD", _) => (Status::NOT_FOUND, "The metrics are at /metrics.\n".into()),
-            _ => (Status::BAD_METHOD, String::new()),
-        };
-        let headers = vec!["Content-Type: text/plain; version=0.0.4; charset=utf-8", "Allow: GET, HEAD"];
-        Response { status, headers, body }
-    });
-    Ok(())
+    let server = Server::listen(args.listen)?;
+    output::print(format_args!("http://{}/metrics\n", server.address))?;
+    server.answer_for(Duration::MAX, |request| answer(request, &mut follower))
+}
+
+fn answer(request: &Request, follower: &mut Follower) -> Response {
+    let (status, body) = match (request.method(), request.path()) {
+        ("GET" | "HEAD", "/metrics") if request.is_overdue() => {
+            (Status::SERVICE_UNAVAILABLE, "The server is too busy.\n".into())
+        }
+        ("GET" | "HEAD", "/metrics") => match scrape(follower) {
+            Ok(page) => (Status::OK, page),
+            Err(error) => (Status::INTERNAL_SERVER_ERROR, format!("{error:#}\n")),
+        },
+        ("GET" | "HEAD", _) => (Status::NOT_FOUND, "The metrics are at /metrics.\n".into()),
+        _ => (Status::METHOD_NOT_ALLOWED, String::new()),
+    };
+    let headers = vec![("Content-Type", "text/plain; version=0.0.4; charset=utf-8"), ("Allow", "GET, HEAD")];
+    Response { status, headers, body }
 }
 
 fn scrape(follower: &mut Follower) -> anyhow::Result<String> {

@@ -1,49 +1,58 @@
 //! Asking a server.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io;
 use std::net::{SocketAddr, TcpStream};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Head, Timed};
+use anyhow::{Context, anyhow};
+use http_body_util::{BodyExt, Limited};
+use hyper::StatusCode;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
 
+/// For connecting, and again for the answer.
 const MOST_TIME: Duration = Duration::from_secs(10);
-const MOST_BODY: u64 = 64 << 20;
+const MOST_BODY: usize = 64 << 20;
 
 /// Good for one request.
-pub struct Connection(Timed);
+pub struct Connection(TcpStream);
 
 impl Connection {
     pub fn open(address: SocketAddr) -> io::Result<Self> {
-        let stream = TcpStream::connect_timeout(&address, MOST_TIME)?;
-        Ok(Self(Timed { stream, end: Instant::now() + MOST_TIME }))
+        TcpStream::connect_timeout(&address, MOST_TIME).map(Self)
     }
 
-    /// Returns the status code and the body. `headers` are lines with their ends.
+    /// Returns the status and the body. `headers` are names and values.
     pub fn ask(
-        mut self,
+        self,
         method: &str,
         target: &str,
-        headers: &str,
+        headers: &[(&str, String)],
         body: &str,
-    ) -> io::Result<(u16, Vec<u8>)> {
-        let (host, length) = (self.0.stream.peer_addr()?, body.len());
-        let request = format!(
-            "{method} {target} HTTP/1.1\r\nHost: {host}\r\n{headers}Content-Length: {length}\r\n\
-             Connection: close\r\n\r\n{body}"
-        );
-        self.0.write_all(request.as_bytes())?;
+    ) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+        let start = hyper::Request::builder()
+            .method(method)
+            .uri(target)
+            .header("Host", self.0.peer_addr()?.to_string())
+            .header("Content-Length", body.len())
+            .header("Connection", "close");
+        let head = headers.iter().fold(start, |head, (name, value)| head.header(*name, value));
+        let exchange = self.exchange(head.body(body.to_owned())?);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { tokio::time::timeout(MOST_TIME, exchange).await.ok().context("timed out")? })
+    }
 
-        let not_http = || io::Error::other("the answer is not HTTP");
-        let mut server = BufReader::new(self.0);
-        let head = Head::read(&mut server)?.ok_or_else(not_http)?;
-        let mut room = head.room();
-        let mut response = httparse::Response::new(&mut room);
-        response.parse(&head.0).map_err(|_| not_http())?;
-        let length =
-            response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("Content-Length"));
-        let length = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok());
-        let mut body = Vec::new();
-        server.take(length.unwrap_or(MOST_BODY).min(MOST_BODY)).read_to_end(&mut body)?;
-        Ok((response.code.ok_or_else(not_http)?, body))
+    async fn exchange(self, request: hyper::Request<String>) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+        self.0.set_nonblocking(true)?;
+        let stream = TokioIo::new(tokio::net::TcpStream::from_std(self.0)?);
+        let (mut sender, connection) =
+            http1::Builder::new().writev(false).title_case_headers(true).handshake(stream).await?;
+        tokio::spawn(connection);
+        let explain = |error: hyper::Error| {
+            if error.is_parse() { anyhow!("the answer is not HTTP") } else { error.into() }
+        };
+        let (head, body) = sender.send_request(request).await.map_err(explain)?.into_parts();
+        let body = Limited::new(body, MOST_BODY).collect().await.map_err(anyhow::Error::from_boxed)?;
+        Ok((head.status, body.to_bytes().into()))
     }
 }

@@ -1,29 +1,19 @@
-//! Taking connections, and answering one request on each.
+//! A server of two threads. Its own thread does all reading and writing, and never waits for one client. The
+//! caller's thread answers whole requests, one at a time, and may block while it does.
 
-use std::io::{self, BufReader, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+use tokio::net::TcpSocket;
+use tokio::task::LocalSet;
 
-use super::{Head, Request, Status, Timed};
-
-/// How many connections are served at once. More wait in the kernel's backlog.
-const WORKERS: usize = 16;
-/// For a whole exchange, however the client spreads out its bytes.
-const MOST_TIME: Duration = Duration::from_secs(5);
-/// For an answer that was ready only as the time ran out.
-const LAST_WORD: Duration = Duration::from_secs(1);
-/// How much of what was not asked for is thrown away before the connection is closed.
-const MOST_UNREAD: u64 = 1 << 20;
-
-pub struct Response {
-    pub status: Status,
-    /// Lines without their ends.
-    pub headers: Vec<&'static str>,
-    pub body: String,
-}
+use super::connections::{MOST_CONNECTIONS, accept_all};
+use super::exchange::Pending;
+use super::message::{Request, Response};
 
 /// Parses a port on loopback, or an address with a port.
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -34,43 +24,45 @@ pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
         .map_err(|_| "give a port, or localhost or an IP address with a port: 127.0.0.1:9477")
 }
 
-pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
+pub struct Server {
+    /// Where it listens, with the real port in place of 0.
+    pub address: SocketAddr,
+    requests: Receiver<Pending>,
 }
 
-/// Gives each request to `answer`, for ever.
-pub fn serve(listener: &TcpListener, answer: impl Fn(&mut Request) -> Response + Sync) {
-    let work = || {
-        for stream in listener.incoming() {
-            match stream {
-                // A client that stalls or leaves harms only itself.
-                Ok(stream) => _ = exchange(Timed { stream, end: Instant::now() + MOST_TIME }, &answer),
-                // Out of descriptors, most likely.
-                Err(_) => thread::sleep(Duration::from_millis(100)),
+impl Server {
+    /// It listens until the process ends.
+    pub fn listen(address: SocketAddr) -> anyhow::Result<Self> {
+        Self::start(address).with_context(|| format!("cannot listen on {address}"))
+    }
+
+    fn start(address: SocketAddr) -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let listener = runtime.block_on(async { socket.listen(MOST_CONNECTIONS as u32) })?;
+        let (address, (sender, requests)) = (listener.local_addr()?, mpsc::channel());
+        let accept = move || LocalSet::new().block_on(&runtime, accept_all(listener, sender));
+        thread::Builder::new().name("http".into()).spawn(accept)?;
+        Ok(Self { address, requests })
+    }
+
+    /// Gives each request to `answer`, in the order of their arrival, until `time` has passed.
+    pub fn answer_for(
+        &self,
+        time: Duration,
+        mut answer: impl FnMut(&Request) -> Response,
+    ) -> anyhow::Result<()> {
+        let start = Instant::now();
+        while let Some(left) = time.checked_sub(start.elapsed()) {
+            match self.requests.recv_timeout(left) {
+                // The reply fails if the client has gone.
+                Ok((request, reply)) => _ = reply.send(answer(&request)),
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => bail!("the thread that takes connections has ended"),
             }
         }
-    };
-    thread::scope(|scope| (0..WORKERS).for_each(|_| _ = scope.spawn(work)));
-}
-
-fn exchange(client: Timed, answer: impl Fn(&mut Request) -> Response) -> io::Result<()> {
-    let mut client = BufReader::new(client);
-    let bare = |status| (Response { status, headers: Vec::new(), body: String::new() }, false);
-    let (Response { status: Status(code, phrase), headers, body }, is_head) =
-        match Head::read(&mut client)?.map(|head| Request::parse(&head, &mut client)) {
-            None => bare(Status::HEAD_TOO_LARGE),
-            Some(None) => bare(Status::BAD_REQUEST),
-            Some(Some(mut request)) => (answer(&mut request), request.method == "HEAD"),
-        };
-    let headers: String = headers.iter().flat_map(|line| [line, "\r\n"]).collect();
-    let head = format!(
-        "HTTP/1.1 {code} {phrase}\r\n{headers}Content-Length: {}\r\nConnection: close\r\n\r\n",
-        body.len()
-    );
-    let mut client = client.into_inner();
-    client.end = client.end.max(Instant::now() + LAST_WORD);
-    client.write_all((head + if is_head { "" } else { &body }).as_bytes())?;
-    // Closing with bytes unread would reset the connection, and the client could lose the answer.
-    client.stream.shutdown(Shutdown::Write)?;
-    io::copy(&mut client.take(MOST_UNREAD), &mut io::sink()).map(drop)
+        Ok(())
+    }
 }

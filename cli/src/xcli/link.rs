@@ -90,16 +90,17 @@ impl Server {
     }
 
     fn ask(&self, connection: Connection, method: &str, target: &str, body: &str) -> anyhow::Result<Value> {
-        let mut headers = self.token.as_ref().map(Token::header).unwrap_or_default();
-        headers.extend((!body.is_empty()).then_some("Content-Type: application/json\r\n"));
-        let (code, body) =
+        let mut headers = Vec::from_iter(self.token.as_ref().map(Token::header));
+        headers.extend((!body.is_empty()).then(|| ("Content-Type", "application/json".into())));
+        let (status, body) =
             connection.ask(method, target, &headers, body).context("no answer from the server")?;
         let answer = serde_json::from_slice::<Value>(&body);
-        if code == Status::OK.0 {
+        if status == Status::OK {
             return answer.context("the answer is not that of an xserver");
         }
         let answer = answer.unwrap_or_default();
-        let advice = if code == Status::UNAUTHORIZED.0 { "; see XSCHED_TOKEN and --token-file" } else { "" };
+        let advice = if status == Status::UNAUTHORIZED { "; see XSCHED_TOKEN and --token-file" } else { "" };
+        let code = status.as_u16();
         bail!("{} (HTTP {code}){advice}", answer["error"].as_str().unwrap_or("the server refuses"))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use super::wire::Refusal;
-use super::{Token, peer};
+use super::peer::Peers;
+use super::refusal::Refusal;
+use super::token::Token;
 use crate::http::{Request, Status};
 use crate::owner;
 
@@ -24,9 +25,9 @@ impl Caller {
     }
 
     /// Refuses what a web page may have sent, and changes from strangers.
-    pub fn of(request: &Request, token: Option<&Token>) -> Result<Self, Refusal> {
+    pub fn of(request: &Request, token: Option<&Token>, peers: &mut Peers) -> Result<Self, Refusal> {
         let forbidden = |why: &str| Err(Refusal(Status::FORBIDDEN, why.into()));
-        let is_change = request.method == "POST";
+        let is_change = request.method() == "POST";
         let own_origin = request.header("Host").map(|host| format!("http://{host}"));
         let is_own = |origin: &str| own_origin.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(origin));
         if is_change && !request.headers("Origin").all(is_own) {
@@ -36,15 +37,14 @@ impl Caller {
         if token.zip(presented).is_some_and(|(token, presented)| token.is_in(presented)) {
             return Ok(Self::ourselves());
         }
-        let (client, server) = request.ends()?;
-        let is_near = client.ip().to_canonical().is_loopback();
+        let is_near = request.socket.client.ip().to_canonical().is_loopback();
         if is_near && !request.headers("Host").all(cannot_be_rebound) {
             return forbidden(
                 "without the token, Host must be an IP address, localhost or this machine's name",
             );
         }
         let is_direct = is_near && RELAYED.iter().all(|name| request.header(name).is_none());
-        match (is_direct.then(|| peer::user(client, server)).flatten(), token, presented) {
+        match (is_direct.then(|| peers.user(request.socket)).flatten(), token, presented) {
             (Some(user), ..) => Ok(Self::User(user)),
             _ if !is_change => Ok(Self::Stranger),
             (_, None, _) => forbidden("changes from elsewhere need a token, and this server has none"),

@@ -7,7 +7,8 @@ use sched_core::policy::Policy;
 use sched_core::table::QueueRequest;
 use serde_json::{Map, Value};
 
-use super::wire::{Refusal, hex_handle, hint};
+use super::refusal::Refusal;
+use super::wire::{hex_handle, hint};
 use crate::http::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,7 +54,7 @@ impl Call {
                     "GET /xqueues, /xqueue/HANDLE and /policy; POST /config/HANDLE, /policy and /hint";
                 Err(Refusal(Status::NOT_FOUND, format!("no such route. There are {routes}")))
             }
-            _ => Err(Refusal(Status::BAD_METHOD, "the methods are GET and POST".into())),
+            _ => Err(Refusal(Status::METHOD_NOT_ALLOWED, "the methods are GET and POST".into())),
         }
     }
 }

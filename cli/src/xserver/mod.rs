@@ -5,30 +5,29 @@
 mod access;
 mod call;
 mod peer;
+mod refusal;
 mod service;
 mod steering;
 mod token;
 pub mod wire;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::Duration;
 
 use anyhow::bail;
 use sched_core::policy::Policy;
-use sched_core::sync::lock;
 use serde_json::{Value, json};
 
-use crate::http::{self, Request, Response, Status};
+use crate::http::{self, Request, Response, Server, Status};
 use crate::interrupt::Interrupt;
 use crate::output;
 use crate::settings::PolicyName;
 pub use access::Caller;
 pub use call::Call;
+use peer::Peers;
+use refusal::Refusal;
 pub use service::Service;
 pub use token::{Token, TokenSource};
-use wire::Refusal;
 
 pub const DEFAULT_PORT: u16 = 50000;
 /// How often the server looks for signals, and for processes whose hints came before they did.
@@ -66,9 +65,8 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let token = args.token.read()?;
-    let listener = http::listen(args.address()?)?;
-    let address = listener.local_addr()?;
-    if token.is_none() && !address.ip().is_loopback() {
+    let server = Server::listen(args.address()?)?;
+    if token.is_none() && !server.address.ip().is_loopback() {
         output::say(
             "other machines can only look: to take changes from them, give XSCHED_TOKEN or --token-file",
         );
@@ -76,30 +74,38 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     token.iter().for_each(Token::warn_if_short);
 
     let end = Interrupt::to_end()?;
-    let service = Arc::new(Mutex::new(Service::with_policy(args.policy.unwrap_or_default())?));
-    let shared = Arc::clone(&service);
-    thread::spawn(move || {
-        http::serve(&listener, |request| respond(answer(request, token.as_ref(), &shared)))
-    });
-    let announced = output::print(format_args!("http://{address}\n"));
-    while announced.is_ok() && !end.take() {
-        thread::sleep(TICK);
-        lock(&service).keep_up();
-    }
-    let mut service = lock(&service);
-    let left = service.leave();
-    // No request may come after that.
-    std::mem::forget(service);
-    announced.and(left)
+    let mut service = Service::with_policy(args.policy.unwrap_or_default())?;
+    let served = serve(&server, token.as_ref(), &mut service, &end);
+    served.and(service.leave())
 }
 
-fn answer(request: &mut Request, token: Option<&Token>, service: &Mutex<Service>) -> Result<Value, Refusal> {
-    let caller = Caller::of(request, token)?;
-    let body = request.body().map_err(|(status, why)| Refusal(status, why))?;
-    let call = Call::parse(&request.method, &request.path, &request.query, &body)?;
-    let mut service = lock(service);
+fn serve(
+    server: &Server,
+    token: Option<&Token>,
+    service: &mut Service,
+    end: &Interrupt,
+) -> anyhow::Result<()> {
+    output::print(format_args!("http://{}\n", server.address))?;
+    let mut peers = Peers::default();
+    while !end.take() {
+        server.answer_for(TICK, |request| {
+            respond(
+                Caller::of(request, token, &mut peers).and_then(|caller| answer(request, caller, service)),
+            )
+        })?;
+        service.keep_up();
+    }
+    Ok(())
+}
+
+fn answer(request: &Request, caller: Caller, service: &mut Service) -> Result<Value, Refusal> {
+    let body = request.body.as_ref().map_err(|(status, why)| Refusal(*status, why.clone()))?;
+    let call = Call::parse(request.method(), request.path(), request.query(), body)?;
     if request.is_overdue() {
-        return Err(Refusal(Status::BUSY, "the server is too busy; nothing was changed".into()));
+        return Err(Refusal(
+            Status::SERVICE_UNAVAILABLE,
+            "the server is too busy; nothing was changed".into(),
+        ));
     }
     service.carry_out(call, caller)
 }
@@ -107,10 +113,10 @@ fn answer(request: &mut Request, token: Option<&Token>, service: &Mutex<Service>
 fn respond(answer: Result<Value, Refusal>) -> Response {
     let (status, body) =
         answer.map_or_else(|Refusal(status, why)| (status, json!({"error": why})), |body| (Status::OK, body));
-    let mut headers = vec!["Content-Type: application/json", "X-Content-Type-Options: nosniff"];
+    let mut headers = vec![("Content-Type", "application/json"), ("X-Content-Type-Options", "nosniff")];
     headers.extend(match status {
-        Status::UNAUTHORIZED => Some("WWW-Authenticate: Bearer"),
-        Status::BAD_METHOD => Some("Allow: GET, HEAD, POST"),
+        Status::UNAUTHORIZED => Some(("WWW-Authenticate", "Bearer")),
+        Status::METHOD_NOT_ALLOWED => Some(("Allow", "GET, HEAD, POST")),
         _ => None,
     });
     Response { status, headers, body: format!("{body}\n") }

@@ -1,28 +1,66 @@
 //! Which user is at the other end of a connection over loopback.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::collections::{HashMap, VecDeque};
+use std::fs;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Instant;
 
-/// The user who made the socket at `client` that is connected to `server`, if that is still open.
-pub fn user(client: SocketAddr, server: SocketAddr) -> Option<u32> {
-    // A line can be missed while other sockets come and go.
-    let tables = ["/proc/self/net/tcp", "/proc/self/net/tcp6"].repeat(3);
-    let files = tables.into_iter().filter_map(|path| File::open(path).ok());
-    let mut lines = files.flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
-    lines.find_map(|line| user_in(&line, client, server))
+use crate::http::Socket;
+
+/// How many listings must lack a socket before it counts as closed. The kernel can skip a line while other
+/// sockets come and go.
+const TRIES: usize = 3;
+
+/// An address, with IPv4 never in its IPv6 form, and a port.
+type End = (IpAddr, u16);
+
+/// The user of each open socket, by its own end and the remote one.
+type Users = HashMap<(End, End), u32>;
+
+/// The latest listings of the machine's sockets, each with the time at which it was begun.
+///
+/// A listing costs time for every socket there is. So it serves all connections that were accepted before it, and
+/// a thousand requests at once need only a few.
+#[derive(Default)]
+pub struct Peers(VecDeque<(Instant, Users)>);
+
+impl Peers {
+    /// The user who made the client's socket, if that was still open at some time after it was accepted.
+    pub fn user(&mut self, socket: Socket) -> Option<u32> {
+        let [client, server] = [socket.client, socket.server].map(end);
+        loop {
+            let recent = self.0.iter().filter(|(begun_at, _)| *begun_at > socket.accepted_at);
+            let user = recent.clone().find_map(|(_, users)| users.get(&(client, server)).copied());
+            if user.is_some() || recent.count() == TRIES {
+                return user;
+            }
+            self.0.truncate(TRIES - 1);
+            self.0.push_front((Instant::now(), list_sockets(server.1)));
+        }
+    }
 }
 
-fn user_in(line: &str, client: SocketAddr, server: SocketAddr) -> Option<u32> {
-    let fields: Vec<_> = line.split_ascii_whitespace().collect();
-    let [_, own, remote, _, _, _, _, user, _, inode, ..] = fields[..] else { return None };
-    let is = |field, end: SocketAddr| address(field) == Some((end.ip().to_canonical(), end.port()));
+fn end(address: SocketAddr) -> End {
+    (address.ip().to_canonical(), address.port())
+}
+
+/// The sockets that are connected to `port`. A server has only one port.
+fn list_sockets(port: u16) -> Users {
+    let tables = ["/proc/self/net/tcp", "/proc/self/net/tcp6"].map(fs::read_to_string);
+    let port = format!(":{port:04X}");
+    tables.iter().flatten().flat_map(|table| table.lines()).filter_map(|line| entry(line, &port)).collect()
+}
+
+fn entry(line: &str, remote_port: &str) -> Option<((End, End), u32)> {
+    let mut fields = line.split_ascii_whitespace();
+    let (own, remote) = (fields.nth(1)?, fields.next().filter(|remote| remote.ends_with(remote_port))?);
+    let (user, inode) = (fields.nth(4)?, fields.nth(1)?);
     // A socket that has been closed has no inode, and is shown as root's.
-    (is(own, client) && is(remote, server) && inode != "0").then(|| user.parse().ok())?
+    (inode != "0").then(|| Some(((address(own)?, address(remote)?), user.parse().ok()?)))?
 }
 
 /// The kernel prints an address as 32-bit words in the machine's byte order.
-fn address(field: &str) -> Option<(IpAddr, u16)> {
+fn address(field: &str) -> Option<End> {
     let (words, port) = field.split_once(':')?;
     let word = |start| Some(u32::from_str_radix(words.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
     let bytes = (0..words.len()).step_by(8).map(word).collect::<Option<Vec<_>>>()?.concat();
@@ -47,9 +85,29 @@ mod tests {
             let server = listener.local_addr().unwrap();
             let stream = TcpStream::connect((server.ip().to_canonical(), server.port())).unwrap();
             let (_accepted, client) = listener.accept().unwrap();
-            assert_eq!(user(client, server), Some(owner::user()), "{server}");
+            let mut peers = Peers::default();
+            let mut user = || peers.user(Socket { client, server, accepted_at: Instant::now() });
+            assert_eq!(user(), Some(owner::user()), "{server}");
             drop(stream);
-            assert_eq!(user(client, server), None, "{server}");
+            assert_eq!(user(), None, "{server}: a listing from before the connection was believed");
         }
+    }
+
+    #[test]
+    fn connections_that_come_together_share_their_listings() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = listener.local_addr().unwrap();
+        let connect = |is_open: bool| {
+            let stream = TcpStream::connect(server).unwrap();
+            let (accepted, client) = listener.accept().unwrap();
+            (Socket { client, server, accepted_at: Instant::now() }, is_open.then_some(stream), accepted)
+        };
+        let (all, mut peers) = ([false, true, false, true].map(connect), Peers::default());
+        let mut last_listings = Vec::new();
+        for (socket, stream, _) in &all {
+            assert_eq!(peers.user(*socket), stream.as_ref().map(|_| owner::user()));
+            last_listings.push(peers.0[0].0);
+        }
+        assert_eq!(last_listings, [last_listings[0]; 4]);
     }
 }

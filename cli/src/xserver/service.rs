@@ -5,9 +5,11 @@ use sched_core::policy::Policy;
 use sched_core::table::{Console, Listed, QueueRequest};
 use serde_json::{Value, json};
 
+use super::access::Caller;
+use super::call::Call;
+use super::refusal::Refusal;
 use super::steering::Steering;
-use super::wire::{Listing, Process, Queue, Refusal, TIMESLICES, policy_name};
-use super::{Call, Caller};
+use super::wire::{Listing, Process, Queue, TIMESLICES, policy_name};
 use crate::http::Status;
 use crate::{domain, output};
 

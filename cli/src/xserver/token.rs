@@ -56,9 +56,9 @@ impl Token {
         }
     }
 
-    /// The header that presents it, with the end of its line.
-    pub fn header(&self) -> String {
-        format!("Authorization: Bearer {}\r\n", self.0)
+    /// The name and the value of the header that presents it.
+    pub fn header(&self) -> (&'static str, String) {
+        ("Authorization", format!("Bearer {}", self.0))
     }
 
     /// Whether this value of `Authorization` presents it.

@@ -8,8 +8,7 @@ use sched_core::settings;
 use sched_core::table::Listed;
 use serde::{Deserialize, Serialize};
 
-use super::Caller;
-use crate::http::Status;
+use super::access::Caller;
 use crate::text;
 
 /// In microseconds.
@@ -72,28 +71,6 @@ impl Listing {
         let of_each = xqueues.chunk_by(|one, other| one.pid == other.pid);
         let processes = of_each.map(|queues| Process::of(queues[0].pid, caller)).collect();
         Self { xqueues, processes }
-    }
-}
-
-/// A status, and the text of `error`.
-#[derive(Debug, PartialEq)]
-pub struct Refusal(pub Status, pub String);
-
-impl Refusal {
-    pub fn bad(why: impl Into<String>) -> Self {
-        Self(Status::BAD_REQUEST, why.into())
-    }
-}
-
-impl From<anyhow::Error> for Refusal {
-    fn from(error: anyhow::Error) -> Self {
-        Self(Status::FAILED, format!("{error:#}"))
-    }
-}
-
-impl From<std::io::Error> for Refusal {
-    fn from(error: std::io::Error) -> Self {
-        Self(Status::FAILED, error.to_string())
     }
 }
 

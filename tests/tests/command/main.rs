@@ -23,6 +23,7 @@ mod ps;
 mod queue_groups;
 mod run;
 mod serve;
+mod stalled_clients;
 mod steering;
 mod xserver;
 
