@@ -8,13 +8,13 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anstyle::Style;
 use anyhow::{Context, ensure};
 use clap::ValueHint;
 use destination::Destination;
 use kernels::Kernel;
+use sched_core::duration::Shown;
 use sched_core::settings::Settings;
 
 use crate::grid::Grid;
@@ -85,8 +85,7 @@ fn table(kernels: &[Kernel], was_killed: bool, edge: Option<usize>) -> String {
 }
 
 fn time(seconds: Option<f64>) -> String {
-    let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.map_or("-".into(), |time| format!("{time:.3?}").replace('µ', "u"))
+    seconds.map_or("-".into(), |seconds| format!("{:.3}", Shown::seconds(seconds)))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use anstyle::{AnsiColor, Style};
+use sched_core::duration::Shown;
 use serde::Serialize;
 
 use super::protocol::Api;
@@ -50,7 +51,7 @@ pub struct Device {
     pub notes: Vec<String>,
 }
 
-/// Those of an empty kernel of the urgent probe.
+/// How long an empty kernel of the urgent probe takes.
 #[derive(Default, Serialize)]
 pub struct Latencies {
     pub alone: Option<Latency>,
@@ -167,7 +168,9 @@ impl Display for Latencies {
             ("beside 20 ms kernels of equal priority", &self.at_equal_priority),
         ] {
             if let Some(Latency { median_seconds, max_seconds, .. }) = latency {
-                writeln!(f, "      {label:42}{:>7.0} us{:>7.0} us", median_seconds * 1e6, max_seconds * 1e6)?;
+                let [median, max] =
+                    [median_seconds, max_seconds].map(|it| format!("{:.1}", Shown::seconds(*it)));
+                writeln!(f, "      {label:42}{median:>10}{max:>10}")?;
             }
         }
         Ok(())
