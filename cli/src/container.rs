@@ -9,7 +9,7 @@ use crate::text;
 /// As much of a container's id as Docker and Podman show.
 const SHORT_ID: usize = 12;
 
-/// `None` for a process that is in no container, or in ours. Untrusted text.
+/// The name of the process's container, pod or job, as untrusted text. `None` if it is in none, or in ours.
 pub fn name(pid: u32) -> Option<String> {
     host_name(pid).or_else(|| {
         let of = |pid| in_cgroups(&String::from_utf8_lossy(&text::read(pid, "cgroup")));
@@ -17,7 +17,8 @@ pub fn name(pid: u32) -> Option<String> {
     })
 }
 
-/// That of a pod is the pod's name. Only root can ask for it; the process's own user may find it in `HOSTNAME`.
+/// The process's host name, if it differs from ours. In a pod it is the pod's name. Only root can ask the kernel
+/// for it; the process's own user may find it in `HOSTNAME`.
 fn host_name(pid: u32) -> Option<String> {
     let path = format!("/proc/{pid}/ns/uts");
     if fs::read_link(&path).ok()? == fs::read_link("/proc/self/ns/uts").ok()? {

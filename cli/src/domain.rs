@@ -1,8 +1,5 @@
 //! The domain that the command looks at. `--domain` reaches this module as `XSCHED_DOMAIN`.
 
-mod create;
-mod folder;
-
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -14,27 +11,18 @@ use crate::settings;
 
 pub const VARIABLE: &str = "XSCHED_DOMAIN";
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Make a domain in which the programs of a group's members are scheduled together
-    Create(create::Args),
-}
-
-pub fn run(Command::Create(args): Command) -> anyhow::Result<()> {
-    create::run(args)
-}
-
 pub fn current() -> anyhow::Result<Domain> {
     Ok(Domain::new(chosen()?.as_deref()))
 }
 
-fn chosen() -> anyhow::Result<Option<PathBuf>> {
+/// The directory that the user has named, if any.
+pub fn chosen() -> anyhow::Result<Option<PathBuf>> {
     let value = std::env::var_os(VARIABLE).unwrap_or_default();
     let settings = settings::parse(VARIABLE, &value).map_err(|why| anyhow!("{VARIABLE}={value:?}: {why}"))?;
     Ok(settings.domain)
 }
 
-/// `None` if no process has been in the domain yet. A process may have only one console at a time.
+/// `None` if no process has been in the domain yet. A process may have the table open only once at a time.
 pub fn open() -> anyhow::Result<Option<Console>> {
     let domain = current()?;
     match Console::open(&domain) {

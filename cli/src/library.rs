@@ -1,17 +1,16 @@
 //! Finds `libxsched.so`, and makes the `LD_PRELOAD` that loads it.
 
+mod file;
 mod store;
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, io, ptr};
+use std::{env, fs};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 
-const NAME: &str = "libxsched.so";
+use self::file::{NAME, check_mapping, check_name, contains};
 
 /// Empty in a debug build: see `build.rs`.
 static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/embedded"));
@@ -38,29 +37,9 @@ pub fn path() -> anyhow::Result<PathBuf> {
     }
 }
 
-/// `LD_PRELOAD` has no quoting: the loader splits it at spaces and colons, and expands `$LIB` and the like.
-fn check_name(path: &Path) -> anyhow::Result<()> {
-    let is_plain = !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
-    ensure!(is_plain, "LD_PRELOAD cannot name a path with a space, a colon or a dollar sign");
-    Ok(())
-}
-
-/// Maps the file as the loader will, which a `noexec` mount or a security module may forbid.
-fn check_mapping(path: &Path) -> anyhow::Result<()> {
-    let file = File::open(path)?;
-    let access = libc::PROT_READ | libc::PROT_EXEC;
-    // SAFETY: a new mapping at an address of the kernel's choice disturbs no other.
-    let page = unsafe { libc::mmap(ptr::null_mut(), 1, access, libc::MAP_PRIVATE, file.as_raw_fd(), 0) };
-    if page == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error()).context("code cannot run from there (mounted noexec?)");
-    }
-    // SAFETY: nothing refers to the page that was just mapped.
-    unsafe { libc::munmap(page, 1) };
-    Ok(())
-}
-
-/// Ours takes the place of any other copy, since two would schedule each command twice. Otherwise it goes
-/// first, where it sees every other preload's answers, but for an address sanitizer, which expects that place.
+/// Adds our library to `preloads`. It takes the place of any other copy, since two would schedule each command
+/// twice. Otherwise it goes first, where it sees every other preload's answers. Only an address sanitizer stays
+/// ahead of it, since that must be first.
 fn added_to(preloads: &OsStr, ours: &Path) -> OsString {
     let name =
         |entry: &OsStr| Path::new(entry).file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -83,11 +62,7 @@ fn is_our_name(name: &str) -> bool {
 
 fn is_copy(path: &Path, original: &Path) -> bool {
     let length = |path| fs::metadata(path).map(|file| file.len()).ok();
-    length(path) == length(original) && fs::read(original).is_ok_and(|bytes| holds(path, &bytes))
-}
-
-fn holds(path: &Path, bytes: &[u8]) -> bool {
-    path.is_file() && fs::read(path).is_ok_and(|found| found == bytes)
+    length(path) == length(original) && fs::read(original).is_ok_and(|bytes| contains(path, &bytes))
 }
 
 #[cfg(test)]

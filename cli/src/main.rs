@@ -17,6 +17,7 @@ mod queues;
 mod run;
 mod serve;
 mod settings;
+mod share_domain;
 mod stats;
 mod steer;
 mod text;
@@ -63,7 +64,7 @@ enum Command {
     Policy(policy::Args),
     /// Share devices between users and containers
     #[command(subcommand)]
-    Domain(domain::Command),
+    Domain(share_domain::Command),
     /// Record who has each device, as a trace for Perfetto
     Trace(trace::Args),
     /// Serve the statistics to Prometheus, at /metrics
@@ -90,7 +91,7 @@ const WRAPPERS: [&str; 2] = ["run", "profile"];
 /// Subcommands that are also names of this program.
 const OTHER_NAMES: [&str; 2] = ["xserver", "xcli"];
 
-/// The one of those under which it was started.
+/// The one of [`OTHER_NAMES`] under which this program was started.
 fn other_name() -> Option<&'static str> {
     let path = std::env::args_os().next()?;
     OTHER_NAMES.into_iter().find(|name| Path::new(&path).file_name() == Some(name.as_ref()))
@@ -130,16 +131,16 @@ impl Cli {
             Command::Resume(process) => steer::pause(process, false).map(succeed),
             Command::Focus(process) => steer::focus(process).map(succeed),
             Command::Policy(args) => policy::run(args).map(succeed),
-            Command::Domain(command) => domain::run(command).map(succeed),
+            Command::Domain(command) => share_domain::run(command).map(succeed),
             Command::Trace(args) => trace::run(args).map(succeed),
             Command::Serve(args) => serve::run(args).map(succeed),
-            Command::Completions(args) => manual::completions(args).map(succeed),
-            Command::Man => manual::man().map(succeed),
+            Command::Completions(args) => manual::completions(args, Self::command()).map(succeed),
+            Command::Man => manual::man(Self::command()).map(succeed),
             Command::Doctor(args) => doctor::run(args).map(succeed),
             Command::DoctorProbe => doctor::probe::run().map(succeed),
             Command::Profile(args) => profile::run(args),
             Command::Xserver(args) => xserver::run(args).map(succeed),
-            Command::Xcli(args) => xcli::run(args, is_domain_given),
+            Command::Xcli(args) => xcli::run(args, is_domain_given, under_own_name("xcli")),
         }
     }
 }

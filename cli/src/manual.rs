@@ -2,14 +2,13 @@
 
 use std::io;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 use sched_core::settings::ROWS;
 
 use crate::stats::{self, Stat};
-use crate::{Cli, output, queues};
+use crate::{output, queues};
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -17,9 +16,9 @@ pub struct Completions {
     shell: Shell,
 }
 
-pub fn completions(Completions { shell }: Completions) -> anyhow::Result<()> {
+pub fn completions(Completions { shell }: Completions, mut command: clap::Command) -> anyhow::Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "xsched", &mut script);
+    clap_complete::generate(shell, &mut command, "xsched", &mut script);
     output::print(String::from_utf8(script)?)
 }
 
@@ -33,8 +32,8 @@ const STATUSES: [(&str, &str); 6] = [
 ];
 
 /// One page for all subcommands.
-pub fn man() -> anyhow::Result<()> {
-    let mut command = Cli::command().disable_help_subcommand(true);
+pub fn man(command: clap::Command) -> anyhow::Result<()> {
+    let mut command = command.disable_help_subcommand(true);
     command.build();
     let whole = Man::new(command.clone()).manual("User Commands");
     let mut page = rendered(|out| {

@@ -15,7 +15,7 @@ use crate::stats::{self, Row, Stat, Value};
 use crate::{domain, output};
 
 /// How long a process with no rival is watched before its queues are listed. It tracks them only when watched.
-const LOOK: Duration = Duration::from_millis(100);
+const WATCH_TIME: Duration = Duration::from_millis(100);
 
 const USUAL: &[Stat] = {
     use stats::*;
@@ -75,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn list(console: &Console, with_queues: bool) -> anyhow::Result<Vec<Listed>> {
     if with_queues && !console.units().is_empty() {
         console.watch();
-        thread::sleep(LOOK);
+        thread::sleep(WATCH_TIME);
         console.ask_for_queues().context("cannot ask the processes for their queues")?;
     }
     let listed = |row: Row| {

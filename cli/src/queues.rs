@@ -34,3 +34,11 @@ fn wait_name(wait: Wait) -> &'static str {
         Wait::OtherUnit => "other_device",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_says_what_each_statistic_means() {
+        crate::stats::tests::assert_in_manual(super::ALL);
+    }
+}

@@ -1,7 +1,7 @@
 //! `xsched run`: becomes a program, with the library preloaded.
 
 mod inherited;
-mod vet;
+mod obstacles;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -48,7 +48,7 @@ pub fn scheduled(words: &[OsString]) -> anyhow::Result<Command> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env("LD_PRELOAD", library::preload()?);
     inherited::pass_on(&mut command);
-    if let Some(warning) = vet::warning(&words[0]) {
+    if let Some(warning) = obstacles::warning(&words[0]) {
         output::say(warning);
     }
     Ok(command)
@@ -57,7 +57,7 @@ pub fn scheduled(words: &[OsString]) -> anyhow::Result<Command> {
 /// Says why `program` did not start, and gives the exit status that a shell has for that.
 pub fn not_started(program: &OsStr, error: &io::Error) -> ExitCode {
     let is_missing = error.kind() == ErrorKind::NotFound;
-    match vet::find(program) {
+    match obstacles::find(program) {
         Some(_) if is_missing => {
             output::say(format_args!("cannot run {program:?}: its interpreter is missing"))
         }
@@ -66,14 +66,14 @@ pub fn not_started(program: &OsStr, error: &io::Error) -> ExitCode {
     ExitCode::from(if is_missing { 127 } else { 126 })
 }
 
-/// The library would go on past a bad setting, since it has no way to refuse.
+/// Refuses a bad setting in the environment, unless `flags` replace it. The library could only warn of it.
 pub fn check_environment(flags: &[(&str, &str)]) -> anyhow::Result<()> {
     let is_replaced = |names: &[&str]| flags.iter().any(|(name, _)| names.contains(name));
     let inherited = ROWS.iter().filter(|row| !is_replaced(row.names)).flat_map(|row| row.names);
     for (name, value) in inherited.filter_map(|name| Some((name, env::var_os(name)?))) {
         let parsed = settings::parse(name, &value).map_err(|advice| anyhow!("{name}={value:?}: {advice}"))?;
         if let Some(domain) = parsed.domain {
-            // One look, since a program that starts now may be making it.
+            // Its existence and its type are read in one call, since another program may be making it now.
             ensure!(
                 domain.metadata().ok().is_none_or(|found| found.is_dir()),
                 "the domain {domain:?} is not a directory"

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use sched_core::clock::{Nanos, SECOND};
+use sched_core::duration::Shown;
 use sched_core::table::{Cause, Console, Observed, State};
 use serde::{Serialize, Serializer};
 
@@ -28,6 +29,16 @@ impl Row {
             device_name: text::safe(console.device_name(&unit)),
             workload: named.or_else(|| container::name(unit.pid)).map(text::safe),
         }
+    }
+
+    /// The device's short id and its name.
+    pub fn device_label(&self) -> String {
+        format!("{} {}", (DEVICE.read)(self), self.device_name).trim_end().into()
+    }
+
+    /// `command`, after the workload's name if there is one.
+    pub fn titled(&self, command: &str) -> String {
+        self.workload.as_ref().map_or_else(|| command.into(), |name| format!("[{name}] {command}"))
     }
 }
 
@@ -143,7 +154,7 @@ stats! {
     HELD_SECONDS: "held_seconds", "HELD", Counter, |row| Seconds(row.unit.held_time);
 }
 
-/// In the order of [`State`], and then the one that stands for any of those.
+/// The names of the values of [`State`] in their order, and then the name that replaces them during a grace.
 const STATES: [&str; 6] = ["idle", "running", "yielding", "held", "paused", GRACE_STATE];
 const GRACE_STATE: &str = "grace";
 
@@ -164,7 +175,7 @@ pub fn seconds(nanos: Nanos) -> f64 {
     nanos as f64 / SECOND as f64
 }
 
-/// It is displayed for people, and serialized for programs.
+/// A statistic's value. It is displayed for people, and serialized for programs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Null,
@@ -190,7 +201,7 @@ impl fmt::Display for Value {
             NullBecause(word) => (*word).into(),
             Flag(flag) => if *flag { "yes" } else { "no" }.into(),
             Integer(number) => number.to_string(),
-            Seconds(nanos) => duration(*nanos),
+            Seconds(nanos) => Shown(*nanos).to_string(),
             Device(id) => format!("{:06x}", id >> 40),
             Text(text) => text.clone(),
         })
@@ -216,39 +227,9 @@ impl Serialize for Row {
     }
 }
 
-/// Short, for a column: `250us`, `20ms`, `1.5s`, `2m05s`, `3h20m`.
-pub fn duration(nanos: Nanos) -> String {
-    let (micros, whole) = (nanos / 1000, nanos / SECOND);
-    match micros {
-        0 => "0".into(),
-        1..1000 => format!("{micros}us"),
-        1000..10_000 if !micros.is_multiple_of(1000) => format!("{}.{}ms", micros / 1000, micros / 100 % 10),
-        1000..1_000_000 => format!("{}ms", micros / 1000),
-        _ if whole < 60 => format!("{whole}.{}s", micros / 100_000 % 10),
-        _ if whole < 3600 => format!("{}m{:02}s", whole / 60, whole % 60),
-        _ => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
-    }
-}
-
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
-
-    #[test]
-    fn durations_are_short() {
-        for (micros, shown) in [
-            (0, "0"),
-            (250, "250us"),
-            (1_500, "1.5ms"),
-            (2_000, "2ms"),
-            (999_999, "999ms"),
-            (59_999_999, "59.9s"),
-            (125_000_000, "2m05s"),
-            (12_000_000_000, "3h20m"),
-        ] {
-            assert_eq!(duration(micros * 1000), shown);
-        }
-    }
 
     #[test]
     fn each_state_has_its_own_name() {
@@ -258,14 +239,16 @@ mod tests {
         }
     }
 
-    #[test]
-    fn the_manual_says_what_each_statistic_means() {
+    pub fn assert_in_manual<T>(all: &[Stat<T>]) {
         let manual = include_str!("../../docs/command.md");
-        let rows = ALL.iter().map(|stat| (stat.key, stat.heading, stat.meaning()));
-        let of_queues = crate::queues::ALL.iter().map(|stat| (stat.key, stat.heading, stat.meaning()));
-        for (key, heading, meaning) in rows.chain(of_queues) {
-            let line = format!("| `{key}` | {heading} | {meaning} |");
+        for stat in all {
+            let line = format!("| `{}` | {} | {} |", stat.key, stat.heading, stat.meaning());
             assert!(manual.contains(&line), "docs/command.md lacks the line\n{line}");
         }
+    }
+
+    #[test]
+    fn the_manual_says_what_each_statistic_means() {
+        assert_in_manual(ALL);
     }
 }

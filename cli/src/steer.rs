@@ -66,7 +66,7 @@ impl Process {
     }
 }
 
-/// Refuses another user's process. What the console would refuse anyway is left to it, which says why.
+/// Refuses another user's process. A request that would fail anyway passes, so that it gets its own error.
 pub fn guard(console: &Console, pid: u32) -> anyhow::Result<()> {
     if console.is_writable() && console.units().iter().any(|unit| unit.pid == pid) {
         owner::may_steer(owner::user(), pid)?;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::interrupt::Interrupt;
 use crate::output;
 use crate::stats::{self, Row};
-use crate::timeline::{POLL, Span, Watcher};
+use crate::timeline::{POLL, Reader, Span};
 
 /// Tracks are shown as threads. Their ids start above every pid, so that none is taken for a main thread.
 const FIRST_TRACK: u32 = 1 << 22;
@@ -41,17 +41,17 @@ fn parse_seconds(text: &str) -> Result<Nanos, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut watcher = Watcher::start()?;
+    let mut reader = Reader::start()?;
     let cannot_write = || format!("cannot write {}", args.output.display());
     let file: Box<dyn Write> = match args.output.to_str() {
         Some("-") => Box::new(io::stdout().lock()),
         _ => Box::new(crate::domain::create_output(&args.output).with_context(cannot_write)?),
     };
     let interrupt = Interrupt::to_end()?;
-    let end = args.seconds.map_or(NEVER, |seconds| watcher.timeline.settled().saturating_add(seconds));
+    let end = args.seconds.map_or(NEVER, |seconds| reader.timeline.known_until().saturating_add(seconds));
 
     let mut trace = Trace::begin(BufWriter::new(file)).with_context(cannot_write)?;
-    trace.add(&watcher.poll()).with_context(cannot_write)?;
+    trace.add(&reader.poll()).with_context(cannot_write)?;
     if args.seconds.is_none() {
         output::say("recording; Ctrl-C ends the trace");
     }
@@ -60,15 +60,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         if interrupt.take() || clock::now() >= end {
             break;
         }
-        trace.add(&watcher.poll()).with_context(cannot_write)?;
+        trace.add(&reader.poll()).with_context(cannot_write)?;
     }
-    trace.add(&watcher.finish(end.min(clock::now()))).with_context(cannot_write)?;
+    trace.add(&reader.finish(end.min(clock::now()))).with_context(cannot_write)?;
 
     if trace.next_track == FIRST_TRACK {
         output::say("the trace is empty: no program in this domain has used a device under xsched");
     }
-    if watcher.gaps > 0 {
-        output::say(format_args!("fell behind {} time(s); what was missed shows as idle", watcher.gaps));
+    if reader.gaps > 0 {
+        output::say(format_args!("fell behind {} time(s); what was missed shows as idle", reader.gaps));
     }
     trace.end().with_context(cannot_write)
 }
@@ -82,7 +82,7 @@ struct Track {
 struct Trace<W> {
     out: W,
     separator: &'static str,
-    /// Those of the live units.
+    /// The tracks of the live units, by the unit's id.
     tracks: HashMap<u64, Track>,
     /// The track of each group of queues, which leaves whenever it is empty and may come back.
     groups: HashMap<u64, u32>,

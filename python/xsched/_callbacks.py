@@ -151,7 +151,7 @@ def _is_ready(xq: XQueueHandle) -> bool:
 
 
 def _await_commands(commands: set[HwCommandHandle]) -> None:
-    """Polls, so that Ctrl-C ends the wait."""
+    """Waits until `commands` have run, and lifts holds if they stall. It polls, so that Ctrl-C ends it."""
     left, moved_at = 0, time.monotonic()
     while commands := commands & _submitted:
         if len(commands) != left:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from ctypes import byref, c_int32, c_int64
 from typing import Callable
 
-from . import _callbacks
-from ._callbacks import QueueCallback
+from ._callbacks import QueueCallback, forget_hw_queue, forget_xqueue, make_command, make_custom_queue, submit
 from ._library import call, i32, i64, last_error, make, u64
 from ._types import (
     TIMESLICE_UNLIMITED,
@@ -23,7 +22,7 @@ from ._types import (
 )
 
 hinted_priorities: dict[XQueueHandle, Priority] = {}
-"""The C API cannot read a queue's priority back."""
+"""The priority that each queue has been given from Python, since the C API cannot read it back."""
 
 
 class XSched:
@@ -51,7 +50,7 @@ class XSched:
         result = call("XQueueDestroy", u64(xq))
         if result == XResult.kXSchedSuccess:
             hinted_priorities.pop(xq, None)
-            _callbacks.forget_xqueue(xq)
+            forget_xqueue(xq)
         return result
 
     @staticmethod
@@ -72,7 +71,7 @@ class XSched:
     @staticmethod
     def XQueueSubmit(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
         """Appends a command, and returns at once. Its handle is then good only for `XQueueWait`."""
-        return _callbacks.submit(xq, hw_cmd)
+        return submit(xq, hw_cmd)
 
     @staticmethod
     def XQueueWait(xq: XQueueHandle, hw_cmd: HwCommandHandle) -> XResult:
@@ -114,14 +113,14 @@ class XSched:
 
         `synchronize(hwq)` waits for all launched work. Without it, work ends when its callback returns.
         """
-        return _callbacks.make_custom_queue(device, synchronize)
+        return make_custom_queue(device, synchronize)
 
     @staticmethod
     def HwQueueDestroy(hwq: HwQueueHandle) -> XResult:
         """Frees the handle, but not the native queue. Not allowed while an XQueue wraps it."""
         result = call("HwQueueDestroy", u64(hwq))
         if result == XResult.kXSchedSuccess:
-            _callbacks.forget_hw_queue(hwq)
+            forget_hw_queue(hwq)
         return result
 
     @staticmethod
@@ -143,7 +142,7 @@ class XSched:
         An exception there is printed, and counts as `kXSchedErrorUnknown`. `finalize()` runs exactly once:
         after the launch, or when the command is dropped or destroyed.
         """
-        return _callbacks.make_command(launch, finalize)
+        return make_command(launch, finalize)
 
     @staticmethod
     def HwCommandDestroy(hw_cmd: HwCommandHandle) -> XResult:

@@ -13,7 +13,7 @@ _NAME = "libxsched.so"
 
 
 def _load() -> ctypes.CDLL:
-    """A copy that is in the process comes first: a second one would know nothing of its queues."""
+    """Prefers a copy that the process has already loaded, whose queues a second copy would not know."""
     package = Path(__file__).resolve().parent
     in_wheel, in_tarball = package / _NAME, package.parent.parent / _NAME
     candidates = [(None, 0), (_NAME, os.RTLD_NOLOAD), (str(in_wheel), 0), (str(in_tarball), 0), (_NAME, 0)]
@@ -27,8 +27,6 @@ def _load() -> ctypes.CDLL:
             continue
         if hasattr(found, "XGetLastError"):
             return found
-        if name:
-            raise RuntimeError(f"{name} is older than this package, and has no C API; upgrade it")
     raise RuntimeError(f"cannot load {_NAME}; put its folder in LD_LIBRARY_PATH: {'; '.join(faults)}")
 
 
@@ -37,7 +35,7 @@ _library.XGetLastError.restype = ctypes.c_char_p
 
 
 def _clamp(value: int, least: int, most: int) -> int:
-    """ctypes drops the upper bits, which would turn a value that is out of range into a valid one."""
+    """Keeps `value` in range. ctypes would drop its upper bits, and could so make a bad value valid."""
     if isinstance(value, ctypes._SimpleCData):  # As a function with `argtypes` would take it.
         value = value.value or 0
     return max(least, min(operator.index(value), most))
@@ -57,7 +55,7 @@ def u64(value: int) -> ctypes.c_uint64:
 
 
 def call(name: str, *arguments: object) -> XResult:
-    """Other threads run meanwhile."""
+    """Calls a function of the C API. Other Python threads run meanwhile."""
     code = getattr(_library, name)(*arguments)
     try:
         return XResult(code)

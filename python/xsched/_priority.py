@@ -1,4 +1,4 @@
-"""The plain way in: the priority of the process, or of one stream."""
+"""Sets the priority of the process or of one stream, without the handles of the C API."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ import warnings
 from dataclasses import dataclass
 from typing import Any, Callable, TypeVar, cast
 
-from . import _streams
 from ._core import XSched, hinted_priorities
+from ._streams import address_of, make_hw_queue
 from ._types import (
     PRIORITY_MAX,
     PRIORITY_NO_EXECUTE,
@@ -65,7 +65,7 @@ def set_priority(priority: Priority, *, stream: object = None) -> None:
     With `stream`, only that one gets it, and it counts against the process's other streams too. Give a
     stream of PyTorch or CuPy, or a driver's handle as an integer. The first call for a stream waits for it.
     """
-    priority = _vetted(priority)
+    priority = _checked_priority(priority)
     target = _target(stream)
     with _lock:
         _check(_apply(target, priority))
@@ -74,7 +74,7 @@ def set_priority(priority: Priority, *, stream: object = None) -> None:
 def get_priority(*, stream: object = None) -> Priority:
     """The priority of this process, or the one that `stream` has been given from Python."""
     if stream is not None:
-        own = _own(XSched.XQueueGet(_streams.address_of(stream))[1])
+        own = _own(XSched.XQueueGet(address_of(stream))[1])
         if own is not None:
             return own
     result, priority = XSched.XGetProcessPriority()
@@ -91,7 +91,7 @@ class priority:
     """
 
     def __init__(self, priority: Priority, *, stream: object = None) -> None:
-        self._priority = _vetted(priority)
+        self._priority = _checked_priority(priority)
         self._stream = stream
         self._open: list[_Block] = []
 
@@ -163,7 +163,7 @@ def _follows(xq: XQueueHandle, priority: Priority) -> bool:
     return XSched.XHintPriority(xq, priority) == XResult.kXSchedSuccess
 
 
-def _vetted(priority: Priority) -> Priority:
+def _checked_priority(priority: Priority) -> Priority:
     priority = operator.index(priority)
     if not PRIORITY_NO_EXECUTE <= priority <= PRIORITY_MAX:
         raise ValueError(f"a priority is from {PRIORITY_NO_EXECUTE} to {PRIORITY_MAX}, not {priority}")
@@ -180,10 +180,10 @@ def _vetted(priority: Priority) -> Priority:
 def _target(stream: object) -> XQueueHandle:
     if stream is None:
         return _PROCESS
-    address = _streams.address_of(stream)
+    address = address_of(stream)
     result, xq = XSched.XQueueGet(address)
     if result != XResult.kXSchedSuccess:
-        result, hwq = _streams.make_hw_queue(address)
+        result, hwq = make_hw_queue(address)
         _check(result)
         result, xq = XSched.XQueueCreate(
             hwq, XPreemptLevel.kPreemptLevelBlock, XQueueCreateFlag.kQueueCreateFlagNone

@@ -24,7 +24,7 @@ fn is_routine(message: &str) -> bool {
         || (message.contains(": level ") && message.contains(", priority "))
 }
 
-pub fn on_level(device: &DeviceInfo, around: Circumstances, measured: &Measurement) -> Vec<String> {
+pub fn on_level(device: &DeviceInfo, circumstances: Circumstances, measured: &Measurement) -> Vec<String> {
     let (reported, level) = (measured.reported, measured.level);
     let said = measured.messages.iter().filter(|message| !is_routine(message));
     let mut notes: Vec<_> = said.map(|message| format!("The library says: {message}")).collect();
@@ -50,13 +50,15 @@ pub fn on_level(device: &DeviceInfo, around: Circumstances, measured: &Measureme
         notes.push("No level 2: queued commands did not wait. A driver that runs each one as it is submitted has none to hold.".into());
     }
     if (1..3).contains(&reported) {
-        if reported == around.max_level && around.api != Api::Ascend {
+        if reported == circumstances.max_level && circumstances.api != Api::Ascend {
             notes
                 .push(format!("XSCHED_MAX_LEVEL={reported} allows no more. Unset it to get the best level."));
         } else if reported == 1 {
-            notes.push(format!("No level 2: {}", why_no_gates(around.api, &measured.messages)));
+            notes.push(format!("No level 2: {}", why_no_gates(circumstances.api, &measured.messages)));
         }
-        notes.extend(why_no_level_3(device, around, has_reason).map(|why| format!("No level 3: {why}")));
+        notes.extend(
+            why_no_level_3(device, circumstances, has_reason).map(|why| format!("No level 3: {why}")),
+        );
     }
     notes
 }
@@ -72,7 +74,11 @@ fn why_no_gates(api: Api, messages: &[String]) -> &'static str {
     }
 }
 
-fn why_no_level_3(device: &DeviceInfo, around: Circumstances, has_reason: bool) -> Option<&'static str> {
+fn why_no_level_3(
+    device: &DeviceInfo,
+    circumstances: Circumstances,
+    has_reason: bool,
+) -> Option<&'static str> {
     Some(match () {
         _ if !device.is_nvidia => {
             "only NVIDIA's driver lets a program interrupt its own kernels. Here a kernel that has started runs to \
@@ -82,10 +88,10 @@ fn why_no_level_3(device: &DeviceInfo, around: Circumstances, has_reason: bool) 
             "under MPS all programs share the server's time slice. Stop MPS, or give CUDA_MPS_PIPE_DIRECTORY an \
              empty directory to bypass it."
         }
-        _ if around.is_wsl => {
+        _ if circumstances.is_wsl => {
             "under WSL, Windows schedules the GPU. Use native Linux, or keep the background's kernels short."
         }
-        _ if around.max_level < 3 => return None,
+        _ if circumstances.max_level < 3 => return None,
         _ if has_reason => {
             "the driver lacks or does not obey the controls for time slices. A sandbox or a virtual GPU may \
              filter them; else try another release of the driver."

@@ -18,7 +18,7 @@ use crate::text;
 /// The name of the hidden subcommand.
 pub const PROBE: &str = "doctor-probe";
 /// How long a process gets to end, by itself and then once it is killed.
-const GRACE: Duration = Duration::from_secs(2);
+const TIME_TO_END: Duration = Duration::from_secs(2);
 
 struct Child {
     process: process::Child,
@@ -56,7 +56,7 @@ impl Drop for Child {
     fn drop(&mut self) {
         // One that is stuck in the kernel's driver survives even this, and is left behind.
         if self.process.kill().is_ok() {
-            self.wait(GRACE);
+            self.wait(TIME_TO_END);
         }
     }
 }
@@ -73,7 +73,7 @@ pub fn lines_of(command: &mut Command, timeout: Duration) -> Result<Option<Vec<S
     Ok(Some(lines))
 }
 
-/// A running [`super::probe`].
+/// A running `xsched doctor-probe`.
 pub struct Probe {
     socket: BufReader<UnixStream>,
     child: Child,
@@ -82,7 +82,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// It has none of the user's settings, but those that `configure` gives it.
+    /// The probe gets none of the user's settings, only those that `configure` gives it.
     pub fn start(timeout: Duration, configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(timeout))?;
@@ -125,7 +125,7 @@ impl Probe {
             }
             _ => {
                 let status =
-                    self.child.wait(GRACE).map_or("still running".into(), |status| status.to_string());
+                    self.child.wait(TIME_TO_END).map_or("still running".into(), |status| status.to_string());
                 let last = self
                     .child
                     .lines()
@@ -151,7 +151,7 @@ impl Probe {
 impl Drop for Probe {
     fn drop(&mut self) {
         if !self.is_hung && self.socket.get_ref().shutdown(std::net::Shutdown::Both).is_ok() {
-            self.child.wait(GRACE);
+            self.child.wait(TIME_TO_END);
         }
     }
 }

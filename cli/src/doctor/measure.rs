@@ -15,14 +15,14 @@ use super::race::{self, Work};
 use super::report::{Latencies, Latency};
 
 const URGENT_PRIORITY: i32 = 10;
-/// Each outlasts the requests that are timed beside it.
+/// The background's two kinds of work. Each outlasts the requests that are timed beside it.
 const LONG_KERNELS: Work = Work { kernels: 20, length: 20 * MILLISECOND };
 const DEEP_QUEUE: Work = Work { kernels: 400, length: MILLISECOND };
 /// Time enough for the library to find that its slices have no effect, and to turn to holds.
 const CONTENTION: Work = Work { kernels: 50, length: 20 * MILLISECOND };
 const PING: Nanos = 300 * MILLISECOND;
 /// Time for a kernel that has been submitted to start, and for a change of priority to be felt.
-const SETTLE: Duration = Duration::from_millis(2);
+const HEAD_START: Duration = Duration::from_millis(2);
 
 /// What all measurements have in common.
 pub struct Setup<'a> {
@@ -126,7 +126,7 @@ impl Pair {
         urgent: impl FnOnce(&mut Probe) -> Result<T>,
     ) -> Result<(Span, T)> {
         self.background.ask::<()>(&self.request(work, announced))?;
-        thread::sleep(SETTLE);
+        thread::sleep(HEAD_START);
         let result = urgent(&mut self.urgent)?;
         Ok((self.background.answer()?, result))
     }
@@ -134,14 +134,14 @@ impl Pair {
     /// The best effect that the library has at its level `reported`. Level 2 includes level 1; level 3 stands alone.
     fn effect_of(&mut self, reported: u8) -> Result<u8> {
         for level in (if reported == 3 { 3 } else { 1 }..=reported).rev() {
-            if race::is_won(|| self.heat(level))? {
+            if race::is_won(|| self.trial(level))? {
                 return Ok(level);
             }
         }
         Ok(0)
     }
 
-    fn heat(&mut self, level: u8) -> Result<(Span, Span)> {
+    fn trial(&mut self, level: u8) -> Result<(Span, Span)> {
         let ((work, announced), request) = (race::background(level), self.request(race::URGENT, 0));
         self.beside(work, announced, |urgent| urgent.ask::<()>(&request).and_then(|()| urgent.answer()))
     }
@@ -169,7 +169,8 @@ impl Pair {
         Ok(summary(requests.into_iter().filter(|request| request.start < background.end)))
     }
 
-    /// Equals are left to the device's own sharing. The urgent probe stays an equal.
+    /// The latency with both probes at one priority, which leaves them to the device's own sharing. The urgent
+    /// probe does not get its priority back.
     fn latency_among_equals(&mut self) -> Result<Option<Latency>> {
         let request = table::Request { priority: Some(0), ..table::Request::default() };
         let is_equal =

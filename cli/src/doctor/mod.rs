@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
     let (library, preload) = check_library();
     let (domain, members) = check_domain();
     let timeout = Duration::from_secs(args.timeout);
-    // Before there are probes to be found.
+    // This comes before the probes start, which would be listed too.
     let outside = outsiders::find(&members, timeout);
     let doctor = Doctor { preload, timeout, max_level: settings.max_level as u8 };
     let drivers = Api::ALL.into_iter().flat_map(|api| doctor.drivers(api)).collect();

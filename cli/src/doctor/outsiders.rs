@@ -42,7 +42,7 @@ impl Processes {
         let is_host =
             fs::read_link(self.0.join("self/ns/pid")).is_ok_and(|link| link == Path::new(HOST_NAMESPACE));
         let is_listed = listed.is_some();
-        let (mut users, strange): (BTreeSet<_>, BTreeSet<_>) = listed
+        let (mut users, unconfirmed): (BTreeSet<_>, BTreeSet<_>) = listed
             .into_iter()
             .flatten()
             .partition(|pid| is_host || self.has_mapped(*pid, &NVIDIA_LIBRARIES) == Some(true));
@@ -53,7 +53,7 @@ impl Processes {
                 _ => hidden += usize::from(self.is_hidden(pid)),
             }
         }
-        let unnamed = strange.len().saturating_sub(users.len() - confirmed);
+        let unnamed = unconfirmed.len().saturating_sub(users.len() - confirmed);
         if !is_host && (is_listed || !users.is_empty()) {
             notes.push(
                 "In a container, programs outside it cannot be named and may not be counted. Run the doctor on the host."
@@ -109,15 +109,15 @@ mod tests {
     #[test]
     fn pids_from_nvidia_smi_are_believed_only_where_they_are_ours() {
         const MEMBER: u32 = 1;
-        const STRANGER: u32 = 2;
+        const OUTSIDER: u32 = 2;
         const SHELL: u32 = 3;
         for (case, namespace, listed, named, unnamed) in [
-            ("the host", HOST_NAMESPACE, Some(&[MEMBER, STRANGER][..]), &[STRANGER][..], 0),
-            ("the stranger has no context", HOST_NAMESPACE, Some(&[MEMBER]), &[], 0),
-            ("no nvidia-smi", HOST_NAMESPACE, None, &[STRANGER], 0),
-            ("a container with its own pids", "pid:[7]", Some(&[MEMBER, STRANGER]), &[STRANGER], 0),
-            ("a container with the host's pids", "pid:[7]", Some(&[SHELL, 900, 901]), &[STRANGER], 1),
-            ("a container with no pids", "pid:[7]", Some(&[]), &[STRANGER], 0),
+            ("the host", HOST_NAMESPACE, Some(&[MEMBER, OUTSIDER][..]), &[OUTSIDER][..], 0),
+            ("the outsider has no context", HOST_NAMESPACE, Some(&[MEMBER]), &[], 0),
+            ("no nvidia-smi", HOST_NAMESPACE, None, &[OUTSIDER], 0),
+            ("a container with its own pids", "pid:[7]", Some(&[MEMBER, OUTSIDER]), &[OUTSIDER], 0),
+            ("a container with the host's pids", "pid:[7]", Some(&[SHELL, 900, 901]), &[OUTSIDER], 1),
+            ("a container with no pids", "pid:[7]", Some(&[]), &[OUTSIDER], 0),
         ] {
             let root = tempfile::tempdir().unwrap();
             let link = |target: &str, name: String| {
@@ -125,7 +125,7 @@ mod tests {
                 symlink(target, root.path().join(name)).unwrap();
             };
             link(namespace, "self/ns/pid".into());
-            for pid in [MEMBER, STRANGER, SHELL] {
+            for pid in [MEMBER, OUTSIDER, SHELL] {
                 let (file, maps) =
                     if pid == SHELL { ("/dev/tty", "") } else { (COMPUTE_FILES[0], "/lib/libcuda.so.1") };
                 link(file, format!("{pid}/fd/3"));

@@ -9,7 +9,7 @@ use sched_core::clock::{MILLISECOND, Nanos};
 
 use super::protocol::Span;
 
-/// So many kernels of one length.
+/// A number of kernels of one length.
 #[derive(Clone, Copy)]
 pub struct Work {
     pub kernels: u32,
@@ -28,12 +28,12 @@ pub fn background(level: u8) -> (Work, u32) {
     }
 }
 
-/// Runs heats, each of which gives the spans of the background and of the urgent probe, until the urgent one has
-/// won two or lost four. A busy processor makes it lose a heat now and then, and hardly ever win one.
-pub fn is_won(mut heat: impl FnMut() -> Result<(Span, Span)>) -> Result<bool> {
+/// Runs trials, each of which gives the spans of the background and of the urgent probe, until the urgent one has
+/// won two or lost four. A busy processor makes it lose a trial now and then, and hardly ever win one.
+pub fn is_won(mut trial: impl FnMut() -> Result<(Span, Span)>) -> Result<bool> {
     let (mut won, mut lost) = (0, 0);
     while won < 2 && lost < 4 {
-        let (background, urgent) = heat()?;
+        let (background, urgent) = trial()?;
         if urgent.end < background.end { won += 1 } else { lost += 1 }
     }
     Ok(won == 2)
@@ -44,12 +44,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_stray_heat_decides_nothing() {
-        for (heats, is_level) in [("ww", true), ("lllww", true), ("llll", false), ("wllll", false)] {
-            let mut heats = heats.chars();
+    fn one_odd_trial_decides_nothing() {
+        for (trials, is_level) in [("ww", true), ("lllww", true), ("llll", false), ("wllll", false)] {
+            let mut trials = trials.chars();
             let span = |end| Span { start: 0, end };
-            let heat = || Ok((span(2), span(if heats.next().unwrap() == 'w' { 1 } else { 3 })));
-            assert_eq!((is_won(heat).unwrap(), heats.next()), (is_level, None));
+            let trial = || Ok((span(2), span(if trials.next().unwrap() == 'w' { 1 } else { 3 })));
+            assert_eq!((is_won(trial).unwrap(), trials.next()), (is_level, None));
         }
     }
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 
-use super::{NAME, check_mapping, check_name, holds};
+use super::file::{NAME, check_mapping, check_name, contains};
 use crate::owner::user;
 
 /// The path of a loadable file that holds `library`, in the first store that can take one.
@@ -48,7 +48,7 @@ fn install_in(store: &Path, library: &[u8]) -> anyhow::Result<PathBuf> {
     digest.write(library);
     let folder = store.join(format!("{:016x}", digest.finish()));
     let path = folder.join(NAME);
-    if holds(&path, library) {
+    if contains(&path, library) {
         check_mapping(&path)?;
         return Ok(path);
     }
@@ -95,7 +95,7 @@ mod tests {
         let before = inode(&old);
         let new = install_in(store.path(), b"new").unwrap();
         assert_eq!(install_in(store.path(), b"old").unwrap(), old);
-        assert!(holds(&old, b"old") && holds(&new, b"new"));
+        assert!(contains(&old, b"old") && contains(&new, b"new"));
         assert_eq!(inode(&old), before);
     }
 
@@ -106,7 +106,7 @@ mod tests {
         fs::remove_file(&path).unwrap();
         fs::write(&path, "wh").unwrap();
         let in_use = fs::File::open(&path).unwrap();
-        assert!(holds(&install_in(store.path(), b"whole").unwrap(), b"whole"));
+        assert!(contains(&install_in(store.path(), b"whole").unwrap(), b"whole"));
         assert_eq!(std::io::read_to_string(in_use).unwrap(), "wh");
     }
 
@@ -116,7 +116,7 @@ mod tests {
         let (store, library) = (scratch.path().join("new/store"), vec![7; 1 << 20]);
         std::thread::scope(|scope| {
             for _ in 0..8 {
-                scope.spawn(|| assert!(holds(&install_in(&store, &library).unwrap(), &library)));
+                scope.spawn(|| assert!(contains(&install_in(&store, &library).unwrap(), &library)));
             }
         });
         let path = install_in(&store, &library).unwrap();

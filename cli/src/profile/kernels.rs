@@ -33,7 +33,7 @@ pub struct Kernel {
 pub fn add_up(lines: &[u8]) -> Vec<Kernel> {
     let lines =
         lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Line>(line).ok());
-    // Twice, so that each symbol is demangled once.
+    // Lines are merged before demangling, so that each symbol is demangled once, and again by the new names.
     let by_name = merge(merge(lines).map(|line| Line { name: demangle(line.name), ..line }));
     let kernel = |Line { name, count, untimed, total_seconds, longest_seconds }| {
         let timed = count.checked_sub(untimed).filter(|timed| *timed > 0);
@@ -64,7 +64,7 @@ fn merge(lines: impl Iterator<Item = Line>) -> impl Iterator<Item = Line> {
     sums.into_iter().map(|(name, sum)| Line { name, ..sum })
 }
 
-/// Without the prefix, a kernel named `f` would be taken for the type `float`.
+/// Only names that start with `_Z` are demangled, or else a kernel named `f` would be taken for the type `float`.
 fn demangle(name: String) -> String {
     let demangled = || {
         let symbol =

@@ -3,7 +3,7 @@
 use sched_core::clock::MILLISECOND;
 use sched_core::table::{Observed, State};
 
-use super::{News, Span, Timeline};
+use super::spans::{Event, Span, Timeline};
 use crate::stats::Row;
 
 pub const GPU: u64 = 0xa1b2c3 << 40;
@@ -31,17 +31,17 @@ impl Script {
         Self(timeline)
     }
 
-    pub fn news(mut self, pid: u32, at: u64, news: News) -> Self {
-        self.0.tell(at * MILLISECOND, pid.into(), news);
+    pub fn event(mut self, pid: u32, at: u64, event: Event) -> Self {
+        self.0.note(at * MILLISECOND, pid.into(), event);
         self
     }
 
     pub fn notes(self, pid: u32, journal: &[(u64, State)]) -> Self {
-        journal.iter().fold(self, |script, (at, state)| script.news(pid, *at, News::Noted(*state)))
+        journal.iter().fold(self, |script, (at, state)| script.event(pid, *at, Event::Noted(*state)))
     }
 
     pub fn until(mut self, end: u64) -> Vec<Span> {
-        let mut spans = self.0.settle(end * MILLISECOND);
+        let mut spans = self.0.advance(end * MILLISECOND);
         spans.extend(self.0.open_spans());
         spans
     }

@@ -1,8 +1,9 @@
 use sched_core::clock::MILLISECOND;
+use sched_core::table::Cause;
 use sched_core::table::State::{Held, Idle, Paused, Running, Yielding};
 
 use super::fixture::{GPU, OTHER_GPU, Script, row};
-use super::*;
+use super::spans::{Event, Span};
 use crate::stats::{cause_name, state_name};
 
 const URGENT: u32 = 1;
@@ -50,7 +51,7 @@ fn of_two_that_run_the_higher_is_the_holder() {
         .notes(LOW, &[(0, Held)])
         .notes(URGENT, &[(0, Running)])
         .notes(THIRD, &[(0, Running)])
-        .news(THIRD, 30, News::Priority(20));
+        .event(THIRD, 30, Event::Priority(20));
     assert_eq!(story(script), "0-30 held by 1, 30-50 held by 3");
 }
 
@@ -65,10 +66,10 @@ fn another_device_is_blamed_only_under_a_policy_that_spans_devices() {
 
 #[test]
 fn a_cap_or_a_pause_is_nobodys_fault() {
-    let script = domain(GPU).notes(URGENT, &[(0, Running)]).notes(LOW, &[(0, Held), (30, Paused)]).news(
+    let script = domain(GPU).notes(URGENT, &[(0, Running)]).notes(LOW, &[(0, Held), (30, Paused)]).event(
         LOW,
         10,
-        News::Restrained(Some(Cause::Cap)),
+        Event::Restrained(Some(Cause::Cap)),
     );
     assert_eq!(story(script), "0-10 held by 1, 10-30 held by cap, 30-50 paused by pause");
 }
@@ -78,22 +79,22 @@ fn a_stopped_unit_is_idle_and_nobody_yields_to_it() {
     let script = domain(GPU)
         .notes(URGENT, &[(0, Running)])
         .notes(LOW, &[(0, Yielding)])
-        .news(URGENT, 10, News::Lapsed(true))
-        .news(LOW, 20, News::Lapsed(true))
-        .news(LOW, 30, News::Lapsed(false));
+        .event(URGENT, 10, Event::Lapsed(true))
+        .event(LOW, 20, Event::Lapsed(true))
+        .event(LOW, 30, Event::Lapsed(false));
     assert_eq!(story(script), "0-10 yielding by 1, 10-20 running, 20-30 idle, 30-50 running");
 }
 
 #[test]
 fn late_news_does_not_rewrite_what_is_settled() {
     let mut script = domain(GPU);
-    assert!(script.0.settle(20 * MILLISECOND).is_empty());
+    assert!(script.0.advance(20 * MILLISECOND).is_empty());
     assert_eq!(story(script.notes(LOW, &[(5, Held), (10, Running)])), "0-20 idle, 20-50 running");
 }
 
 #[test]
 fn a_unit_that_left_is_forgotten_unless_it_is_back_at_once() {
-    let leaving = || domain(GPU).notes(LOW, &[(0, Running)]).news(LOW, 30, News::Left);
+    let leaving = || domain(GPU).notes(LOW, &[(0, Running)]).event(LOW, 30, Event::Left);
     assert_eq!(story(leaving()), "0-30 running");
     let mut back = leaving();
     back.0.join(row(LOW, GPU, 0, "low"));

@@ -53,7 +53,7 @@ impl Controls {
         self.notice = Some((outcome.map_err(|error| format!("{error:#}")), Instant::now()));
     }
 
-    /// Selects the first row that there ever is.
+    /// Selects the first row, if nothing has been selected yet.
     pub fn follow(&mut self, rows: &[Row]) {
         self.selected = self.selected.or(rows.first().map(|row| row.unit.id));
     }

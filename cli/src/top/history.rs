@@ -10,10 +10,10 @@ use crate::stats::Row;
 use crate::timeline::{Span, Timeline};
 
 const KEPT_TIME: Nanos = 300 * SECOND;
-/// Four megabytes.
+/// So many spans take four megabytes.
 const KEPT_SPANS: usize = 100_000;
 
-/// In the order of their ends.
+/// The spans that have ended, in the order of their ends.
 #[derive(Default)]
 pub struct History(VecDeque<Span>);
 
@@ -51,7 +51,7 @@ impl History {
     /// A lane for each unit that was there in the last `count` columns of `width` each.
     pub fn lanes(&self, timeline: &Timeline, width: Nanos, count: usize) -> Vec<Lane> {
         // Columns begin at multiples of their width, so that the past keeps its shape as it moves.
-        let last = timeline.settled().saturating_sub(1) / width;
+        let last = timeline.known_until().saturating_sub(1) / width;
         let from = (last + 1).saturating_sub(count as u64) * width;
         let open: Vec<_> = timeline.open_spans().collect();
         let mut lanes = BTreeMap::new();

@@ -3,6 +3,7 @@
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use sched_core::clock::Nanos;
+use sched_core::duration::Shown;
 use sched_core::table::State;
 use unicode_width::UnicodeWidthStr;
 
@@ -10,7 +11,7 @@ use super::history::{Column, Lane};
 use crate::stats::{self, Row};
 use crate::text;
 
-/// None fills its cell, so that lanes stay apart.
+/// No bar fills its cell, so that lanes stay apart.
 const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
 const WAITS: [State; 3] = [State::Yielding, State::Held, State::Paused];
 /// The columns of ` 100%`.
@@ -56,7 +57,7 @@ impl Widths {
     /// Marks how long ago every twentieth column began.
     pub fn axis(&self, column: Nanos) -> Line<'static> {
         let marks = (1..=self.columns / 20).rev().map(|count| {
-            let age = format!("╵-{}", stats::duration(column * 20 * count as u64).replace(".0s", "s"));
+            let age = format!("╵-{:#}", Shown(column * 20 * count as u64));
             if count == 1 { format!("{age:17}now") } else { format!("{age:20}") }
         });
         Line::from(" ".repeat(self.label + self.columns % 20) + &marks.collect::<String>()).dim()
@@ -105,7 +106,8 @@ fn pad(text: &str, columns: usize) -> String {
     text + &blanks
 }
 
-/// A bar as high as the part of the column in which the unit ran. If that is too little to draw, why.
+/// A bar as high as the part of the column in which the unit ran. If that is too little to draw, the mark of
+/// what it did instead.
 fn cell(column: &Column) -> Span<'static> {
     let (ran, known) = (column.time(State::Running), column.known());
     if known == 0 {

@@ -18,7 +18,7 @@ use self::history::History;
 use self::screen::Screen;
 use self::terminal::Terminal;
 use crate::interrupt::Interrupt;
-use crate::timeline::{POLL, Watcher};
+use crate::timeline::{POLL, Reader};
 use crate::{output, stats};
 
 const REDRAW: Duration = Duration::from_millis(250);
@@ -27,21 +27,21 @@ pub const KEYS_HELP: &str = "Up and Down (or k and j) select a process. + and - 
     a new one, and p pauses or resumes it. [ and ] zoom the timeline out and in, and q quits.";
 
 pub fn run() -> anyhow::Result<()> {
-    let mut watcher = Watcher::start()?;
+    let mut reader = Reader::start()?;
     let (end, stop) = (Interrupt::to_end()?, Interrupt::on(&[libc::SIGTSTP])?);
     let mut terminal = Terminal::open()?;
     let (mut history, mut controls) = (History::default(), Controls::default());
     let (mut rows, mut draw_at, has_color) = (Vec::new(), Instant::now(), output::has_color());
     while !end.take() {
-        history.extend(watcher.poll());
+        history.extend(reader.poll());
         if Instant::now() >= draw_at {
-            let console = watcher.domain.console();
+            let console = reader.domain.console();
             let trouble = console.as_ref().err().map(|error| format!("{error:#}"));
             let console = console.ok().flatten();
             let policy = console.as_ref().map(|console| console.policy().0);
             rows = console.map(|console| stats::rows(console)).unwrap_or_default();
             controls.follow(&rows);
-            let lanes = |columns| history.lanes(&watcher.timeline, controls.column(), columns);
+            let lanes = |columns| history.lanes(&reader.timeline, controls.column(), columns);
             terminal.draw(Screen {
                 rows: &rows,
                 policy,
@@ -62,7 +62,7 @@ pub fn run() -> anyhow::Result<()> {
             Some(Action::Quit) => break,
             Some(Action::Suspend) => terminal.suspend()?,
             Some(Action::Steer { pid, request, done }) => {
-                controls.report(steer(&mut watcher, pid, &request).map(|()| done));
+                controls.report(steer(&mut reader, pid, &request).map(|()| done));
             }
             None if event.is_none() => continue,
             None => {}
@@ -72,8 +72,8 @@ pub fn run() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn steer(watcher: &mut Watcher, pid: u32, request: &Request) -> anyhow::Result<()> {
-    let console = watcher.domain.console()?.context("the domain is gone")?;
+fn steer(reader: &mut Reader, pid: u32, request: &Request) -> anyhow::Result<()> {
+    let console = reader.domain.console()?.context("the domain is gone")?;
     crate::steer::guard(console, pid)?;
     Ok(console.steer(pid, request)?)
 }

@@ -30,7 +30,7 @@ const COLUMNS: [(Stat, usize, usize); 14] = [
     (stats::DEVICE_SECONDS, 6, 50),
     (stats::HELD_SECONDS, 6, 60),
 ];
-/// Narrow screens lose the last ones.
+/// The keys in the line of help. Narrow screens lose the last ones.
 const KEYS: [(&str, &str); 6] = [
     ("q", "quit"),
     ("↑↓", "select"),
@@ -39,7 +39,7 @@ const KEYS: [(&str, &str); 6] = [
     ("r", "set priority"),
     ("[]", "zoom"),
 ];
-/// The title, the headings, the line for notices and the help.
+/// The lines of the title, the headings, the notice and the help.
 const FRAME: usize = 4;
 /// Around the timeline: a blank line and the axis.
 const TIMELINE_FRAME: usize = 2;
@@ -74,7 +74,8 @@ impl Screen<'_> {
         let lanes = (self.lanes)(widths.columns);
         let (lanes, focus) = widths.lines(lanes, self.rows, self.controls.selected);
 
-        // Each gets what it needs or else half, but the table has all until there is room for two lanes.
+        // The table and the timeline each get the lines that they need, or else half. The table gets all until
+        // there is room for two lanes.
         let room = height.saturating_sub(FRAME).max(1);
         let shared = room.saturating_sub(TIMELINE_FRAME);
         let lane_room = lanes.len().min(shared - rows.len().min(shared.div_ceil(2)));

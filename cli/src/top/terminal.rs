@@ -14,7 +14,7 @@ use ratatui::crossterm::{cursor, execute};
 use ratatui::widgets::Widget;
 
 pub struct Terminal {
-    /// Its own `drop` panics when the terminal has hung up.
+    /// Never dropped, since ratatui's `drop` panics when the terminal has hung up.
     inner: ManuallyDrop<ratatui::Terminal<CrosstermBackend<Stdout>>>,
     events: Receiver<Event>,
 }
@@ -29,7 +29,7 @@ impl Terminal {
         let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
         ensure!(!is_dumb, "top needs a terminal that can move its cursor, and TERM is dumb; {INSTEAD}");
 
-        // Before the message, which would otherwise vanish with the screen.
+        // The terminal is given back before a panic's message, which would otherwise vanish with the screen.
         let report = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
             give_back();
@@ -39,7 +39,7 @@ impl Terminal {
         let (sender, events) = mpsc::sync_channel(64);
         let terminal = Self { inner: ManuallyDrop::new(inner.context("cannot use the terminal")?), events };
         take_over()?;
-        // On a thread, since a read from a terminal that has hung up may never return.
+        // Keys are read on a thread, since a read from a terminal that has hung up may never return.
         thread::spawn(move || while event::read().is_ok_and(|event| sender.send(event).is_ok()) {});
         Ok(terminal)
     }

@@ -10,7 +10,7 @@ use sched_core::table::State::{Held, Idle, Paused, Running, Yielding};
 use super::*;
 use crate::stats::Row;
 use crate::timeline::fixture::{GPU, OTHER_GPU, Script, row};
-use crate::timeline::{News, Timeline};
+use crate::timeline::{Event, Timeline};
 
 struct Snapshot {
     rows: Vec<Row>,
@@ -24,7 +24,7 @@ impl Snapshot {
     /// Five seconds of `script`.
     fn new(rows: Vec<Row>, Script(mut timeline): Script) -> Self {
         let (mut history, mut controls) = (History::default(), Controls::default());
-        history.extend(timeline.settle(5 * SECOND));
+        history.extend(timeline.advance(5 * SECOND));
         controls.follow(&rows);
         Self { rows, timeline, history, controls, has_color: true }
     }
@@ -50,11 +50,11 @@ impl Snapshot {
             .notes(4290, &[(0, Yielding)])
             .notes(4355, &[(500, Held), (3500, Paused)])
             .notes(77, &[(0, Running), (2500, Held)])
-            .news(4400, 1000, News::Left);
+            .event(4400, 1000, Event::Left);
         Self::new(rows, script)
     }
 
-    fn crowd() -> Self {
+    fn many() -> Self {
         let rows: Vec<_> = (100..140).map(|pid| row(pid, GPU, 0, "job")).collect();
         Self::new(rows.clone(), Script::of(rows))
     }
@@ -151,17 +151,17 @@ fn a_wide_screen_has_more_statistics() {
 
 #[test]
 fn any_size_can_be_drawn_and_shows_the_selected_row() {
-    let mut crowd = Snapshot::crowd();
-    crowd.press(&"j".repeat(25));
+    let mut many = Snapshot::many();
+    many.press(&"j".repeat(25));
     for (width, height) in
         [0, 1, 2, 9, 15, 35, 72, 300].into_iter().flat_map(|w| (0..16).map(move |h| (w, h)))
     {
         Snapshot::typical().draw(width, height);
         if width >= 9 && height >= 3 {
-            assert!(crowd.text(width, height).contains(">   125"), "{width}x{height}");
+            assert!(many.text(width, height).contains(">   125"), "{width}x{height}");
         }
     }
-    let text = crowd.text(80, 24);
+    let text = many.text(80, 24);
     assert!(
         text.contains("40 processes, policy priority, 9 of 40 rows shown") && text.contains("> 125 job"),
         "{text}"

@@ -21,9 +21,10 @@ use args::{Action, Choice, Config, Hint};
 use link::Link;
 
 /// Between a change and the list that shows it. XSched's own server answers before the change is made.
-const SETTLING: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_CHANGE: Duration = Duration::from_secs(1);
 
-pub fn run(args: Args, is_domain_given: bool) -> anyhow::Result<ExitCode> {
+/// `command` declares the command line that `args` came from, and supplies the help.
+pub fn run(args: Args, is_domain_given: bool, command: clap::Command) -> anyhow::Result<ExitCode> {
     let is_server_given = args.addr.is_some() || args.port.is_some();
     let link = &mut if is_domain_given && !is_server_given {
         Link::Direct(Box::default())
@@ -32,15 +33,15 @@ pub fn run(args: Args, is_domain_given: bool) -> anyhow::Result<ExitCode> {
         Link::to_server(host, port, args.token.read()?, !is_server_given)?
     };
     match args.action {
-        None => return help(None),
+        None => return help(command, None),
         Some(Action::List) => list(link),
         Some(Action::Top { period }) => top(link, period),
         Some(Action::Config(config)) => configure(link, config),
         Some(Action::Policy(Choice { query: true, .. })) => show_policy(link),
         Some(Action::Policy(Choice { set: true, name: Some(policy), .. })) => set_policy(link, policy),
-        Some(Action::Policy(_)) => return help(Some("policy")),
+        Some(Action::Policy(_)) => return help(command, Some("policy")),
         Some(Action::Hint(Hint { priority: None, utilization: None, timeslice: None, .. })) => {
-            return help(Some("hint"));
+            return help(command, Some("hint"));
         }
         Some(Action::Hint(hint)) => give(link, hint),
     }
@@ -48,8 +49,7 @@ pub fn run(args: Args, is_domain_given: bool) -> anyhow::Result<ExitCode> {
 }
 
 /// For a command line that asks for nothing.
-fn help(action: Option<&str>) -> anyhow::Result<ExitCode> {
-    let mut xcli = crate::under_own_name("xcli");
+fn help(mut xcli: clap::Command, action: Option<&str>) -> anyhow::Result<ExitCode> {
     xcli.build();
     let mut shown = action.and_then(|name| xcli.find_subcommand(name)).unwrap_or(&xcli).clone();
     output::print(shown.render_help().ansi()).map(|()| ExitCode::FAILURE)
@@ -59,11 +59,11 @@ fn list(link: &mut Link) -> anyhow::Result<()> {
     output::print(table::table(link.get("/xqueues")?))
 }
 
-/// It outlasts a server that is restarted.
+/// After the first listing a failure is only shown, so that the view outlasts a restart of the server.
 fn top(link: &mut Link, period: Duration) -> anyhow::Result<()> {
     let mut listing = Ok(link.get("/xqueues")?);
     loop {
-        // Clearing is no style, so `NO_COLOR` must not drop it.
+        // `output::print` would drop this escape under `NO_COLOR`.
         let between = if io::stdout().is_terminal() { "\x1b[2J\x1b[H" } else { "\n" };
         io::stdout().write_all(between.as_bytes()).context("cannot write to standard output")?;
         output::print(listing.map_or_else(
@@ -81,7 +81,7 @@ fn configure(link: &mut Link, Config { xqueue, level, threshold, batch_size }: C
         all.iter().filter_map(|(name, value)| Some(format!("{name}={}", (*value)?))).collect();
     if link.post(&format!("/config/{xqueue:#x}?{}", given.join("&")), "")? {
         output::print(format_args!("Config of XQueue {xqueue:#x} set to {}\n", given.join(", ")))?;
-        thread::sleep(SETTLING);
+        thread::sleep(PAUSE_AFTER_CHANGE);
     }
     list(link)
 }

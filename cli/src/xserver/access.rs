@@ -16,7 +16,7 @@ pub enum Caller {
     /// A user of this machine. The token's holder counts as the server's own user.
     User(u32),
     /// Anyone else, who may only look.
-    Stranger,
+    Anonymous,
 }
 
 impl Caller {
@@ -24,7 +24,7 @@ impl Caller {
         Self::User(owner::user())
     }
 
-    /// Refuses what a web page may have sent, and changes from strangers.
+    /// Refuses what a web page may have sent, and changes from anonymous callers.
     pub fn of(request: &Request, token: Option<&Token>, peers: &mut Peers) -> Result<Self, Refusal> {
         let forbidden = |why: &str| Err(Refusal(Status::FORBIDDEN, why.into()));
         let is_change = request.method() == "POST";
@@ -37,16 +37,16 @@ impl Caller {
         if token.zip(presented).is_some_and(|(token, presented)| token.is_in(presented)) {
             return Ok(Self::ourselves());
         }
-        let is_near = request.socket.client.ip().to_canonical().is_loopback();
-        if is_near && !request.headers("Host").all(cannot_be_rebound) {
+        let is_loopback = request.socket.client.ip().to_canonical().is_loopback();
+        if is_loopback && !request.headers("Host").all(cannot_be_rebound) {
             return forbidden(
                 "without the token, Host must be an IP address, localhost or this machine's name",
             );
         }
-        let is_direct = is_near && RELAYED.iter().all(|name| request.header(name).is_none());
+        let is_direct = is_loopback && RELAYED.iter().all(|name| request.header(name).is_none());
         match (is_direct.then(|| peers.user(request.socket)).flatten(), token, presented) {
             (Some(user), ..) => Ok(Self::User(user)),
-            _ if !is_change => Ok(Self::Stranger),
+            _ if !is_change => Ok(Self::Anonymous),
             (_, None, _) => forbidden("changes from elsewhere need a token, and this server has none"),
             (_, _, None) => {
                 Err(Refusal(Status::UNAUTHORIZED, "changes from elsewhere need the token".into()))
@@ -55,8 +55,8 @@ impl Caller {
         }
     }
 
-    /// For what holds in the whole domain.
-    pub fn may_rule(self) -> Result<(), Refusal> {
+    /// Whether the caller may set the policy, the timeslice and the active windows.
+    pub fn may_change_domain(self) -> Result<(), Refusal> {
         let why = "only the server's user, root or the token's holder may change the whole domain";
         let may = matches!(self, Self::User(user) if user == 0 || user == owner::user());
         may.then_some(()).ok_or_else(|| Refusal(Status::FORBIDDEN, why.into()))
@@ -68,11 +68,13 @@ impl Caller {
                 owner::may_steer(user, pid).map_err(|why| Refusal(Status::FORBIDDEN, why.to_string()))
             }
             // Nothing says whose a process of another PID namespace is.
-            _ => self.may_rule(),
+            _ => self.may_change_domain(),
         }
     }
 }
 
+/// Whether no web site can have chosen `host`.
+///
 /// A web site can point a name of its own at loopback, and its pages then have the server's origin.
 fn cannot_be_rebound(host: &str) -> bool {
     if let Some(bracketed) = host.strip_prefix('[') {

@@ -21,12 +21,12 @@ type Answer = Result<Value, Refusal>;
 pub struct Service {
     console: Option<Console>,
     /// `None` unless this is a server.
-    tenure: Option<Tenure>,
+    overrides: Option<Overrides>,
     steering: Steering,
 }
 
 /// What a server has set for the whole domain, and undoes when it stops.
-struct Tenure {
+struct Overrides {
     policy: Policy,
     /// What `xsched policy` had set.
     replaced: Option<Policy>,
@@ -36,19 +36,20 @@ struct Tenure {
 impl Service {
     /// Makes the domain if it is missing, and gives it `policy` until [`Self::leave`].
     pub fn with_policy(policy: Policy) -> anyhow::Result<Self> {
-        let tenure = Tenure { policy, replaced: None, has_set_timeslice: false };
-        let mut service = Self { tenure: Some(tenure), ..Self::default() };
+        let overrides = Overrides { policy, replaced: None, has_set_timeslice: false };
+        let mut service = Self { overrides: Some(overrides), ..Self::default() };
         service.follow(domain::create().map(Some))?;
         Ok(service)
     }
 
+    /// Undoes what this server has set for the whole domain.
     pub fn leave(&mut self) -> anyhow::Result<()> {
-        let (Some(tenure), Some(console)) = (self.tenure.take(), &self.console) else { return Ok(()) };
+        let (Some(overrides), Some(console)) = (self.overrides.take(), &self.console) else { return Ok(()) };
         // What `xsched policy` has set meanwhile stays.
-        if console.policy() == (tenure.policy, true) {
-            console.set_policy(tenure.replaced)?;
+        if console.policy() == (overrides.policy, true) {
+            console.set_policy(overrides.replaced)?;
         }
-        if tenure.has_set_timeslice {
+        if overrides.has_set_timeslice {
             console.set_timeslice(0)?;
         }
         Ok(self.steering.drop_windows(console)?)
@@ -72,12 +73,12 @@ impl Service {
 
     fn follow(&mut self, opened: anyhow::Result<Option<Console>>) -> anyhow::Result<()> {
         let Some(console) = opened? else { return Ok(()) };
-        if let Some(tenure) = &mut self.tenure {
+        if let Some(overrides) = &mut self.overrides {
             let (in_force, is_set) = console.policy();
-            console.set_policy(Some(tenure.policy))?;
-            tenure.replaced = is_set.then_some(in_force);
-            if is_set && in_force != tenure.policy {
-                let (new, old) = (policy_name(tenure.policy), policy_name(in_force));
+            console.set_policy(Some(overrides.policy))?;
+            overrides.replaced = is_set.then_some(in_force);
+            if is_set && in_force != overrides.policy {
+                let (new, old) = (policy_name(overrides.policy), policy_name(in_force));
                 output::say(format_args!("the policy is {new} in place of {old}, until this server stops"));
             }
         }
@@ -85,7 +86,7 @@ impl Service {
         Ok(())
     }
 
-    /// For what also concerns processes that are yet to come.
+    /// The table, made if it is missing, for a change that also concerns processes yet to come.
     fn created(&mut self) -> anyhow::Result<&Console> {
         if self.console.is_none() {
             self.follow(domain::create().map(Some))?;
@@ -102,14 +103,14 @@ impl Service {
                 Ok(json!({"xqueue": Queue::of(&found), "process": Process::of(found.pid, caller)}))
             }
             Call::Policy => Ok(json!({"policy": self.policy().number()})),
-            Call::SetPolicy(policy) => caller.may_rule().and_then(|()| self.set_policy(policy)),
+            Call::SetPolicy(policy) => caller.may_change_domain().and_then(|()| self.set_policy(policy)),
             Call::Config(handle, request) => self.configure(handle, request, caller),
             Call::Priority { handle, priority } => self.hint_queue(
                 handle,
                 QueueRequest { priority: Some(priority), ..Default::default() },
                 caller,
             ),
-            // Of two targets, `UP` reads the queue.
+            // A hint may name both a queue and a process. Under `UP` the queue counts, and otherwise the process.
             Call::Utilization { handle, pid: Some(pid), share }
                 if handle.is_none() || policy_name(self.policy()) != "UP" =>
             {
@@ -119,30 +120,34 @@ impl Service {
                 let request = QueueRequest { share: Some(share), ..Default::default() };
                 self.hint_queue(handle.unwrap_or_default(), request, caller)
             }
-            Call::Timeslice { micros } => caller.may_rule().and_then(|()| self.set_timeslice(micros)),
-            Call::Window { pid, display } => caller.may_rule().and_then(|()| self.set_window(pid, display)),
+            Call::Timeslice { micros } => {
+                caller.may_change_domain().and_then(|()| self.set_timeslice(micros))
+            }
+            Call::Window { pid, display } => {
+                caller.may_change_domain().and_then(|()| self.set_window(pid, display))
+            }
         }
     }
 
     fn policy(&self) -> Policy {
-        let planned = self.tenure.as_ref().map(|tenure| tenure.policy);
+        let planned = self.overrides.as_ref().map(|overrides| overrides.policy);
         self.console.as_ref().map(|console| console.policy().0).or(planned).unwrap_or_default()
     }
 
     fn set_policy(&mut self, policy: Policy) -> Answer {
         self.created()?.set_policy(Some(policy))?;
-        self.tenure.iter_mut().for_each(|tenure| tenure.policy = policy);
+        self.overrides.iter_mut().for_each(|overrides| overrides.policy = policy);
         Ok(success())
     }
 
     fn set_timeslice(&mut self, micros: u64) -> Answer {
         let used = micros.clamp(*TIMESLICES.start(), *TIMESLICES.end());
         self.created()?.set_timeslice(used * MICROSECOND)?;
-        self.tenure.iter_mut().for_each(|tenure| tenure.has_set_timeslice = true);
+        self.overrides.iter_mut().for_each(|overrides| overrides.has_set_timeslice = true);
         Ok(if used == micros {
             success()
         } else {
-            but(format!("the timeslice is {used} us, the nearest there is"))
+            success_with_warning(format!("the timeslice is {used} us, the nearest there is"))
         })
     }
 
@@ -168,7 +173,7 @@ impl Service {
     fn hint_queue(&mut self, handle: u64, request: QueueRequest, caller: Caller) -> Answer {
         let found = self.steering.find(self.console.as_ref(), handle)?;
         let is_done = found.map_or(Ok(false), |found| self.steer_queue(found, request, caller))?;
-        Ok(if is_done { success() } else { but(NO_QUEUE) })
+        Ok(if is_done { success() } else { success_with_warning(NO_QUEUE) })
     }
 
     fn steer_queue(&mut self, queue: Listed, request: QueueRequest, caller: Caller) -> Result<bool, Refusal> {
@@ -179,8 +184,12 @@ impl Service {
 
     fn hint_process(&mut self, pid: u32, share: u8) -> Answer {
         let is_taken = self.steering.set_share(self.console.as_ref(), pid, share)?
-            || (self.tenure.is_some() && self.steering.keep_share(pid, share));
-        Ok(if is_taken { success() } else { but(format!("process {pid} is not in the domain")) })
+            || (self.overrides.is_some() && self.steering.keep_share(pid, share));
+        Ok(if is_taken {
+            success()
+        } else {
+            success_with_warning(format!("process {pid} is not in the domain"))
+        })
     }
 }
 
@@ -188,8 +197,8 @@ fn success() -> Value {
     json!({"info": "success"})
 }
 
-/// For what XSched takes in silence, though it does not do as asked.
-fn but(warning: impl Into<String>) -> Value {
+/// The answer to a request that is not done as asked, and that XSched's server would call a success.
+fn success_with_warning(warning: impl Into<String>) -> Value {
     json!({"info": "success", "warning": warning.into()})
 }
 

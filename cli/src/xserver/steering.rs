@@ -13,8 +13,10 @@ const DISPLAYS: usize = 1024;
 #[derive(Default)]
 pub struct Steering {
     last_listed: Vec<Listed>,
-    /// By handle. A mailbox has room for one queue, so what was not answered is sent again.
+    /// The requests that a process has not answered, by the queue's handle. A slot has room for only one such
+    /// request, so each is sent again later.
     unanswered: BTreeMap<u64, (Listed, QueueRequest)>,
+    /// The shares of processes that are not in the domain yet, by pid.
     early_shares: BTreeMap<u32, u8>,
     /// The active process of each display, and whether it has been seen in the domain.
     windows: BTreeMap<u64, (u32, bool)>,
@@ -60,7 +62,7 @@ impl Steering {
         console.map_or(Ok(false), |console| is_there(console.steer(pid, &request)))
     }
 
-    /// For a process that is not in the domain yet. Says whether there is such a process.
+    /// Keeps a share until its process joins the domain. Says whether there is such a process.
     pub fn keep_share(&mut self, pid: u32, share: u8) -> bool {
         exists(pid) && {
             self.early_shares.insert(pid, share);
@@ -108,7 +110,7 @@ impl Steering {
     }
 }
 
-/// A process that does not answer takes the change when it can.
+/// Whether the target of a request exists. A timeout counts as yes: the process takes the change when it can.
 fn is_there(steered: io::Result<()>) -> io::Result<bool> {
     match steered {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),

@@ -159,14 +159,14 @@ fn a_user_who_may_only_read_the_table_can_only_look() {
 #[test]
 fn bad_values_and_unknown_pids_change_nothing() {
     let rig = Rig::new(3);
-    let stranger = std::process::id();
+    let outsider = std::process::id();
     let refuse_the_stranger = || {
         for command in ["set -p 1", "pause", "resume", "focus"] {
             refused(
                 &rig.domain,
-                &format!("{command} {stranger}"),
+                &format!("{command} {outsider}"),
                 1,
-                &format!("{stranger} is not in the domain"),
+                &format!("{outsider} is not in the domain"),
             );
         }
     };

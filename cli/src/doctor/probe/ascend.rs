@@ -7,8 +7,8 @@ use std::ptr::{null, null_mut};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Queue;
 use super::library::{Handle, Library, text_at};
+use super::queue::Queue;
 use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo};
 
 /// The side of the square matrix, and of the one for a kernel that is all but empty.

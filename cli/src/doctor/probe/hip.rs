@@ -6,8 +6,8 @@ use std::ptr::{null, null_mut};
 use anyhow::{Context, Result};
 
 use super::library::{Handle, Library, text_at, text_in};
+use super::queue::{ITEMS_PER_UNIT, Queue};
 use super::stream::Stream;
-use super::{ITEMS_PER_UNIT, Queue};
 use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo};
 use crate::text;
 

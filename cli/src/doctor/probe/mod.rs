@@ -8,6 +8,7 @@ mod cuda;
 mod hip;
 mod levelzero;
 mod opencl;
+mod queue;
 mod stream;
 
 use std::io::{self, BufRead, BufReader, Write};
@@ -20,19 +21,11 @@ use anyhow::{Context, Result};
 use sched_core::clock::{self, MILLISECOND, Nanos};
 use serde::Serialize;
 
+use self::queue::Queue;
 use super::protocol::{Api, Request, Span};
 
-/// Work items for each compute unit: enough to fill one of NVIDIA's, so that no other kernel fits beside them.
-const ITEMS_PER_UNIT: usize = 2048;
 /// The shortest kernel whose time says how fast the device is.
-const TELLING: Nanos = 10 * MILLISECOND;
-
-/// One in-order queue. Its objects last as long as the process.
-trait Queue {
-    /// Starts a kernel that fills the device for `rounds` rounds. With none it is one empty work item.
-    fn launch(&self, rounds: u32) -> Result<()>;
-    fn finish(&self) -> Result<()>;
-}
+const LONG_ENOUGH: Nanos = 10 * MILLISECOND;
 
 /// Calls the function of this name in the module of an API.
 macro_rules! on {
@@ -96,25 +89,28 @@ fn warm_up(queue: &dyn Queue) -> Result<()> {
     timed(queue, 0).and_then(|_| timed(queue, 1)).map(drop)
 }
 
+/// How many rounds the device does in a nanosecond.
+///
 /// Any delay makes the device seem slower, so kernels sized by this are never longer than they are meant to be.
 fn calibrate(queue: &dyn Queue) -> Result<f64> {
     let mut rounds = 1_u32;
     loop {
         let mut best = Nanos::MAX;
         for _ in 0..4 {
-            if best >= TELLING {
+            if best >= LONG_ENOUGH {
                 best = best.min(timed(queue, rounds).map(|span| span.end - span.start)?);
             }
         }
-        if best >= TELLING {
+        if best >= LONG_ENOUGH {
             return Ok(f64::from(rounds) / best as f64);
         }
-        let growth = if best < TELLING / 4 { 4 } else { 2 };
+        let growth = if best < LONG_ENOUGH / 4 { 4 } else { 2 };
         rounds = rounds.checked_mul(growth).context("kernels take no time, however much work they have")?;
     }
 }
 
-/// The pauses, of 2 to 6 ms, keep in step with no kernel and no time slice.
+/// Times empty kernels for `time`. The pauses between them vary from 2 to 6 ms, so that they never fall into step
+/// with the background's kernels or with a time slice.
 fn ping(queue: &dyn Queue, time: Nanos) -> Result<Vec<Span>> {
     let (end, mut spans) = (clock::now() + time, Vec::new());
     while spans.is_empty() || clock::now() < end {

@@ -14,7 +14,7 @@ use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::platform::{Platform, get_platforms};
 use opencl3::program::Program;
 
-use super::{ITEMS_PER_UNIT, Queue};
+use super::queue::{ITEMS_PER_UNIT, Queue};
 use crate::doctor::protocol::{DeviceInfo, DriverInfo};
 use crate::text;
 

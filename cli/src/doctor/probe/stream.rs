@@ -5,8 +5,8 @@ use std::ptr;
 
 use anyhow::Result;
 
-use super::Queue;
 use super::library::{Handle, Library};
+use super::queue::Queue;
 
 const BLOCK: c_uint = 256;
 const DEFAULT_STREAM: Handle = ptr::null_mut();

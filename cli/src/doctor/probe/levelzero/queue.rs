@@ -6,9 +6,9 @@ use std::ptr::{null, null_mut};
 
 use anyhow::{Context, Result};
 
-use super::{Desc, WAYS, all, desc, find, properties, version};
+use super::loader::{Desc, WAYS, all, desc, find, properties, version};
 use crate::doctor::probe::library::{Handle, Library};
-use crate::doctor::probe::{ITEMS_PER_UNIT, Queue};
+use crate::doctor::probe::queue::{ITEMS_PER_UNIT, Queue};
 
 /// The words of SPIR-V must be aligned.
 #[repr(C, align(4))]

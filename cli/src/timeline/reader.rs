@@ -6,16 +6,16 @@ use std::time::Duration;
 use sched_core::clock::{self, MILLISECOND, Nanos};
 use sched_core::table::{Cause, Change, Console, KEPT_CHANGES, Observed, State};
 
-use super::{News, Span, Timeline};
+use super::spans::{Event, Span, Timeline};
 use crate::domain::Follower;
 use crate::stats::Row;
 
-/// How often to call [`Watcher::poll`].
+/// How often to call [`Reader::poll`].
 pub const POLL: Duration = Duration::from_millis(10);
 /// How long a unit may take to put a change in its journal, and still have it placed exactly.
 const LAG: Nanos = 20 * MILLISECOND;
 
-pub struct Watcher {
+pub struct Reader {
     pub domain: Follower,
     pub timeline: Timeline,
     /// How often a journal was written over before it was read. Its unit counts as idle for that time.
@@ -25,7 +25,7 @@ pub struct Watcher {
     polled_at: Nanos,
 }
 
-impl Watcher {
+impl Reader {
     /// Fails if the domain is there and cannot be read. If it is missing, it is waited for.
     pub fn start() -> anyhow::Result<Self> {
         let (mut domain, now) = (Follower::default(), clock::now());
@@ -42,13 +42,13 @@ impl Watcher {
     /// The spans that have ended since the last call.
     pub fn poll(&mut self) -> Vec<Span> {
         self.read();
-        self.timeline.settle(self.polled_at.saturating_sub(LAG))
+        self.timeline.advance(self.polled_at.saturating_sub(LAG))
     }
 
     /// The remaining spans, cut off at `end`, which must not be before the last poll.
     pub fn finish(&mut self, end: Nanos) -> Vec<Span> {
         self.read();
-        let mut spans = self.timeline.settle(end);
+        let mut spans = self.timeline.advance(end);
         spans.extend(self.timeline.open_spans());
         spans
     }
@@ -65,7 +65,7 @@ impl Watcher {
             None => HashMap::new(),
         };
         for id in self.known.keys().filter(|id| !units.contains_key(id)) {
-            self.timeline.tell(clock::now(), *id, News::Left);
+            self.timeline.note(clock::now(), *id, Event::Left);
         }
         (self.known, self.polled_at) = (units, now);
     }
@@ -99,36 +99,36 @@ impl Reading<'_> {
             if !self.known.contains_key(&unit.id) {
                 self.timeline.join(Row::of(console, *unit));
             }
-            self.tell(unit, journal);
+            self.note(unit, journal);
         }
         live
     }
 
-    fn tell(&mut self, unit: &Observed, journal: &[Change]) {
+    fn note(&mut self, unit: &Observed, journal: &[Change]) {
         let before = self.known.get(&unit.id);
-        // Whatever the table says, no news may wait for long.
+        // A damaged table could give a time in the future, and that event would never be applied.
         let latest = clock::now();
-        let mut tell = |at: Nanos, news| self.timeline.tell(at.min(latest), unit.id, news);
+        let mut note = |at: Nanos, event| self.timeline.note(at.min(latest), unit.id, event);
         if before.is_none() && journal.is_empty() {
-            tell(self.now, News::Noted(unit.state));
+            note(self.now, Event::Noted(unit.state));
         } else if before.is_some() && journal.len() >= KEPT_CHANGES {
             *self.gaps += 1;
-            tell(self.since.min(journal[0].at), News::Noted(State::Idle));
+            note(self.since.min(journal[0].at), Event::Noted(State::Idle));
         }
-        // These are only sampled. Most likely they came with the unit's last change, if that is new,
-        // but never before the sample that they replace.
+        // Caps, lapses and priorities are in no journal, and are only sampled. The first two most likely came with
+        // the unit's last change, if that is new, but never before the sample that they replace.
         let earliest = before.map_or(0, |_| self.since);
         let changed_at = journal.last().map_or(self.now, |change| change.at.max(earliest));
         if before.map(restraint) != Some(restraint(unit)) {
-            tell(changed_at, News::Restrained(restraint(unit)));
+            note(changed_at, Event::Restrained(restraint(unit)));
         }
         if before.map(|before| before.lapsed) != Some(unit.lapsed) {
-            tell(changed_at, News::Lapsed(unit.lapsed));
+            note(changed_at, Event::Lapsed(unit.lapsed));
         }
         if before.is_some_and(|before| before.priority != unit.priority) {
-            tell(self.now, News::Priority(unit.priority));
+            note(self.now, Event::Priority(unit.priority));
         }
-        journal.iter().for_each(|change| tell(change.at, News::Noted(change.state)));
+        journal.iter().for_each(|change| note(change.at, Event::Noted(change.state)));
     }
 }
 
@@ -150,7 +150,7 @@ mod tests {
         for (now, lapsed, journal) in [(300 * MILLISECOND, true, &[][..]), (310 * MILLISECOND, false, &late)]
         {
             unit.lapsed = lapsed;
-            Reading { timeline: &mut timeline, known: &known, since, now, gaps: &mut 0 }.tell(&unit, journal);
+            Reading { timeline: &mut timeline, known: &known, since, now, gaps: &mut 0 }.note(&unit, journal);
             known.insert(unit.id, unit);
             since = now;
         }

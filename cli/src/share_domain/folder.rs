@@ -12,7 +12,7 @@ use sched_core::table::TABLE_FILE;
 use crate::owner;
 
 /// Where domains are, unless the user says otherwise.
-pub const HOME: &str = "/run/xsched";
+pub const USUAL_PARENT: &str = "/run/xsched";
 
 /// A directory as it shall be.
 pub struct Folder<'a> {
@@ -22,11 +22,12 @@ pub struct Folder<'a> {
 }
 
 impl Folder<'_> {
-    /// The directory above a domain that is open to all. One that somebody has set up is never changed.
-    pub fn make_gate(&self, domain: &Path) -> anyhow::Result<()> {
+    /// Makes the directory that keeps other users out of `domain`, which is itself open to all. A directory that
+    /// somebody has set up is only checked, never changed.
+    pub fn make_outer(&self, domain: &Path) -> anyhow::Result<()> {
         let (folder, is_new) = self.open()?;
         let found = folder.metadata()?;
-        if is_new || self.is_made_in_passing(&found, domain)? {
+        if is_new || self.was_made_as_parent(&found, domain)? {
             return self.hand_over(&folder);
         }
         let (path, lets_in) = (self.path.display(), |bit| found.mode() & bit != 0);
@@ -41,9 +42,10 @@ impl Folder<'_> {
         Ok(())
     }
 
-    /// As by Docker, or by a program of root's, that was given `domain` before it existed.
-    fn is_made_in_passing(&self, found: &Metadata, domain: &Path) -> io::Result<bool> {
-        Ok(self.path.parent() == Some(Path::new(HOME))
+    /// Whether this directory exists only because Docker, or a program of root's, was given `domain` before
+    /// that existed.
+    fn was_made_as_parent(&self, found: &Metadata, domain: &Path) -> io::Result<bool> {
+        Ok(self.path.parent() == Some(Path::new(USUAL_PARENT))
             && matches!(found.mode() & 0o7777, 0o755 | 0o700)
             && fs::read_dir(self.path)?.flatten().all(|entry| entry.path() == domain))
     }
@@ -71,7 +73,7 @@ impl Folder<'_> {
         self.path.ancestors().skip(1).find(is_closed)
     }
 
-    /// Makes it if it is missing, and then says so. It is ours.
+    /// Opens the directory, which must be this user's. Makes it if it is missing, and says whether it did.
     fn open(&self) -> anyhow::Result<(File, bool)> {
         let path = self.path.display();
         let is_new = make_with_parents(self.path, 0o700).map_err(with_advice)?;
@@ -98,7 +100,7 @@ impl Folder<'_> {
         Ok(folder.set_permissions(Permissions::from_mode(self.mode))?)
     }
 
-    /// A table from before the directory was the group's. Members may have put anything in its place.
+    /// Gives the group a table that is already there. The group's users may have put any file in its place.
     fn share_table(&self) -> io::Result<()> {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
         let Ok(table) = OpenOptions::new().read(true).custom_flags(flags).open(self.path.join(TABLE_FILE))

@@ -1,4 +1,4 @@
-//! Tells programs that no preload can reach, which would otherwise run unscheduled in silence.
+//! Recognises programs that no preload can reach, which would otherwise run unscheduled in silence.
 
 use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
@@ -70,7 +70,7 @@ fn has_capabilities(program: &Path) -> bool {
     })
 }
 
-/// The dynamic loader, which may be run by hand, names no loader either.
+/// A static program names no loader. Nor does the dynamic loader itself, which a user may run by hand.
 fn is_static(program: &Path) -> bool {
     let is_loader = program
         .canonicalize()

@@ -1,5 +1,7 @@
 //! `xsched domain create`: a domain for the members of a group.
 
+mod folder;
+
 use std::ffi::CString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,10 +10,16 @@ use anyhow::{Context, bail, ensure};
 use clap::ValueHint;
 use sched_core::table::{Console, Domain};
 
-use super::folder::{Folder, HOME};
-use crate::{output, owner};
+use self::folder::{Folder, USUAL_PARENT};
+use crate::{domain, output, owner};
 
 const TMPFILES: &str = "/etc/tmpfiles.d";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a domain in which the programs of a group's members are scheduled together
+    Create(Args),
+}
 
 #[derive(clap::Args)]
 #[command(after_help = "It prints the directory, which members put in XSCHED_DOMAIN. Running it again \
@@ -32,7 +40,7 @@ pub struct Args {
     directory: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(Command::Create(args): Command) -> anyhow::Result<()> {
     let group = group_id(args.group.trim())?;
     let directory = args.directory()?;
     let folders = if args.containers {
@@ -59,9 +67,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 impl Args {
     fn directory(&self) -> anyhow::Result<PathBuf> {
-        let usual = Path::new(HOME).join(self.group.trim());
+        let usual = Path::new(USUAL_PARENT).join(self.group.trim());
         let usual = if self.containers { usual.join("domain") } else { usual };
-        let chosen = self.directory.clone().map_or_else(super::chosen, |given| Ok(Some(given)))?;
+        let chosen = self.directory.clone().map_or_else(domain::chosen, |given| Ok(Some(given)))?;
         let chosen =
             chosen.map(|path| if self.containers { Domain::new(Some(&path)).directory } else { path });
         // Without a slash at its end, which would follow a symbolic link.
@@ -70,10 +78,10 @@ impl Args {
 }
 
 fn make(folders: &[Folder]) -> anyhow::Result<()> {
-    let [gates @ .., domain] = folders else { bail!("it has no directory") };
-    gates.iter().try_for_each(|gate| gate.make_gate(domain.path))?;
+    let [outer @ .., domain] = folders else { bail!("it has no directory") };
+    outer.iter().try_for_each(|folder| folder.make_outer(domain.path))?;
     domain.make_domain()?;
-    // So that the table is not the property of whichever member comes first.
+    // Made now, the table does not become the property of whichever user comes first.
     Console::create(&Domain::new(Some(domain.path)))?;
     Ok(())
 }
@@ -90,11 +98,11 @@ fn boot_file(directory: &Path) -> anyhow::Result<PathBuf> {
     let text = directory.to_string_lossy();
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._+@-".contains(c));
     ensure!(is_plain, "--at-boot needs a path of letters, digits and /._+@-, which {directory:?} is not");
-    let name = text.strip_prefix(HOME).unwrap_or(&text).replace('-', "--").replace('/', "-");
+    let name = text.strip_prefix(USUAL_PARENT).unwrap_or(&text).replace('-', "--").replace('/', "-");
     Ok(Path::new(TMPFILES).join(format!("xsched{name}.conf")))
 }
 
-/// With numbers, since the names of a directory service are not known that early in a boot.
+/// The owner and the group are numbers, since the names of a directory service are not known that early in a boot.
 fn tmpfiles_line(Folder { path, group, mode }: &Folder) -> String {
     format!("d {} {mode:04o} {} {group} -\n", path.display(), owner::user())
 }
