@@ -130,7 +130,7 @@ fn calls(source: &str, header: &Header) -> Vec<Row> {
 fn the_probes_agree_with_the_vendors_headers() {
     let hip = "#define __HIP_PLATFORM_AMD__\n#include <hip/hip_runtime_api.h>\n#include <hip/hiprtc.h>\n";
     let system = || Some("/usr/include".to_owned());
-    let level_zero = concat!(probe!("levelzero/mod.rs"), probe!("levelzero/queue.rs"));
+    let level_zero = concat!(probe!("levelzero/loader.rs"), probe!("levelzero/queue.rs"));
     for (source, prelude, include, least) in [
         (level_zero, "#include <level_zero/ze_api.h>\n", system(), 24),
         (probe!("hip.rs"), hip, system(), 15),
