@@ -48,9 +48,10 @@ impl Wake for CommandWaker {
 
 /// The markers that one command waits for. To drop it may call the driver.
 pub(super) struct Wait {
-    waker: Arc<CommandWaker>,
+    id: u64,
+    woken: Woken,
     markers: Vec<Arc<dyn Marker>>,
-    /// From the first check on, the indices of the markers that cannot wake the command.
+    /// The indices of the markers that cannot wake the command, once the markers have been given a waker.
     polled: OnceLock<Vec<usize>>,
     /// How many of the first markers are polled or known to be done.
     passed: AtomicUsize,
@@ -67,9 +68,13 @@ pub(super) enum Answer {
 
 impl Wait {
     pub fn check(&self) -> Answer {
-        // The markers get the waker before they are asked, so that none ends unnoticed in between.
+        // A command that was behind another often has all that it needs by its first check, and needs no waker.
+        if self.polled.get().is_none() && self.markers.iter().all(|marker| marker.is_done()) {
+            return Answer::Done;
+        }
+        // The markers are asked again after they have the waker, so that none ends unnoticed in between.
         let polled = self.polled.get_or_init(|| {
-            let waker = Waker::from(self.waker.clone());
+            let waker = Waker::from(Arc::new(CommandWaker { id: self.id, woken: self.woken.clone() }));
             (0..self.markers.len()).filter(|index| !self.markers[*index].wake_when_done(&waker)).collect()
         });
         for (index, marker) in self.markers.iter().enumerate().skip(self.passed.load(SeqCst)) {
@@ -99,7 +104,7 @@ struct Command<T> {
 #[derive(Default)]
 pub(super) struct Parked<T> {
     in_order: bool,
-    commands: BTreeMap<u64, Command<T>>,
+    commands: BTreeMap<u64, Box<Command<T>>>,
     /// The submitted commands that all later ones are behind, where commands finish out of order.
     barriers: BTreeSet<u64>,
     /// The commands whose last answer was [`Answer::MustPoll`].
@@ -134,11 +139,13 @@ impl<T: Default> Parked<T> {
 
     /// Parks a command whose call is about to be made, until all of `markers` are done.
     pub fn insert(&mut self, id: u64, entry: T, kind: Kind, markers: Vec<Arc<dyn Marker>>) -> Arc<Latch> {
-        let waker = Arc::new(CommandWaker { id, woken: self.woken.clone() });
-        let wait = Arc::new(Wait { waker, markers, polled: OnceLock::new(), passed: AtomicUsize::new(0) });
-        let latch = Arc::<Latch>::default();
-        self.commands.insert(id, Command { entry, kind, is_submitted: false, wait, latch: latch.clone() });
-        lock(&self.woken).push(id);
+        let (polled, passed, latch): (_, _, Arc<Latch>) = Default::default();
+        let wait = Arc::new(Wait { id, woken: self.woken.clone(), markers, polled, passed });
+        let command = Command { entry, kind, is_submitted: false, wait, latch: latch.clone() };
+        self.commands.insert(id, Box::new(command));
+        if !self.is_behind(id, kind) {
+            lock(&self.woken).push(id);
+        }
         latch
     }
 
@@ -198,7 +205,7 @@ impl<T: Default> Parked<T> {
 
     /// Takes the answer of a check, and returns the command's entry if it is no longer parked.
     pub fn apply(&mut self, wait: &Wait, answer: Answer) -> Applied<T> {
-        let id = wait.waker.id;
+        let id = wait.id;
         match answer {
             // The caller has `wait` still, so no marker is dropped here.
             Answer::Done => self.remove(id).map_or(Applied::Nothing, |(entry, _)| Applied::Unparked(entry)),
@@ -209,7 +216,7 @@ impl<T: Default> Parked<T> {
 
     /// Takes a command out, and wakes those that waited for it.
     pub fn remove(&mut self, id: u64) -> Option<(T, Arc<Wait>)> {
-        let Command { entry, wait, latch, .. } = self.commands.remove(&id)?;
+        let Command { entry, wait, latch, .. } = *self.commands.remove(&id)?;
         self.polled.remove(&id);
         latch.open();
 

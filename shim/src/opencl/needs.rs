@@ -18,7 +18,7 @@ const UNSEEN_FAILURE_TIME: Nanos = 100 * MILLISECOND;
 
 /// One thing that only the program can bring about.
 pub enum Need {
-    UserEvent(Arc<Awaited>),
+    UserEvent(Awaited),
     /// The latch of a parked command.
     Latch(Arc<dyn Marker>),
 }
@@ -62,11 +62,13 @@ impl Needs {
 
     fn have_all_ended(&self) -> bool {
         for (index, need) in self.needs.iter().enumerate().skip(self.ended.load(SeqCst)) {
-            match need {
-                Need::Latch(latch) if latch.is_done() => {}
-                Need::UserEvent(event) if event.is_done() => {
-                    self.has_failed_event.fetch_or(event.state() < CL_COMPLETE, SeqCst);
-                }
+            let state = match need {
+                Need::Latch(latch) => latch.is_done().then_some(CL_COMPLETE),
+                Need::UserEvent(awaited) => Some(awaited.event.state()),
+            };
+            match state {
+                Some(CL_COMPLETE) => {}
+                Some(..CL_COMPLETE) => self.has_failed_event.store(true, SeqCst),
                 _ => return false,
             }
             self.ended.fetch_max(index + 1, SeqCst);

@@ -295,7 +295,7 @@ impl Registry {
         // SAFETY: the caller's promise.
         let marker: Arc<dyn Marker> = unsafe {
             if waiter.is_managed() {
-                self.events.awaited(event)?
+                Arc::new(self.events.awaited(event)?)
             } else {
                 Arc::new(Event::retain(self.driver, event)?)
             }

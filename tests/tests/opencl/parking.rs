@@ -13,6 +13,8 @@ const SHAPES: [&str; 7] = ["own", "shared", "chain", "diamond", "barrier", "mark
 const ORDERS: [&str; 4] = ["forward", "reverse", "random", "at-once"];
 /// To ask about all parked commands after each event would take half a million questions.
 const GROUPS: u128 = 1000;
+/// Out of order, PoCL's own time grows with the cube of the number of markers or barriers.
+const ORDERING_GROUPS: u128 = 150;
 /// Each queue may also ask one question in this many microseconds, to find events that were set past the hook.
 const SWEEP_PERIOD: u128 = 100;
 
@@ -29,10 +31,12 @@ fn graphs(domain: &Domain) -> Program {
 fn assert_linear(domain: &Domain, program: &Program, queues: u128, first_order: usize) {
     for (shape, order) in SHAPES.into_iter().zip(ORDERS.into_iter().cycle().skip(first_order)) {
         for kind in ["in-order", "out-of-order"] {
-            let arguments = [shape, order, &queues.to_string(), kind, &GROUPS.to_string()];
+            let is_slow = kind == "out-of-order" && ["barrier", "marker"].contains(&shape);
+            let groups = if is_slow { ORDERING_GROUPS } else { GROUPS };
+            let arguments = [shape, order, &queues.to_string(), kind, &groups.to_string()];
             let start = Instant::now();
             let outcome = program.clone().args(arguments).run();
-            let most = 4 * GROUPS + queues * start.elapsed().as_micros() / SWEEP_PERIOD;
+            let most = 6 * groups + queues * start.elapsed().as_micros() / SWEEP_PERIOD;
             let output = &outcome.assert_clean().stdout;
             let questions: u128 = output.strip_prefix("ok\n").expect(output).trim().parse().unwrap();
             assert!((1..=most).contains(&questions), "{arguments:?}: {questions} questions");
