@@ -62,8 +62,25 @@ impl XQueue {
         })
     }
 
+    /// A command that is behind a parked one changes nothing for the unit, so it needs no decision and no watcher:
+    /// whoever unparks the earlier command checks this one too. Any other is given back, with its call on record.
+    fn enter_behind_parked(&self, ledger: &mut Ledger, command: Command) -> Result<Tracking, Command> {
+        if ledger.parked.is_behind(u64::MAX, command.kind)
+            && let mode = self.mode()
+            && !mode.off
+            && !self.hardware_holds(mode)
+        {
+            return Ok(self.enter(ledger, command, mode));
+        }
+        ledger.begin_call();
+        Err(command)
+    }
+
     pub(super) fn admit_single(&self, command: Command) -> Pass<'_> {
-        self.with_ledger(Ledger::begin_call);
+        let command = match self.with_ledger(|ledger| self.enter_behind_parked(ledger, command)) {
+            Ok(tracking) => return Pass { queue: self, tracking },
+            Err(command) => command,
+        };
         let mut pass = Pass { queue: self, tracking: Tracking::Batched };
         if self.activate().off {
             self.link().report(Event::AboutToWait);

@@ -249,8 +249,10 @@ pub unsafe fn set_user_event(_: Site, event: Handle, state: i32, real: &dyn Fn()
     let status = real();
     contain(|| {
         drop(cancellation);
-        if status == Status::SUCCESS {
-            Registry::if_started().map(|registry| registry.events.wake(event));
+        // A command that waits for the event and has no waker yet is still to be checked anyway.
+        let has_woken = Registry::if_started().is_some_and(|registry| registry.events.wake(event));
+        if !has_woken && state == CL_COMPLETE {
+            return;
         }
         Scheduler::get().inspect(|scheduler| scheduler.devices().for_each(|device| device.wake_watcher()));
     });

@@ -248,3 +248,16 @@ fn a_command_with_many_dependencies_asks_about_one_at_a_time() {
     assert!(rig.queue.has_work());
     scene.assert_linear(MANY);
 }
+
+#[test]
+fn a_command_behind_a_parked_one_never_counts_as_work_before_that_has_left() {
+    let (rig, event) = (Rig::new(Gating::OneShot, None), Arc::<Flag>::default());
+    rig.submit('1', Command { after: vec![event.clone()], ..Command::default() });
+    let under_way = rig.queue.admit(Command::default());
+    let (gate, latch) = (under_way.gate(), under_way.latch().unwrap());
+    assert!(!rig.queue.advance().has_work && rig.is_closed(gate) && !latch.is_done());
+    event.open();
+    assert!(rig.queue.advance().has_work && latch.is_done());
+    rig.finish(0);
+    assert!(!rig.is_closed(gate), "its call may be a blocking one");
+}
