@@ -13,23 +13,29 @@ pub fn scheduler() -> Option<&'static Scheduler> {
 }
 
 /// A back end's registry, made at the first call that finds `driver`; `None` if xsched is switched off.
-#[inline]
+#[inline(always)]
 pub fn registry<D, R: 'static>(
     place: &PerProcess<Option<R>>,
     driver: impl FnOnce() -> Option<D>,
     new: impl FnOnce(D) -> R,
 ) -> Option<&'static R> {
     #[cold]
+    #[inline(never)]
     fn start<D, R: 'static>(
         place: &PerProcess<Option<R>>,
         driver: impl FnOnce() -> Option<D>,
         new: impl FnOnce(D) -> R,
     ) -> Option<&'static R> {
-        // Found outside the cell's lock, since the loader has a lock of its own.
-        let driver = if Settings::is_disabled() { None } else { Some(driver()?) };
-        place.get_or_init(|| driver.map(new)).as_ref()
+        sched_core::contain(|| {
+            // Found outside the cell's lock, since the loader has a lock of its own.
+            let driver = if Settings::is_disabled() { None } else { Some(driver()?) };
+            place.get_or_init(|| driver.map(new)).as_ref()
+        })?
     }
-    place.get().map_or_else(|| sched_core::contain(|| start(place, driver, new))?, Option::as_ref)
+    match place.get() {
+        Some(registry) => registry.as_ref(),
+        None => start(place, driver, new),
+    }
 }
 
 /// The unit for a queue that has just been seen. `name` may end in zeros, and `gpu` is given for an NVIDIA device.

@@ -90,7 +90,7 @@ unsafe extern "C-unwind" fn hook(
     // SAFETY: the target is an operator, and gets the caller's arguments.
     unsafe {
         let real = std::mem::transmute::<usize, Operator>(site.target);
-        let real = || real(workspace, bytes, executor, stream);
+        let real = move || real(workspace, bytes, executor, stream);
         if is_spare() { real() } else { calls::compute(site, stream, &real) }
     }
 }

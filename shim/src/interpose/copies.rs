@@ -28,19 +28,23 @@ impl Object {
 /// Whether another copy does the work.
 #[inline]
 pub fn is_spare() -> bool {
-    static KNOWN: AtomicU8 = AtomicU8::new(0);
+    const UNKNOWN: u8 = 0;
+    const WORKING: u8 = 1;
+    const SPARE: u8 = 2;
+    static ROLE: AtomicU8 = AtomicU8::new(UNKNOWN);
     #[cold]
-    fn find_out() {
-        sched_core::contain(|| {
-            // SAFETY: `RTLD_DEFAULT` is a valid handle.
-            let first = unsafe { loader::lookup(libc::RTLD_DEFAULT, MARK) };
-            KNOWN.store(1 + u8::from(first.is_some_and(|first| !loader::is_here(first))), Relaxed);
-        });
+    fn find_out() -> bool {
+        if ROLE.load(Relaxed) == UNKNOWN {
+            sched_core::contain(|| {
+                // SAFETY: `RTLD_DEFAULT` is a valid handle.
+                let first = unsafe { loader::lookup(libc::RTLD_DEFAULT, MARK) };
+                let is_another = first.is_some_and(|first| !loader::is_here(first));
+                ROLE.store(if is_another { SPARE } else { WORKING }, Relaxed);
+            });
+        }
+        ROLE.load(Relaxed) == SPARE
     }
-    if KNOWN.load(Relaxed) == 0 {
-        find_out();
-    }
-    KNOWN.load(Relaxed) == 2
+    ROLE.load(Relaxed) != WORKING && find_out()
 }
 
 /// Our own function of the C API, if `name` is one and `handle` would lead to another copy's.

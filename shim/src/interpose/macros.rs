@@ -25,12 +25,12 @@ macro_rules! hooks {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($param: $type),*) -> $answer {
             // SAFETY: the caller's arguments, for the function that it means to call.
-            unsafe { $name::hook($($param,)* 0) }
+            unsafe { $name::hook($($param,)* crate::interpose::Entry::new(0)) }
         }
 
         mod $name {
             use super::*;
-            use crate::interpose::{Missing, Site, Symbol};
+            use crate::interpose::{Entry, Missing, Site, Symbol};
 
             pub static SYMBOL: Symbol = Symbol::new(
                 concat!(stringify!($name), "\0"),
@@ -40,13 +40,13 @@ macro_rules! hooks {
 
             unsafe extern "C-unwind" fn entry<const ENTRY: usize>($($param: $type),*) -> $answer {
                 // SAFETY: as in the export.
-                unsafe { hook($($param,)* ENTRY) }
+                unsafe { hook($($param,)* Entry::new(ENTRY)) }
             }
 
             #[inline(never)]
             #[allow(unused_parens, reason = "a row may change just one parameter")]
-            pub unsafe fn hook($($param: $type,)* entry: usize) -> $answer {
-                let site = Site { target: SYMBOL.target(entry), is_twin: $is_twin };
+            pub unsafe extern "C-unwind" fn hook($($param: $type,)* entry: Entry) -> $answer {
+                let site = Site { target: SYMBOL.target(entry.number()), is_twin: $is_twin };
                 if site.target == 0 {
                     return Missing::MISSING;
                 }
@@ -57,7 +57,7 @@ macro_rules! hooks {
                     if crate::interpose::is_spare() {
                         return real($($param),*);
                     }
-                    calls::$handler(site, $($input,)* $(($($changed),*),)? &|$(($($changed),*))?| real($($param),*))
+                    calls::$handler(site, $($input,)* $(($($changed),*),)? &move |$(($($changed),*))?| real($($param),*))
                 }
             }
         }

@@ -24,4 +24,4 @@ pub use copies::is_spare;
 pub use loader::{Library, Next};
 pub use logging::start_logging;
 pub use sanitizers::unwatched;
-pub use symbol::{ENTRIES, Missing, Site, Symbol};
+pub use symbol::{ENTRIES, Entry, Missing, Site, Symbol};

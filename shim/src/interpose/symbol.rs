@@ -16,6 +16,26 @@ use super::logging::start_logging;
 
 pub const ENTRIES: usize = 3;
 
+/// The number of an entry, as the last argument of the code that a function's entries share.
+///
+/// It travels in a floating-point register. That leaves the program's arguments where they are, even those on the
+/// stack, so an entry is one jump and copies nothing.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Entry(f32);
+
+impl Entry {
+    #[inline(always)]
+    pub const fn new(number: usize) -> Self {
+        Self(f32::from_bits(number as u32))
+    }
+
+    #[inline(always)]
+    pub const fn number(self) -> usize {
+        self.0.to_bits() as usize
+    }
+}
+
 /// Where a hook was entered.
 #[derive(Clone, Copy)]
 pub struct Site {

@@ -58,8 +58,9 @@ unsafe fn find<A: Backend>(
 unsafe fn command<S: Hooked>(site: Site, kind: Kind, stream: Stream, real: Real<S>) -> S {
     let Some((mut inside, registry)) = enter::<S::Api>(site) else { return real() };
     let Some(key) = registry.key(site, stream) else { return real() };
-    let needs_a_look = registry.queries.is_capturing() || (key.stream < PER_THREAD && XQueue::any_deferred());
-    if !needs_a_look && let Some((queue, thread)) = recent::find(&inside, registry.version(), key) {
+    // A capture may swallow the command, and the legacy stream must wait for commands submitted to others.
+    let is_plain = !registry.queries.is_capturing() && (key.stream >= PER_THREAD || !XQueue::any_deferred());
+    if is_plain && let Some((queue, thread)) = recent::find(&inside, registry.version(), key) {
         let Some(pass) = queue.admit_alone(thread) else { return run(queue, kind, real) };
         let status = real();
         if status == S::SUCCESS {
@@ -68,11 +69,26 @@ unsafe fn command<S: Hooked>(site: Site, kind: Kind, stream: Stream, real: Real<
         return status;
     }
     // SAFETY: the caller's promise.
-    let found = unsafe { find(&mut inside, registry, site, stream) };
+    unsafe { find_and_run(&mut inside, registry, site, kind, stream, real) }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn find_and_run<S: Hooked>(
+    inside: &mut Inside,
+    registry: &'static Registry<S::Api>,
+    site: Site,
+    kind: Kind,
+    stream: Stream,
+    real: Real<S>,
+) -> S {
+    // SAFETY: the caller's promise.
+    let found = unsafe { find(inside, registry, site, stream) };
     found.map_or_else(real, |(queue, _)| run(&queue, kind, real))
 }
 
-/// The same for a launch that `around` watches. It is given the stream, and what submits a call.
+/// As [`command`], for a launch that the profile times. `around` is given the stream, and a function that admits a call
+/// and makes it.
 pub unsafe fn watched<S: Hooked>(
     site: Site,
     stream: Stream,

@@ -9,7 +9,7 @@ use crate::interpose::Site;
 pub type Real<'a, S> = &'a dyn Fn() -> S;
 
 /// The registry, unless this call is nested in another of ours or xsched is switched off.
-#[inline]
+#[inline(always)]
 pub fn enter<A: Backend>(site: Site) -> Option<(Inside, &'static Registry<A>)> {
     Some((Inside::enter()?, Registry::at(site)?))
 }

@@ -52,9 +52,9 @@ pub struct Registry<A: Primitives> {
 
 impl<A: Backend> Registry<A> {
     /// `None` if xsched is switched off.
-    #[inline]
+    #[inline(always)]
     pub fn at(site: Site) -> Option<&'static Self> {
-        start::registry(A::registry(), || A::at(site), Self::new)
+        start::registry(A::registry(), move || A::at(site), Self::new)
     }
 
     fn new(api: A) -> Self {
@@ -80,7 +80,7 @@ impl<A: Backend> Registry<A> {
     }
 
     /// `None` for a default stream when no context is current.
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, site: Site, stream: Stream) -> Option<Key> {
         let stream = A::named(site, stream);
         let context = if stream > PER_THREAD { 0 } else { self.api.current_context()? };
@@ -175,6 +175,7 @@ impl<A: Backend> Registry<A> {
         let known = self.streams.remove(&key).map(|(_, known)| known);
         if let Some((_, native)) = &known {
             self.epoch.fetch_add(1, SeqCst);
+            recent::forget_all();
             native.state.is_destroyed.store(true, SeqCst);
             self.queries.fence();
         }
@@ -228,6 +229,7 @@ impl<A: Backend> Registry<A> {
             let exemption = context.joined.exempt();
             context.before_destroy();
             self.epoch.fetch_add(1, SeqCst);
+            recent::forget_all();
             self.queries.fence();
             (context, exemption)
         };
