@@ -10,9 +10,10 @@
 //!    a value that lives across the call and whose drop does real work goes in a [`Contained`](contained::Contained).
 //! 3. **Wait in [`interruptibly`](os::interruptibly),** with no lock held, so that the program's handlers run.
 //! 4. **Schedule a command once.** A driver may call other hooks. [`Inside`](os::Inside) tells such nested calls.
-//! 5. **A launch with no rival takes no lock, allocation or system call** on CUDA, HIP and Ascend: see `command` in
-//!    [`streams::calls`]. Elsewhere use only the calls of `docs/system-calls.md`, since a filter may kill for others.
-//! 6. **Expect `fork`.** Keep locks and the scheduler's state in a [`PerProcess`](os::PerProcess), which starts
+//! 5. **A launch with no rival takes no lock, allocation or system call** on CUDA, HIP and Ascend, once the thread
+//!    has used its stream: see `command` in [`streams::calls`]. Elsewhere use only the system calls in
+//!    `docs/system-calls.md`, since a seccomp filter may kill the program for any other.
+//! 6. **Expect `fork`.** Keep whatever has a lock in a [`PerProcess`](os::PerProcess), which starts
 //!    empty in the child.
 //! 7. **Neither allocate nor lock in what a signal handler or a starting allocator may call:** `signals`, and `dlsym`
 //!    for names that are not a driver's. Look up what such code needs when the library is loaded.

@@ -3,7 +3,7 @@
 // vendor's own NAME.c and NAME.exports.
 #pragma GCC visibility push(hidden)
 
-// One row of the table in exports.S. shim/src/interpose/thin.rs has the same layout.
+// One row of the table in exports.S. shim/src/binding/thin.rs has the same layout.
 struct export {
     const char *name;
     void *target;

@@ -12,8 +12,8 @@ use super::objects::objects;
 use super::outcome::{Handle, XResult, call};
 use super::wrapper::Wrapper;
 
-/// How long a hold may delay the exit. It is also how long the exit waits for the commands that callbacks go on to
-/// submit, of which there may be no end, and for the device, which it does not wait for after a plain launch.
+/// How long a hold may delay the exit. The exit also waits this long, at most, for the device and for further
+/// commands that callbacks submit, of which there may be no end.
 const LONGEST_WAIT: Nanos = SECOND;
 /// After so long without a launch, a callback is taken to wait for the exiting thread.
 const DEADLOCK: Nanos = 10 * SECOND;

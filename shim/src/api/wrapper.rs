@@ -63,7 +63,8 @@ impl Wrapper {
         Ok(self.queue())
     }
 
-    /// Programs count on a change of settings to wait. Nothing here needs it, so it is left out where it might not end.
+    /// In XSched a change of a queue's settings waits for its commands, and programs count on that. We do not need the
+    /// wait, so it is left out where it might not end.
     pub fn drain_if_possible(&self) -> Result<(), Failure> {
         let queue = self.to_wait_for().ok().filter(|queue| !queue.link().never_runs());
         Ok(queue.map_or(Ok(()), XQueue::await_all)?)

@@ -97,7 +97,7 @@ pub unsafe fn empty_stream(site: Site, stream: Stream, real: Real) -> Status {
     status
 }
 
-/// Submitted commands are part of the work that it throws away.
+/// `aclrtStreamAbort`. The work that it throws away includes commands from `XQueueSubmit`.
 pub unsafe fn abort_stream(site: Site, stream: Stream, real: Real) -> Status {
     // SAFETY: the caller's promise.
     let status = unsafe { empty_stream(site, stream, real) };
@@ -110,11 +110,11 @@ pub unsafe fn abort_stream(site: Site, stream: Stream, real: Real) -> Status {
 pub unsafe fn destroy_stream(site: Site, stream: Stream, real: Real) -> Status {
     let Some(registry) = Registry::<Acl>::at(site) else { return real() };
     // Once the driver has freed the handle, another thread may be given it.
-    let entry = registry.api.created_in.remove(&stream);
+    let entry = contain(|| registry.api.created_in.remove(&stream)).flatten();
     // SAFETY: the caller's promise.
     let status = unsafe { empty_stream(site, stream, &|| shared::destroy_stream(site, stream, real)) };
     if let Some((_, context)) = entry.filter(|_| status != Status::SUCCESS) {
-        registry.api.created_in.insert(stream, context);
+        contain(|| registry.api.created_in.insert(stream, context));
     }
     status
 }
@@ -133,14 +133,14 @@ pub unsafe fn begin_update(site: Site, stream: Stream, real: Real) -> Status {
     // SAFETY: the caller's promise.
     let status = unsafe { begin_capture(site, stream, real) };
     if status == Status::SUCCESS {
-        registry.api.updating.insert(stream);
+        contain(|| registry.api.updating.insert(stream));
     }
     status
 }
 
 pub unsafe fn end_update(site: Site, stream: Stream, real: Real) -> Status {
     let Some(registry) = Registry::<Acl>::at(site) else { return real() };
-    let end = || (real(), registry.api.updating.remove(&stream)).0;
+    let end = || (real(), contain(|| registry.api.updating.remove(&stream))).0;
     // SAFETY: the caller's promise.
     unsafe { end_capture(site, stream, &end) }
 }

@@ -106,9 +106,9 @@ fn make(number: usize, name: &str) -> &'static Symbol {
     })
 }
 
-/// The hook of an operator. An unlisted function is one if its other half, which passes through, is loaded.
+/// The hook of an operator. An unlisted function counts as one if its `GetWorkspaceSize` function is loaded.
 pub fn symbol(name: &CStr) -> Option<&'static Symbol> {
-    const OTHER_HALF: &str = "GetWorkspaceSize";
+    const SIZE_SUFFIX: &str = "GetWorkspaceSize";
     let text = name.to_str().ok().filter(|text| !text.ends_with("WorkspaceSize"))?;
     if let Some(number) = NAMES.lines().position(|listed| listed == text) {
         return Some(make(number, text));
@@ -117,8 +117,8 @@ pub fn symbol(name: &CStr) -> Option<&'static Symbol> {
     }
     let known = SYMBOLS[LISTED..].iter().filter_map(OnceRef::get).find(|symbol| symbol.name == name);
     known.or_else(|| {
-        let other_half = CString::new([text, OTHER_HALF].concat()).ok()?;
-        Library::loaded("").iter().find_map(|library| library.symbol(&other_half))?;
+        let size_function = CString::new([text, SIZE_SUFFIX].concat()).ok()?;
+        Library::loaded("").iter().find_map(|library| library.symbol(&size_function))?;
         let number = TAKEN.fetch_add(1, SeqCst);
         if number >= MOST_OPERATORS {
             let most = MOST_OPERATORS - LISTED;

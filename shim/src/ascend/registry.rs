@@ -21,7 +21,7 @@ pub struct Acl {
     pub created_in: DashMap<Stream, Option<Handle>>,
     /// The streams whose next launch only replaces a task of a captured model.
     pub updating: DashSet<Stream>,
-    /// Until then nothing is asked about captures, since some products log such a question as an error.
+    /// Until the program has captured, we make no query about captures, since some products log one as an error.
     pub has_captured: AtomicBool,
 }
 

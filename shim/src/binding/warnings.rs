@@ -15,7 +15,7 @@ use crate::interpose::objects::{self, Object};
 use crate::interpose::vendor::Vendor;
 use crate::interpose::{is_spare, start_logging};
 
-static IS_SAID: AtomicBool = AtomicBool::new(false);
+static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 static HAS_OPENED_A_DRIVER: AtomicBool = AtomicBool::new(false);
 
 /// A program that has opened a driver has surely looked something up in it. If we saw no lookup, a wrapper took it.
@@ -27,7 +27,7 @@ static AT_EXIT: extern "C" fn() = {
             && Scheduler::get().is_none()
             && let Some(wrapper) = wrappers::silent()
         {
-            blame(wrapper, "has passed no lookup on to xsched");
+            warn_of_wrapper(wrapper, "has passed no lookup on to xsched");
         }
     }
     at_exit
@@ -39,16 +39,16 @@ pub fn note_opened(object: &Object) {
     }
 }
 
-fn blame(wrapper: &Link, what: &str) {
-    say(format_args!(
+fn warn_of_wrapper(wrapper: &Link, what: &str) {
+    warn(format_args!(
         "this process may run unscheduled: {} wraps dlsym, and {what}. Put libxsched.so first in LD_PRELOAD",
         wrapper.name().escape_ascii()
     ));
 }
 
-fn say(what: fmt::Arguments) {
+fn warn(what: fmt::Arguments) {
     sched_core::contain(|| {
-        if !IS_SAID.swap(true, Relaxed) && !Settings::is_disabled() && !is_spare() {
+        if !HAS_WARNED.swap(true, Relaxed) && !Settings::is_disabled() && !is_spare() {
             start_logging();
             log::warn!("{what}");
         }
@@ -56,7 +56,7 @@ fn say(what: fmt::Arguments) {
 }
 
 pub fn bound_deeply(library: Object, function: &CStr) {
-    say(format_args!(
+    warn(format_args!(
         "{:?} runs unscheduled: RTLD_DEEPBIND has bound it straight to a driver's {function:?}, \
          and several libraries define that",
         library.file()
@@ -67,7 +67,7 @@ pub fn check_wrapper() {
     if let Some(wrapper) = wrappers::unfollowed()
         && objects::find(|object| Vendor::of_file(object.name()).is_some()).is_some()
     {
-        blame(wrapper, "the system does not let xsched follow it");
+        warn_of_wrapper(wrapper, "the system does not let xsched follow it");
     }
 }
 
@@ -77,7 +77,7 @@ pub fn check_namespaces() {
     let first = c_library::links().next().and_then(|program| program.dynamic().value(DT_DEBUG));
     let first = first.unwrap_or(0) as *const List;
     // SAFETY: the loader has stored the address of its list there, or nothing.
-    if IS_SAID.load(Relaxed) || first.is_null() || unsafe { (*first).version } < 2 {
+    if HAS_WARNED.load(Relaxed) || first.is_null() || unsafe { (*first).version } < 2 {
         return;
     }
     // SAFETY: in this version each list has a next one, and they do not change during a visit.
@@ -86,7 +86,7 @@ pub fn check_namespaces() {
         others.flat_map(|list| Link::onwards(list.first)).find_map(|link| Vendor::of_file(link.name()))
     });
     if let Some(Vendor { stem, .. }) = driver.flatten() {
-        say(format_args!(
+        warn(format_args!(
             "work given to {stem} runs unscheduled: dlmopen has loaded it where no preload reaches"
         ));
     }

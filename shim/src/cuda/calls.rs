@@ -64,7 +64,7 @@ pub unsafe fn configured(site: Site, config: *const u8, kernel: Handle, real: Re
     unsafe { CONFIG.stream(config).map_or_else(real, |stream| launch(site, kernel, stream, real)) }
 }
 
-/// A call of EGL's streams, which take a pointer to ours.
+/// A call that passes a frame of an EGL stream. It is given a pointer to the CUDA stream.
 pub unsafe fn pass_frame(site: Site, stream: *mut Stream, real: Real) -> Status {
     // SAFETY: the driver demands a stream there or null, and the rest is the caller's promise.
     unsafe { stall(site, if stream.is_null() { 0 } else { stream.read_unaligned() }, real) }
@@ -151,7 +151,7 @@ fn may_destroy_primary(
     real: Real,
     is_gone: impl FnOnce() -> bool,
 ) -> Status {
-    let primary = registry.api.primaries.get(&device).map(|primary| primary.0);
+    let primary = contain(|| registry.api.primaries.get(&device).map(|primary| primary.0)).flatten();
     let is_chosen = |context: &Context<Cuda>| {
         context.device == device && primary.is_none_or(|handle| handle == context.handle)
     };
@@ -160,11 +160,12 @@ fn may_destroy_primary(
 
 pub unsafe fn release_primary(site: Site, device: Device, real: Real) -> Status {
     let Some((_inside, registry)) = enter::<Cuda>(site) else { return real() };
-    let retains_left = registry.api.primaries.get_mut(&device).map_or(0, |mut primary| {
+    let retains_left = contain(|| {
+        let mut primary = registry.api.primaries.get_mut(&device)?;
         primary.1 = primary.1.saturating_sub(1);
-        primary.1
+        Some(primary.1)
     });
-    if retains_left > 0 {
+    if retains_left.flatten().is_some_and(|left| left > 0) {
         return real();
     }
     // SAFETY: both out-parameters are valid.
@@ -176,7 +177,7 @@ pub unsafe fn release_primary(site: Site, device: Device, real: Real) -> Status 
 pub unsafe fn reset_primary(site: Site, device: Device, real: Real) -> Status {
     let Some(registry) = Registry::<Cuda>::at(site) else { return real() };
     // Whether a reset leaves the references depends on the driver, so the next release may be the last.
-    registry.api.primaries.alter(&device, |_, (handle, _)| (handle, 0));
+    contain(|| registry.api.primaries.alter(&device, |_, (handle, _)| (handle, 0)));
     may_destroy_primary(registry, device, real, || true)
 }
 

@@ -1,4 +1,4 @@
-//! The C library's own functions. Both ways to ask the loader for them lead to us, and a sanitizer or an
+//! The C library's own functions. Both `dlsym` and `dlvsym` lead to us, and a sanitizer or an
 //! allocator may be starting up, so this reads the loader's list. Nothing here allocates or locks.
 
 use std::ffi::{CStr, c_char, c_int};
@@ -74,7 +74,7 @@ pub fn links() -> impl Iterator<Item = &'static Link> {
     unsafe { Link::onwards(_r_debug.first) }
 }
 
-/// Those that come before us; `None` if the C library does, so that a program's calls of it never reach us.
+/// The objects that come before us; `None` if the C library does, so that a program's calls of it never reach us.
 pub fn before_us() -> Option<impl Iterator<Item = &'static Link>> {
     let is_in_front = links().take_while(|link| !link.is_c_library()).any(Link::is_here);
     is_in_front.then(|| links().take_while(|link| !link.is_here()))

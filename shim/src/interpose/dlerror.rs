@@ -1,4 +1,4 @@
-//! What a call of the dynamic loader leaves behind in a thread: `errno`, and the state of `dlerror`.
+//! Keeping a thread's `errno` and `dlerror` across our own calls of the dynamic loader.
 
 use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;

@@ -20,7 +20,8 @@ pub unsafe fn rebind(library: Object, name: &CStr, function: usize) -> bool {
 }
 
 /// If we come after the C library, as behind a thin library, this makes every loaded library call our form of
-/// `functions`, and returns `true`. A function that a third library defines is left alone. To be called from a constructor.
+/// `functions`, and returns `true`. A function that a third library defines is left alone.
+/// To be called from a constructor.
 pub fn step_before_c_library(functions: impl Iterator<Item = &'static Next>) -> bool {
     let is_behind = || c_library::before_us().is_none() && !is_spare() && !Settings::is_disabled();
     let Some(ours) = objects::here().filter(|_| is_behind()) else { return false };

@@ -75,8 +75,8 @@ impl Next {
         unsafe { lookup(libc::RTLD_DEFAULT, self.0) }
     }
 
-    /// If programs' calls of this function never reach ours, makes ours lead to the one that they reach,
-    /// which may be another preload's, and says so.
+    /// If programs' calls of this function never reach ours, this makes ours lead to the definition that they do reach,
+    /// which may be another preload's, and returns `true`.
     pub fn go_first(&self) -> bool {
         let first = self.first().filter(|_| !we_precede(&["libc.so"]));
         first.inspect(|first| self.lead_to(*first)).is_some()
@@ -146,7 +146,7 @@ impl Library {
         opened.ok().map(|library| Self(library.into_raw() as usize))
     }
 
-    /// Those whose file names begin so.
+    /// The loaded libraries whose file names start with `beginning`.
     pub(super) fn all(beginning: &str) -> Vec<Self> {
         files().iter().filter(|file| is_named(file, beginning)).filter_map(|file| Self::open(file)).collect()
     }

@@ -198,14 +198,15 @@ pub unsafe fn wait(_: Site, timeout: u64, real: Real) -> Status {
     status
 }
 
-/// A command that is still to be launched may be the one to execute the fence, and until then the driver would not wait.
+/// A command from `XQueueSubmit` that the driver has yet to get may carry the fence. The driver does not wait for a
+/// fence that it has not been given, so we poll until it has all such commands.
 pub unsafe fn wait_for_fence(site: Site, timeout: u64, real: &dyn Fn(u64) -> Status) -> Status {
     let deadline = clock::now().saturating_add(timeout);
     let has_deferred = || contain(|| await_deferred(site, 0, |_| true).is_none()) == Some(true);
     while XQueue::any_deferred() && has_deferred() && clock::now() < deadline {
         // SAFETY: the caller's promise.
         match unsafe { wait(site, 0, &|| real(0)) } {
-            Status::NOT_READY => super::queue::nap(),
+            Status::NOT_READY => super::queue::sleep_briefly(),
             status => return status,
         }
     }

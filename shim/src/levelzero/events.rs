@@ -1,8 +1,8 @@
 //! What a wait for one of the program's events depends on: the program itself, or some command.
 //!
-//! Any event may be signalled by the host or by a command, even one submitted after the wait. So a wait
-//! needs the program for as long as no command that could run promises its event. To take a wait for work
-//! is harmless, but a parked one has a closed gate: there the driver has the last word.
+//! Any event may be signalled by the host or by a command, even one submitted after the wait. So a waiting
+//! command is parked for as long as no command that could run will signal its event. To count a parked command as
+//! work by mistake is harmless, but to park one by mistake keeps its gate closed. So the driver is asked too.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -70,7 +70,7 @@ impl Event {
         Self(Mutex::new(State { local: Some((loader, handle)), ..State::default() }))
     }
 
-    /// Says that `source` will signal it, or else that the host has.
+    /// Notes that `source` will signal the event. `None` means that the host has signalled it.
     pub fn promise(&self, source: Option<Source>) {
         let mut state = lock(&self.0);
         let is_sure = source.as_ref().is_none_or(Source::can_run);
@@ -131,7 +131,7 @@ struct Need {
     event: Arc<Event>,
     /// Whether the waiting queue has been destroyed, and the event perhaps with its pool.
     is_gone: Arc<AtomicBool>,
-    /// The two as they were when the wait was submitted.
+    /// The event's `source` and `promises` when the wait was submitted.
     source: Option<Source>,
     promises: u64,
 }

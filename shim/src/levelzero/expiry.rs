@@ -34,7 +34,7 @@ pub struct Expiry {
 #[derive(Default)]
 struct Watched {
     /// What the thread has not taken over yet, and when each was given.
-    news: Vec<(Nanos, Given)>,
+    added: Vec<(Nanos, Given)>,
     has_thread: bool,
 }
 
@@ -46,7 +46,7 @@ impl Expiry {
 
     pub fn note(&'static self, given: Given) {
         let mut watched = lock(&self.watched);
-        watched.news.push((clock::now(), given));
+        watched.added.push((clock::now(), given));
         if !watched.has_thread {
             watched.has_thread = true;
             drop(watched);
@@ -63,7 +63,7 @@ impl Expiry {
             clock::sleep(PERIOD);
             let is_off = Scheduler::get().is_none_or(Scheduler::is_off);
             let mut watched = lock(&self.watched);
-            pending.append(&mut watched.news);
+            pending.append(&mut watched.added);
             if pending.is_empty() || is_off {
                 return watched.has_thread = false;
             }
@@ -76,7 +76,7 @@ impl Expiry {
 }
 
 impl Given {
-    /// Whether the device is still at it. An old gate is opened.
+    /// Whether it still needs watching. An old gate is opened.
     fn is_pending(&self, is_old: bool) -> bool {
         match self {
             Self::Command(marker) => marker.upgrade().is_some_and(|marker| !is_old || !marker.is_done()),

@@ -19,8 +19,8 @@ use crate::interpose::Missing;
 
 /// How long the destruction of a queue waits for a marker of ours, which may trail the program's last event.
 const LAST_MARKER: Nanos = SECOND;
-/// How long a caller waits at a gate before it looks whether that is still of use.
-pub const PATIENCE: Nanos = SECOND;
+/// How long a caller waits at a gate before it checks whether it should go on waiting.
+pub const GATE_WAIT: Nanos = SECOND;
 /// How long a wait of ours stays in the driver at a time, while the program's signal handlers cannot run.
 const LONGEST_STAY: Nanos = 10 * MILLISECOND;
 const POLL: Nanos = 50 * clock::MICROSECOND;
@@ -38,11 +38,11 @@ pub struct Queue {
     last_mark: Mutex<Weak<Mark>>,
     /// The last marker that a caller gave up waiting for.
     stalled: Mutex<Weak<Mark>>,
-    /// The latch of the last command that waited for the program.
+    /// Done once the last parked command no longer waits for the program.
     pub last_latch: Mutex<Option<Arc<dyn Marker>>>,
 }
 
-pub fn nap() {
+pub fn sleep_briefly() {
     interruptibly(|| clock::sleep(POLL));
 }
 
@@ -76,7 +76,7 @@ impl Queue {
         gates
     }
 
-    /// Takes them back when no marker came to follow them.
+    /// Takes back gates from [`Self::take_gates`] that no marker came to follow.
     pub fn leave_gates(&self, gates: Gates) {
         lock(&self.unmarked).extend(gates);
     }
@@ -107,7 +107,7 @@ impl Queue {
             mark.filter(|mark| !mark.is_done())
         };
         while unfinished(&self.stalled).is_none() {
-            if gate.opens_within(PATIENCE) {
+            if gate.opens_within(GATE_WAIT) {
                 return true;
             }
             let last = unfinished(&self.last_mark);
@@ -159,7 +159,7 @@ impl Queue {
         let last = if gates.is_empty() { Ok(self.last_mark()) } else { self.mark_after(gates).map(Some) };
         let deadline = clock::now() + LAST_MARKER;
         while last.iter().flatten().any(|last| !last.is_done()) && clock::now() < deadline {
-            nap();
+            sleep_briefly();
         }
         self.supplies.close(last.is_ok_and(|last| last.is_none_or(|last| last.is_reached())));
     }
@@ -181,7 +181,7 @@ impl HwQueue for Queue {
     fn synchronize(&self) -> Result<(), Error> {
         let mut answer = self.wait(LONGEST_STAY)?;
         while answer.1 == Status::NOT_READY {
-            nap();
+            sleep_briefly();
             answer = self.wait(LONGEST_STAY)?;
         }
         match answer {
@@ -189,7 +189,7 @@ impl HwQueue for Queue {
             (_, Status::MISSING) if self.supplies.shape.is_list => {
                 let mark = self.mark_after(Gates::new())?;
                 while !mark.is_done() {
-                    nap();
+                    sleep_briefly();
                 }
                 Ok(())
             }

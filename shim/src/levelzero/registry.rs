@@ -141,8 +141,8 @@ impl Known {
                 log::info!("the i915 driver cancels work that waits 20 s at a gate; falling to level 1");
                 joined.demote(Level::Block);
             }
-            // Where there are lanes, stalled commands give up their room. A caller that waits at level 1 needs
-            // that, since what stalls may be a list that waits for its signal.
+            // A queue with lanes lets later commands past those that do not end. A caller that waits at level 1
+            // needs that even in order, since the earlier command may be a list that waits for this caller's signal.
             let lanes = if self.shape.in_order {
                 (joined.level() == Level::Block).then_some(1)
             } else {

@@ -10,7 +10,7 @@ use super::driver::{Handle, Status};
 use super::events::{Source, Uses};
 use super::expiry::Given;
 use super::marks::{After, Gates, Mark};
-use super::queue::PATIENCE;
+use super::queue::GATE_WAIT;
 use super::registry::{Registry, Scheduled};
 use crate::contained::Contained;
 
@@ -52,8 +52,8 @@ impl<'a> Admitted<'a> {
         // The caller may wait at the gate in place of the device, unless it may be the very thread
         // that has to signal an event or resume the queue first.
         if let Some(own) = own.filter(|_| pass.latch().is_none() && !queue.is_suspended()) {
-            if queue.link().level() == Level::Block {
-                while queue.has_rival() && !registry.expiry.is_near() && !own.opens_within(PATIENCE) {}
+            if queue.unit().level() == Level::Block {
+                while queue.has_rival() && !registry.expiry.is_near() && !own.opens_within(GATE_WAIT) {}
                 gate = None;
             } else if registry.has_rival_on_engine(scheduled) && native.waits_at(own) {
                 gate = None;

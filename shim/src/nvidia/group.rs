@@ -9,11 +9,11 @@ use super::client::{Client, Counts, try_all};
 use super::gpu::Gpu;
 use super::release::Release;
 
-/// What CUDA sets, for a context of which we cannot tell.
+/// CUDA's stock slice, assumed for a context whose slice we cannot read.
 const USUAL_SLICE_US: u64 = 2048;
-/// A longer one does no better, and costs other programs more.
+/// A leader's slice. A longer one does no better, and costs other programs more.
 const LONG_SLICE_US: u64 = 50_000;
-/// An urgent request waits out what is left of this. A shorter one gains nothing more.
+/// The slice of a unit that yields. An urgent request waits out the rest of it. A shorter one gains nothing more.
 const SHORT_SLICE_US: u64 = 16;
 /// The same for copies, which may share their engine with those of other units that yield.
 const SHORT_COPY_SLICE_US: u64 = 64;

@@ -26,9 +26,9 @@ unsafe extern "C-unwind" fn ioctl(descriptor: c_int, request: c_ulong, argument:
     if result == 0
         && !argument.is_null()
         // SAFETY: the kernel has just accepted the argument as the structure of its request.
-        && let Some(news) = unsafe { requests::News::of(code, argument) }
+        && let Some(change) = unsafe { requests::Change::of(code, argument) }
     {
-        listen(|| objects().note(descriptor, news));
+        listen(|| objects().note(descriptor, change));
     }
     result
 }

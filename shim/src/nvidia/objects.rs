@@ -21,7 +21,7 @@ use super::client::{Client, Uuid};
 use super::gpu::Gpu;
 use super::group::{Candidate, Group};
 use super::release::Release;
-use super::requests::{Class, News, Object};
+use super::requests::{Change, Class, Object};
 
 /// Held during our controls, so that no handle is freed under one. Taken after the scheduler's lock.
 pub fn objects() -> MutexGuard<'static, Objects> {
@@ -55,12 +55,12 @@ impl Objects {
         self.descriptors.contains(&descriptor)
     }
 
-    pub fn note(&mut self, descriptor: c_int, news: News) {
+    pub fn note(&mut self, descriptor: c_int, change: Change) {
         if !self.is_control(descriptor) {
             self.descriptors.push(descriptor);
         }
-        match news {
-            News::Made(object @ Object { client, parent, handle, class }) => {
+        match change {
+            Change::Made(object @ Object { client, parent, handle, class }) => {
                 self.all.retain(|old| (old.client, old.handle) != (client, handle));
                 self.all.push(object);
                 if let Some(group) = self.group(client, parent).filter(|_| class == Class::Channel) {
@@ -68,12 +68,12 @@ impl Objects {
                 }
             }
             // Of a new context's groups, the driver sets the slice of just the one for kernels.
-            News::Sliced { client, group, micros } => {
+            Change::Sliced { client, group, micros } => {
                 self.group(client, group).into_iter().for_each(|group| group.note_slice(micros));
                 self.note_compute_group(Client { descriptor, handle: client }, group, Some(micros));
             }
             // It sets none when it restores a context from a checkpoint.
-            News::Scheduled { client, group } => {
+            Change::Scheduled { client, group } => {
                 let computes = |channel| self.children(client, channel, Class::Compute).next().is_some();
                 if self.children(client, group, Class::Channel).any(computes) {
                     self.note_compute_group(Client { descriptor, handle: client }, group, None);

@@ -52,7 +52,7 @@ pub struct Object {
 }
 
 /// What a request has done, of the things that we follow.
-pub enum News {
+pub enum Change {
     Made(Object),
     /// The channels of a group may run from now on.
     Scheduled {
@@ -66,7 +66,7 @@ pub enum News {
     },
 }
 
-impl News {
+impl Change {
     /// # Safety
     /// The kernel must have accepted `argument` for `request`.
     pub unsafe fn of(request: u32, argument: *const c_void) -> Option<Self> {

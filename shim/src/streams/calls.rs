@@ -53,12 +53,13 @@ unsafe fn find<A: Backend>(
     })?
 }
 
-/// Every launch comes this way, so one with no rival touches only what is its thread's own or rarely written.
+/// Every launch comes this way. With no rival, on one of the thread's recent queues, it takes no lock: it reads what
+/// is rarely written, and adds to one counter.
 #[inline(never)]
 unsafe fn command<S: Hooked>(site: Site, kind: Kind, stream: Stream, real: Real<S>) -> S {
     let Some((mut inside, registry)) = enter::<S::Api>(site) else { return real() };
     let Some(key) = registry.key(site, stream) else { return real() };
-    // A capture may swallow the command, and the legacy stream must wait for commands submitted to others.
+    // A capture may only record the command, and the legacy stream must wait for commands submitted to others.
     let is_plain = !registry.queries.is_capturing() && (key.stream >= PER_THREAD || !XQueue::any_deferred());
     if is_plain && let Some((queue, thread)) = recent::find(&inside, registry.version(), key) {
         let Some(pass) = queue.admit_alone(thread) else { return run(queue, kind, real) };
@@ -188,7 +189,7 @@ pub unsafe fn on_devices<S: Hooked>(
     on_each(&(0..count as usize).filter_map(queue).collect::<Vec<_>>(), real)
 }
 
-/// Notes whose event it is, once the process has more than one unit.
+/// Notes in which queue the event is recorded, once the process has more than one unit.
 pub unsafe fn record<S: Hooked>(site: Site, event: Handle, stream: Stream, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
     let has_other_units = Scheduler::get().is_some_and(Scheduler::has_several_units);
@@ -225,8 +226,8 @@ pub unsafe fn depend<S: Hooked>(site: Site, stream: Stream, event: Handle, real:
     status
 }
 
-// Captures and the ends of streams and contexts count in nested calls too: whoever brings one about,
-// our queries of the driver become wrong.
+// The handlers below act in nested calls too. Our queries become wrong when a capture begins or a stream or context
+// ends, whoever has asked for that.
 
 pub unsafe fn begin_capture<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
@@ -249,7 +250,8 @@ pub unsafe fn end_capture<S: Hooked>(site: Site, stream: Stream, real: Real<S>) 
     status
 }
 
-/// Where events cannot tell any more, the stream's work counts as running until the driver returns, which waits for it.
+/// Some drivers cannot be asked about the events of a destroyed stream. They wait for its work in this call, so that
+/// work counts as running until the call returns.
 pub unsafe fn destroy_stream<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     let registry = Registry::<S::Api>::at(site).filter(|_| stream > PER_THREAD);
     let known = contain(|| registry?.forget_stream(registry?.key(site, stream)?)).flatten();

@@ -23,7 +23,7 @@ pub struct Queue<A: Primitives> {
 pub(super) struct State {
     /// Set before the driver begins to destroy it.
     pub is_destroyed: AtomicBool,
-    /// Set when nothing says any more that its work is still there.
+    /// Set once the driver has destroyed it, or its thread has ended.
     is_abandoned: AtomicBool,
     is_closed: AtomicBool,
     /// How often the driver has thrown its work away, and with it the events that were to follow.
@@ -72,7 +72,7 @@ impl<A: Primitives> Queue<A> {
         self.state.discards.fetch_add(1, SeqCst);
     }
 
-    /// Says that the work of a destroyed stream, if its events cannot tell, has ended unless it is held.
+    /// For a destroyed stream whose events cannot be queried: its work counts as ended once its gates are open.
     pub(super) fn abandon(&self) {
         self.state.is_abandoned.store(true, SeqCst);
     }
@@ -159,7 +159,7 @@ struct Event<A: Primitives> {
 }
 
 impl<A: Primitives> Event<A> {
-    /// Whether its work has ended, where the driver must not be asked.
+    /// `Some` if the driver must not be asked. It says whether we take the event's work to have ended.
     fn presumed(&self) -> Option<bool> {
         let State { is_destroyed, is_abandoned, is_closed, .. } = &*self.state;
         let is_unsafe = || {

@@ -1,6 +1,8 @@
-//! The words of memory that gates wait on. Each queue has its own, since siblings may be held apart.
+//! The words of memory that gates wait on. Each queue has its own, since queues of one context may be held apart.
+//! A [`Switch`] opens and closes all of a queue's gates by writing that word.
 //!
-//! A word may be the driver's memory and go with its context. So none is written while the board is frozen.
+//! A word may be the driver's memory and go with its context. So while a context may be going, its words are
+//! *frozen*: none is written.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU32;
@@ -33,7 +35,7 @@ struct Place {
 }
 
 #[derive(Default)]
-struct Board {
+struct Words {
     places: Vec<Place>,
     /// The longest unused first.
     unused: VecDeque<usize>,
@@ -41,10 +43,10 @@ struct Board {
     freezes: u32,
 }
 
-impl Board {
+impl Words {
     fn write(&self, place: &Place, is_closed: bool) {
         if let Some(word) = place.word.as_ref().filter(|_| self.freezes == 0) {
-            // SAFETY: the board is frozen from before its context may go, and the word lives until then.
+            // SAFETY: the words are frozen before their context may go, and live until then.
             let word = unsafe { AtomicU32::from_ptr(word.on_host as *mut u32) };
             word.store(if is_closed { !OPEN } else { OPEN }, SeqCst);
         }
@@ -65,63 +67,63 @@ impl Board {
     }
 }
 
-/// Those of one context. Its lock is never held in the driver.
+/// The switches of one context. The lock is never held in the driver.
 #[derive(Clone, Default)]
-pub struct Switches(Arc<Mutex<Board>>);
+pub struct Switches(Arc<Mutex<Words>>);
 
 impl Switches {
-    /// An open one.
+    /// A switch for a new queue. It is open.
     pub fn take(&self) -> Switch {
-        let mut board = lock(&self.0);
-        let index = board.unused.pop_front().unwrap_or_else(|| {
-            board.places.push(Place::default());
-            board.places.len() - 1
+        let mut all = lock(&self.0);
+        let index = all.unused.pop_front().unwrap_or_else(|| {
+            all.places.push(Place::default());
+            all.places.len() - 1
         });
-        Switch { board: self.0.clone(), index }
+        Switch { all: self.0.clone(), index }
     }
 
     /// Opens every gate, and leaves the words alone until [`Self::thaw`].
     pub fn freeze(&self) {
-        let mut board = lock(&self.0);
-        board.places.iter().for_each(|place| board.write(place, false));
-        board.freezes += 1;
+        let mut all = lock(&self.0);
+        all.places.iter().for_each(|place| all.write(place, false));
+        all.freezes += 1;
     }
 
-    /// Only if the context is still there.
+    /// Undoes [`Self::freeze`]. The context must still be there.
     pub fn thaw(&self) {
-        let mut board = lock(&self.0);
-        board.freezes -= 1;
-        board.places.iter().for_each(|place| board.write(place, place.is_closed));
+        let mut all = lock(&self.0);
+        all.freezes -= 1;
+        all.places.iter().for_each(|place| all.write(place, place.is_closed));
     }
 }
 
 pub struct Switch {
-    board: Arc<Mutex<Board>>,
+    all: Arc<Mutex<Words>>,
     index: usize,
 }
 
 impl Switch {
     pub fn set(&self, open: bool) {
-        lock(&self.board).set(self.index, !open);
+        lock(&self.all).set(self.index, !open);
     }
 
     /// Where the device finds the word. `create` is called if the context has none to spare.
     pub fn on_device(&self, create: impl FnOnce() -> Vec<Word>) -> Option<u64> {
-        let known = lock(&self.board).address(self.index);
+        let known = lock(&self.all).address(self.index);
         known.or_else(|| {
             let words = create();
-            let mut board = lock(&self.board);
-            board.spare_words.extend(words);
-            board.address(self.index)
+            let mut all = lock(&self.all);
+            all.spare_words.extend(words);
+            all.address(self.index)
         })
     }
 }
 
 impl Drop for Switch {
     fn drop(&mut self) {
-        let mut board = lock(&self.board);
-        board.set(self.index, false);
-        board.unused.push_back(self.index);
+        let mut all = lock(&self.all);
+        all.set(self.index, false);
+        all.unused.push_back(self.index);
     }
 }
 
@@ -138,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn siblings_close_apart_and_a_dropped_switch_leaves_its_word_open_for_the_next() {
+    fn queues_close_apart_and_a_dropped_switch_leaves_its_word_open_for_the_next() {
         let switches = Switches::default();
         let ((first, first_is_open), (_second, second_is_open)) = (switch(&switches), switch(&switches));
         let address = first.on_device(Vec::new);

@@ -61,7 +61,7 @@ impl<A: Backend> Registry<A> {
     }
 }
 
-/// The same for a hook. A nested call does not wait, since it may be one of those commands.
+/// [`Registry::catch_up`] for a hook. A nested call does not wait, since it may be one of those commands.
 #[inline]
 pub fn catch_up<A: Backend>(site: Site, scope: Scope, deadline: Nanos) -> bool {
     let entered = XQueue::any_deferred().then(|| enter::<A>(site)).flatten();

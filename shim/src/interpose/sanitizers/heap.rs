@@ -16,7 +16,7 @@ enum Heap {
     /// The program's `malloc`.
     Plain,
     /// The same, and this function tells the leak sanitizer to take a block, and what it points to, as in use.
-    Excused(unsafe extern "C" fn(*mut u8)),
+    Ignored(unsafe extern "C" fn(*mut u8)),
     /// The C library's own, of which a sanitizer knows nothing.
     Unwatched,
 }
@@ -34,7 +34,7 @@ fn heap() -> Heap {
         PLAIN => Heap::Plain,
         UNWATCHED => Heap::Unwatched,
         // SAFETY: that function takes a pointer.
-        excuse => Heap::Excused(unsafe { mem::transmute::<usize, unsafe extern "C" fn(_)>(excuse) }),
+        ignore => Heap::Ignored(unsafe { mem::transmute::<usize, unsafe extern "C" fn(_)>(ignore) }),
     }
 }
 
@@ -46,9 +46,9 @@ unsafe impl GlobalAlloc for Allocator {
         unsafe {
             match heap() {
                 Heap::Plain => System.alloc(layout),
-                Heap::Excused(excuse) => {
+                Heap::Ignored(ignore) => {
                     let block = System.alloc(layout);
-                    excuse(block);
+                    ignore(block);
                     block
                 }
                 Heap::Unwatched => {
