@@ -12,7 +12,7 @@ use super::unit::{Siblings, UnitState};
 use crate::model::time::{HEARTBEAT, NEVER, Nanos};
 use crate::model::{Level, Order, Policy, Slice, Status};
 use crate::plan::{self, Candidate};
-use crate::policy::Terms;
+use crate::policy::DomainHints;
 
 /// What a process remembers of one device from one decision to the next.
 #[derive(Debug, Default)]
@@ -45,7 +45,7 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
     let has_found_slices_inert = state.check_slice(snapshot, events, now);
 
     let controls = state.controls(events);
-    let (units, has_news) = state.follow(&all, &old_orders, events, controls, plan.terms.policy, now);
+    let (units, has_news) = state.follow(&all, &old_orders, events, controls, plan.domain_hints.policy, now);
     // The table's protocol has a member read after it has published. A busy unit's accounts are news the first time.
     let is_busy = units.iter().any(|unit| unit.mode.busy);
     let again = has_news || (is_busy && !state.is_repeating);
@@ -55,7 +55,7 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
         .iter()
         .map(|unit| unit.due)
         .fold(if is_busy { now + HEARTBEAT } else { NEVER }, Nanos::min);
-    Decision { units, wake, controls, again, next, policy: plan.terms.policy, has_found_slices_inert }
+    Decision { units, wake, controls, again, next, policy: plan.domain_hints.policy, has_found_slices_inert }
 }
 
 impl DeviceState {
@@ -93,7 +93,8 @@ impl DeviceState {
         };
         self.units.iter_mut().zip(&events.units).for_each(|(unit, own)| unit.observe(own, events));
         put_in(all, &self.units);
-        let (terms, before) = (Terms::agreed(all.iter().map(|unit| &unit.hints)), all[others..].to_vec());
+        let (domain_hints, before) =
+            (DomainHints::agreed(all.iter().map(|unit| &unit.hints)), all[others..].to_vec());
         let load = Load::of(all, events.device, now);
 
         events.counts.inspect(|counts| self.switches.take_count(counts.switches, now));
@@ -102,14 +103,14 @@ impl DeviceState {
         let sliceable =
             events.level == Level::Interrupt && events.contexts <= 1 && !self.lacks_counts() && !is_inert;
         for (unit, own) in self.units.iter_mut().zip(&events.units) {
-            unit.measure(own, events, &load.without(&unit.status, now), terms.policy, now);
+            unit.measure(own, events, &load.without(&unit.status, now), domain_hints.policy, now);
             // Only a leader can tell that slices are inert. As `bursts`, that has those below it held.
             (unit.status.sliceable, unit.status.bursts) = (sliceable, own.bursts || is_inert);
         }
 
         put_in(all, &self.units);
         if all.len() > 1 && all[others..].iter().any(|unit| unit.is_ready(now)) {
-            self.align_with_equals(all, &before, &terms, now);
+            self.align_with_equals(all, &before, &domain_hints, now);
         }
         for (unit, before) in self.units.iter_mut().zip(&before) {
             let (past, rivals) = ((before, unit.order.is_held()), load.without(before, now));
@@ -119,8 +120,14 @@ impl DeviceState {
     }
 
     /// Compares each ready unit with its equals: the units of the device that have the same verdict.
-    fn align_with_equals(&mut self, all: &[Status], before: &[Status], terms: &Terms, now: Nanos) {
-        let (candidates, _) = plan::judge(all, terms, now);
+    fn align_with_equals(
+        &mut self,
+        all: &[Status],
+        before: &[Status],
+        domain_hints: &DomainHints,
+        now: Nanos,
+    ) {
+        let (candidates, _) = plan::judge(all, domain_hints, now);
         let mut here: Vec<&Candidate> =
             candidates.iter().filter(|it| it.status.device == before[0].device).collect();
         here.sort_by_key(|candidate| candidate.verdict);

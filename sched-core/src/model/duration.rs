@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::clock::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use super::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 const MINUTE: Nanos = 60 * SECOND;
 const HOUR: Nanos = 60 * MINUTE;

@@ -1,6 +1,7 @@
 //! The data that every other module speaks of. docs/architecture.md defines the terms.
 
 mod device;
+pub mod duration;
 mod entry;
 mod hints;
 mod mode;

@@ -19,7 +19,7 @@ const RATION: Nanos = 600 * SECOND;
 const STUCK: Nanos = 50 * MILLISECOND;
 
 static OWN: Grace = Grace::new();
-static LOOKOUT: OnceLock<fn()> = OnceLock::new();
+static HANDLER_CHECK: OnceLock<fn()> = OnceLock::new();
 
 /// Times are on [`clock::unshifted`].
 struct Grace {
@@ -66,7 +66,7 @@ pub(crate) fn end(pid: u32) -> Option<Nanos> {
 
 /// Has `look` called now and then while the process is busy, to find handlers that have been set unseen.
 pub fn look_out_with(look: fn()) {
-    let _ = LOOKOUT.set(look);
+    let _ = HANDLER_CHECK.set(look);
 }
 
 /// Finds the signals that a program has blocked, to ask for them between two steps of its work. It never gets
@@ -85,7 +85,7 @@ impl Pending {
             return;
         }
         self.looked_at = now;
-        LOOKOUT.get().inspect(|look| look());
+        HANDLER_CHECK.get().inspect(|look| look());
         let pending = signal_set(libc::sigpending);
         for (signal, looks) in SIGNALS.into_iter().zip(&mut self.looks) {
             // SAFETY: the set is initialised.

@@ -2,7 +2,7 @@
 
 use crate::model::time::{NEVER, Nanos};
 use crate::model::{Hold, Level, Order, Status};
-use crate::policy::{Terms, Verdict};
+use crate::policy::{DomainHints, Verdict};
 
 /// A unit that takes part in scheduling, and its order so far.
 pub(crate) struct Candidate<'a> {
@@ -19,8 +19,8 @@ pub(crate) struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(index: usize, status: &'a Status, terms: &Terms, now: Nanos) -> Self {
-        let (ready, weight) = (status.is_ready(now), terms.policy.weight(&status.hints));
+    pub fn new(index: usize, status: &'a Status, domain_hints: &DomainHints, now: Nanos) -> Self {
+        let (ready, weight) = (status.is_ready(now), domain_hints.policy.weight(&status.hints));
         Self { index, status, ready, weight, verdict: Verdict::Run, order: Order::default(), until: NEVER }
     }
 

@@ -5,11 +5,11 @@ use super::verdicts::judge;
 use super::{relief, turns};
 use crate::model::time::{NEVER, Nanos};
 use crate::model::{Hold, Level, Order, Slice, Standing, Status};
-use crate::policy::{Terms, Verdict};
+use crate::policy::{DomainHints, Verdict};
 
 #[derive(Debug)]
 pub struct Plan {
-    pub terms: Terms,
+    pub domain_hints: DomainHints,
     /// One for each unit, in the snapshot's order.
     pub orders: Vec<Order>,
     /// For each unit, when its order may change if no unit does anything.
@@ -17,24 +17,26 @@ pub struct Plan {
 }
 
 pub fn plan(units: &[Status], now: Nanos) -> Plan {
-    let terms = Terms::agreed(units.iter().map(|unit| &unit.hints));
+    let domain_hints = DomainHints::agreed(units.iter().map(|unit| &unit.hints));
     // The order of a unit that takes no part: one that has lapsed, or never runs.
     let aside = |unit: &Status| {
         let why = if unit.hints.paused { Hold::Pause } else { Hold::Priority };
         let hold = (unit.hints.never_runs() && unit.is_busy(now)).then_some(why);
         Order { standing: Standing::Contested, hold, ..Order::default() }
     };
-    let mut plan = Plan { terms, orders: units.iter().map(aside).collect(), until: vec![NEVER; units.len()] };
+    let mut plan =
+        Plan { domain_hints, orders: units.iter().map(aside).collect(), until: vec![NEVER; units.len()] };
 
-    let (mut candidates, round) = judge(units, &terms, now);
-    let rounds = turns::Rounds::new(&candidates, terms.timeslice, round);
-    let spans_devices = terms.policy.spans_devices() && candidates.chunk_by(Candidate::is_beside).count() > 1;
+    let (mut candidates, round) = judge(units, &domain_hints, now);
+    let rounds = turns::Rounds::new(&candidates, domain_hints.timeslice, round);
+    let spans_devices =
+        domain_hints.policy.spans_devices() && candidates.chunk_by(Candidate::is_beside).count() > 1;
     for device in candidates.chunk_by_mut(Candidate::is_beside) {
         boost(device, now);
         hold_and_slice(device, spans_devices);
         turns::grant(device, &rounds, now);
     }
-    for scope in candidates.chunk_by_mut(|a, b| terms.policy.spans_devices() || a.is_beside(b)) {
+    for scope in candidates.chunk_by_mut(|a, b| domain_hints.policy.spans_devices() || a.is_beside(b)) {
         let first_lapse = scope.iter().filter(|unit| unit.ready).map(|unit| unit.status.busy_until).min();
         let until = relief::grant(scope, now).min(first_lapse.unwrap_or(NEVER));
         for unit in scope.iter() {

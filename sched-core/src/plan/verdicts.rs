@@ -3,28 +3,28 @@
 use super::candidate::Candidate;
 use crate::model::time::{NEVER, Nanos};
 use crate::model::{Standing, Status};
-use crate::policy::{Terms, UnitView, Verdict};
+use crate::policy::{DomainHints, UnitView, Verdict};
 
 /// The units that take part, by device and job, with their verdicts; and the round if the policy fixes it.
 pub(crate) fn judge<'a>(
     units: &'a [Status],
-    terms: &Terms,
+    domain_hints: &DomainHints,
     now: Nanos,
 ) -> (Vec<Candidate<'a>>, Option<Nanos>) {
     let takes_part = |(_, unit): &(usize, &Status)| !unit.hints.never_runs() && !unit.has_lapsed(now);
-    let unit = |(index, status)| Candidate::new(index, status, terms, now);
+    let unit = |(index, status)| Candidate::new(index, status, domain_hints, now);
     let mut candidates: Vec<_> = units.iter().enumerate().filter(takes_part).map(unit).collect();
     candidates.sort_by_key(|unit| (unit.status.device, unit.status.hints.job));
 
-    let (views, policy, mut round) = (views(units, now), terms.policy, None);
+    let (views, policy, mut round) = (views(units, now), domain_hints.policy, None);
     for scope in candidates.chunk_by_mut(|a, b| policy.spans_devices() || a.is_beside(b)) {
-        let ruling =
-            policy.judge(&scope.iter().map(|unit| views[unit.index]).collect::<Vec<_>>(), terms, now);
+        let verdicts =
+            policy.judge(&scope.iter().map(|unit| views[unit.index]).collect::<Vec<_>>(), domain_hints, now);
         let is_alone = scope.len() == 1;
-        round = round.or(ruling.round);
-        for (unit, verdict) in scope.iter_mut().zip(ruling.verdicts) {
+        round = round.or(verdicts.round);
+        for (unit, verdict) in scope.iter_mut().zip(verdicts.each) {
             (unit.verdict, unit.until) =
-                if is_alone { (Verdict::Run, NEVER) } else { (verdict, ruling.until) };
+                if is_alone { (Verdict::Run, NEVER) } else { (verdict, verdicts.until) };
             unit.order.standing = match unit.verdict {
                 _ if policy.cap(&unit.status.hints).is_some() => Standing::Contested,
                 Verdict::Run if is_alone => Standing::Alone,

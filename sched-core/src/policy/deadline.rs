@@ -1,7 +1,7 @@
 //! The k earliest deadlines run. Units with no deadline get the gaps.
 
-use super::rule::{Rule, Ruling, USUAL, Verdict};
-use super::view::{Terms, UnitView};
+use super::rule::{Rule, USUAL, Verdict, Verdicts};
+use super::view::{DomainHints, UnitView};
 use crate::model::time::{MILLISECOND, NEVER, Nanos};
 use crate::model::{Hints, QueueHint};
 
@@ -22,15 +22,15 @@ fn budget(hints: &Hints) -> Option<Nanos> {
     (hints.deadline != 0).then_some(hints.deadline.max(LEAST_BUDGET))
 }
 
-fn judge(units: &[UnitView], terms: &Terms, _: Nanos) -> Ruling {
+fn judge(units: &[UnitView], domain_hints: &DomainHints, _: Nanos) -> Verdicts {
     let has_deadline = |unit: &UnitView| unit.hints.deadline != 0 || unit.due != NEVER;
     if !units.iter().any(has_deadline) {
-        return Ruling::by_rank(units, Verdict::Run, |_| 0);
+        return Verdicts::by_rank(units, Verdict::Run, |_| 0);
     }
     let mut earliest: Vec<_> =
         (0..units.len()).filter(|index| units[*index].busy && units[*index].due != NEVER).collect();
     earliest.sort_by_key(|index| (units[*index].due, units[*index].hints.job));
-    earliest.truncate(terms.k);
+    earliest.truncate(domain_hints.k);
     let verdict = |(index, unit)| match has_deadline(unit) {
         true if earliest.contains(&index) => Verdict::Lead,
         true => Verdict::Hold,

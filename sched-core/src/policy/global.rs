@@ -1,7 +1,7 @@
 //! Highest priority first over all devices: while a unit is busy, no lower one runs on any device.
 
-use super::rule::{Rule, Ruling, USUAL, Verdict};
-use super::view::{Terms, UnitView};
+use super::rule::{Rule, USUAL, Verdict, Verdicts};
+use super::view::{DomainHints, UnitView};
 use crate::model::QueueHint;
 use crate::model::time::Nanos;
 
@@ -14,10 +14,10 @@ pub(super) const RULE: Rule = Rule {
     ..USUAL
 };
 
-fn judge(units: &[UnitView], _: &Terms, _: Nanos) -> Ruling {
+fn judge(units: &[UnitView], _: &DomainHints, _: Nanos) -> Verdicts {
     let on_its_device = units
         .chunk_by(|a, b| a.device == b.device)
-        .flat_map(|device| Ruling::by_rank(device, Verdict::Run, |unit| unit.hints.priority).verdicts);
+        .flat_map(|device| Verdicts::by_rank(device, Verdict::Run, |unit| unit.hints.priority).each);
     let verdict = |(unit, verdict): (&UnitView, Verdict)| {
         let is_above =
             |other: &&UnitView| other.device != unit.device && other.hints.priority > unit.hints.priority;

@@ -1,7 +1,7 @@
 //! A unit's priority counts only once its work has waited for longer than its laxity.
 
-use super::rule::{Rule, Ruling, USUAL, Verdict};
-use super::view::{Terms, UnitView};
+use super::rule::{Rule, USUAL, Verdict, Verdicts};
+use super::view::{DomainHints, UnitView};
 use crate::model::QueueHint;
 use crate::model::time::Nanos;
 
@@ -13,8 +13,8 @@ pub(super) const RULE: Rule = Rule {
     ..USUAL
 };
 
-fn judge(units: &[UnitView], _: &Terms, now: Nanos) -> Ruling {
+fn judge(units: &[UnitView], _: &DomainHints, now: Nanos) -> Verdicts {
     let rank = |unit: &UnitView| unit.hints.ranks_by_laxity()[usize::from(unit.critical_at <= now)].into();
-    Ruling::by_rank(units, Verdict::Lead, rank)
+    Verdicts::by_rank(units, Verdict::Lead, rank)
         .until(units.iter().map(|unit| unit.critical_at).filter(|at| *at > now))
 }

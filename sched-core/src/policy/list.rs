@@ -1,7 +1,7 @@
 //! The list of policies, and what a [`Policy`] does by its rule.
 
-use super::rule::{Rule, Ruling};
-use super::view::{Terms, UnitView};
+use super::rule::{Rule, Verdicts};
+use super::view::{DomainHints, UnitView};
 use super::{deadline, fair, feedback, focus, global, laxity, nice, partition, priority, share, strict};
 use crate::model::time::Nanos;
 use crate::model::{Hints, Policy, QueueHint};
@@ -56,8 +56,8 @@ impl Policy {
         self.rule().about
     }
 
-    pub fn judge(self, units: &[UnitView], terms: &Terms, now: Nanos) -> Ruling {
-        (self.rule().judge)(units, terms, now)
+    pub fn judge(self, units: &[UnitView], domain_hints: &DomainHints, now: Nanos) -> Verdicts {
+        (self.rule().judge)(units, domain_hints, now)
     }
 
     pub fn spans_devices(self) -> bool {

@@ -19,7 +19,7 @@ mod strict;
 mod view;
 
 pub use list::names;
-pub use rule::{Ruling, Verdict};
-pub use view::{Terms, UnitView};
+pub use rule::{Verdict, Verdicts};
+pub use view::{DomainHints, UnitView};
 
 pub use crate::model::{Hints, Policy, QueueHint};

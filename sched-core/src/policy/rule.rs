@@ -1,6 +1,6 @@
 //! What a policy consists of, and what it answers.
 
-use super::view::{Terms, UnitView};
+use super::view::{DomainHints, UnitView};
 use crate::model::time::{NEVER, Nanos};
 use crate::model::{Hints, QueueHint};
 
@@ -10,7 +10,7 @@ pub(super) struct Rule {
     /// One line, for lists.
     pub about: &'static str,
     /// Gives a verdict for each unit, in the same order.
-    pub judge: fn(units: &[UnitView], terms: &Terms, now: Nanos) -> Ruling,
+    pub judge: fn(units: &[UnitView], domain_hints: &DomainHints, now: Nanos) -> Verdicts,
     /// Whether `judge` is given the units of all devices at once, grouped by device.
     pub spans_devices: bool,
     /// A unit's part of the time, relative to those with which it takes turns.
@@ -51,21 +51,21 @@ pub enum Verdict {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Ruling {
-    pub verdicts: Vec<Verdict>,
+pub struct Verdicts {
+    pub each: Vec<Verdict>,
     /// When the verdicts change if nothing else does.
     pub until: Nanos,
     /// The time in which every unit that shares has one turn, if the policy fixes it.
     pub round: Option<Nanos>,
 }
 
-impl FromIterator<Verdict> for Ruling {
+impl FromIterator<Verdict> for Verdicts {
     fn from_iter<I: IntoIterator<Item = Verdict>>(verdicts: I) -> Self {
-        Self { verdicts: verdicts.into_iter().collect(), until: NEVER, round: None }
+        Self { each: verdicts.into_iter().collect(), until: NEVER, round: None }
     }
 }
 
-impl Ruling {
+impl Verdicts {
     /// The units of the highest rank get `top`, or take turns if their shares differ, and the others yield.
     /// Ranks follow who is present, not who is busy: an urgent request then finds the way already clear.
     pub(super) fn by_rank(units: &[UnitView], top: Verdict, rank: impl Fn(&UnitView) -> i32) -> Self {

@@ -5,14 +5,14 @@ use crate::model::{DeviceId, Hints, Policy, Status};
 
 /// The hints that hold for a whole domain. Each comes from the oldest member that has named it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terms {
+pub struct DomainHints {
     pub policy: Policy,
     pub timeslice: Option<Nanos>,
     /// How many of the earliest deadlines run at once.
     pub k: usize,
 }
 
-impl Terms {
+impl DomainHints {
     pub fn agreed<'a>(all: impl Iterator<Item = &'a Hints> + Clone) -> Self {
         let oldest = |has_named: fn(&Hints) -> bool| {
             all.clone().filter(|hints| has_named(hints)).min_by_key(|hints| hints.joined_at)

@@ -24,7 +24,12 @@ impl XQueue {
     #[inline(always)]
     pub fn admit_alone(&self, thread: usize) -> Option<Pass<'_>> {
         (self.traits.gating != Gating::OneShot && !self.is_managed() && self.link().mode.is_alone())
-            .then(|| Pass { queue: self, tracking: Tracking::Loose(thread) })
+            .then(|| Pass { queue: self, tracking: Tracking::Counted(thread) })
+    }
+
+    /// Admits a command of the back end's own. It goes before the deferred ones.
+    pub fn admit_own(&self, command: Command) -> Pass<'_> {
+        self.admit_now(command)
     }
 
     pub(super) fn admit_now(&self, command: Command) -> Pass<'_> {
@@ -34,7 +39,7 @@ impl XQueue {
             Gating::OneShot => self.admit_single(command),
             Gating::Switched if self.is_managed() => {
                 let pass = self.admit_to_batch(command.kind);
-                self.order.lock().begin_call();
+                self.calls.lock().begin_call();
                 pass
             }
             _ => self.admit_to_batch(command.kind),
@@ -45,7 +50,7 @@ impl XQueue {
     fn admit_single_in_order(&self, mut command: Command) -> Pass<'_> {
         // With its gate open, it would start during a suspension, once the other queue's work had ended.
         command.after.extend(command.dependencies.iter().map(|dependency| dependency.marker.clone()));
-        let inserting = self.order.lock();
+        let inserting = self.calls.lock();
         inserting.await_calls();
         let overtakes = self.with_ledger(|ledger| !ledger.submitting.is_empty());
         let mut start = overtakes.then(|| self.native.mark().ok()).flatten();
@@ -67,9 +72,9 @@ impl Pass<'_> {
         let queue = self.queue;
         match mem::replace(&mut self.tracking, Tracking::None) {
             Tracking::None => return,
-            Tracking::Loose(thread) => {
-                queue.loose.add(thread);
-                queue.place.set_active();
+            Tracking::Counted(thread) => {
+                queue.untracked.add(thread);
+                queue.position.set_active();
                 // A rival that came during the call may have missed this command.
                 if !queue.link().mode.is_alone() {
                     queue.link().wake_watcher();
@@ -79,12 +84,12 @@ impl Pass<'_> {
             Tracking::Batched => queue.finish_batched(),
             Tracking::Single { id, .. } => {
                 queue.finish_single(id, marker.or_else(|| queue.native.mark().ok()));
-                queue.order.end_call();
+                queue.calls.end_call();
             }
         }
         let count = if queue.is_launching_here() { &queue.deferred.taken_by_driver } else { &queue.tracked };
         count.fetch_add(1, SeqCst);
-        queue.place.set_active();
+        queue.position.set_active();
         queue.link().wake_watcher_if_asleep();
     }
 }
@@ -93,15 +98,15 @@ impl Drop for Pass<'_> {
     #[inline]
     fn drop(&mut self) {
         match self.tracking {
-            Tracking::None | Tracking::Loose(_) => {}
+            Tracking::None | Tracking::Counted(_) => {}
             Tracking::Batched => {
-                self.queue.order.end_call();
+                self.queue.calls.end_call();
                 self.queue.with_ledger(|ledger| ledger.callers -= 1);
                 self.queue.link().wake_watcher();
             }
             Tracking::Single { id, .. } => {
                 self.queue.finish_single(id, None);
-                self.queue.order.end_call();
+                self.queue.calls.end_call();
             }
         }
     }

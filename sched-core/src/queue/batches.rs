@@ -123,9 +123,9 @@ impl XQueue {
 
     /// Leaves nothing between the last marker and the gate, so the device is at the gate when it has passed that.
     fn insert_gate(&self, epoch: Option<u16>) -> Result<(), Error> {
-        let inserting = self.order.lock();
+        let inserting = self.calls.lock();
         inserting.await_calls();
-        self.adopt_loose();
+        self.take_in_untracked();
         self.put_marker(self.with_ledger(|ledger| ledger.callers > 1), None);
         let mut start = interruptibly(|| self.native.insert_gate().map(|()| self.native.mark().ok()))?;
         self.with_ledger(|ledger| {
@@ -165,7 +165,7 @@ impl XQueue {
             ledger.callers -= u32::from(!is_full);
             is_full
         });
-        self.order.end_call();
+        self.calls.end_call();
         if is_full {
             self.close_batch();
         }
@@ -173,7 +173,7 @@ impl XQueue {
 
     /// To be called after the program has made this queue wait for work of the queues of `link`, with [`Self::mark_tail`] before.
     pub fn note_dependency(&self, link: &'static Link) {
-        let _inserting = self.lock_order();
+        let _inserting = self.lock_calls();
         self.put_marker(true, Some(link));
         self.link().wake_watcher();
     }
@@ -189,7 +189,7 @@ impl XQueue {
     /// To be called before the native queue is destroyed, or can no longer be asked whether it has drained.
     pub fn mark_tail(&self) {
         if self.mode().standing != Standing::Alone && !self.is_empty() {
-            self.adopt_loose();
+            self.take_in_untracked();
             self.end_batch();
         }
     }
@@ -205,13 +205,13 @@ impl XQueue {
     }
 
     /// Markers need the order only among gates. Elsewhere one may be a wait, or run the program's code.
-    fn lock_order(&self) -> Option<Inserting<'_>> {
-        (self.traits.gating == Gating::Switched).then(|| self.order.lock())
+    fn lock_calls(&self) -> Option<Inserting<'_>> {
+        (self.traits.gating == Gating::Switched).then(|| self.calls.lock())
     }
 
     /// Puts a marker after the tail, and ends the caller's call.
     fn close_batch(&self) {
-        let inserting = self.lock_order();
+        let inserting = self.lock_calls();
         self.put_marker(false, None);
         drop(inserting);
         let backlog = self.with_ledger(|ledger| {

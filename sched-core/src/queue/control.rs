@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::told::Wishes;
+use super::requested::Requested;
 use super::xqueue::XQueue;
 use crate::model::{Group, Level, Limits, Listed, QueueHint, QueueRequest};
 use crate::os::sync::lock;
@@ -28,7 +28,7 @@ impl XQueue {
 
     /// Must come before [`Self::defer`] and [`Self::set_suspended`].
     pub fn manage(&self, level: Option<Level>) {
-        lock(&self.control.wishes).level = level;
+        lock(&self.control.requested).level = level;
         self.with_ledger(|ledger| _ = ledger.pace.limits.get_or_insert_default());
         self.control.is_managed.store(true, SeqCst);
         ANY_MANAGED.store(true, SeqCst);
@@ -37,7 +37,7 @@ impl XQueue {
     /// Ends a suspension, and forgets what was said of the queue.
     pub fn release(self: &Arc<Self>) {
         // This cannot fail, since the main unit needs no new slot.
-        let _ = self.wish(|wishes| *wishes = Wishes::default());
+        let _ = self.request(|requested| *requested = Requested::default());
     }
 
     /// To be called once it has no deferred commands. It gets a new id, so that the old one stays invalid.
@@ -51,7 +51,7 @@ impl XQueue {
     /// To be called before the native queue is destroyed. Returns once the driver has its deferred commands.
     pub fn close(self: &Arc<Self>) {
         self.refuse_deferred(|| self.control.is_closed.store(true, SeqCst));
-        if self.is_managed() || !lock(&self.control.wishes).hints.is_empty() {
+        if self.is_managed() || !lock(&self.control.requested).hints.is_empty() {
             self.release();
             self.await_deferred();
             self.join_worker();
@@ -70,32 +70,32 @@ impl XQueue {
     /// Ends a suspension. If its hints need a unit and there is no room for one, it loses them, and this says why.
     pub fn resume(self: &Arc<Self>) -> Result<(), String> {
         self.set_suspended(false).inspect_err(|_| {
-            let _ = self.wish(|wishes| (wishes.hints, wishes.is_suspended) = (Vec::new(), false));
+            let _ = self.request(|requested| (requested.hints, requested.is_suspended) = (Vec::new(), false));
         })
     }
 
     /// These three fail, change nothing and say why, if the queue needs a unit of its own and there is no room for one.
     pub fn set_level(self: &Arc<Self>, level: Level) -> Result<(), String> {
-        self.wish(|wishes| wishes.level = Some(level))
+        self.request(|requested| requested.level = Some(level))
     }
 
     pub fn set_suspended(self: &Arc<Self>, is_suspended: bool) -> Result<(), String> {
-        self.wish(|wishes| wishes.is_suspended = is_suspended)
+        self.request(|requested| requested.is_suspended = is_suspended)
     }
 
     pub fn hint(self: &Arc<Self>, hint: QueueHint) -> Result<(), String> {
-        self.wish(|wishes| wishes.hint(hint))
+        self.request(|requested| requested.hint(hint))
     }
 
-    fn wish(self: &Arc<Self>, change: impl FnOnce(&mut Wishes)) -> Result<(), String> {
-        let mut wishes = lock(&self.control.wishes);
-        let before = wishes.clone();
-        change(&mut wishes);
-        drop(wishes);
+    fn request(self: &Arc<Self>, change: impl FnOnce(&mut Requested)) -> Result<(), String> {
+        let mut requested = lock(&self.control.requested);
+        let before = requested.clone();
+        change(&mut requested);
+        drop(requested);
         self.link()
             .owner
-            .regroup(self.link(), self.place.index)
-            .inspect_err(|_| *lock(&self.control.wishes) = before)
+            .regroup(self.link(), self.position.index)
+            .inspect_err(|_| *lock(&self.control.requested) = before)
     }
 
     /// Notes a request from outside. The caller regroups the queue.
@@ -103,20 +103,20 @@ impl XQueue {
         if request.threshold.or(request.batch_size).is_some() {
             self.set_limits(self.limits().with(request.threshold, request.batch_size));
         }
-        let mut wishes = lock(&self.control.wishes);
-        wishes.level = request.level.or(wishes.level);
+        let mut requested = lock(&self.control.requested);
+        requested.level = request.level.or(requested.level);
         let hints = [request.priority.map(QueueHint::Priority), request.share.map(QueueHint::Share)];
-        hints.into_iter().flatten().for_each(|hint| wishes.hint(hint));
+        hints.into_iter().flatten().for_each(|hint| requested.hint(hint));
     }
 
     /// `is_heeded` says whether the policy schedules a queue with such a hint apart from the others.
     pub(crate) fn group(&self, is_heeded: impl Fn(QueueHint) -> bool) -> Group {
         let interrupts = self.level() == Level::Interrupt;
-        let wishes = lock(&self.control.wishes);
-        if wishes.keep_back() {
+        let requested = lock(&self.control.requested);
+        if requested.keep_back() {
             return Group::Suspended { interrupts };
         }
-        wishes.hints.iter().copied().find(|hint| is_heeded(*hint)).map_or(Group::Main, Group::Hinted)
+        requested.hints.iter().copied().find(|hint| is_heeded(*hint)).map_or(Group::Main, Group::Hinted)
     }
 
     pub(crate) fn listed(&self) -> Listed {
@@ -127,7 +127,7 @@ impl XQueue {
             level: self.level() as u8,
             threshold,
             batch_size,
-            ready: self.has_work() || self.has_loose(),
+            ready: self.has_work() || self.has_untracked(),
             suspended: mode.never_runs || mode.held,
             ..Listed::default()
         }

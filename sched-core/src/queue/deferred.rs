@@ -3,21 +3,19 @@
 use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::command::Command;
+use super::launched::ANY;
 use super::ledger::Entry;
 use super::line::{Deferred, Launch, Line, Place, Ticket};
 use super::pass::{Pass, Tracking};
 use super::worker;
 use super::xqueue::{WORKS_FOR, XQueue};
 use crate::backend::Gating;
-use crate::os::clock::{self, NEVER, Nanos};
+use crate::os::clock::{self, NEVER};
 use crate::os::sync::lock;
 use crate::os::{self, Inside};
-
-static ANY: AtomicBool = AtomicBool::new(false);
 
 /// Lets the worker admit one command.
 pub struct Launcher<'a> {
@@ -48,33 +46,6 @@ impl<'a> Launcher<'a> {
 }
 
 impl XQueue {
-    /// Whether this process has ever deferred a command.
-    #[inline]
-    pub fn any_deferred() -> bool {
-        ANY.load(Relaxed)
-    }
-
-    /// How many commands the queue has taken, whatever has become of them.
-    pub fn taken(&self) -> u64 {
-        self.inline_commands() + self.deferred.deferred.load(Acquire)
-    }
-
-    /// How many commands have been deferred.
-    pub fn deferred_count(&self) -> u64 {
-        self.deferred.deferred.load(Acquire)
-    }
-
-    /// How many of those have been launched or dropped.
-    pub fn launched_count(&self) -> u64 {
-        self.deferred.launched.load(Acquire)
-    }
-
-    /// Whether the driver has yet to get a deferred command.
-    #[inline]
-    pub fn has_deferred(&self) -> bool {
-        self.deferred.launched.load(Acquire) < self.deferred.deferred.load(Acquire)
-    }
-
     /// Queues a command without waiting. `launch` is later called on a worker thread, in order, to give
     /// it to the driver; what it submits through a hook is part of this one command.
     pub fn defer(self: &Arc<Self>, launch: impl FnOnce(Launcher) + Send + 'static) -> io::Result<Ticket> {
@@ -125,31 +96,6 @@ impl XQueue {
         let (thread, id) = (line.worker.take(), line.worker_id);
         drop(line);
         thread.filter(|_| !self.is_launching_here()).into_iter().for_each(|thread| worker::join(thread, id));
-    }
-
-    /// Returns once the driver has every command that was deferred before this call.
-    #[inline]
-    pub fn await_deferred(&self) {
-        if self.has_deferred() {
-            self.await_deferred_until(NEVER);
-        }
-    }
-
-    /// The same, but gives up at `deadline`, and then returns `false`.
-    pub fn await_deferred_until(&self, deadline: Nanos) -> bool {
-        let wanted = self.deferred.deferred.load(Acquire);
-        self.await_worker(deadline, || self.deferred.launched.load(Acquire) >= wanted)
-    }
-
-    pub(super) fn await_worker(&self, deadline: Nanos, is_over: impl Fn() -> bool) -> bool {
-        if self.is_launching_here() {
-            return true;
-        }
-        let mut line = lock(&self.deferred.line);
-        line.waiters += 1;
-        self.deferred.note_change(&line);
-        self.deferred.sleep_while(line, deadline, |_| !is_over()).waiters -= 1;
-        is_over()
     }
 
     fn work(&self) {

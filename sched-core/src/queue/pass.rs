@@ -16,7 +16,7 @@ pub struct Pass<'a> {
 pub(super) enum Tracking {
     None,
     /// Only counted, since the unit has no rival. With the number of the thread.
-    Loose(usize),
+    Counted(usize),
     Batched,
     Single {
         id: u64,

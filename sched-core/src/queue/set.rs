@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::link::Link;
-use super::xqueue::{Place, XQueue};
+use super::xqueue::{Position, XQueue};
 use crate::backend::HwQueue;
 use crate::model::Limits;
 
@@ -68,7 +68,7 @@ impl QueueSet {
         });
         self.active.resize_with(self.members.len().div_ceil(64), || Box::leak(Box::default()));
         let queue =
-            Arc::new(XQueue::new(link, Place { index, active: self.active[index / 64] }, native, limits));
+            Arc::new(XQueue::new(link, Position { index, active: self.active[index / 64] }, native, limits));
         queue.set_gates(!link.are_gates_closed.load(SeqCst));
         link.queues.fetch_add(1, SeqCst);
         self.members[index] = Some(Item { queue: queue.clone(), counted: 0 });
@@ -106,11 +106,11 @@ impl QueueSet {
             let Some(member) = self.members[index].as_mut().filter(|member| member.queue.is_empty()) else {
                 continue;
             };
-            member.queue.place.active.fetch_and(!member.queue.place.bit(), SeqCst);
+            member.queue.position.active.fetch_and(!member.queue.position.bit(), SeqCst);
             // A change that came just before may have found the bit set.
             member.count_commands();
             if !member.queue.is_empty() {
-                member.queue.place.set_active();
+                member.queue.position.set_active();
             }
         }
     }
@@ -120,8 +120,8 @@ impl QueueSet {
         let is_gone = |member: &mut Item| member.is_released() && member.queue.is_empty();
         let take_out = |mut member: Item| {
             member.count_commands();
-            let Place { index, active } = member.queue.place;
-            active.fetch_and(!member.queue.place.bit(), SeqCst);
+            let Position { index, active } = member.queue.position;
+            active.fetch_and(!member.queue.position.bit(), SeqCst);
             member.queue.link().queues.fetch_sub(1, SeqCst);
             self.free.push(index);
             member.queue
@@ -131,7 +131,7 @@ impl QueueSet {
 
     /// The commands that `queue` has had stay on the account of its former link.
     pub fn relink(&mut self, queue: &XQueue, link: &'static Link) {
-        self.members[queue.place.index].iter_mut().for_each(Item::count_commands);
+        self.members[queue.position.index].iter_mut().for_each(Item::count_commands);
         queue.link().queues.fetch_sub(1, SeqCst);
         link.queues.fetch_add(1, SeqCst);
         queue.set_gates(!link.are_gates_closed.load(SeqCst));

@@ -49,11 +49,6 @@ impl XQueue {
         self.link().report(Event::Waited);
     }
 
-    /// Admits a command of the back end's own. It goes before the deferred ones.
-    pub fn admit_own(&self, command: Command) -> Pass<'_> {
-        self.admit_now(command)
-    }
-
     /// Markers that are all done only when the commands taken so far have ended.
     pub fn last_markers(&self) -> Vec<Arc<dyn Marker>> {
         let wanted = if self.traits.lanes.is_none() { 1 } else { usize::MAX };

@@ -16,7 +16,7 @@ const LOOKAHEAD: usize = 128;
 
 /// What a look at one or more queues found.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Outlook {
+pub(crate) struct Workload {
     pub has_work: bool,
     /// Some of it is behind one-shot gates.
     pub has_waiting: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Outlook {
     pub waits_for: u64,
 }
 
-impl Outlook {
+impl Workload {
     pub fn and(self, other: Self) -> Self {
         Self {
             has_work: self.has_work || other.has_work,
@@ -37,8 +37,8 @@ impl Outlook {
 }
 
 impl XQueue {
-    pub(crate) fn advance(&self) -> Outlook {
-        let adopted = self.adopt_loose();
+    pub(crate) fn advance(&self) -> Workload {
+        let taken_in = self.take_in_untracked();
         let unparked = self.unpark();
         self.resolve_dependencies();
         self.reap();
@@ -48,22 +48,22 @@ impl XQueue {
         if unparked {
             self.link().activate();
         }
-        let (gates, outlook) = self.with_ledger(|ledger| {
+        let (gates, workload) = self.with_ledger(|ledger| {
             let (mode, now) = (self.mode(), clock::now());
             let window = self.window(ledger, mode, now).filter(|_| mode.busy);
             let gates = window.map(|window| ledger.release(window, now)).unwrap_or_default();
             let waits_for = ledger.blocker().map_or(0, |entry| entry.dependencies[0].link.id);
             let has_parked = !ledger.parked.is_empty();
             let has_waiting = !ledger.waiting.is_empty() || (has_parked && waits_for != 0);
-            (gates, Outlook { has_work: ledger.has_work(), has_waiting, has_parked, waits_for })
+            (gates, Workload { has_work: ledger.has_work(), has_waiting, has_parked, waits_for })
         });
         gates.iter().for_each(|gate| gate.open());
         // A busy unit with no rival is known to be on the device already.
-        let is_news = adopted && !(self.link().mode.is_alone() && self.mode().busy);
-        if outlook.has_work && (is_news || (unparked && self.hardware_holds(self.mode()))) {
+        let is_news = taken_in && !(self.link().mode.is_alone() && self.mode().busy);
+        if workload.has_work && (is_news || (unparked && self.hardware_holds(self.mode()))) {
             self.link().note_submitted();
         }
-        outlook
+        workload
     }
 
     /// Makes the unit busy for a caller who is on record, unless this queue waits for another unit.
@@ -100,12 +100,12 @@ impl XQueue {
     }
 
     /// Takes the commands that went by untracked into the tail, and says whether there were any.
-    pub(super) fn adopt_loose(&self) -> bool {
-        self.has_loose()
+    pub(super) fn take_in_untracked(&self) -> bool {
+        self.has_untracked()
             && self.with_ledger(|ledger| {
-                let loose = self.loose.total();
+                let untracked = self.untracked.total();
                 ledger.extend_tail(
-                    (loose - self.adopted.swap(loose, SeqCst)).try_into().unwrap_or(u32::MAX),
+                    (untracked - self.taken_in.swap(untracked, SeqCst)).try_into().unwrap_or(u32::MAX),
                     clock::now(),
                 );
                 true
@@ -133,7 +133,7 @@ impl XQueue {
         any
     }
 
-    /// A blocked queue is not held, since it is not ready. So when its wait ends, its work is loose on the device.
+    /// A blocked queue is not held, since it is not ready. So when its wait ends, its work is on the device, unheld.
     pub(super) fn resolve_dependencies(&self) {
         let next = |ledger: &mut Ledger| {
             ledger.blocker().map(|entry| (entry.id, entry.dependencies[0].marker.clone()))

@@ -41,7 +41,7 @@ impl XQueue {
     /// Returns once all earlier commands have ended, through any hold.
     pub fn await_all(&self) -> Result<(), Error> {
         self.await_deferred();
-        self.adopt_loose();
+        self.take_in_untracked();
         let (batched, newest) = self.with_ledger(|ledger| (ledger.batched, ledger.sequence));
         // The driver answers sooner than a poll, and knows of commands that no hook saw.
         self.synchronize()?;

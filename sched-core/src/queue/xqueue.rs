@@ -9,7 +9,7 @@ use super::calls::Calls;
 use super::ledger::Ledger;
 use super::line::Deferred;
 use super::link::Link;
-use super::told::Control;
+use super::requested::Control;
 use crate::backend::{Gating, HwQueue, Traits};
 use crate::model::{Level, Limits, Mode, QueueState, Standing, Wait};
 use crate::os::clock::{self, NEVER, Nanos};
@@ -23,32 +23,32 @@ thread_local! {
 pub struct XQueue {
     /// Always a `&'static Link`.
     link: AtomicPtr<Link>,
-    pub(super) place: Place,
+    pub(super) position: Position,
     pub(super) control: Control,
     pub(super) native: Arc<dyn HwQueue>,
     pub(super) traits: Traits,
     /// Those of the settings, which hold unless the program gives others.
     pub(super) usual_limits: Option<Limits>,
     /// Locked before the ledger.
-    pub(super) order: Calls,
+    pub(super) calls: Calls,
     pub(super) ledger: Mutex<Ledger>,
     /// What the ledger holds, for those who need not lock it.
     summary: AtomicU8,
     /// The commands that went by with no rival in sight, and left no other trace.
-    pub(super) loose: Counter,
+    pub(super) untracked: Counter,
     /// How many of those the ledger has taken over.
-    pub(super) adopted: AtomicU64,
+    pub(super) taken_in: AtomicU64,
     pub(super) tracked: AtomicU64,
     pub(super) deferred: Deferred,
 }
 
 /// Where a queue is in its device's set, which has a bit for it that says whether it needs looking at.
-pub(super) struct Place {
+pub(super) struct Position {
     pub index: usize,
     pub active: &'static AtomicU64,
 }
 
-impl Place {
+impl Position {
     #[inline]
     pub fn bit(&self) -> u64 {
         1 << (self.index % 64)
@@ -89,25 +89,25 @@ const HAS_ENTRIES: u8 = 2;
 impl XQueue {
     pub(super) fn new(
         link: &'static Link,
-        place: Place,
+        position: Position,
         native: Arc<dyn HwQueue>,
         limits: Option<Limits>,
     ) -> Self {
         let (traits, control) =
             (native.traits(), Control { id: link.owner.new_id().into(), ..Control::default() });
-        let (order, summary, loose, adopted, tracked, deferred) = Default::default();
+        let (calls, summary, untracked, taken_in, tracked, deferred) = Default::default();
         Self {
             link: AtomicPtr::new(std::ptr::from_ref(link).cast_mut()),
-            place,
+            position,
             control,
             native,
             traits,
             usual_limits: limits,
-            order,
+            calls,
             ledger: Mutex::new(Ledger::new(traits.lanes.is_none(), limits)),
             summary,
-            loose,
-            adopted,
+            untracked,
+            taken_in,
             tracked,
             deferred,
         }
@@ -136,16 +136,16 @@ impl XQueue {
 
     /// How far its own suspension reaches.
     pub fn level(&self) -> Level {
-        lock(&self.control.wishes).level.unwrap_or(self.link().level())
+        lock(&self.control.requested).level.unwrap_or(self.link().level())
     }
 
     pub fn is_suspended(&self) -> bool {
-        lock(&self.control.wishes).is_suspended
+        lock(&self.control.requested).is_suspended
     }
 
     /// Whether it is suspended, or has been given the priority that never runs.
     pub fn is_kept_back(&self) -> bool {
-        lock(&self.control.wishes).keep_back()
+        lock(&self.control.requested).keep_back()
     }
 
     /// Whether this thread is in one of this queue's deferred commands, and so must not wait for them.
@@ -198,7 +198,7 @@ impl XQueue {
     }
 
     pub(super) fn is_on_device(&self) -> bool {
-        self.has_loose() || lock(&self.ledger).is_on_device()
+        self.has_untracked() || lock(&self.ledger).is_on_device()
     }
 
     /// Whether its unit has a rival, so that dependencies are worth finding out.
@@ -212,12 +212,12 @@ impl XQueue {
     }
 
     pub(super) fn inline_commands(&self) -> u64 {
-        self.loose.total() + self.tracked.load(SeqCst)
+        self.untracked.total() + self.tracked.load(SeqCst)
     }
 
     /// Whether every command is known to have ended.
     pub fn is_empty(&self) -> bool {
-        self.summary.load(SeqCst) == 0 && !self.has_loose()
+        self.summary.load(SeqCst) == 0 && !self.has_untracked()
     }
 
     pub(crate) fn has_work(&self) -> bool {
@@ -230,21 +230,21 @@ impl XQueue {
         let waits_for = match () {
             _ if ledger.blocker().is_some() => Wait::OtherUnit,
             _ if ledger.has_work() && self.mode().held => Wait::Scheduler,
-            _ if ledger.has_work() || self.has_loose() => Wait::Device,
+            _ if ledger.has_work() || self.has_untracked() => Wait::Device,
             _ if !ledger.parked.is_empty() => Wait::Program,
             _ => Wait::Nothing,
         };
-        let loose = (self.loose.total() - self.adopted.load(SeqCst)).try_into().unwrap_or(u32::MAX);
+        let untracked = (self.untracked.total() - self.taken_in.load(SeqCst)).try_into().unwrap_or(u32::MAX);
         let pending = ledger
             .entries()
             .map(|entry| entry.commands)
-            .chain([ledger.tail, ledger.callers, ledger.deferred, loose])
+            .chain([ledger.tail, ledger.callers, ledger.deferred, untracked])
             .fold(0, u32::saturating_add);
         QueueState { handle: self.native.handle() as u64, pending, waits_for }
     }
 
-    pub(crate) fn has_loose(&self) -> bool {
-        self.loose.total() != self.adopted.load(SeqCst)
+    pub(crate) fn has_untracked(&self) -> bool {
+        self.untracked.total() != self.taken_in.load(SeqCst)
     }
 
     /// Markers and gates call the driver when they are dropped, so `change` must return those it removes.
@@ -254,7 +254,7 @@ impl XQueue {
         let summary = u8::from(ledger.has_work()) * HAS_WORK + u8::from(!ledger.is_empty()) * HAS_ENTRIES;
         if self.summary.load(Relaxed) != summary {
             self.summary.store(summary, SeqCst);
-            self.place.set_active();
+            self.position.set_active();
         }
         result
     }

@@ -147,7 +147,7 @@ impl Decisions {
     fn answer(&mut self) -> bool {
         // Work that went by untracked is not held until the watcher has seen it.
         let has_unseen_work = |units: &OwnUnits| {
-            lock(&units.device.queues).active().any(|queue| queue.has_rival() && queue.has_loose())
+            lock(&units.device.queues).active().any(|queue| queue.has_rival() && queue.has_untracked())
         };
         let is_new =
             self.steering.answered != self.steering.read && !self.devices.iter().any(has_unseen_work);

@@ -2,12 +2,12 @@
 
 use std::ffi::CStr;
 use std::panic::{self, AssertUnwindSafe};
-use std::time::Duration;
 
 use super::device::Device;
 use super::scheduler::{SCHEDULER, Scheduler};
 use super::{agent, watcher};
 use crate::backend::Interrupter;
+use crate::model::duration::Shown;
 use crate::model::{DeviceId, Mode};
 use crate::os::sync::lock;
 use crate::os::{self, diag};
@@ -80,7 +80,7 @@ impl Scheduler {
         let (priority, share, cap) = (hints.priority, hints.share, hints.cap);
         let deadline = match hints.deadline {
             0 => String::new(),
-            deadline => format!(", deadline {:?}", Duration::from_nanos(deadline)),
+            deadline => format!(", deadline {:#}", Shown(deadline)),
         };
         log::info!("{name}: level {level}, priority {priority}, share {share}, cap {cap}{deadline}");
         joined.map(|()| device).map_err(|why| self.stand_down(format_args!("{why}"))).ok()

@@ -11,7 +11,7 @@ use crate::decide::lingers_until;
 use crate::model::{Level, Mode, Standing, Turn};
 use crate::os::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
 use crate::os::sync::lock;
-use crate::queue::{Outlook, XQueue};
+use crate::queue::{Workload, XQueue};
 
 const QUICKEST_POLL: Nanos = 100 * MICROSECOND;
 const SLOWEST_POLL: Nanos = MILLISECOND;
@@ -34,7 +34,7 @@ const PURGE_PAUSE: Nanos = 50 * MICROSECOND;
 /// What the watcher has seen of one unit.
 struct Findings {
     unit: &'static Unit,
-    outlook: Outlook,
+    workload: Workload,
     /// Some work will end without a call from the driver.
     is_polled: bool,
     /// Work that began before the hold has not ended.
@@ -100,12 +100,12 @@ fn poll(device: &Device, units: &[&'static Unit]) -> Vec<Findings> {
 }
 
 fn poll_unit(device: &Device, unit: &'static Unit, before: Mode, queues: &[Arc<XQueue>]) -> Findings {
-    let (mut outlook, mut is_polled) = (Outlook::default(), false);
+    let (mut workload, mut is_polled) = (Workload::default(), false);
     for queue in queues {
         let seen = queue.advance();
         let is_urgent = seen.has_waiting || before.held || !is_unhurried(before);
         is_polled |= seen.has_work && !(is_urgent && queue.ask_for_notice());
-        outlook = outlook.and(seen);
+        workload = workload.and(seen);
     }
     let may_overrun = before.held && before.level < Level::Interrupt && !unit.has_run_out(before);
     // Work that is wrongly taken to run only stops contexts that nobody needs. The reverse would let a kernel go on.
@@ -115,14 +115,14 @@ fn poll_unit(device: &Device, unit: &'static Unit, before: Mode, queues: &[Arc<X
     if may_overrun && !overruns {
         unit.set_run_out(Some(before));
     }
-    let waits_anew = unit.waits_for.swap(outlook.waits_for, SeqCst) != outlook.waits_for;
-    Findings { unit, outlook, is_polled, overruns, is_news: waits_anew || (may_overrun && !overruns) }
+    let waits_anew = unit.waits_for.swap(workload.waits_for, SeqCst) != workload.waits_for;
+    Findings { unit, workload, is_polled, overruns, is_news: waits_anew || (may_overrun && !overruns) }
 }
 
 /// Makes units busy or idle by what was found. Returns how long each can be left alone.
 fn act_on(scheduler: &Scheduler, findings: &[Findings]) -> Vec<(&'static Unit, Nanos)> {
     let is_idle = |found: &Findings| !found.unit.link.mode.get().busy;
-    if findings.iter().any(|found| found.is_news || (found.outlook.has_work && is_idle(found))) {
+    if findings.iter().any(|found| found.is_news || (found.workload.has_work && is_idle(found))) {
         scheduler.decide_after(|_| ());
     } else if findings.iter().any(is_idle) {
         // A decision that is under way may have seen the work that has just ended, and be making the unit busy.
@@ -130,10 +130,10 @@ fn act_on(scheduler: &Scheduler, findings: &[Findings]) -> Vec<(&'static Unit, N
     }
 
     let (now, mut periods, mut resting) = (clock::now(), Vec::new(), Vec::new());
-    for found @ Findings { unit, outlook, .. } in findings {
+    for found @ Findings { unit, workload, .. } in findings {
         let (link, mode) = (&unit.link, unit.link.mode.get());
         let progress_at = link.progress_at.load(Relaxed);
-        if !mode.busy || outlook.has_work {
+        if !mode.busy || workload.has_work {
             periods.push((*unit, period(mode, found, now.saturating_sub(progress_at))));
         } else if let left @ 1.. =
             lingers_until(mode.turn, progress_at, link.bursts.waited_at(), link.bursts.gap())
@@ -159,12 +159,12 @@ fn is_unhurried(mode: Mode) -> bool {
 }
 
 /// How long a unit can be left alone, in which nothing has finished for the time `quiet`.
-fn period(mode: Mode, &Findings { outlook, is_polled, overruns, .. }: &Findings, quiet: Nanos) -> Nanos {
+fn period(mode: Mode, &Findings { workload, is_polled, overruns, .. }: &Findings, quiet: Nanos) -> Nanos {
     let is_alone = mode.standing == Standing::Alone;
-    if !outlook.has_work && outlook.waits_for == 0 {
+    if !workload.has_work && workload.waits_for == 0 {
         if is_alone && quiet < SECOND / 4 {
             SAMPLE
-        } else if outlook.has_parked {
+        } else if workload.has_parked {
             RARE_POLL
         } else {
             NEVER
@@ -172,11 +172,11 @@ fn period(mode: Mode, &Findings { outlook, is_polled, overruns, .. }: &Findings,
     } else if mode.held && (mode.stopped || !overruns) {
         // Its work may have ended just as the hold began. A release wakes us.
         (2 * quiet).max(2 * SLOWEST_POLL)
-    } else if is_alone && !outlook.has_waiting {
+    } else if is_alone && !workload.has_waiting {
         SAMPLE
-    } else if (!is_polled && outlook.waits_for == 0) || quiet > SECOND {
+    } else if (!is_polled && workload.waits_for == 0) || quiet > SECOND {
         BACKSTOP
-    } else if is_unhurried(mode) && !outlook.has_waiting {
+    } else if is_unhurried(mode) && !workload.has_waiting {
         SLOWEST_POLL
     } else {
         (quiet / 4).clamp(QUICKEST_POLL, SLOWEST_POLL)

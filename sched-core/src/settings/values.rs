@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::model::Level;
+use crate::model::duration::Shown;
 use crate::model::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use crate::policy::{self, Policy};
 
@@ -62,15 +63,9 @@ pub fn duration(raw: &OsStr, usual_unit: &str, range: RangeInclusive<Nanos>) -> 
     let nanos =
         number.parse::<f64>().ok().zip(scale).map(|(number, scale)| (number * scale).round() as Nanos);
     nanos.filter(|nanos| range.contains(nanos)).ok_or_else(|| {
-        let shown = |nanos: &Nanos| {
-            UNITS
-                .iter()
-                .find(|(_, scale)| nanos.is_multiple_of(*scale))
-                .map(|(names, scale)| format!("{}{}", nanos / scale, names[0]))
-        };
-        let [least, most] = [range.start(), range.end()].map(|nanos| shown(nanos).unwrap_or_default());
+        let [least, most] = [range.start(), range.end()].map(|nanos| Shown(*nanos));
         let bare = if usual_unit.is_empty() { "with its unit" } else { "in microseconds or with a unit" };
-        format!("a duration from {least} to {most}, {bare}, such as 20ms")
+        format!("a duration from {least:#} to {most:#}, {bare}, such as 20ms")
     })
 }
 

@@ -13,7 +13,7 @@ use super::shared::{Table, WATCH};
 use super::sharing::by_giving_away;
 use crate::model::{Listed, Policy, QueueRequest, QueueState, Request, State, TIMESLICES};
 use crate::os::clock::{self, MILLISECOND, Nanos, SECOND};
-use crate::policy::Terms;
+use crate::policy::DomainHints;
 
 /// How long a process may take to answer. One that is stopped does so when it is continued.
 const ANSWER: Nanos = 2 * SECOND;
@@ -129,7 +129,7 @@ impl Console {
     pub fn policy(&self) -> (Policy, bool) {
         let (live, set) = (self.live(clock::now()), self.table.policy());
         (
-            set.unwrap_or(Terms::agreed(live.iter().map(|(_, entry, _)| &entry.status.hints)).policy),
+            set.unwrap_or(DomainHints::agreed(live.iter().map(|(_, entry, _)| &entry.status.hints)).policy),
             set.is_some(),
         )
     }

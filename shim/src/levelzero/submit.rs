@@ -52,7 +52,7 @@ impl<'a> Admitted<'a> {
         // The caller may wait at the gate in place of the device, unless it may be the very thread
         // that has to signal an event or resume the queue first.
         if let Some(own) = own.filter(|_| pass.latch().is_none() && !queue.is_suspended()) {
-            if queue.unit().level() == Level::Block {
+            if queue.link().level() == Level::Block {
                 while queue.has_rival() && !registry.expiry.is_near() && !own.opens_within(GATE_WAIT) {}
                 gate = None;
             } else if registry.has_rival_on_engine(scheduled) && native.waits_at(own) {

@@ -28,6 +28,7 @@ use super::events::EventRegistry;
 use super::failures::Cancellation;
 use super::queue::{Properties, Queue};
 use crate::interpose::Site;
+use crate::start;
 
 const SHARDS: usize = 16;
 const NVIDIA: u32 = 0x10de;

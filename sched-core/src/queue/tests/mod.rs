@@ -332,12 +332,12 @@ fn calls_that_overlap_do_not_wait_for_each_other() {
 fn parked_commands_are_not_work_until_their_event_is_set() {
     let (rig, event) = (Rig::new(Gating::OneShot, None), Arc::default());
     let gates = [rig.submit('1', after(&event)), rig.submit('2', Kind::Compute)];
-    let outlook = rig.queue.advance();
-    assert!(outlook.has_parked && !outlook.has_work && !rig.queue.has_work());
+    let workload = rig.queue.advance();
+    assert!(workload.has_parked && !workload.has_work && !rig.queue.has_work());
     assert_eq!(gates.map(|gate| rig.is_closed(gate)), [true, true]);
     event.open();
-    let outlook = rig.queue.advance();
-    assert!(outlook.has_work && !outlook.has_parked);
+    let workload = rig.queue.advance();
+    assert!(workload.has_work && !workload.has_parked);
     assert_eq!(gates.map(|gate| rig.is_closed(gate)), [false, true]);
 }
 

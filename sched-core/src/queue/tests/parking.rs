@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
 
 use super::{Flag, Rig};
-use crate::backend::{Gating, Marker};
+use crate::backend::{Gate, Gating, Marker};
 use crate::os::clock::{Nanos, SECOND};
 use crate::queue::latch::Latch;
 use crate::queue::parked::{Applied, LONGEST_SWEEP, Parked, SWEEP_PERIOD};

@@ -1,7 +1,4 @@
 // What only a custom device has.
-#include <dlfcn.h>
-#include <errno.h>
-
 #include "work.h"
 
 static XResult fail_to_synchronize(HwQueueHandle, void *) {
@@ -74,7 +71,7 @@ SCENARIO(a_refused_hint_changes_nothing) {
     for (int priority = 2; priority < 255; priority++) {
         HwQueueHandle native;
         XQueueHandle filler;
-        OK(HwQueueCreateCustom(&native, DEVICE_NAME, NULL, NULL));
+        OK(HwQueueCreateCustom(&native, "abacus", NULL, NULL));
         OK(XQueueCreate(&filler, native, kPreemptLevelBlock, kQueueCreateFlagNone));
         OK(XHintPriority(filler, priority));
     }

@@ -12,17 +12,17 @@ pub(super) struct Control {
     pub is_managed: AtomicBool,
     pub is_closed: AtomicBool,
     pub lacks_gates: AtomicBool,
-    pub wishes: Mutex<Wishes>,
+    pub requested: Mutex<Requested>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Wishes {
+pub(super) struct Requested {
     pub hints: Vec<QueueHint>,
     pub level: Option<Level>,
     pub is_suspended: bool,
 }
 
-impl Wishes {
+impl Requested {
     pub fn keep_back(&self) -> bool {
         self.is_suspended || self.hints.contains(&QueueHint::Priority(NEVER_RUNS))
     }
