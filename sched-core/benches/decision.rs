@@ -41,8 +41,9 @@ impl Process {
         loop {
             let others = table.entries(now).filter(|(slot, _)| *slot != self.slot).map(|(_, entry)| entry);
             let decision = black_box(decide(&mut self.state, &Snapshot::of(others, now), &self.events, now));
-            table.slots()[self.slot].publish(&decision.units[0].entry);
-            self.events.units[0].mode = decision.units[0].mode;
+            let unit = decision.units[0].expect("a main unit is never skipped");
+            table.slots()[self.slot].publish(&unit.entry);
+            self.events.units[0].mode = unit.mode;
             if std::mem::replace(&mut self.events.controls, decision.controls) == decision.controls
                 && !decision.again
             {

@@ -101,6 +101,7 @@ fn check(entries: &[Entry], now: Nanos, seed: u64) {
             now,
         )
         .units[0]
+            .unwrap()
             .entry
             .status;
         assert!(newcomer.usage.virtual_time.is_finite(), "no room to count; {}", case());

@@ -8,9 +8,9 @@ use super::load::Load;
 use super::slice_check::{Reading, SliceCheck};
 use super::snapshot::Snapshot;
 use super::switches::Switches;
-use super::unit::{Siblings, UnitState};
-use crate::model::time::{HEARTBEAT, NEVER, Nanos};
-use crate::model::{Level, Order, Policy, Slice, Status};
+use super::unit::{Shared, UnitState};
+use crate::model::time::{NEVER, Nanos};
+use crate::model::{Level, Policy, Slice, Status};
 use crate::plan::{self, Candidate};
 use crate::policy::DomainHints;
 
@@ -30,31 +30,41 @@ pub struct DeviceState {
 }
 
 pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now: Nanos) -> Decision {
-    state.match_units(events);
-    let mut all: Vec<_> = snapshot.entries().iter().map(|entry| entry.status).collect();
-    let others = all.len();
-    state.measure(&mut all, events, now);
-
-    let plan = plan::plan(&all, now);
+    state.take_in(events, now);
+    let mut all = Vec::with_capacity(snapshot.entries().len() + state.units.len());
+    all.extend(
+        snapshot.entries().iter().map(|entry| entry.status).chain(state.units.iter().map(|unit| unit.status)),
+    );
+    let others = snapshot.entries().len();
+    let plan = loop {
+        state.measure(&mut all, events, now);
+        let plan = plan::plan(&all, now);
+        let orders = plan.orders[others..].iter().zip(&plan.until[others..]);
+        let is_affected = |(unit, (order, until)): (&mut UnitState, _)| unit.stop_skipping_for(order, until);
+        if !state
+            .units
+            .iter_mut()
+            .zip(orders)
+            .map(is_affected)
+            .fold(false, |any, is_affected| any | is_affected)
+        {
+            break plan;
+        }
+    };
     let wake = snapshot.behind(&plan, |unit| !unit.hints.is_sibling_of(&all[others].hints), now);
-    let old_orders: Vec<_> = state.units.iter().map(|unit| unit.order).collect();
-    for (index, unit) in state.units.iter_mut().enumerate() {
+    for (index, unit) in state.units.iter_mut().enumerate().filter(|(_, unit)| !unit.is_skipped) {
         unit.take_order(plan.orders[others + index], plan.until[others + index], now);
     }
     state.switches.observe(&all, &plan.orders, others, events.counts.is_some(), now);
     let has_found_slices_inert = state.check_slice(snapshot, events, now);
 
     let controls = state.controls(events);
-    let (units, has_news) = state.follow(&all, &old_orders, events, controls, plan.domain_hints.policy, now);
+    let (units, has_news) = state.follow(&all, events, controls, plan.domain_hints.policy, now);
     // The table's protocol has a member read after it has published. A busy unit's accounts are news the first time.
-    let is_busy = units.iter().any(|unit| unit.mode.busy);
-    let again = has_news || (is_busy && !state.is_repeating);
+    let next = state.units.iter().filter(|unit| unit.status.busy_until != 0).map(|unit| unit.wakes_at).min();
+    let again = has_news || (next.is_some() && !state.is_repeating);
     state.is_repeating = again;
-    let next = state
-        .units
-        .iter()
-        .map(|unit| unit.due)
-        .fold(if is_busy { now + HEARTBEAT } else { NEVER }, Nanos::min);
+    let next = next.unwrap_or(NEVER);
     Decision { units, wake, controls, again, next, policy: plan.domain_hints.policy, has_found_slices_inert }
 }
 
@@ -74,76 +84,75 @@ impl DeviceState {
         self.switches.is_refused()
     }
 
-    /// Forgets the units that have gone, and makes room for new ones.
-    fn match_units(&mut self, events: &Events) {
+    /// Follows the units as they come and go, and chooses those that can be skipped.
+    fn take_in(&mut self, events: &Events, now: Nanos) {
         if !self.units.iter().map(|unit| unit.status.id).eq(events.units.iter().map(|unit| unit.id)) {
             let mut known: BTreeMap<_, _> = self.units.drain(..).map(|unit| (unit.status.id, unit)).collect();
             let state_of =
                 |own: &UnitEvents| known.remove(&own.id).unwrap_or_else(|| UnitState::new(own, events));
             self.units.extend(events.units.iter().map(state_of));
         }
-    }
-
-    /// Brings the units' statuses up to `now`, and appends them to `all`.
-    fn measure(&mut self, all: &mut Vec<Status>, events: &Events, now: Nanos) {
-        let others = all.len();
-        let put_in = |all: &mut Vec<Status>, units: &[UnitState]| {
-            all.truncate(others);
-            all.extend(units.iter().map(|unit| unit.status));
-        };
-        self.units.iter_mut().zip(&events.units).for_each(|(unit, own)| unit.observe(own, events));
-        put_in(all, &self.units);
-        let (domain_hints, before) =
-            (DomainHints::agreed(all.iter().map(|unit| &unit.hints)), all[others..].to_vec());
-        let load = Load::of(all, events.device, now);
-
         events.counts.inspect(|counts| self.switches.take_count(counts.switches, now));
         self.units[0].status.switches = self.switches.published;
-        let is_inert = self.slice_check.is_inert(now);
-        let sliceable =
-            events.level == Level::Interrupt && events.contexts <= 1 && !self.lacks_counts() && !is_inert;
-        for (unit, own) in self.units.iter_mut().zip(&events.units) {
-            unit.measure(own, events, &load.without(&unit.status, now), domain_hints.policy, now);
-            // Only a leader can tell that slices are inert. As `bursts`, that has those below it held.
-            (unit.status.sliceable, unit.status.bursts) = (sliceable, own.bursts || is_inert);
-        }
 
-        put_in(all, &self.units);
-        if all.len() > 1 && all[others..].iter().any(|unit| unit.is_ready(now)) {
-            self.align_with_equals(all, &before, &domain_hints, now);
+        let is_inert = self.slice_check.is_inert(now);
+        let shared = Shared {
+            level: events.level,
+            controls: events.controls,
+            sliceable: events.level == Level::Interrupt
+                && events.contexts <= 1
+                && !self.lacks_counts()
+                && !is_inert,
+            is_inert,
+            is_exempt: events.is_exempt,
+            has_siblings: events.has_siblings,
+            is_watched: events.is_watched,
+            is_only_unit: events.units.len() == 1,
+            has_contenders: events.units.iter().filter(|own| !own.is_suspended()).nth(1).is_some(),
+            agent_slot: events.agent_slot,
+        };
+        self.units.iter_mut().zip(&events.units).for_each(|(unit, own)| unit.observe(own, shared, now));
+    }
+
+    /// Brings the statuses up to `now`, in the units and at the end of `all`.
+    fn measure(&mut self, all: &mut [Status], events: &Events, now: Nanos) {
+        let (others, load) = (all.len() - self.units.len(), Load::of(all, events.device, now));
+        let domain_hints = DomainHints::agreed(all.iter().map(|unit| &unit.hints));
+        let mut measured = Vec::new();
+        for (index, unit) in self.units.iter_mut().enumerate().filter(|(_, unit)| !unit.is_skipped) {
+            let (before, rivals) = (unit.status, load.without(&unit.status, now));
+            unit.measure(&events.units[index], &rivals, domain_hints.policy, now);
+            all[others + index] = unit.status;
+            measured.push((index, before, rivals));
         }
-        for (unit, before) in self.units.iter_mut().zip(&before) {
-            let (past, rivals) = ((before, unit.order.is_held()), load.without(before, now));
-            unit.due = unit.due.min(unit.starvation.advance(past, &mut unit.status, &rivals, all, now));
+        if all.len() > 1 && measured.iter().any(|(index, ..)| all[others + index].is_ready(now)) {
+            self.align_with_equals(all, &domain_hints, now);
         }
-        put_in(all, &self.units);
+        for (index, before, rivals) in &measured {
+            let unit = &mut self.units[*index];
+            let past = (before, unit.order.is_held());
+            unit.due = unit.due.min(unit.starvation.advance(past, &mut unit.status, rivals, all, now));
+            all[others + index] = unit.status;
+        }
     }
 
     /// Compares each ready unit with its equals: the units of the device that have the same verdict.
-    fn align_with_equals(
-        &mut self,
-        all: &[Status],
-        before: &[Status],
-        domain_hints: &DomainHints,
-        now: Nanos,
-    ) {
-        let (candidates, _) = plan::judge(all, domain_hints, now);
+    fn align_with_equals(&mut self, all: &[Status], domain_hints: &DomainHints, now: Nanos) {
+        let (others, (candidates, _)) = (all.len() - self.units.len(), plan::judge(all, domain_hints, now));
         let mut here: Vec<&Candidate> =
-            candidates.iter().filter(|it| it.status.device == before[0].device).collect();
+            candidates.iter().filter(|it| it.status.device == all[others].device).collect();
         here.sort_by_key(|candidate| candidate.verdict);
-        let others = all.len() - before.len();
         for class in here.chunk_by(|a, b| a.verdict == b.verdict) {
             for own in class.iter().filter(|it| it.index >= others && it.ready) {
-                let (unit, was_ready) =
-                    (&mut self.units[own.index - others], before[own.index - others].is_ready(now));
+                let Some(unit) = self.units.get_mut(own.index - others).filter(|unit| !unit.is_skipped)
+                else {
+                    continue;
+                };
                 let equals = class.iter().copied().filter(|other| other.index != own.index);
-                unit.status.usage.virtual_time = unit.meter.align(own, was_ready, equals.clone(), now);
+                unit.status.usage.virtual_time = unit.meter.align(own, equals.clone(), now);
                 unit.starvation.note_equals(own, equals);
             }
         }
-        let takes_no_part =
-            |unit: &&mut UnitState| unit.status.is_ready(now) && unit.status.hints.never_runs();
-        self.units.iter_mut().filter(takes_no_part).for_each(|unit| unit.meter.leave_equals());
     }
 
     /// Says whether slices have just been found to have no effect.
@@ -164,9 +173,9 @@ impl DeviceState {
     /// that run or, while none does, for all that may.
     fn controls(&self, events: &Events) -> Controls {
         let units = || self.units.iter().zip(&events.units);
-        let is_needed = self.units.iter().any(|unit| unit.needs_device(events));
-        let mut deciding = units()
-            .filter(|(unit, own)| if is_needed { unit.needs_device(events) } else { !own.is_suspended() });
+        let is_needed = self.units.iter().any(|unit| unit.needs_device());
+        let mut deciding =
+            units().filter(|(unit, own)| if is_needed { unit.needs_device() } else { !own.is_suspended() });
         let slice = match () {
             _ if events.is_exempt => Slice::Stock,
             _ if self.units.iter().any(|unit| unit.order.slice == Slice::Long) => Slice::Long,
@@ -174,26 +183,27 @@ impl DeviceState {
             _ if deciding.all(|(unit, _)| unit.order.slice == Slice::Short) => Slice::Short,
             _ => Slice::Stock,
         };
-        Controls { slice, stopped: !is_needed && units().any(|(unit, own)| unit.needs_stop(own, events)) }
+        Controls { slice, stopped: !is_needed && units().any(|(unit, own)| unit.needs_stop(own)) }
     }
 
     /// Turns the orders into modes, and says whether there is news to publish. `all` is what they were planned from.
     fn follow(
         &mut self,
         all: &[Status],
-        old_orders: &[Order],
         events: &Events,
         controls: Controls,
         policy: Policy,
         now: Nanos,
-    ) -> (Vec<UnitDecision>, bool) {
-        let contenders = events.units.iter().filter(|own| !own.is_suspended()).count();
-        let siblings = Siblings { contenders, stay_stopped: events.controls.stopped && controls.stopped };
+    ) -> (Vec<Option<UnitDecision>>, bool) {
         let planned = &all[all.len() - self.units.len()..];
         let (mut decisions, mut has_news, mut is_released) =
             (Vec::with_capacity(planned.len()), false, false);
         for (index, (unit, own)) in self.units.iter_mut().zip(&events.units).enumerate() {
-            let mut mode = unit.follow(own, events, &siblings, now);
+            if unit.is_skipped {
+                decisions.push(None);
+                continue;
+            }
+            let mut mode = unit.follow(own, controls, now);
             if mode.held != own.mode.held || own.has_other_queues {
                 self.epoch = self.epoch.wrapping_add(1);
                 mode.epoch = self.epoch;
@@ -205,9 +215,9 @@ impl DeviceState {
             if overruns && policy.cap(&unit.status.hints).is_none() {
                 unit.status.running = !gang::is_rank(&unit.status, all.iter(), now);
             }
-            let (decision, is_news) = unit.conclude(own, events, old_orders[index], mode, now);
+            let (decision, is_news) = unit.conclude(own, mode, now);
             has_news |= is_news || unit.status.running != planned[index].running;
-            decisions.push(decision);
+            decisions.push(Some(decision));
         }
         self.switches.explained += u32::from(is_released);
         (decisions, has_news)

@@ -63,7 +63,7 @@ impl Events {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct UnitEvents {
     pub id: u64,
     pub group: Group,
@@ -77,7 +77,7 @@ pub struct UnitEvents {
     pub has_submitted: bool,
     /// Whether all that began before the present hold is known to have ended.
     pub has_run_out: bool,
-    /// Whether a queue has moved into or out of the unit since the last decision.
+    /// Whether a queue has moved into or out of the unit since the last decision, or the unit to another slot.
     pub has_other_queues: bool,
     /// Whether its work comes in bursts.
     pub bursts: bool,
@@ -88,6 +88,10 @@ pub struct UnitEvents {
 }
 
 impl UnitEvents {
+    pub(super) fn is_suspended(&self) -> bool {
+        matches!(self.group, Group::Suspended { .. })
+    }
+
     /// Those of a main unit to which nothing has happened.
     pub fn none(id: u64, hints: Hints, mode: Mode) -> Self {
         let (focused, has_work, has_submitted, has_run_out, has_other_queues, bursts) = Default::default();
@@ -108,11 +112,11 @@ impl UnitEvents {
     }
 }
 
-/// What to do, in this order: publish, wake, set the gates, apply the controls, and set the modes.
+/// What to do, in this order: set the gates, apply the controls, set the modes, publish, and wake.
 #[derive(Debug)]
 pub struct Decision {
-    /// One for each of [`Events::units`].
-    pub units: Vec<UnitDecision>,
+    /// One for each of [`Events::units`]; `None` where all stays as it is.
+    pub units: Vec<Option<UnitDecision>>,
     /// The [agents' slots](Entry::agent_slot) of the members whose orders have changed.
     pub wake: Vec<u16>,
     pub controls: Controls,
@@ -128,7 +132,6 @@ pub struct Decision {
 
 #[derive(Clone, Copy, Debug)]
 pub struct UnitDecision {
-    /// It has the order that has been carried out so far. A new order is published by the next decision.
     pub entry: Entry,
     pub gates_open: bool,
     pub mode: Mode,

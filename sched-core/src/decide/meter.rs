@@ -33,6 +33,8 @@ pub(super) struct Meter {
     /// The verdict under which it last competed, and the sum of the ids of its equals then.
     verdict: Option<Verdict>,
     equals: u64,
+    /// Whether it was ready before the last call of `advance`.
+    was_ready: bool,
 }
 
 impl Meter {
@@ -47,7 +49,9 @@ impl Meter {
         now: Nanos,
     ) -> Nanos {
         let (before, busy) = (*status, busy_until > now);
-        status.busy_until = busy_until;
+        (status.busy_until, self.was_ready) = (busy_until, before.is_ready(now));
+        // A unit that never runs takes no part in scheduling, and is new to its equals afterwards.
+        self.verdict = self.verdict.filter(|_| !(busy && before.hints.never_runs()));
         let (ran, ticks) = (before.unmeasured(now), (now / TICK).saturating_sub(before.usage.as_of / TICK));
         let used = self.device_time(&before, rivals, now);
         // Devices change turns together only if a turn counts in full, whatever the leaders leave of it.
@@ -97,20 +101,15 @@ impl Meter {
         allowance.and_then(|each| each.checked_sub(self.spent).filter(|left| *left > each / 64))
     }
 
-    /// To be called while the unit takes no part in scheduling. It will be new to its equals afterwards.
-    pub fn leave_equals(&mut self) {
-        self.verdict = None;
-    }
-
     /// The virtual time of a ready unit, brought close to that of its `equals` if it has just woken or they have changed.
     /// It is only ever raised, so that two units that do this at once cannot change places.
     pub fn align<'a>(
         &mut self,
         own: &Candidate,
-        was_ready: bool,
         equals: impl Iterator<Item = &'a Candidate<'a>> + Clone,
         now: Nanos,
     ) -> f64 {
+        let was_ready = self.was_ready;
         let is_new = self.verdict.replace(own.verdict) != Some(own.verdict);
         let ids = equals.clone().fold(0, |ids, other| other.status.id.wrapping_add(ids));
         let have_changed = std::mem::replace(&mut self.equals, ids) != ids || is_new;

@@ -1,6 +1,9 @@
 //! One unit's part of a decision: what it says of itself, and what its order means for its queues.
+//!
+//! A process may have hundreds of units, one for each priority that it gives a queue. So a unit is skipped if it does
+//! not run, has just been decided for, and neither its events nor its order have changed.
 
-use super::events::{Events, UnitDecision, UnitEvents};
+use super::events::{Controls, Events, UnitDecision, UnitEvents};
 use super::load::Load;
 use super::meter::Meter;
 use super::starvation::StarvationCheck;
@@ -10,55 +13,92 @@ use crate::model::{
     Status, Turn, Usage,
 };
 
+/// For how long after its last decision a unit may be skipped.
+const FRESH: Nanos = 20 * MILLISECOND;
+
 #[derive(Debug)]
 pub(super) struct UnitState {
     pub status: Status,
     pub order: Order,
     pub meter: Meter,
     pub starvation: StarvationCheck,
-    /// When it must be decided for again.
+    /// When its order or its accounts next call for a decision, and when it has promised the next one.
     pub due: Nanos,
+    pub wakes_at: Nanos,
+    pub is_skipped: bool,
+    shared: Shared,
     /// Whether it has just stopped being [`Standing::Preempting`]. Until then its launches told nobody.
     was_preempting: bool,
-    /// What the last decision gave to publish, and when the unit was due then.
-    published: Option<(Status, Order, Nanos)>,
+    last: Option<Last>,
 }
 
-/// What a unit's mode depends on, apart from its own order.
-pub(super) struct Siblings {
-    /// How many units of the process on the device are not suspended.
-    pub contenders: usize,
-    /// Whether the contexts are stopped, and stay so.
-    pub stay_stopped: bool,
+/// What a unit's last decision came to.
+#[derive(Debug)]
+struct Last {
+    status: Status,
+    order: Order,
+    due: Nanos,
+    /// Its next events, if nothing happens.
+    events: UnitEvents,
 }
 
-impl UnitEvents {
-    pub(super) fn is_suspended(&self) -> bool {
-        matches!(self.group, Group::Suspended { .. })
-    }
+/// What is the same for all units of a process on a device. See [`Events`] for most of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Shared {
+    pub level: Level,
+    pub controls: Controls,
+    pub sliceable: bool,
+    /// Whether slices have been found to have no effect.
+    pub is_inert: bool,
+    pub is_exempt: bool,
+    pub is_watched: bool,
+    pub has_siblings: bool,
+    pub is_only_unit: bool,
+    /// Whether more than one of the units is not suspended.
+    pub has_contenders: bool,
+    pub agent_slot: u16,
 }
 
 impl UnitState {
     pub fn new(own: &UnitEvents, device: &Events) -> Self {
-        let (order, meter, starvation) = Default::default();
-        let status = Status::idle(own.id, device.device, own.hints, device.level);
-        Self { status, order, meter, starvation, due: NEVER, was_preempting: false, published: None }
+        let (order, meter, starvation, is_skipped, shared, was_preempting, last) = Default::default();
+        let (status, due, wakes_at) =
+            (Status::idle(own.id, device.device, own.hints, device.level), NEVER, NEVER);
+        Self { status, order, meter, starvation, due, wakes_at, is_skipped, shared, was_preempting, last }
     }
 
     /// Takes in what is to count for all of the time since the last decision.
-    pub fn observe(&mut self, own: &UnitEvents, device: &Events) {
-        let status = &mut self.status;
+    pub fn observe(&mut self, own: &UnitEvents, shared: Shared, now: Nanos) {
+        let (status, is_same) = (&mut self.status, std::mem::replace(&mut self.shared, shared) == shared);
+        self.is_skipped = own.group != Group::Main
+            && !(status.running || shared.controls.stopped || self.was_preempting)
+            && now < self.wakes_at.min(status.usage.as_of + FRESH)
+            && is_same
+            && self.last.as_ref().is_some_and(|last| last.events == *own);
+        if self.is_skipped {
+            return;
+        }
         // A grace does not end a suspension, which the program itself has asked for.
         status.hints =
             if own.is_suspended() { Hints { paused: true, grace_until: 0, ..own.hints } } else { own.hints };
-        (status.focused, status.has_siblings, status.waits_for) =
-            (own.focused, device.has_siblings, own.waits_for);
-        (status.level, status.yields) = (device.level, device.controls.slice == Slice::Short);
-        status.running &= !(device.controls.stopped && own.mode.held);
+        (status.focused, status.waits_for, status.has_siblings) =
+            (own.focused, own.waits_for, shared.has_siblings);
+        (status.level, status.sliceable, status.yields) =
+            (shared.level, shared.sliceable, shared.controls.slice == Slice::Short);
+        // Only a leader can tell that slices are inert. As `bursts`, that has those below it held.
+        status.bursts = own.bursts || shared.is_inert;
+        status.running &= !(shared.controls.stopped && own.mode.held);
+    }
+
+    /// Says whether the unit has been skipped so far, and cannot be with this order.
+    pub fn stop_skipping_for(&mut self, order: &Order, until: &Nanos) -> bool {
+        let is_affected = self.is_skipped && (*order != self.order || *until < self.wakes_at);
+        self.is_skipped &= !is_affected;
+        is_affected
     }
 
     /// Brings the status up to `now`. A unit that was stopped for longer than its lease comes back like an idle one.
-    pub fn measure(&mut self, own: &UnitEvents, device: &Events, rivals: &Load, policy: Policy, now: Nanos) {
+    pub fn measure(&mut self, own: &UnitEvents, rivals: &Load, policy: Policy, now: Nanos) {
         let (status, busy) = (&mut self.status, own.mode.busy || own.has_work);
         status.progress_at = status.progress_at.max(own.progress_at);
         if busy != status.is_busy(now) {
@@ -66,7 +106,7 @@ impl UnitState {
         }
         self.due = self.meter.advance(status, if busy { now + LEASE } else { 0 }, rivals, policy, now);
         let has_submitted = own.has_submitted || (std::mem::take(&mut self.was_preempting) && own.has_work);
-        status.running = busy && (status.running || (has_submitted && !device.controls.stopped));
+        status.running = busy && (status.running || (has_submitted && !self.shared.controls.stopped));
     }
 
     pub fn take_order(&mut self, order: Order, until: Nanos, now: Nanos) {
@@ -79,35 +119,36 @@ impl UnitState {
     }
 
     /// Whether its work is kept back. Only an exemption goes before the order.
-    fn is_held(&self, device: &Events) -> bool {
-        self.order.is_held() && !device.is_exempt
+    fn is_held(&self) -> bool {
+        self.order.is_held() && !self.shared.is_exempt
     }
 
     /// Whether the contexts must go on for its sake.
-    pub fn needs_device(&self, device: &Events) -> bool {
-        device.is_exempt || (self.status.busy_until != 0 && !self.is_held(device))
+    pub fn needs_device(&self) -> bool {
+        self.shared.is_exempt || (self.status.busy_until != 0 && !self.is_held())
     }
 
     /// Whether it is held, and has work that only stopping the contexts keeps back.
-    pub fn needs_stop(&self, own: &UnitEvents, device: &Events) -> bool {
-        self.is_held(device)
+    pub fn needs_stop(&self, own: &UnitEvents) -> bool {
+        self.is_held()
             && own.group != (Group::Suspended { interrupts: false })
-            && (self.status.running || (device.controls.stopped && !own.has_run_out))
+            && (self.status.running || (self.shared.controls.stopped && !own.has_run_out))
     }
 
-    /// The mode for its order, with the old epoch. Also notes whether the unit may run under it.
-    pub fn follow(&mut self, own: &UnitEvents, device: &Events, siblings: &Siblings, now: Nanos) -> Mode {
-        let (old, held, has_siblings) = (own.mode, self.is_held(device), device.units.len() > 1);
+    /// The mode for its order and for the `controls` that are about to be applied, with the old epoch.
+    /// Also notes whether the unit may run under it.
+    pub fn follow(&mut self, own: &UnitEvents, controls: Controls, now: Nanos) -> Mode {
+        let (old, held, device) = (own.mode, self.is_held(), self.shared);
         let standing = match self.order.standing {
             // Beside a sibling, its work may need the contexts started again.
-            Standing::Alone | Standing::Preempting if has_siblings => Standing::Leading,
+            Standing::Alone | Standing::Preempting if !device.is_only_unit => Standing::Leading,
             Standing::Alone if device.is_watched => Standing::Leading,
             standing => standing,
         };
         // The hardware cannot hold one unit of a process without the others, and a closed gate may hold them too.
         let level = match standing {
             Standing::Contested if own.is_suspended() => device.level.min(Level::Gate),
-            Standing::Contested if siblings.contenders > 1 => Level::Block,
+            Standing::Contested if device.has_contenders => Level::Block,
             _ => device.level,
         };
         let turn = match self.order {
@@ -118,7 +159,7 @@ impl UnitState {
             _ => Turn::AmongEquals,
         };
 
-        let (status, stopped) = (&mut self.status, siblings.stay_stopped);
+        let (status, stopped) = (&mut self.status, device.controls.stopped && controls.stopped);
         let (busy, is_off_device) = (status.busy_until != 0, stopped || (old.held && own.has_run_out));
         status.running = busy && (!held || ((status.running || device.controls.stopped) && !is_off_device));
         if (old.held, old.standing, old.level) != (held, standing, level) {
@@ -130,35 +171,29 @@ impl UnitState {
         Mode { standing, level, busy, held, turn, stopped, never_runs, exempt, off: false, epoch: old.epoch }
     }
 
-    /// What to publish and to tell the queues, and whether another decision must follow. `old_order` is the one that
-    /// has been carried out.
-    pub fn conclude(
-        &mut self,
-        own: &UnitEvents,
-        device: &Events,
-        old_order: Order,
-        mode: Mode,
-        now: Nanos,
-    ) -> (UnitDecision, bool) {
-        let wakes_at = |due: Nanos| due.min(now + HEARTBEAT);
+    /// What to publish and to tell the queues, and whether that is news to the other members.
+    pub fn conclude(&mut self, own: &UnitEvents, mode: Mode, now: Nanos) -> (UnitDecision, bool) {
+        let Self { status, order, due, shared, .. } = *self;
+        let (progress_at, has_submitted, has_other_queues) = (status.progress_at, false, false);
+        let events = UnitEvents { mode, progress_at, has_submitted, has_other_queues, ..*own };
+        self.wakes_at = due.min(now + HEARTBEAT);
         // Others would keep waking a unit that they take to sleep through a change that it knows of, and fail to
         // wake one that they take to be about to wake.
-        let is_news =
-            self.published.replace((self.status, old_order, self.due)).is_none_or(|(status, order, due)| {
-                order != old_order
-                    || differs_beyond_accounts(&status, &self.status)
-                    || wakes_at(due).abs_diff(wakes_at(self.due)) > MILLISECOND
-            });
+        let is_news = self.last.replace(Last { status, order, due, events }).is_none_or(|last| {
+            last.order != order
+                || differs_beyond_accounts(&last.status, &status)
+                || last.due.min(now + HEARTBEAT).abs_diff(self.wakes_at) > MILLISECOND
+        });
         let entry = Entry {
-            status: self.status,
-            order: old_order,
-            wakes_at: wakes_at(self.due),
-            agent_slot: device.agent_slot,
+            status,
+            order,
+            wakes_at: self.wakes_at,
+            agent_slot: shared.agent_slot,
             account: Account::default(),
         };
         // The gates of a suspended unit are closed even while it is not busy, as when it waits for another.
-        let gates_open = device.is_exempt || !(self.order.is_held() || own.is_suspended());
-        (UnitDecision { entry, gates_open, mode }, is_news || self.order != old_order || self.was_preempting)
+        let gates_open = shared.is_exempt || !(order.is_held() || own.is_suspended());
+        (UnitDecision { entry, gates_open, mode }, is_news || self.was_preempting)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Devices, and what they can do.
 
 /// How far into submitted work a hold reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     /// Commands not yet given to the driver.
+    #[default]
     Block = 1,
     /// Also commands given but not started.
     Gate = 2,

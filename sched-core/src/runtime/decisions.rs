@@ -198,6 +198,7 @@ impl Decisions {
         self.membership.detach();
         for own in self.devices.iter_mut().flat_map(|device| &mut device.list) {
             (own.slot, own.is_published, own.is_lost) = (self.membership.claim()?, false, false);
+            own.has_other_queues = true;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::controls::Contexts;
 use super::device::{Device, Unit};
 use super::steering::Steering;
 use crate::decide::{self, Controls, Counts, Decision, DeviceState, Events, Snapshot, UnitEvents};
-use crate::model::{Account, Entry, Group, Mode, SERIAL_BITS, State};
+use crate::model::{Account, Entry, Group, Mode, Order, SERIAL_BITS, State};
 use crate::os::clock::{self, Nanos};
 use crate::os::sync::lock;
 use crate::queue::XQueue;
@@ -41,7 +41,8 @@ pub(super) struct OwnUnit {
     pub arrivals: Vec<Arc<XQueue>>,
     /// See [`UnitEvents::has_other_queues`].
     pub has_other_queues: bool,
-    /// What the journal says.
+    /// The order that has been carried out, and what the journal says.
+    order: Order,
     state: Option<State>,
 }
 
@@ -57,8 +58,19 @@ pub(super) struct Process<'a> {
 impl OwnUnit {
     pub fn new(unit: &'static Unit, group: Group, slot: usize) -> Self {
         unit.set_run_out(None);
-        let (is_published, is_lost, is_decided, arrivals, state) = Default::default();
-        Self { unit, group, slot, is_published, is_lost, is_decided, arrivals, has_other_queues: true, state }
+        let (is_published, is_lost, is_decided, arrivals, order, state) = Default::default();
+        Self {
+            unit,
+            group,
+            slot,
+            is_published,
+            is_lost,
+            is_decided,
+            arrivals,
+            has_other_queues: true,
+            order,
+            state,
+        }
     }
 
     pub fn id(&self) -> u64 {
@@ -90,7 +102,9 @@ impl OwnUnit {
         else {
             return;
         };
-        if !std::mem::replace(&mut self.is_published, true) {
+        if self.is_lost {
+            return;
+        } else if !std::mem::replace(&mut self.is_published, true) {
             details.reset(device_name, process.name);
             self.state = None;
         }
@@ -145,27 +159,36 @@ impl OwnUnits {
                 own.is_published && table.slots().get(own.slot).is_none_or(|slot| slot.owner() != own.id());
         }
         if !self.list.iter().any(|own| own.is_lost) {
-            let own = (self.device.main.link.id >> SERIAL_BITS, events.device);
-            let is_other = |entry: &Entry| (entry.status.id >> SERIAL_BITS, entry.status.device) != own;
-            self.snapshot = Snapshot::of(table.entries(now).map(|(_, entry)| entry).filter(is_other), now);
+            let own_salt = self.device.main.link.id >> SERIAL_BITS;
+            let others = table
+                .entries_except(now, |id, device| (id >> SERIAL_BITS, device) == (own_salt, events.device));
+            self.snapshot = Snapshot::of(others.map(|(_, entry)| entry), now);
         }
 
         let mut decision = decide::decide(&mut self.state, &self.snapshot, &events, now);
 
-        for (own, decided) in self.list.iter_mut().zip(&decision.units).filter(|(own, _)| !own.is_lost) {
-            own.publish(&decided.entry, process, &self.device_name, now);
-        }
-        // Before our own controls, which take a while.
-        decision.wake.iter().for_each(|agent_slot| table.wake(*agent_slot));
-        let gates =
-            self.list.iter().zip(&decision.units).map(|(own, decided)| (&own.unit.link, decided.gates_open));
+        let decided =
+            || decision.units.iter().enumerate().filter_map(|(index, unit)| Some((index, unit.as_ref()?)));
+        let gates = decided().map(|(index, unit)| (&self.list[index].unit.link, unit.gates_open));
         lock(&self.device.queues).set_gates(gates);
-        self.contexts.apply(&self.device.hardware, decision.controls);
-        for (own, decided) in self.list.iter_mut().zip(&decision.units) {
-            own.unit.link.progress_at.fetch_max(decided.entry.status.progress_at, Relaxed);
-            own.set_mode(decided.mode);
-            own.is_decided = true;
+        let mut wake = std::mem::take(&mut decision.wake);
+        if decision.controls != events.controls {
+            // Controls take a while, and the others need not wait for them. The new orders are not in force yet.
+            for (index, unit) in decided() {
+                let order = self.list[index].order;
+                self.list[index].publish(&Entry { order, ..unit.entry }, process, &self.device_name, now);
+            }
+            wake.drain(..).for_each(|agent_slot| table.wake(agent_slot));
         }
+        self.contexts.apply(&self.device.hardware, decision.controls);
+        for (index, unit) in decided() {
+            let own = &mut self.list[index];
+            own.unit.link.progress_at.fetch_max(unit.entry.status.progress_at, Relaxed);
+            own.set_mode(unit.mode);
+            (own.order, own.is_decided) = (unit.entry.order, true);
+            own.publish(&unit.entry, process, &self.device_name, now);
+        }
+        wake.into_iter().for_each(|agent_slot| table.wake(agent_slot));
         decision.again |= (self.contexts.in_force(), self.device.level()) != (events.controls, events.level);
         decision
     }

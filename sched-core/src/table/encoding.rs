@@ -7,6 +7,7 @@ use crate::model::{
 };
 
 pub const WORDS: usize = 26;
+pub const DEVICE_WORD: usize = 2;
 
 /// Sums of totals up to this cannot overflow.
 const MOST_TOTAL: Nanos = Nanos::MAX / 4;

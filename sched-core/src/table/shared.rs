@@ -11,7 +11,7 @@ use super::layout::{Layout, SLOTS, bytes_of};
 use super::mapping::Mapping;
 use super::slot::Slot;
 use crate::model::time::{LEASE, Nanos, SECOND};
-use crate::model::{Entry, Hints, Policy, TIMESLICES};
+use crate::model::{DeviceId, Entry, Hints, Policy, TIMESLICES};
 
 /// How long the domain counts as watched after someone has said that it is.
 pub(super) const WATCH: Nanos = 3 * SECOND;
@@ -74,9 +74,18 @@ impl Table {
     }
 
     pub fn entries(&self, now: Nanos) -> impl Iterator<Item = (usize, Entry)> {
+        self.entries_except(now, |_, _| false)
+    }
+
+    /// The same, without the units whose id and device `is_skipped` accepts.
+    pub fn entries_except(
+        &self,
+        now: Nanos,
+        is_skipped: impl Fn(u64, DeviceId) -> bool,
+    ) -> impl Iterator<Item = (usize, Entry)> {
         let pinned = self.overrule(Hints::default());
         self.slots().iter().enumerate().filter_map(move |(index, slot)| {
-            let mut entry = slot.read(now)?;
+            let mut entry = (!is_skipped(slot.owner(), slot.device())).then(|| slot.read(now))??;
             overrule(&mut entry.status.hints, &pinned);
             Some((index, entry))
         })

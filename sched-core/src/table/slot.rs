@@ -14,8 +14,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::encoding::{self, WORDS};
-use crate::model::Entry;
 use crate::model::time::{LEASE, Nanos};
+use crate::model::{DeviceId, Entry};
 use crate::os::sync::{AtomicU64, Wakeup, fence};
 
 /// All the words are treated alike, so loom, whose work doubles with each, is shown only the first.
@@ -42,6 +42,10 @@ assert_layout!(Slot, 256: owner 0, busy_until 8, first_words 16, other_words 32,
 impl Slot {
     pub fn owner(&self) -> u64 {
         self.owner.load(Acquire)
+    }
+
+    pub(super) fn device(&self) -> DeviceId {
+        DeviceId(self.other_words[encoding::DEVICE_WORD - MODELLED].load(Relaxed))
     }
 
     pub fn publish(&self, entry: &Entry) {

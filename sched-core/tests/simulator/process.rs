@@ -127,7 +127,8 @@ impl Process {
         };
         let mut decision = decide(&mut self.state, snapshot, &events, now);
 
-        (self.entry, self.mode) = (decision.units[0].entry, decision.units[0].mode);
+        let unit = decision.units[0].expect("a main unit is never skipped");
+        (self.entry, self.mode) = (unit.entry, unit.mode);
         (self.status, self.order, self.progress_at) =
             (self.entry.status, self.entry.order, self.entry.status.progress_at);
         self.wakes_at = decision.next.min(now + SECOND);

@@ -61,7 +61,7 @@ fn the_command_and_the_library_replace_an_old_table_and_keep_what_is_pinned() {
 
 #[test]
 fn the_timeslice_of_version_2_is_in_force() {
-    let [_, (domain, ..)] = old_domains();
+    let [(domain, ..)] = old_domains();
     let table =
         sched_core::table::Table::attach(&sched_core::table::Domain::new(Some(&domain.path()))).unwrap();
     assert_eq!(table.overrule(Default::default()).timeslice, 7_000_000);
