@@ -11,14 +11,15 @@ thread_local!(static INSIDE: Cell<bool> = const { Cell::new(false) });
 
 impl Inside {
     /// `None` in a nested call.
-    #[inline]
+    ///
+    /// Neither this nor `drop` is `#[inline]`. Link-time optimisation inlines them anyway, and only then does one call
+    /// of `__tls_get_addr` find both this thread-local and the caller's.
     pub fn enter() -> Option<Self> {
         (!INSIDE.replace(true)).then(|| Self(PhantomData))
     }
 }
 
 impl Drop for Inside {
-    #[inline]
     fn drop(&mut self) {
         INSIDE.set(false);
     }

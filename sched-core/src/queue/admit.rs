@@ -13,18 +13,38 @@ impl XQueue {
     /// To be called right before the driver. May wait, but not for a hold if the queue has one-shot gates.
     #[inline]
     pub fn admit(&self, command: Command) -> Pass<'_> {
-        self.admit_alone(0).unwrap_or_else(|| {
-            self.await_deferred();
-            self.admit_now(command)
-        })
+        if self.runs_alone() {
+            return Pass { queue: self, tracking: Tracking::Counted };
+        }
+        self.await_deferred();
+        self.admit_now(command)
     }
 
-    /// The same if the command need only be counted. Neither this nor its pass can wait or panic.
+    /// Whether a command need only be counted. If so, the caller may go to the driver with no [`Pass`], and then calls
+    /// [`Self::count_alone`] if the driver took the command. Neither can wait or panic.
+    #[inline(always)]
+    pub fn runs_alone(&self) -> bool {
+        self.traits.gating != Gating::OneShot && !self.is_managed() && self.link().mode.is_alone()
+    }
+
     /// Threads that give different numbers mostly count in different cache lines.
     #[inline(always)]
-    pub fn admit_alone(&self, thread: usize) -> Option<Pass<'_>> {
-        (self.traits.gating != Gating::OneShot && !self.is_managed() && self.link().mode.is_alone())
-            .then(|| Pass { queue: self, tracking: Tracking::Counted(thread) })
+    pub fn count_alone(&self, thread: usize) {
+        #[cold]
+        #[inline(never)]
+        fn tell_watcher(queue: &XQueue) {
+            queue.position.set_active();
+            // A rival that came during the call may have missed this command.
+            if queue.has_rival() {
+                queue.link().wake_watcher();
+            }
+            queue.link().wake_watcher_if_asleep();
+        }
+        self.untracked.add(thread);
+        let link = self.link();
+        if !self.position.is_active() || !link.mode.is_alone() || link.is_watcher_asleep.load(SeqCst) {
+            tell_watcher(self);
+        }
     }
 
     /// Admits a command of the back end's own. It goes before the deferred ones.
@@ -72,15 +92,7 @@ impl Pass<'_> {
         let queue = self.queue;
         match mem::replace(&mut self.tracking, Tracking::None) {
             Tracking::None => return,
-            Tracking::Counted(thread) => {
-                queue.untracked.add(thread);
-                queue.position.set_active();
-                // A rival that came during the call may have missed this command.
-                if !queue.link().mode.is_alone() {
-                    queue.link().wake_watcher();
-                }
-                return queue.link().wake_watcher_if_asleep();
-            }
+            Tracking::Counted => return queue.count_alone(0),
             Tracking::Batched => queue.finish_batched(),
             Tracking::Single { id, .. } => {
                 queue.finish_single(id, marker.or_else(|| queue.native.mark().ok()));
@@ -98,7 +110,7 @@ impl Drop for Pass<'_> {
     #[inline]
     fn drop(&mut self) {
         match self.tracking {
-            Tracking::None | Tracking::Counted(_) => {}
+            Tracking::None | Tracking::Counted => {}
             Tracking::Batched => {
                 self.queue.calls.end_call();
                 self.queue.with_ledger(|ledger| ledger.callers -= 1);

@@ -11,6 +11,7 @@ use super::command::{Dependency, Kind};
 use super::latch::Latch;
 use super::pace::Pace;
 use super::parked::{Answer, Applied, Parked, Wait};
+use super::position::Position;
 use crate::backend::{Gate, Marker};
 use crate::model::Limits;
 use crate::model::time::Nanos;
@@ -83,8 +84,8 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(in_order: bool, limits: Option<Limits>) -> Self {
-        let mut ledger = Self { in_order, parked: Parked::new(in_order), ..Self::default() };
+    pub fn new(in_order: bool, limits: Option<Limits>, position: Position) -> Self {
+        let mut ledger = Self { in_order, parked: Parked::new(in_order, Some(position)), ..Self::default() };
         ledger.pace.limits = limits;
         ledger
     }
@@ -95,11 +96,15 @@ impl Ledger {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.callers == 0
-            && !self.has_deferred()
-            && self.parked.is_empty()
-            && self.waiting.is_empty()
-            && !self.is_on_device()
+        self.parked.is_empty() && self.has_only_parked()
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        self.has_only_parked() && !self.parked.has_due() && self.blocker().is_none()
+    }
+
+    fn has_only_parked(&self) -> bool {
+        self.callers == 0 && !self.has_deferred() && self.waiting.is_empty() && !self.is_on_device()
     }
 
     fn has_deferred(&self) -> bool {

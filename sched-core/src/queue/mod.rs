@@ -21,6 +21,7 @@ mod mode_cell;
 mod pace;
 mod parked;
 mod pass;
+mod position;
 mod requested;
 mod set;
 mod singles;

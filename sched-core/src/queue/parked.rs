@@ -22,6 +22,7 @@ use std::task::{Wake, Waker};
 
 use super::command::Kind;
 use super::latch::Latch;
+use super::position::Position;
 use crate::backend::Marker;
 use crate::model::time::{MICROSECOND, Nanos};
 use crate::os::sync::lock;
@@ -31,25 +32,30 @@ pub(super) const SWEEP_PERIOD: Nanos = 100 * MICROSECOND;
 /// The most commands that the sweep checks at once.
 pub(super) const LONGEST_SWEEP: usize = 1024;
 
-/// The ids of the commands that are to be checked next. No other lock is taken under this one.
-type Woken = Arc<Mutex<Vec<u64>>>;
+#[derive(Default)]
+struct Woken {
+    /// The commands that are to be checked next. No other lock is taken under this one.
+    ids: Mutex<Vec<u64>>,
+    queue: Option<Position>,
+}
 
 /// Wakes one command. It holds no marker, so it may be dropped under any lock.
 struct CommandWaker {
     id: u64,
-    woken: Woken,
+    woken: Arc<Woken>,
 }
 
 impl Wake for CommandWaker {
     fn wake(self: Arc<Self>) {
-        lock(&self.woken).push(self.id);
+        lock(&self.woken.ids).push(self.id);
+        self.woken.queue.inspect(Position::set_active);
     }
 }
 
 /// The markers that one command waits for. To drop it may call the driver.
 pub(super) struct Wait {
     id: u64,
-    woken: Woken,
+    woken: Arc<Woken>,
     markers: Vec<Arc<dyn Marker>>,
     /// The indices of the markers that cannot wake the command, once the markers have been given a waker.
     polled: OnceLock<Vec<usize>>,
@@ -109,19 +115,24 @@ pub(super) struct Parked<T> {
     barriers: BTreeSet<u64>,
     /// The commands whose last answer was [`Answer::MustPoll`].
     polled: BTreeSet<u64>,
-    woken: Woken,
+    woken: Arc<Woken>,
     /// The last command that the sweep has taken, and when.
     swept: u64,
     swept_at: Nanos,
 }
 
 impl<T: Default> Parked<T> {
-    pub fn new(in_order: bool) -> Self {
-        Self { in_order, ..Self::default() }
+    pub fn new(in_order: bool, queue: Option<Position>) -> Self {
+        Self { in_order, woken: Arc::new(Woken { queue, ..Woken::default() }), ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
         self.commands.is_empty()
+    }
+
+    /// Whether a command is to be checked, other than by the sweep.
+    pub fn has_due(&self) -> bool {
+        !self.polled.is_empty() || !lock(&self.woken.ids).is_empty()
     }
 
     /// Oldest first.
@@ -144,7 +155,7 @@ impl<T: Default> Parked<T> {
         let command = Command { entry, kind, is_submitted: false, wait, latch: latch.clone() };
         self.commands.insert(id, Box::new(command));
         if !self.is_behind(id, kind) {
-            lock(&self.woken).push(id);
+            lock(&self.woken.ids).push(id);
         }
         latch
     }
@@ -178,7 +189,7 @@ impl<T: Default> Parked<T> {
         if self.is_empty() {
             return Vec::new();
         }
-        let mut ids = mem::take(&mut *lock(&self.woken));
+        let mut ids = mem::take(&mut *lock(&self.woken.ids));
         ids.extend(&self.polled);
         self.sweep(now, &mut ids);
         ids.sort_unstable();
@@ -220,7 +231,7 @@ impl<T: Default> Parked<T> {
         self.polled.remove(&id);
         latch.open();
 
-        let mut woken = lock(&self.woken);
+        let mut woken = lock(&self.woken.ids);
         if self.barriers.remove(&id) {
             let next_barrier = self.barriers.range(id..).next().copied().unwrap_or(u64::MAX);
             woken.extend(self.commands.range(id..=next_barrier).map(|(id, _)| *id));

@@ -15,8 +15,8 @@ pub struct Pass<'a> {
 
 pub(super) enum Tracking {
     None,
-    /// Only counted, since the unit has no rival. With the number of the thread.
-    Counted(usize),
+    /// Only counted, since the unit has no rival.
+    Counted,
     Batched,
     Single {
         id: u64,

@@ -8,14 +8,15 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::link::Link;
-use super::xqueue::{Position, XQueue};
+use super::position::Position;
+use super::xqueue::XQueue;
 use crate::backend::HwQueue;
 use crate::model::Limits;
 
 #[derive(Default)]
 pub(crate) struct QueueSet {
     /// By each queue's index.
-    members: Vec<Option<Item>>,
+    items: Vec<Option<Item>>,
     free: Vec<usize>,
     /// One word for each 64 indices. They are never freed.
     active: Vec<&'static AtomicU64>,
@@ -53,7 +54,7 @@ fn active_indices(words: &[&AtomicU64]) -> impl Iterator<Item = usize> {
 
 impl QueueSet {
     pub fn len(&self) -> usize {
-        self.members.len() - self.free.len()
+        self.items.len() - self.free.len()
     }
 
     pub fn add(
@@ -63,32 +64,32 @@ impl QueueSet {
         limits: Option<Limits>,
     ) -> Arc<XQueue> {
         let index = self.free.pop().unwrap_or_else(|| {
-            self.members.push(None);
-            self.members.len() - 1
+            self.items.push(None);
+            self.items.len() - 1
         });
-        self.active.resize_with(self.members.len().div_ceil(64), || Box::leak(Box::default()));
+        self.active.resize_with(self.items.len().div_ceil(64), || Box::leak(Box::default()));
         let queue =
             Arc::new(XQueue::new(link, Position { index, active: self.active[index / 64] }, native, limits));
         queue.set_gates(!link.are_gates_closed.load(SeqCst));
         link.queues.fetch_add(1, SeqCst);
-        self.members[index] = Some(Item { queue: queue.clone(), counted: 0 });
+        self.items[index] = Some(Item { queue: queue.clone(), counted: 0 });
         queue
     }
 
     pub fn get(&self, index: usize) -> Option<&Arc<XQueue>> {
-        Some(&self.members.get(index)?.as_ref()?.queue)
+        Some(&self.items.get(index)?.as_ref()?.queue)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<XQueue>> {
-        self.members.iter().flatten().map(|member| &member.queue)
+        self.items.iter().flatten().map(|item| &item.queue)
     }
 
     /// Those that their back end has not let go of.
     pub fn live(&self) -> impl Iterator<Item = &Arc<XQueue>> {
-        self.members.iter().flatten().filter(|member| !member.is_released()).map(|member| &member.queue)
+        self.items.iter().flatten().filter(|item| !item.is_released()).map(|item| &item.queue)
     }
 
-    /// All that are not empty, and perhaps some others.
+    /// All that have work or may soon have, and perhaps some others.
     pub fn active(&self) -> impl Iterator<Item = &Arc<XQueue>> {
         active_indices(&self.active).filter_map(|index| self.get(index))
     }
@@ -96,42 +97,52 @@ impl QueueSet {
     /// Brings the links' counts of commands up to date. It does not allocate.
     pub fn count_commands(&mut self) {
         for index in active_indices(&self.active) {
-            self.members[index].iter_mut().for_each(Item::count_commands);
+            self.items[index].iter_mut().for_each(Item::count_commands);
         }
     }
 
-    /// Clears the bits of the queues that are empty.
-    pub fn forget_empty(&mut self) {
+    /// Clears the bits of the queues that are empty and, if asked to, of those whose commands are all parked.
+    /// Says whether there were any of the latter.
+    pub fn forget_quiet(&mut self, with_parked: bool) -> bool {
+        let is_quiet = |queue: &XQueue| queue.is_empty() || (with_parked && queue.is_dormant());
+        let mut has_parked = false;
         for index in active_indices(&self.active) {
-            let Some(member) = self.members[index].as_mut().filter(|member| member.queue.is_empty()) else {
+            let Some(item) = self.items[index].as_mut().filter(|item| is_quiet(&item.queue)) else {
                 continue;
             };
-            member.queue.position.active.fetch_and(!member.queue.position.bit(), SeqCst);
+            item.queue.position.active.fetch_and(!item.queue.position.bit(), SeqCst);
             // A change that came just before may have found the bit set.
-            member.count_commands();
-            if !member.queue.is_empty() {
-                member.queue.position.set_active();
+            item.count_commands();
+            if !is_quiet(&item.queue) {
+                item.queue.position.set_active();
             }
+            has_parked |= !item.queue.is_empty();
         }
+        has_parked
+    }
+
+    /// Sets the bits of all queues that are not empty.
+    pub fn recall_parked(&self) {
+        self.all().filter(|queue| !queue.is_empty()).for_each(|queue| queue.position.set_active());
     }
 
     /// Takes out the queues that are empty and that their back end has let go of. Dropping them may call the driver.
     pub fn purge(&mut self) -> Vec<Arc<XQueue>> {
-        let is_gone = |member: &mut Item| member.is_released() && member.queue.is_empty();
-        let take_out = |mut member: Item| {
-            member.count_commands();
-            let Position { index, active } = member.queue.position;
-            active.fetch_and(!member.queue.position.bit(), SeqCst);
-            member.queue.link().queues.fetch_sub(1, SeqCst);
+        let is_gone = |item: &mut Item| item.is_released() && item.queue.is_empty();
+        let take_out = |mut item: Item| {
+            item.count_commands();
+            let Position { index, active } = item.queue.position;
+            active.fetch_and(!item.queue.position.bit(), SeqCst);
+            item.queue.link().queues.fetch_sub(1, SeqCst);
             self.free.push(index);
-            member.queue
+            item.queue
         };
-        self.members.iter_mut().filter_map(|member| member.take_if(is_gone)).map(take_out).collect()
+        self.items.iter_mut().filter_map(|item| item.take_if(is_gone)).map(take_out).collect()
     }
 
     /// The commands that `queue` has had stay on the account of its former link.
     pub fn relink(&mut self, queue: &XQueue, link: &'static Link) {
-        self.members[queue.position.index].iter_mut().for_each(Item::count_commands);
+        self.items[queue.position.index].iter_mut().for_each(Item::count_commands);
         queue.link().queues.fetch_sub(1, SeqCst);
         link.queues.fetch_add(1, SeqCst);
         queue.set_gates(!link.are_gates_closed.load(SeqCst));

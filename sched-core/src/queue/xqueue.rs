@@ -9,6 +9,7 @@ use super::calls::Calls;
 use super::ledger::Ledger;
 use super::line::Deferred;
 use super::link::Link;
+use super::position::Position;
 use super::requested::Control;
 use crate::backend::{Gating, HwQueue, Traits};
 use crate::model::{Level, Limits, Mode, QueueState, Standing, Wait};
@@ -40,27 +41,6 @@ pub struct XQueue {
     pub(super) taken_in: AtomicU64,
     pub(super) tracked: AtomicU64,
     pub(super) deferred: Deferred,
-}
-
-/// Where a queue is in its device's set, which has a bit for it that says whether it needs looking at.
-pub(super) struct Position {
-    pub index: usize,
-    pub active: &'static AtomicU64,
-}
-
-impl Position {
-    #[inline]
-    pub fn bit(&self) -> u64 {
-        1 << (self.index % 64)
-    }
-
-    /// To be called after the queue has changed.
-    #[inline]
-    pub fn set_active(&self) {
-        if self.active.load(SeqCst) & self.bit() == 0 {
-            self.active.fetch_or(self.bit(), SeqCst);
-        }
-    }
 }
 
 /// Keeps a counter that every launch writes away from the fields that every launch reads.
@@ -104,7 +84,7 @@ impl XQueue {
             traits,
             usual_limits: limits,
             calls,
-            ledger: Mutex::new(Ledger::new(traits.lanes.is_none(), limits)),
+            ledger: Mutex::new(Ledger::new(traits.lanes.is_none(), limits, position)),
             summary,
             untracked,
             taken_in,
@@ -220,6 +200,11 @@ impl XQueue {
         self.summary.load(SeqCst) == 0 && !self.has_untracked()
     }
 
+    /// Whether all its commands are parked, and will say when they are to be checked.
+    pub(super) fn is_dormant(&self) -> bool {
+        self.summary.load(SeqCst) == HAS_ENTRIES && !self.has_untracked() && lock(&self.ledger).is_dormant()
+    }
+
     pub(crate) fn has_work(&self) -> bool {
         self.summary.load(SeqCst) & HAS_WORK != 0
     }
@@ -254,6 +239,8 @@ impl XQueue {
         let summary = u8::from(ledger.has_work()) * HAS_WORK + u8::from(!ledger.is_empty()) * HAS_ENTRIES;
         if self.summary.load(Relaxed) != summary {
             self.summary.store(summary, SeqCst);
+        }
+        if summary != 0 {
             self.position.set_active();
         }
         result

@@ -180,6 +180,7 @@ impl Device {
 
     /// Opens the one-shot gates that were left closed when scheduling ended.
     pub(super) fn open_leftover_gates(&self) {
+        lock(&self.queues).recall_parked();
         self.active_queues(|_| true).iter().for_each(|queue| queue.open_all_gates());
     }
 

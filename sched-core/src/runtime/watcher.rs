@@ -26,10 +26,16 @@ const RARE_POLL: Nanos = 250 * MILLISECOND;
 /// exit. But an exit that takes this long may be waiting for that work.
 const EXIT_PATIENCE: Nanos = 100 * MILLISECOND;
 
-/// So many queues are checked at each look for whether their back end has let go of them. Of more, each is checked
-/// once in this time for every queue that there is.
+/// With more queues than this, a look no longer goes through those that are idle or have only parked commands.
 const FEW_QUEUES: usize = 64;
+/// Then the idle ones are checked once in this time for each queue that there is, for whether they have been destroyed.
 const PURGE_PAUSE: Nanos = 50 * MICROSECOND;
+
+/// When the queues that are not looked at each time are due.
+struct Chores {
+    purge_at: Nanos,
+    recall_at: Nanos,
+}
 
 /// What the watcher has seen of one unit.
 struct Findings {
@@ -46,16 +52,16 @@ struct Findings {
 /// The thread's body.
 pub(super) fn watch(scheduler: &Scheduler, device: &Device) {
     // When each unit is to be looked at next, by its number.
-    let (mut due, mut purge_at) = ([0; 256], 0);
+    let (mut due, mut chores) = ([0; 256], Chores { purge_at: 0, recall_at: NEVER });
     loop {
         let polling = lock(&device.polling);
         if device.main.link.mode.get().off {
             break;
         }
         let now = clock::now();
+        let chores_at = chores.run(device, now);
         let is_due = |unit: &&Unit| unit.link.watcher.take() | (due[usize::from(unit.link.number)] <= now);
         let units: Vec<_> = device.units().filter(is_due).collect();
-        let purges_at = purge(device, &mut purge_at, now);
         let findings = poll(device, &units);
         drop(polling);
 
@@ -68,23 +74,34 @@ pub(super) fn watch(scheduler: &Scheduler, device: &Device) {
         }
         device
             .watcher
-            .wait(device.units().map(|unit| due[usize::from(unit.link.number)]).fold(purges_at, Nanos::min));
+            .wait(device.units().map(|unit| due[usize::from(unit.link.number)]).fold(chores_at, Nanos::min));
     }
     clock::sleep(EXIT_PATIENCE);
     device.open_leftover_gates();
 }
 
-/// Drops the queues that their back end has let go of, unless that is not worth its cost yet. Returns when it is.
-fn purge(device: &Device, purge_at: &mut Nanos, now: Nanos) -> Nanos {
-    let mut queues = lock(&device.queues);
-    queues.forget_empty();
-    if queues.len() > FEW_QUEUES && now < *purge_at {
-        return *purge_at;
+impl Chores {
+    /// Does what is due, and returns when more is.
+    fn run(&mut self, device: &Device, now: Nanos) -> Nanos {
+        let mut queues = lock(&device.queues);
+        let has_many = queues.len() > FEW_QUEUES;
+        if queues.forget_quiet(has_many) {
+            self.recall_at = self.recall_at.min(now + RARE_POLL);
+        }
+        // An event may have been set by a call that no hook sees.
+        if now >= self.recall_at {
+            self.recall_at = NEVER;
+            queues.recall_parked();
+            device.wake_watcher();
+        }
+        if has_many && now < self.purge_at {
+            return self.recall_at.min(self.purge_at);
+        }
+        self.purge_at = now + PURGE_PAUSE * queues.len() as Nanos;
+        let gone = queues.purge();
+        drop((queues, gone));
+        self.recall_at
     }
-    *purge_at = now + PURGE_PAUSE * queues.len() as Nanos;
-    let gone = queues.purge();
-    drop((queues, gone));
-    NEVER
 }
 
 /// Looks at the queues of `units`, which are in the order of their numbers.

@@ -168,13 +168,19 @@ impl TableFile {
         self.record_lock(libc::F_SETLK, libc::F_WRLCK, bytes).is_some()
     }
 
+    /// Succeeds only if no process owns these bytes, and keeps it so. Unlike [`Self::try_lock`], it does not make this
+    /// process their [holder](Self::holder).
+    pub fn try_keep_free(&self, bytes: Range<usize>) -> bool {
+        self.record_lock(libc::F_SETLK, libc::F_RDLCK, bytes).is_some()
+    }
+
     pub fn unlock(&self, bytes: Range<usize>) {
         self.record_lock(libc::F_SETLK, libc::F_UNLCK, bytes);
     }
 
     /// The other process that has locked these bytes: its pid in our namespace, or 0 if it has none there.
     pub fn holder(&self, bytes: Range<usize>) -> Option<u32> {
-        let found = self.record_lock(libc::F_GETLK, libc::F_WRLCK, bytes)?;
+        let found = self.record_lock(libc::F_GETLK, libc::F_RDLCK, bytes)?;
         (i32::from(found.l_type) != libc::F_UNLCK).then_some(found.l_pid.max(0) as u32)
     }
 

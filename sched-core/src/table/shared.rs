@@ -131,7 +131,7 @@ impl Table {
     pub fn reap(&self, index: usize) -> bool {
         let Some(slot) = self.slot(index).filter(|slot| slot.owner() != 0) else { return false };
         let Some(file) = &self.file else { return false };
-        let is_dead = file.is_open() && file.try_lock(bytes_of(index));
+        let is_dead = file.is_open() && file.try_keep_free(bytes_of(index));
         if is_dead {
             slot.clear();
             file.unlock(bytes_of(index));

@@ -62,10 +62,12 @@ unsafe fn command<S: Hooked>(site: Site, kind: Kind, stream: Stream, real: Real<
     // A capture may only record the command, and the legacy stream must wait for commands submitted to others.
     let is_plain = !registry.queries.is_capturing() && (key.stream >= PER_THREAD || !XQueue::any_deferred());
     if is_plain && let Some((queue, thread)) = recent::find(&inside, registry.version(), key) {
-        let Some(pass) = queue.admit_alone(thread) else { return run(queue, kind, real) };
+        if !queue.runs_alone() {
+            return run(queue, kind, real);
+        }
         let status = real();
         if status == S::SUCCESS {
-            pass.submitted(None);
+            queue.count_alone(thread);
         }
         return status;
     }

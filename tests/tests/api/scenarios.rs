@@ -113,6 +113,7 @@ scenarios! {
         a_wait_is_exact_while_another_stream_captures,
         a_capture_has_exactly_the_programs_commands,
         a_native_queue_takes_its_handles_with_it,
+        a_launch_counts_on_its_own_stream_among_many_that_come_and_go "5" "40" "100",
         the_default_stream_and_frees_wait_for_submitted_commands,
         queries_events_and_context_waits_include_submitted_commands;
     [opencl_linked opencl_preloaded]:

@@ -30,7 +30,8 @@ fn it_says_who_holds_up_whom(rig: &Rig) {
 
     lower.start(STEADY);
     wait_row(domain, lower.pid, json!({"state": "running", "held_by": null}));
-    urgent.start(STEADY);
+    // Work in steps would soon count as a burst, in which the lower one is held at level 3 too.
+    urgent.spin();
     let state = if rig.level == 3 { "yielding" } else { "held" };
     let held =
         wait_row(domain, lower.pid, json!({"state": state, "held_by": urgent.pid, "held_reason": "process"}));
@@ -40,8 +41,23 @@ fn it_says_who_holds_up_whom(rig: &Rig) {
     let wanted = format!("PID STATE BY {} running - {} {state} {}", urgent.pid, lower.pid, urgent.pid);
     let table = || words_of_lines(&ask(domain, "ps -o pid,state,held_by")).concat().join(" ");
     wait_for(&wanted, table, |table| *table == wanted);
+    urgent.stop_spinning();
     leave_all([urgent, lower]);
     assert_eq!(ask(domain, "ps --json"), "[]\n");
+}
+
+#[test]
+fn a_process_that_is_clearing_a_dead_members_slot_is_not_taken_for_its_owner() {
+    let rig = Rig::new(2);
+    let [dead] = rig.join([rig.client(0)]);
+    let pid = dead.pid;
+    dead.child.signal(libc::SIGKILL);
+    wait_for("gone", || ask(&rig.domain, "ps --json"), |rows| rows == "[]\n");
+    let table = std::fs::File::open(rig.domain.table()).unwrap();
+    let lock = libc::flock { l_type: libc::F_RDLCK as _, l_whence: 0, l_start: 256, l_len: 256, l_pid: 0 };
+    // SAFETY: this command takes a pointer to a `flock`.
+    assert_eq!(unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(&table), libc::F_SETLK, &lock) }, 0);
+    assert_eq!(ask(&rig.domain, "ps --json"), "[]\n", "the entry of {pid} is shown");
 }
 
 fn queues_say_what_they_wait_for(rig: &Rig) {

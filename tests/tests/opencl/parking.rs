@@ -61,6 +61,12 @@ fn so_it_does_across_queues_and_on_managed_ones() {
 }
 
 #[test]
+fn so_it_does_across_so_many_queues_that_the_parked_ones_are_not_looked_at() {
+    let domain = Domain::new();
+    assert_linear(&domain, &graphs(&domain), 100, 2);
+}
+
+#[test]
 fn so_it_does_under_constant_preemption() {
     let domain = Domain::new();
     let urgent = Client::pulsing(&on_pocl(client(&domain)).priority(URGENT));

@@ -45,7 +45,7 @@ struct Scene {
 
 impl Scene {
     fn new(in_order: bool) -> Self {
-        Self { parked: Parked::new(in_order), last_id: 0, now: 0, questions: Arc::default(), checks: 0 }
+        Self { parked: Parked::new(in_order, None), last_id: 0, now: 0, questions: Arc::default(), checks: 0 }
     }
 
     fn event(&self, can_wake: bool) -> Arc<Event> {

@@ -194,3 +194,37 @@ SCENARIO(polls) {
     unblock(queue);
     wait_natively(queue);
 }
+
+static void *replace_queue(void *place) {
+    struct queue **queue = place;
+    OK(XQueueDestroy((*queue)->xq));
+    OK(HwQueueDestroy((*queue)->hwq));
+    close_queue(*queue);
+    *queue = new_native_queue();
+    OK(make_hw_queue(*queue, &(*queue)->hwq));
+    OK(XQueueCreate(&(*queue)->xq, (*queue)->hwq, 2, kQueueCreateFlagNone));
+    return NULL;
+}
+
+// A thread remembers up to 64 streams. The argument says how many it goes round.
+SCENARIO(a_launch_counts_on_its_own_stream_among_many_that_come_and_go) {
+    struct queue *queues[100];
+    for (int i = 0; i < given[0]; i++)
+        queues[i] = new_queue(2);
+    for (int round = 0; round < 4; round++) {
+        for (int pass = 0; pass < 3; pass++)
+            for (int i = 0; i < given[0]; i++)
+                for (int extra = 0; extra <= i % 2; extra++, queues[i]->steps++)
+                    launch_step(queues[i], 0, 0);
+        for (int i = 0; i < given[0]; i++) {
+            int64_t count;
+            wait_natively(queues[i]);
+            OK(XQueueProfileHwCommandCount(queues[i]->xq, &count));
+            COMPARE(count, ==, queues[i]->steps);
+        }
+        if (round % 2)
+            replace_queue(&queues[round]);
+        else
+            pthread_join(start_thread(replace_queue, &queues[round]), NULL);
+    }
+}
