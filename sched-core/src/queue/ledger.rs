@@ -7,11 +7,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::active::ActiveBit;
 use super::command::{Dependency, Kind};
 use super::latch::Latch;
 use super::pace::Pace;
 use super::parked::{Answer, Applied, Parked, Wait};
-use super::position::Position;
 use crate::backend::{Gate, Marker};
 use crate::model::Limits;
 use crate::model::time::Nanos;
@@ -84,7 +84,7 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(in_order: bool, limits: Option<Limits>, position: Position) -> Self {
+    pub fn new(in_order: bool, limits: Option<Limits>, position: ActiveBit) -> Self {
         let mut ledger = Self { in_order, parked: Parked::new(in_order, Some(position)), ..Self::default() };
         ledger.pace.limits = limits;
         ledger

@@ -5,6 +5,7 @@
 //!
 //! All that a queue knows of scheduling is its [`Link`]: it obeys the mode there, and reports events to its owner.
 
+mod active;
 mod admit;
 mod batches;
 mod bursts;
@@ -21,7 +22,6 @@ mod mode_cell;
 mod pace;
 mod parked;
 mod pass;
-mod position;
 mod requested;
 mod set;
 mod singles;

@@ -20,9 +20,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Wake, Waker};
 
+use super::active::ActiveBit;
 use super::command::Kind;
 use super::latch::Latch;
-use super::position::Position;
 use crate::backend::Marker;
 use crate::model::time::{MICROSECOND, Nanos};
 use crate::os::sync::lock;
@@ -36,7 +36,7 @@ pub(super) const LONGEST_SWEEP: usize = 1024;
 struct Woken {
     /// The commands that are to be checked next. No other lock is taken under this one.
     ids: Mutex<Vec<u64>>,
-    queue: Option<Position>,
+    queue: Option<ActiveBit>,
 }
 
 /// Wakes one command. It holds no marker, so it may be dropped under any lock.
@@ -48,7 +48,7 @@ struct CommandWaker {
 impl Wake for CommandWaker {
     fn wake(self: Arc<Self>) {
         lock(&self.woken.ids).push(self.id);
-        self.woken.queue.inspect(Position::set_active);
+        self.woken.queue.inspect(ActiveBit::set_active);
     }
 }
 
@@ -122,7 +122,7 @@ pub(super) struct Parked<T> {
 }
 
 impl<T: Default> Parked<T> {
-    pub fn new(in_order: bool, queue: Option<Position>) -> Self {
+    pub fn new(in_order: bool, queue: Option<ActiveBit>) -> Self {
         Self { in_order, woken: Arc::new(Woken { queue, ..Woken::default() }), ..Self::default() }
     }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::active::ActiveBit;
 use super::link::Link;
-use super::position::Position;
 use super::xqueue::XQueue;
 use crate::backend::HwQueue;
 use crate::model::Limits;
@@ -69,7 +69,7 @@ impl QueueSet {
         });
         self.active.resize_with(self.items.len().div_ceil(64), || Box::leak(Box::default()));
         let queue =
-            Arc::new(XQueue::new(link, Position { index, active: self.active[index / 64] }, native, limits));
+            Arc::new(XQueue::new(link, ActiveBit { index, active: self.active[index / 64] }, native, limits));
         queue.set_gates(!link.are_gates_closed.load(SeqCst));
         link.queues.fetch_add(1, SeqCst);
         self.items[index] = Some(Item { queue: queue.clone(), counted: 0 });
@@ -131,7 +131,7 @@ impl QueueSet {
         let is_gone = |item: &mut Item| item.is_released() && item.queue.is_empty();
         let take_out = |mut item: Item| {
             item.count_commands();
-            let Position { index, active } = item.queue.position;
+            let ActiveBit { index, active } = item.queue.position;
             active.fetch_and(!item.queue.position.bit(), SeqCst);
             item.queue.link().queues.fetch_sub(1, SeqCst);
             self.free.push(index);

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 
+use super::active::ActiveBit;
 use super::calls::Calls;
 use super::ledger::Ledger;
 use super::line::Deferred;
 use super::link::Link;
-use super::position::Position;
 use super::requested::Control;
 use crate::backend::{Gating, HwQueue, Traits};
 use crate::model::{Level, Limits, Mode, QueueState, Standing, Wait};
@@ -24,7 +24,7 @@ thread_local! {
 pub struct XQueue {
     /// Always a `&'static Link`.
     link: AtomicPtr<Link>,
-    pub(super) position: Position,
+    pub(super) position: ActiveBit,
     pub(super) control: Control,
     pub(super) native: Arc<dyn HwQueue>,
     pub(super) traits: Traits,
@@ -69,7 +69,7 @@ const HAS_ENTRIES: u8 = 2;
 impl XQueue {
     pub(super) fn new(
         link: &'static Link,
-        position: Position,
+        position: ActiveBit,
         native: Arc<dyn HwQueue>,
         limits: Option<Limits>,
     ) -> Self {

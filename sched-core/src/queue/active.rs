@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::SeqCst;
 
 /// Where a queue is in its device's set, which has a bit for it that says whether it needs looking at.
 #[derive(Clone, Copy)]
-pub(super) struct Position {
+pub(super) struct ActiveBit {
     pub index: usize,
     pub active: &'static AtomicU64,
 }
 
-impl Position {
+impl ActiveBit {
     #[inline]
     pub fn bit(&self) -> u64 {
         1 << (self.index % 64)
