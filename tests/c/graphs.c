@@ -2,7 +2,7 @@
 // on QUEUES queues in turn. It then sets the events in ORDER, and after each waits for what can run by then.
 #include "client.h"
 
-enum { MOST_QUEUES = 100 };
+enum { MOST_QUEUES = 4000 };
 
 static cl_command_queue queues[MOST_QUEUES];
 static int queue_count, count, fills;

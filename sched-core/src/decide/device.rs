@@ -125,7 +125,11 @@ impl DeviceState {
             all[others + index] = unit.status;
             measured.push((index, before, rivals));
         }
-        if all.len() > 1 && measured.iter().any(|(index, ..)| all[others + index].is_ready(now)) {
+        // A repeated decision follows the last one at once, so only a unit that has just become ready needs this again.
+        let needs_aligning = |(index, before, _): &(usize, Status, _)| {
+            all[others + index].is_ready(now) && !(self.is_repeating && before.is_ready(now))
+        };
+        if all.len() > 1 && measured.iter().any(needs_aligning) {
             self.align_with_equals(all, &domain_hints, now);
         }
         for (index, before, rivals) in &measured {

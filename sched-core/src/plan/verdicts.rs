@@ -13,13 +13,20 @@ pub(crate) fn judge<'a>(
 ) -> (Vec<Candidate<'a>>, Option<Nanos>) {
     let takes_part = |(_, unit): &(usize, &Status)| !unit.hints.never_runs() && !unit.has_lapsed(now);
     let unit = |(index, status)| Candidate::new(index, status, domain_hints, now);
-    let mut candidates: Vec<_> = units.iter().enumerate().filter(takes_part).map(unit).collect();
+    let mut candidates = Vec::with_capacity(units.len());
+    candidates.extend(units.iter().enumerate().filter(takes_part).map(unit));
     candidates.sort_by_key(|unit| (unit.status.device, unit.status.hints.job));
 
-    let (views, policy, mut round) = (views(units, now), domain_hints.policy, None);
+    let (lenders, policy, mut round) = (lenders(units, now), domain_hints.policy, None);
+    let view = |unit: &Candidate| {
+        let mut view = UnitView::of(unit.status, now);
+        for (_, waiter) in lenders.iter().filter(|(index, _)| *index == unit.index) {
+            view.inherit(&UnitView::of(&units[*waiter], now));
+        }
+        view
+    };
     for scope in candidates.chunk_by_mut(|a, b| policy.spans_devices() || a.is_beside(b)) {
-        let verdicts =
-            policy.judge(&scope.iter().map(|unit| views[unit.index]).collect::<Vec<_>>(), domain_hints, now);
+        let verdicts = policy.judge(&scope.iter().map(view).collect::<Vec<_>>(), domain_hints, now);
         let is_alone = scope.len() == 1;
         round = round.or(verdicts.round);
         for (unit, verdict) in scope.iter_mut().zip(verdicts.each) {
@@ -36,20 +43,17 @@ pub(crate) fn judge<'a>(
     (candidates, round)
 }
 
-/// What the policy sees of each unit. One that waits for another lends it its urgency, and so on down the chain.
-fn views(units: &[Status], now: Nanos) -> Vec<UnitView> {
-    let mut views: Vec<_> = units.iter().map(|unit| UnitView::of(unit, now)).collect();
+/// Pairs of a unit and one that waits for it, directly or down a chain. The waiter lends its urgency.
+fn lenders(units: &[Status], now: Nanos) -> Vec<(usize, usize)> {
+    /// A chain that comes back on itself ends here.
+    const LONGEST_CHAIN: usize = 64;
     let awaited = |index: &usize| {
         let waiter = Some(&units[*index]).filter(|unit| unit.waits_for != 0 && !unit.has_lapsed(now))?;
         units.iter().position(|unit| unit.id == waiter.waits_for)
     };
-    for waiter in (0..units.len()).filter(|index| !units[*index].hints.never_runs()) {
-        // A chain that comes back on itself ends here.
-        const LONGEST_CHAIN: usize = 64;
-        for index in std::iter::successors(awaited(&waiter), awaited).take(LONGEST_CHAIN) {
-            let lender = views[waiter];
-            views[index].inherit(&lender);
-        }
-    }
-    views
+    let chain = |waiter| {
+        std::iter::successors(awaited(&waiter), awaited).take(LONGEST_CHAIN).map(move |index| (index, waiter))
+    };
+    let lends = |index: &usize| units[*index].waits_for != 0 && !units[*index].hints.never_runs();
+    (0..units.len()).filter(lends).flat_map(chain).collect()
 }

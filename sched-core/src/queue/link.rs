@@ -20,6 +20,8 @@ use crate::os::sync::{WakeFlag, Wakeup};
 pub(crate) enum Event {
     /// Something has changed that orders depend on. The mode is up to date once this has been reported.
     Changed,
+    /// As `Changed`, for a unit that has work and was idle a moment ago.
+    HasWork,
     /// The driver has refused a gate for good.
     LacksGates,
     /// Parked commands can run now. Commands of other queues may have been parked behind them.
@@ -118,7 +120,7 @@ impl Link {
     pub(super) fn activate(&self) {
         let mode = self.mode.get();
         if !mode.busy && !mode.off {
-            self.report(Event::Changed);
+            self.report(Event::HasWork);
         }
     }
 

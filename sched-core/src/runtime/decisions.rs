@@ -77,7 +77,8 @@ impl Decisions {
             let has_siblings = self.units().nth(1).is_some();
             let process = Process {
                 table: &table,
-                steering: &self.steering,
+                hints: table.overrule(self.steering.process_hints()),
+                answered: self.steering.answered,
                 name: &self.name,
                 agent_slot,
                 has_siblings,

@@ -1,7 +1,7 @@
 //! A process's queues and units on one device: the part that hooks and the watcher reach without the scheduler's lock.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::hardware::Hardware;
@@ -35,14 +35,23 @@ pub(super) struct Unit {
     pub holds: Holds,
     /// The id of a unit that one of its queues waits for, or zero.
     pub waits_for: AtomicU64,
+    /// What its status says.
+    pub is_running: AtomicBool,
     /// The epoch of the last hold in which all that had started was seen to end.
     run_out_in: AtomicU32,
 }
 
 impl Unit {
     fn new(link: Link) -> &'static Self {
-        let (next, holds, waits_for) = Default::default();
-        Box::leak(Box::new(Self { next, link, holds, waits_for, run_out_in: AtomicU32::new(u32::MAX) }))
+        let (next, holds, waits_for, is_running) = Default::default();
+        Box::leak(Box::new(Self {
+            next,
+            link,
+            holds,
+            waits_for,
+            is_running,
+            run_out_in: AtomicU32::new(u32::MAX),
+        }))
     }
 
     /// Whether nothing of the unit's runs any more in the hold that `mode` shows.

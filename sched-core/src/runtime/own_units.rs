@@ -5,9 +5,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::controls::Contexts;
 use super::device::{Device, Unit};
-use super::steering::Steering;
 use crate::decide::{self, Controls, Counts, Decision, DeviceState, Events, Snapshot, UnitEvents};
-use crate::model::{Account, Entry, Group, Mode, Order, SERIAL_BITS, State};
+use crate::model::{Account, Entry, Group, Hints, Mode, Order, SERIAL_BITS, State};
 use crate::os::clock::{self, Nanos};
 use crate::os::sync::lock;
 use crate::queue::XQueue;
@@ -49,7 +48,9 @@ pub(super) struct OwnUnit {
 /// What all of a process's devices have in common.
 pub(super) struct Process<'a> {
     pub table: &'a Table,
-    pub steering: &'a Steering,
+    pub hints: Hints,
+    /// See [`Account::answered`].
+    pub answered: u32,
     pub name: &'a str,
     pub agent_slot: u16,
     pub has_siblings: bool,
@@ -82,7 +83,11 @@ impl OwnUnit {
         UnitEvents {
             id: link.id,
             group: self.group,
-            hints: process.table.overrule(process.steering.hints_for(self.group)),
+            hints: if let Group::Hinted(hint) = self.group {
+                process.hints.with(hint)
+            } else {
+                process.hints
+            },
             focused: process.table.slot(self.slot).is_some_and(|slot| slot.is_focused(link.id)),
             mode,
             has_work: false,
@@ -113,7 +118,7 @@ impl OwnUnit {
             commands: link.commands.load(SeqCst),
             holds: holds.count(),
             held_time: holds.time(now),
-            answered: process.steering.answered,
+            answered: process.answered,
         };
         slot.publish(&Entry { account, ..*entry });
 
@@ -184,6 +189,7 @@ impl OwnUnits {
         for (index, unit) in decided() {
             let own = &mut self.list[index];
             own.unit.link.progress_at.fetch_max(unit.entry.status.progress_at, Relaxed);
+            own.unit.is_running.store(unit.entry.status.running, SeqCst);
             own.set_mode(unit.mode);
             (own.order, own.is_decided) = (unit.entry.order, true);
             own.publish(&unit.entry, process, &self.device_name, now);

@@ -171,6 +171,13 @@ impl Owner for Scheduler {
     fn report(&self, link: &Link, event: Event) {
         match event {
             Event::Changed => _ = self.decide_after(|_| ()),
+            Event::HasWork => {
+                let mut decisions = lock(&self.decisions);
+                // The decision that this thread has waited for may have found the work.
+                if !self.is_off() && !link.mode.get().busy {
+                    decisions.decide();
+                }
+            }
             Event::LacksGates => {
                 self.find(link.device)
                     .filter(|device| device.level() == Level::Gate)

@@ -1,6 +1,6 @@
 //! What a process has been told, by itself or from outside, on top of its settings.
 
-use crate::model::{Group, Hints, Policy, QueueHint};
+use crate::model::{Hints, Policy, QueueHint};
 
 pub(super) struct Steering {
     pub hints: Hints,
@@ -22,9 +22,9 @@ impl Steering {
         self.in_force.unwrap_or_default()
     }
 
-    pub fn hints_for(&self, group: Group) -> Hints {
+    /// Those of its main units.
+    pub fn process_hints(&self) -> Hints {
         let share = self.queue_share.map(QueueHint::Share).filter(|hint| !self.policy().heeds(*hint));
-        let own = if let Group::Hinted(hint) = group { Some(hint) } else { None };
-        share.into_iter().chain(own).fold(self.hints, Hints::with)
+        share.map_or(self.hints, |share| self.hints.with(share))
     }
 }

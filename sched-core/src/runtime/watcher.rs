@@ -132,18 +132,21 @@ fn poll_unit(device: &Device, unit: &'static Unit, before: Mode, queues: &[Arc<X
     if may_overrun && !overruns {
         unit.set_run_out(Some(before));
     }
+    let has_left_device = may_overrun && !overruns && (before.stopped || unit.is_running.load(SeqCst));
     let waits_anew = unit.waits_for.swap(workload.waits_for, SeqCst) != workload.waits_for;
-    Findings { unit, workload, is_polled, overruns, is_news: waits_anew || (may_overrun && !overruns) }
+    Findings { unit, workload, is_polled, overruns, is_news: waits_anew || has_left_device }
 }
 
 /// Makes units busy or idle by what was found. Returns how long each can be left alone.
 fn act_on(scheduler: &Scheduler, findings: &[Findings]) -> Vec<(&'static Unit, Nanos)> {
     let is_idle = |found: &Findings| !found.unit.link.mode.get().busy;
-    if findings.iter().any(|found| found.is_news || (found.workload.has_work && is_idle(found))) {
-        scheduler.decide_after(|_| ());
-    } else if findings.iter().any(is_idle) {
-        // A decision that is under way may have seen the work that has just ended, and be making the unit busy.
-        drop(lock(&scheduler.decisions));
+    // An idle unit needs the lock too. A decision under way may have seen work that has since ended, and make it busy.
+    if findings.iter().any(|found| found.is_news || is_idle(found)) {
+        let mut decisions = lock(&scheduler.decisions);
+        let has_news = |found: &Findings| found.is_news || (found.workload.has_work && is_idle(found));
+        if !scheduler.is_off() && findings.iter().any(has_news) {
+            decisions.decide();
+        }
     }
 
     let (now, mut periods, mut resting) = (clock::now(), Vec::new(), Vec::new());
