@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use sched_core::table::{Console, Domain, TABLE_FILE};
+use sched_core::table::{Admin, Domain, TABLE_FILE};
 
 use crate::settings;
 
@@ -23,18 +23,18 @@ pub fn chosen() -> anyhow::Result<Option<PathBuf>> {
 }
 
 /// `None` if no process has been in the domain yet. A process may have the table open only once at a time.
-pub fn open() -> anyhow::Result<Option<Console>> {
+pub fn open() -> anyhow::Result<Option<Admin>> {
     let domain = current()?;
-    match Console::open(&domain) {
+    match Admin::open(&domain) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         opened => opened.map(Some).with_context(|| cannot_open(&domain)),
     }
 }
 
 /// Makes the domain if it is missing.
-pub fn create() -> anyhow::Result<Console> {
+pub fn create() -> anyhow::Result<Admin> {
     let domain = current()?;
-    Console::create(&domain).with_context(|| cannot_open(&domain))
+    Admin::create(&domain).with_context(|| cannot_open(&domain))
 }
 
 /// Opens a file for the command's output. Cutting a table short would end its members with SIGBUS.
@@ -51,12 +51,12 @@ fn cannot_open(domain: &Domain) -> String {
 
 /// For views that last: follows the domain as it appears, is deleted and is made again.
 #[derive(Default)]
-pub struct Follower(Option<Console>);
+pub struct Follower(Option<Admin>);
 
 impl Follower {
     /// `None` while there is no domain.
-    pub fn console(&mut self) -> anyhow::Result<Option<&mut Console>> {
-        if !self.0.as_ref().is_some_and(Console::is_current) {
+    pub fn admin(&mut self) -> anyhow::Result<Option<&mut Admin>> {
+        if !self.0.as_ref().is_some_and(Admin::is_current) {
             self.0 = None;
             self.0 = open()?;
         }

@@ -24,11 +24,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.name.is_some() {
         return Ok(domain::create()?.set_policy(args.name)?);
     }
-    let console = domain::open()?;
+    let admin = domain::open()?;
     if args.reset {
-        return Ok(console.map_or(Ok(()), |console| console.set_timeslice(0).and(console.set_policy(None)))?);
+        return Ok(admin.map_or(Ok(()), |admin| admin.set_timeslice(0).and(admin.set_policy(None)))?);
     }
-    let (in_force, is_set) = console.map(|console| console.policy()).unwrap_or_default();
+    let (in_force, is_set) = admin.map(|admin| admin.policy()).unwrap_or_default();
     if !args.list {
         return output::print(format_args!("{}\n", in_force.name()));
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use sched_core::table::{Console, QueueState, State};
+use sched_core::table::{Admin, QueueState, State};
 use serde::Serialize;
 
 use crate::grid::Grid;
@@ -68,21 +68,21 @@ struct Listed {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let listed = domain::open()?.map_or(Ok(Vec::new()), |console| list(&console, args.queues))?;
+    let listed = domain::open()?.map_or(Ok(Vec::new()), |admin| list(&admin, args.queues))?;
     if args.json { output::print_json(&listed) } else { output::print(grid(&args, &listed)) }
 }
 
-fn list(console: &Console, with_queues: bool) -> anyhow::Result<Vec<Listed>> {
-    if with_queues && !console.units().is_empty() {
-        console.watch();
+fn list(admin: &Admin, with_queues: bool) -> anyhow::Result<Vec<Listed>> {
+    if with_queues && !admin.units().is_empty() {
+        admin.watch();
         thread::sleep(WATCH_TIME);
-        console.ask_for_queues().context("cannot ask the processes for their queues")?;
+        admin.ask_for_queues().context("cannot ask the processes for their queues")?;
     }
     let listed = |row: Row| {
-        let queues = with_queues.then(|| console.queues(&row.unit).into_iter().map(Queue).collect());
+        let queues = with_queues.then(|| admin.queues(&row.unit).into_iter().map(Queue).collect());
         Listed { row, queues }
     };
-    Ok(stats::rows(console).into_iter().map(listed).collect())
+    Ok(stats::rows(admin).into_iter().map(listed).collect())
 }
 
 fn columns(args: &Args, listed: &[Listed]) -> Vec<&'static Stat> {

@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut follower = Follower::default();
-    follower.console()?;
+    follower.admin()?;
     let server = Server::listen(args.listen)?;
     output::print(format_args!("http://{}/metrics\n", server.address))?;
     server.answer_for(Duration::MAX, |request| answer(request, &mut follower))
@@ -41,7 +41,7 @@ fn answer(request: &Request, follower: &mut Follower) -> Response {
 }
 
 fn scrape(follower: &mut Follower) -> anyhow::Result<String> {
-    let found = follower.console()?.map(|console| (console.policy().0, stats::rows(console)));
+    let found = follower.admin()?.map(|admin| (admin.policy().0, stats::rows(admin)));
     let (policy, rows) = found.unwrap_or_default();
     Ok(metrics::page(policy, &rows))
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use sched_core::clock::{Nanos, SECOND};
 use sched_core::duration::Shown;
-use sched_core::table::{Cause, Console, Observed, State};
+use sched_core::table::{Admin, Cause, Observed, State};
 use serde::{Serialize, Serializer};
 
 use crate::{container, text};
@@ -20,13 +20,13 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn of(console: &Console, unit: Observed) -> Self {
-        let named = Some(console.name(&unit)).filter(|name| !name.is_empty());
+    pub fn of(admin: &Admin, unit: Observed) -> Self {
+        let named = Some(admin.name(&unit)).filter(|name| !name.is_empty());
         Self {
             unit,
             program: text::program_name(unit.pid),
             command: text::command_line(unit.pid),
-            device_name: text::safe(console.device_name(&unit)),
+            device_name: text::safe(admin.device_name(&unit)),
             workload: named.or_else(|| container::name(unit.pid)).map(text::safe),
         }
     }
@@ -43,10 +43,10 @@ impl Row {
 }
 
 /// The domain's rows: device by device, the highest priority first.
-pub fn rows(console: &Console) -> Vec<Row> {
-    let mut units = console.units();
+pub fn rows(admin: &Admin) -> Vec<Row> {
+    let mut units = admin.units();
     units.sort_by_key(|unit| (unit.device, -unit.priority, unit.pid, unit.group));
-    units.into_iter().map(|unit| Row::of(console, unit)).collect()
+    units.into_iter().map(|unit| Row::of(admin, unit)).collect()
 }
 
 pub struct Stat<T = Row> {

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use anyhow::{Context, anyhow};
 use sched_core::policy::Policy;
 use sched_core::settings::NEVER_RUNS;
-use sched_core::table::{Console, Request};
+use sched_core::table::{Admin, Request};
 
 use crate::settings::Hints;
 use crate::stats::Value;
@@ -28,47 +28,47 @@ pub struct Set {
 }
 
 pub fn set(Set { process, hints }: Set) -> anyhow::Result<()> {
-    let (console, request) = (process.console()?, hints.request());
-    console.steer(process.pid, &request).map_err(with_advice)?;
+    let (admin, request) = (process.admin()?, hints.request());
+    admin.steer(process.pid, &request).map_err(with_advice)?;
     if request.cap.is_some_and(|cap| cap < 100) || request.priority == Some(NEVER_RUNS) {
-        say_if_in_grace(&console, process.pid);
+        say_if_in_grace(&admin, process.pid);
     }
     if request.deadline.is_some_and(|deadline| deadline != 0) {
-        say_unless_under(&console, "deadline", "a deadline");
+        say_unless_under(&admin, "deadline", "a deadline");
     }
     Ok(())
 }
 
 pub fn pause(process: Process, paused: bool) -> anyhow::Result<()> {
-    let (console, request) = (process.console()?, Request { paused: Some(paused), ..Request::default() });
-    console.steer(process.pid, &request).map_err(with_advice)?;
+    let (admin, request) = (process.admin()?, Request { paused: Some(paused), ..Request::default() });
+    admin.steer(process.pid, &request).map_err(with_advice)?;
     if paused {
-        say_if_in_grace(&console, process.pid);
+        say_if_in_grace(&admin, process.pid);
     }
     Ok(())
 }
 
 pub fn focus(process: Process) -> anyhow::Result<()> {
-    let console = process.console()?;
-    console.focus(process.pid).map_err(with_advice)?;
-    say_unless_under(&console, "AWF", "the focus");
+    let admin = process.admin()?;
+    admin.focus(process.pid).map_err(with_advice)?;
+    say_unless_under(&admin, "AWF", "the focus");
     Ok(())
 }
 
 impl Process {
-    fn console(&self) -> anyhow::Result<Console> {
+    fn admin(&self) -> anyhow::Result<Admin> {
         let directory = domain::current()?.directory;
-        let console = domain::open()?.with_context(|| {
+        let admin = domain::open()?.with_context(|| {
             format!("process {} is not in the domain: nothing has run in {}", self.pid, directory.display())
         })?;
-        guard(&console, self.pid)?;
-        Ok(console)
+        guard(&admin, self.pid)?;
+        Ok(admin)
     }
 }
 
 /// Refuses another user's process. A request that would fail anyway passes, so that it gets its own error.
-pub fn guard(console: &Console, pid: u32) -> anyhow::Result<()> {
-    if console.is_writable() && console.units().iter().any(|unit| unit.pid == pid) {
+pub fn guard(admin: &Admin, pid: u32) -> anyhow::Result<()> {
+    if admin.is_writable() && admin.units().iter().any(|unit| unit.pid == pid) {
         owner::may_steer(owner::user(), pid)?;
     }
     Ok(())
@@ -81,8 +81,8 @@ fn with_advice(error: io::Error) -> anyhow::Error {
     }
 }
 
-fn say_if_in_grace(console: &Console, pid: u32) {
-    if let Some(unit) = console.units().iter().find(|unit| unit.pid == pid && unit.grace > 0) {
+fn say_if_in_grace(admin: &Admin, pid: u32) {
+    if let Some(unit) = admin.units().iter().find(|unit| unit.pid == pid && unit.grace > 0) {
         let left = Value::Seconds(unit.grace);
         output::say(format_args!(
             "process {pid} has been told to end, so this counts only after its grace, in {left}"
@@ -90,8 +90,8 @@ fn say_if_in_grace(console: &Console, pid: u32) {
     }
 }
 
-fn say_unless_under(console: &Console, policy: &str, what: &str) {
-    let (in_force, _) = console.policy();
+fn say_unless_under(admin: &Admin, policy: &str, what: &str) {
+    let (in_force, _) = admin.policy();
     if Policy::named(policy) != Some(in_force) {
         output::say(format_args!(
             "{what} has no effect under the policy {}; see `xsched policy {policy}`",

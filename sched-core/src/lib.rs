@@ -19,6 +19,6 @@ pub mod table;
 
 pub use model::{Level, Limits, Slice, duration};
 pub use os::{clock, diag, sync};
-pub use queue::{Command, Dependency, Kind, Launcher, Link, Pass, Ticket, XQueue};
+pub use queue::{Command, Dependency, Kind, Launcher, Link, Permit, Ticket, XQueue};
 pub use runtime::{Confinement, Device, Exemption, Scheduler, before_confinement, contain, profile};
 pub use table::{Observed, observe};

@@ -55,9 +55,7 @@ impl Domain {
     #[track_caller]
     pub fn focus(&self, pid: u32) {
         let domain = sched_core::table::Domain::new(Some(&self.path()));
-        sched_core::table::Console::open(&domain)
-            .and_then(|console| console.focus(pid))
-            .expect("it is a member");
+        sched_core::table::Admin::open(&domain).and_then(|admin| admin.focus(pid)).expect("it is a member");
     }
 
     /// `XSCHED_REPORT`.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sched_core::clock::{MILLISECOND, Nanos, SECOND};
-use sched_core::table::{self, Console, Domain};
+use sched_core::table::{self, Admin, Domain};
 use tempfile::TempDir;
 
 use super::child::Probe;
@@ -101,13 +101,13 @@ impl Pair {
         Ok(Self { background, urgent, rounds_per_nanosecond, domain })
     }
 
-    fn console(&self) -> Option<Console> {
-        Console::open(&Domain::new(Some(self.domain.path()))).ok()
+    fn admin(&self) -> Option<Admin> {
+        Admin::open(&Domain::new(Some(self.domain.path()))).ok()
     }
 
     /// The lower of the two probes' levels.
     fn reported_level(&self) -> u8 {
-        let units = self.console().map(|console| console.units()).unwrap_or_default();
+        let units = self.admin().map(|admin| admin.units()).unwrap_or_default();
         let level =
             |probe: &Probe| units.iter().find(|unit| unit.pid == probe.pid()).map_or(0, |unit| unit.level);
         level(&self.background).min(level(&self.urgent))
@@ -173,8 +173,7 @@ impl Pair {
     /// probe does not get its priority back.
     fn latency_among_equals(&mut self) -> Result<Option<Latency>> {
         let request = table::Request { priority: Some(0), ..table::Request::default() };
-        let is_equal =
-            self.console().is_some_and(|console| console.steer(self.urgent.pid(), &request).is_ok());
+        let is_equal = self.admin().is_some_and(|admin| admin.steer(self.urgent.pid(), &request).is_ok());
         if is_equal { self.latency_beside(LONG_KERNELS) } else { Ok(None) }
     }
 }

@@ -76,9 +76,9 @@ fn check_library() -> (Place, Option<OsString>) {
 
 /// Opens the domain as a program would, so it is made or mended if need be. Also gives its pids.
 fn check_domain() -> (Place, BTreeSet<u32>) {
-    let (directory, console) = (domain::current().ok().map(|domain| domain.directory), domain::create());
-    let members = console.iter().flat_map(|console| console.units()).map(|unit| unit.pid).collect();
-    (place(directory.as_deref(), &console), members)
+    let (directory, admin) = (domain::current().ok().map(|domain| domain.directory), domain::create());
+    let members = admin.iter().flat_map(|admin| admin.units()).map(|unit| unit.pid).collect();
+    (place(directory.as_deref(), &admin), members)
 }
 
 struct Doctor {

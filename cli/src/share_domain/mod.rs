@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueHint;
-use sched_core::table::{Console, Domain};
+use sched_core::table::{Admin, Domain};
 
 use self::folder::{Folder, USUAL_PARENT};
 use crate::{domain, output, owner};
@@ -82,7 +82,7 @@ fn make(folders: &[Folder]) -> anyhow::Result<()> {
     outer.iter().try_for_each(|folder| folder.make_outer(domain.path))?;
     domain.make_domain()?;
     // Made now, the table does not become the property of whichever user comes first.
-    Console::create(&Domain::new(Some(domain.path)))?;
+    Admin::create(&Domain::new(Some(domain.path)))?;
     Ok(())
 }
 

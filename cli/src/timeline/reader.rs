@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use sched_core::clock::{self, MILLISECOND, Nanos};
-use sched_core::table::{Cause, Change, Console, KEPT_CHANGES, Observed, State};
+use sched_core::table::{Admin, Cause, Change, KEPT_CHANGES, Observed, State};
 
 use super::spans::{Event, Span, Timeline};
 use crate::domain::Follower;
@@ -29,7 +29,7 @@ impl Reader {
     /// Fails if the domain is there and cannot be read. If it is missing, it is waited for.
     pub fn start() -> anyhow::Result<Self> {
         let (mut domain, now) = (Follower::default(), clock::now());
-        domain.console()?;
+        domain.admin()?;
         Ok(Self {
             domain,
             timeline: Timeline::starting_at(now),
@@ -56,11 +56,11 @@ impl Reader {
     fn read(&mut self) {
         let now = clock::now();
         // A table that has been damaged is made again by its programs.
-        let units = match self.domain.console().ok().flatten() {
-            Some(console) => {
+        let units = match self.domain.admin().ok().flatten() {
+            Some(admin) => {
                 let (timeline, known, since) = (&mut self.timeline, &self.known, self.polled_at);
                 let mut reading = Reading { timeline, known, since, now, gaps: &mut self.gaps };
-                reading.of(console)
+                reading.of(admin)
             }
             None => HashMap::new(),
         };
@@ -82,22 +82,22 @@ struct Reading<'a> {
 
 impl Reading<'_> {
     /// Returns the live units.
-    fn of(&mut self, console: &mut Console) -> HashMap<u64, Observed> {
-        console.watch();
-        let live: HashMap<_, _> = console.units().into_iter().map(|unit| (unit.id, unit)).collect();
+    fn of(&mut self, admin: &mut Admin) -> HashMap<u64, Observed> {
+        admin.watch();
+        let live: HashMap<_, _> = admin.units().into_iter().map(|unit| (unit.id, unit)).collect();
         let mut devices = live.values().map(|unit| unit.device);
         let has_several = devices.next().is_some_and(|first| devices.any(|device| device != first));
-        self.timeline.spans_devices = has_several && console.policy().0.spans_devices();
+        self.timeline.spans_devices = has_several && admin.policy().0.spans_devices();
 
         let gone = self.known.values().filter(|unit| !live.contains_key(&unit.id));
         let all: Vec<_> = live.values().chain(gone).copied().collect();
-        let changes = console.changes(&all);
+        let changes = admin.changes(&all);
         let journals: HashMap<_, _> =
             changes.chunk_by(|a, b| a.unit == b.unit).map(|journal| (journal[0].unit, journal)).collect();
         for unit in &all {
             let journal = journals.get(&unit.id).copied().unwrap_or_default();
             if !self.known.contains_key(&unit.id) {
-                self.timeline.join(Row::of(console, *unit));
+                self.timeline.join(Row::of(admin, *unit));
             }
             self.note(unit, journal);
         }

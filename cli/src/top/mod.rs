@@ -35,11 +35,11 @@ pub fn run() -> anyhow::Result<()> {
     while !end.take() {
         history.extend(reader.poll());
         if Instant::now() >= draw_at {
-            let console = reader.domain.console();
-            let trouble = console.as_ref().err().map(|error| format!("{error:#}"));
-            let console = console.ok().flatten();
-            let policy = console.as_ref().map(|console| console.policy().0);
-            rows = console.map(|console| stats::rows(console)).unwrap_or_default();
+            let admin = reader.domain.admin();
+            let trouble = admin.as_ref().err().map(|error| format!("{error:#}"));
+            let admin = admin.ok().flatten();
+            let policy = admin.as_ref().map(|admin| admin.policy().0);
+            rows = admin.map(|admin| stats::rows(admin)).unwrap_or_default();
             controls.follow(&rows);
             let lanes = |columns| history.lanes(&reader.timeline, controls.column(), columns);
             terminal.draw(Screen {
@@ -73,7 +73,7 @@ pub fn run() -> anyhow::Result<()> {
 }
 
 fn steer(reader: &mut Reader, pid: u32, request: &Request) -> anyhow::Result<()> {
-    let console = reader.domain.console()?.context("the domain is gone")?;
-    crate::steer::guard(console, pid)?;
-    Ok(console.steer(pid, request)?)
+    let admin = reader.domain.admin()?.context("the domain is gone")?;
+    crate::steer::guard(admin, pid)?;
+    Ok(admin.steer(pid, request)?)
 }

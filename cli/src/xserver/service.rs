@@ -2,7 +2,7 @@
 
 use sched_core::clock::MICROSECOND;
 use sched_core::policy::Policy;
-use sched_core::table::{Console, Listed, QueueRequest};
+use sched_core::table::{Admin, Listed, QueueRequest};
 use serde_json::{Value, json};
 
 use super::access::Caller;
@@ -19,7 +19,7 @@ type Answer = Result<Value, Refusal>;
 
 #[derive(Default)]
 pub struct Service {
-    console: Option<Console>,
+    admin: Option<Admin>,
     /// `None` unless this is a server.
     overrides: Option<Overrides>,
     steering: Steering,
@@ -44,62 +44,62 @@ impl Service {
 
     /// Undoes what this server has set for the whole domain.
     pub fn leave(&mut self) -> anyhow::Result<()> {
-        let (Some(overrides), Some(console)) = (self.overrides.take(), &self.console) else { return Ok(()) };
+        let (Some(overrides), Some(admin)) = (self.overrides.take(), &self.admin) else { return Ok(()) };
         // What `xsched policy` has set meanwhile stays.
-        if console.policy() == (overrides.policy, true) {
-            console.set_policy(overrides.replaced)?;
+        if admin.policy() == (overrides.policy, true) {
+            admin.set_policy(overrides.replaced)?;
         }
         if overrides.has_set_timeslice {
-            console.set_timeslice(0)?;
+            admin.set_timeslice(0)?;
         }
-        Ok(self.steering.drop_windows(console)?)
+        Ok(self.steering.drop_windows(admin)?)
     }
 
     /// Follows a domain that is deleted and made again, and passes on hints that have waited for a process.
     pub fn keep_up(&mut self) {
         // A domain that cannot be used is reported to whoever asks next.
-        if let (Ok(()), Some(console)) = (self.refresh(), &self.console) {
-            let _ = self.steering.catch_up(console);
+        if let (Ok(()), Some(admin)) = (self.refresh(), &self.admin) {
+            let _ = self.steering.catch_up(admin);
         }
     }
 
     fn refresh(&mut self) -> anyhow::Result<()> {
-        if self.console.as_ref().is_some_and(Console::is_current) {
+        if self.admin.as_ref().is_some_and(Admin::is_current) {
             return Ok(());
         }
-        self.console = None;
+        self.admin = None;
         self.follow(domain::open())
     }
 
-    fn follow(&mut self, opened: anyhow::Result<Option<Console>>) -> anyhow::Result<()> {
-        let Some(console) = opened? else { return Ok(()) };
+    fn follow(&mut self, opened: anyhow::Result<Option<Admin>>) -> anyhow::Result<()> {
+        let Some(admin) = opened? else { return Ok(()) };
         if let Some(overrides) = &mut self.overrides {
-            let (in_force, is_set) = console.policy();
-            console.set_policy(Some(overrides.policy))?;
+            let (in_force, is_set) = admin.policy();
+            admin.set_policy(Some(overrides.policy))?;
             overrides.replaced = is_set.then_some(in_force);
             if is_set && in_force != overrides.policy {
                 let (new, old) = (policy_name(overrides.policy), policy_name(in_force));
                 output::say(format_args!("the policy is {new} in place of {old}, until this server stops"));
             }
         }
-        self.console = Some(console);
+        self.admin = Some(admin);
         Ok(())
     }
 
     /// The table, made if it is missing, for a change that also concerns processes yet to come.
-    fn created(&mut self) -> anyhow::Result<&Console> {
-        if self.console.is_none() {
+    fn created(&mut self) -> anyhow::Result<&Admin> {
+        if self.admin.is_none() {
             self.follow(domain::create().map(Some))?;
         }
-        self.console.as_ref().ok_or_else(|| anyhow::anyhow!("there is no domain"))
+        self.admin.as_ref().ok_or_else(|| anyhow::anyhow!("there is no domain"))
     }
 
     pub fn carry_out(&mut self, call: Call, caller: Caller) -> Answer {
         self.refresh()?;
         match call {
-            Call::Queues => Ok(json!(Listing::of(self.steering.queues(self.console.as_ref())?, caller))),
+            Call::Queues => Ok(json!(Listing::of(self.steering.queues(self.admin.as_ref())?, caller))),
             Call::Queue(handle) => {
-                let found = self.steering.find(self.console.as_ref(), handle)?.ok_or_else(no_queue)?;
+                let found = self.steering.find(self.admin.as_ref(), handle)?.ok_or_else(no_queue)?;
                 Ok(json!({"xqueue": Queue::of(&found), "process": Process::of(found.pid, caller)}))
             }
             Call::Policy => Ok(json!({"policy": self.policy().number()})),
@@ -131,7 +131,7 @@ impl Service {
 
     fn policy(&self) -> Policy {
         let planned = self.overrides.as_ref().map(|overrides| overrides.policy);
-        self.console.as_ref().map(|console| console.policy().0).or(planned).unwrap_or_default()
+        self.admin.as_ref().map(|admin| admin.policy().0).or(planned).unwrap_or_default()
     }
 
     fn set_policy(&mut self, policy: Policy) -> Answer {
@@ -153,13 +153,13 @@ impl Service {
 
     fn set_window(&mut self, pid: u32, display: u64) -> Answer {
         if pid != 0 {
-            self.steering.set_window(self.console.as_ref(), pid, display)?;
+            self.steering.set_window(self.admin.as_ref(), pid, display)?;
         }
         Ok(success())
     }
 
     fn configure(&mut self, handle: u64, request: QueueRequest, caller: Caller) -> Answer {
-        let found = self.steering.find(self.console.as_ref(), handle)?.ok_or_else(no_queue)?;
+        let found = self.steering.find(self.admin.as_ref(), handle)?.ok_or_else(no_queue)?;
         if request.batch_size >= request.threshold.or(Some(found.threshold)) {
             return Err(Refusal::bad("batch size must be less than threshold"));
         }
@@ -171,19 +171,19 @@ impl Service {
 
     /// A hint for a queue that is not there is no error.
     fn hint_queue(&mut self, handle: u64, request: QueueRequest, caller: Caller) -> Answer {
-        let found = self.steering.find(self.console.as_ref(), handle)?;
+        let found = self.steering.find(self.admin.as_ref(), handle)?;
         let is_done = found.map_or(Ok(false), |found| self.steer_queue(found, request, caller))?;
         Ok(if is_done { success() } else { success_with_warning(NO_QUEUE) })
     }
 
     fn steer_queue(&mut self, queue: Listed, request: QueueRequest, caller: Caller) -> Result<bool, Refusal> {
         caller.may_steer(queue.pid)?;
-        let Some(console) = &self.console else { return Ok(false) };
-        Ok(self.steering.steer_queue(console, queue, request)?)
+        let Some(admin) = &self.admin else { return Ok(false) };
+        Ok(self.steering.steer_queue(admin, queue, request)?)
     }
 
     fn hint_process(&mut self, pid: u32, share: u8) -> Answer {
-        let is_taken = self.steering.set_share(self.console.as_ref(), pid, share)?
+        let is_taken = self.steering.set_share(self.admin.as_ref(), pid, share)?
             || (self.overrides.is_some() && self.steering.keep_share(pid, share));
         Ok(if is_taken {
             success()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 
-use sched_core::table::{Console, Listed, QueueRequest, Request};
+use sched_core::table::{Admin, Listed, QueueRequest, Request};
 
 use crate::text;
 
@@ -24,8 +24,8 @@ pub struct Steering {
 
 impl Steering {
     /// A stopped process cannot list its queues, so it has those that it last had.
-    pub fn queues(&mut self, console: Option<&Console>) -> io::Result<&[Listed]> {
-        let mut all = console.map_or(Ok(Vec::new()), Console::xqueues)?;
+    pub fn queues(&mut self, admin: Option<&Admin>) -> io::Result<&[Listed]> {
+        let mut all = admin.map_or(Ok(Vec::new()), Admin::xqueues)?;
         let is_silent = |pid| !all.iter().any(|queue| queue.pid == pid) && is_stopped(pid);
         self.last_listed.retain(|queue| is_silent(queue.pid));
         self.last_listed.append(&mut all);
@@ -33,13 +33,13 @@ impl Steering {
     }
 
     /// Asks twice, since a process that is short of CPU may miss one listing.
-    pub fn find(&mut self, console: Option<&Console>, handle: u64) -> io::Result<Option<Listed>> {
-        let mut find = || Ok(self.queues(console)?.iter().find(|queue| queue.handle == handle).copied());
+    pub fn find(&mut self, admin: Option<&Admin>, handle: u64) -> io::Result<Option<Listed>> {
+        let mut find = || Ok(self.queues(admin)?.iter().find(|queue| queue.handle == handle).copied());
         find().transpose().or_else(|| find().transpose()).transpose()
     }
 
     /// Says whether the queue is still there.
-    pub fn steer_queue(&mut self, console: &Console, queue: Listed, new: QueueRequest) -> io::Result<bool> {
+    pub fn steer_queue(&mut self, admin: &Admin, queue: Listed, new: QueueRequest) -> io::Result<bool> {
         let (_, old) = self.unanswered.remove(&queue.handle).unwrap_or_default();
         let request = QueueRequest {
             priority: new.priority.or(old.priority),
@@ -48,7 +48,7 @@ impl Steering {
             threshold: new.threshold.or(old.threshold),
             batch_size: new.batch_size.or(old.batch_size),
         };
-        let steered = console.steer_queue(&queue, &request);
+        let steered = admin.steer_queue(&queue, &request);
         if steered.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
             self.unanswered.insert(queue.handle, (queue, request));
         }
@@ -56,10 +56,10 @@ impl Steering {
     }
 
     /// Says whether the process is in the domain.
-    pub fn set_share(&mut self, console: Option<&Console>, pid: u32, share: u8) -> io::Result<bool> {
+    pub fn set_share(&mut self, admin: Option<&Admin>, pid: u32, share: u8) -> io::Result<bool> {
         self.early_shares.remove(&pid);
         let request = Request { share: Some(share), ..Request::default() };
-        console.map_or(Ok(false), |console| is_there(console.steer(pid, &request)))
+        admin.map_or(Ok(false), |admin| is_there(admin.steer(pid, &request)))
     }
 
     /// Keeps a share until its process joins the domain. Says whether there is such a process.
@@ -70,41 +70,41 @@ impl Steering {
         }
     }
 
-    pub fn set_window(&mut self, console: Option<&Console>, pid: u32, display: u64) -> io::Result<()> {
+    pub fn set_window(&mut self, admin: Option<&Admin>, pid: u32, display: u64) -> io::Result<()> {
         if self.windows.len() >= DISPLAYS && !self.windows.contains_key(&display) {
             return Err(io::Error::other(format!("there may be {DISPLAYS} displays")));
         }
         self.windows.insert(display, (pid, false));
-        console.map_or(Ok(()), |console| self.show_windows(console))
+        admin.map_or(Ok(()), |admin| self.show_windows(admin))
     }
 
-    pub fn drop_windows(&mut self, console: &Console) -> io::Result<()> {
-        if std::mem::take(&mut self.windows).is_empty() { Ok(()) } else { console.focus_on(&[]) }
+    pub fn drop_windows(&mut self, admin: &Admin) -> io::Result<()> {
+        if std::mem::take(&mut self.windows).is_empty() { Ok(()) } else { admin.focus_on(&[]) }
     }
 
-    fn show_windows(&mut self, console: &Console) -> io::Result<()> {
-        let members = members(console);
+    fn show_windows(&mut self, admin: &Admin) -> io::Result<()> {
+        let members = members(admin);
         self.windows.values_mut().for_each(|(pid, seen)| *seen = members.contains(pid));
-        console.focus_on(&self.windows.values().map(|(pid, _)| *pid).collect::<Vec<_>>())
+        admin.focus_on(&self.windows.values().map(|(pid, _)| *pid).collect::<Vec<_>>())
     }
 
     /// Passes on what has waited for a process, if that can take it now.
-    pub fn catch_up(&mut self, console: &Console) -> io::Result<()> {
+    pub fn catch_up(&mut self, admin: &Admin) -> io::Result<()> {
         self.early_shares.retain(|pid, _| exists(*pid));
         self.windows.values_mut().for_each(|(pid, seen)| *seen = *seen || !exists(*pid));
         if !self.early_shares.is_empty() || self.windows.values().any(|(_, seen)| !seen) {
-            let members = members(console);
+            let members = members(admin);
             for (pid, share) in self.early_shares.clone().into_iter().filter(|(pid, _)| members.contains(pid))
             {
-                self.set_share(Some(console), pid, share)?;
+                self.set_share(Some(admin), pid, share)?;
             }
             if self.windows.values().any(|(pid, seen)| !seen && members.contains(pid)) {
-                self.show_windows(console)?;
+                self.show_windows(admin)?;
             }
         }
         let awake = self.unanswered.values().map(|(queue, _)| *queue).find(|queue| !is_stopped(queue.pid));
         if let Some((queue, request)) = awake.and_then(|queue| self.unanswered.remove(&queue.handle)) {
-            is_there(console.steer_queue(&queue, &request))?;
+            is_there(admin.steer_queue(&queue, &request))?;
         }
         Ok(())
     }
@@ -119,8 +119,8 @@ fn is_there(steered: io::Result<()>) -> io::Result<bool> {
     }
 }
 
-fn members(console: &Console) -> Vec<u32> {
-    console.units().iter().map(|unit| unit.pid).collect()
+fn members(admin: &Admin) -> Vec<u32> {
+    admin.units().iter().map(|unit| unit.pid).collect()
 }
 
 /// The letter that `ps` shows. It follows the program's name, which may hold anything.

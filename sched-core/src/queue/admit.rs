@@ -5,22 +5,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::command::Command;
-use super::pass::{Pass, Tracking};
+use super::permit::{Permit, Tracking};
 use super::xqueue::XQueue;
 use crate::backend::{Gating, Marker};
 
 impl XQueue {
     /// To be called right before the driver. May wait, but not for a hold if the queue has one-shot gates.
     #[inline]
-    pub fn admit(&self, command: Command) -> Pass<'_> {
+    pub fn admit(&self, command: Command) -> Permit<'_> {
         if self.runs_alone() {
-            return Pass { queue: self, tracking: Tracking::Counted };
+            return Permit { queue: self, tracking: Tracking::Counted };
         }
         self.await_deferred();
         self.admit_now(command)
     }
 
-    /// Whether a command need only be counted. If so, the caller may go to the driver with no [`Pass`], and then calls
+    /// Whether a command need only be counted. If so, the caller may go to the driver with no [`Permit`], and then calls
     /// [`Self::count_alone`] if the driver took the command. Neither can wait or panic.
     #[inline(always)]
     pub fn runs_alone(&self) -> bool {
@@ -48,44 +48,44 @@ impl XQueue {
     }
 
     /// Admits a command of the back end's own. It goes before the deferred ones.
-    pub fn admit_own(&self, command: Command) -> Pass<'_> {
+    pub fn admit_own(&self, command: Command) -> Permit<'_> {
         self.admit_now(command)
     }
 
-    pub(super) fn admit_now(&self, command: Command) -> Pass<'_> {
+    pub(super) fn admit_now(&self, command: Command) -> Permit<'_> {
         self.link().bursts.note_work();
         match self.traits.gating {
             Gating::OneShot if self.is_managed() => self.admit_single_in_order(command),
             Gating::OneShot => self.admit_single(command),
             Gating::Switched if self.is_managed() => {
-                let pass = self.admit_to_batch(command.kind);
+                let permit = self.admit_to_batch(command.kind);
                 self.calls.lock().begin_call();
-                pass
+                permit
             }
             _ => self.admit_to_batch(command.kind),
         }
     }
 
     /// Any command may get a gate, so each waits for the call before it.
-    fn admit_single_in_order(&self, mut command: Command) -> Pass<'_> {
+    fn admit_single_in_order(&self, mut command: Command) -> Permit<'_> {
         // With its gate open, it would start during a suspension, once the other queue's work had ended.
         command.after.extend(command.dependencies.iter().map(|dependency| dependency.marker.clone()));
         let inserting = self.calls.lock();
         inserting.await_calls();
         let overtakes = self.with_ledger(|ledger| !ledger.submitting.is_empty());
         let mut start = overtakes.then(|| self.native.mark().ok()).flatten();
-        let pass = self.admit_single(command);
-        if let Tracking::Single { id, .. } = pass.tracking {
+        let permit = self.admit_single(command);
+        if let Tracking::Single { id, .. } = permit.tracking {
             if overtakes {
                 self.with_ledger(|ledger| ledger.find(id).map(|entry| entry.start = start.take()));
             }
             inserting.begin_call();
         }
-        pass
+        permit
     }
 }
 
-impl Pass<'_> {
+impl Permit<'_> {
     /// The driver took the command.
     #[inline(always)]
     pub fn submitted(mut self, marker: Option<Arc<dyn Marker>>) {
@@ -106,7 +106,7 @@ impl Pass<'_> {
     }
 }
 
-impl Drop for Pass<'_> {
+impl Drop for Permit<'_> {
     #[inline]
     fn drop(&mut self) {
         match self.tracking {

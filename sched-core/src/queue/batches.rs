@@ -7,7 +7,7 @@ use super::calls::Inserting;
 use super::command::{Dependency, Kind};
 use super::ledger::{Entry, Ledger};
 use super::link::{Event, Link};
-use super::pass::{Pass, Tracking};
+use super::permit::{Permit, Tracking};
 use super::xqueue::XQueue;
 use crate::backend::{Error, Gating};
 use crate::model::{Level, Mode, Standing, Turn};
@@ -30,12 +30,12 @@ const BATCHES_IN_FLIGHT: u32 = 2;
 const BACKLOG: usize = 64;
 
 impl XQueue {
-    pub(super) fn admit_to_batch(&self, kind: Kind) -> Pass<'_> {
+    pub(super) fn admit_to_batch(&self, kind: Kind) -> Permit<'_> {
         self.with_ledger(Ledger::begin_call);
-        let pass = Pass { queue: self, tracking: Tracking::Batched };
+        let permit = Permit { queue: self, tracking: Tracking::Batched };
         // Publishing would keep the command from the driver for 30 us, so the watcher does it.
         if self.mode().standing == Standing::Preempting {
-            return pass;
+            return permit;
         }
         let mut mode = self.activate();
         if kind == Kind::Compute || mode.never_runs {
@@ -53,7 +53,7 @@ impl XQueue {
         {
             self.put_gate(mode);
         }
-        pass
+        permit
     }
 
     /// Sees to it that the next command cannot run during a hold, or else waits a while and returns `false`.

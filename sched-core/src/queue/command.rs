@@ -30,7 +30,7 @@ impl Kind {
 pub struct Command {
     pub kind: Kind,
     /// What it waits for that only the program can bring about: user events, and the
-    /// [latches](crate::Pass::latch) of other commands. Until those are done, it is not work.
+    /// [latches](crate::Permit::latch) of other commands. Until those are done, it is not work.
     pub after: Vec<Arc<dyn Marker>>,
     /// What it waits for in other units.
     pub dependencies: Vec<Dependency>,

@@ -9,7 +9,7 @@ use super::command::Command;
 use super::launched::ANY;
 use super::ledger::Entry;
 use super::line::{Deferred, Launch, Line, Place, Ticket};
-use super::pass::{Pass, Tracking};
+use super::permit::{Permit, Tracking};
 use super::worker;
 use super::xqueue::{WORKS_FOR, XQueue};
 use crate::backend::Gating;
@@ -25,23 +25,23 @@ pub struct Launcher<'a> {
 
 impl<'a> Launcher<'a> {
     /// For a command that cannot be given a one-shot gate: waits until it needs none.
-    pub fn admit_ungated(self) -> Pass<'a> {
+    pub fn admit_ungated(self) -> Permit<'a> {
         loop {
-            let pass = Self { ..self }.admit(Command::default());
-            if pass.gate().is_none() || pass.latch().is_some() {
-                return pass;
+            let permit = Self { ..self }.admit(Command::default());
+            if permit.gate().is_none() || permit.latch().is_some() {
+                return permit;
             }
-            drop(pass);
+            drop(permit);
             while !self.queue.await_room_to_launch() {}
         }
     }
 
-    pub fn admit(self, command: Command) -> Pass<'a> {
-        let pass = self.queue.admit_now(command);
-        if let Tracking::Single { id, .. } = pass.tracking {
+    pub fn admit(self, command: Command) -> Permit<'a> {
+        let permit = self.queue.admit_now(command);
+        if let Tracking::Single { id, .. } = permit.tracking {
             self.single.set(Some(id));
         }
-        pass
+        permit
     }
 }
 

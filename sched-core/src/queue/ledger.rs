@@ -64,7 +64,7 @@ pub(super) struct Ledger {
     /// Whether the last attempt to put a marker after the tail failed.
     pub lacks_marker: bool,
     /// A marker after work that reached the driver without passing a hook. It is itself behind no gate.
-    pub stray: Option<Arc<dyn Marker>>,
+    pub bypass: Option<Arc<dyn Marker>>,
     /// How many of the callers sleep until a hold ends.
     pub held_callers: u32,
     /// Deferred commands that the worker has not come to.

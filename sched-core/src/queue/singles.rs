@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use super::command::{Command, Kind};
 use super::ledger::{Entry, Ledger};
 use super::link::Event;
-use super::pass::{Pass, Tracking};
+use super::permit::{Permit, Tracking};
 use super::xqueue::XQueue;
 use crate::backend::{Gate, Level, Marker};
 use crate::model::Mode;
@@ -25,7 +25,7 @@ impl Marker for Backlog {
     }
 }
 
-impl Pass<'_> {
+impl Permit<'_> {
     /// The [gate](Self::gate) itself. The queue lets go of it once it has been opened.
     pub fn weak_gate(&self) -> Option<Weak<dyn Gate>> {
         match &self.tracking {
@@ -71,20 +71,20 @@ impl XQueue {
         Err(command)
     }
 
-    pub(super) fn admit_single(&self, command: Command) -> Pass<'_> {
+    pub(super) fn admit_single(&self, command: Command) -> Permit<'_> {
         let command = match self.with_ledger(|ledger| self.enter_behind_parked(ledger, command)) {
-            Ok(tracking) => return Pass { queue: self, tracking },
+            Ok(tracking) => return Permit { queue: self, tracking },
             Err(command) => command,
         };
-        let mut pass = Pass { queue: self, tracking: Tracking::Batched };
+        let mut permit = Permit { queue: self, tracking: Tracking::Batched };
         if self.activate().off {
             self.link().report(Event::AboutToWait);
-            drop(pass);
-            return Pass { queue: self, tracking: Tracking::None };
+            drop(permit);
+            return Permit { queue: self, tracking: Tracking::None };
         }
 
         let (mode, is_first_to_wait);
-        (pass.tracking, mode, is_first_to_wait) = self.with_ledger(|ledger| {
+        (permit.tracking, mode, is_first_to_wait) = self.with_ledger(|ledger| {
             let (mode, none_waited) = (self.mode(), ledger.waiting.is_empty());
             let tracking = self.enter(ledger, command, mode);
             ledger.callers -= 1;
@@ -94,10 +94,10 @@ impl XQueue {
             self.link().note_submitted();
         }
         // The call may block. What it waits for may also have come about since the back end looked.
-        if pass.latch().is_some() || !self.has_work() || (is_first_to_wait && !mode.held) {
+        if permit.latch().is_some() || !self.has_work() || (is_first_to_wait && !mode.held) {
             self.link().wake_watcher();
         }
-        pass
+        permit
     }
 
     fn enter(

@@ -37,6 +37,7 @@ impl Workload {
 }
 
 impl XQueue {
+    /// Lets go of the commands that have ended, and opens the gates of those that may start.
     pub(crate) fn advance(&self) -> Workload {
         let taken_in = self.take_in_untracked();
         let unparked = self.unpark();
@@ -77,7 +78,8 @@ impl XQueue {
         self.mode()
     }
 
-    /// Whether holds need no one-shot gates. Stopped channels do not hold copies, as "never" must.
+    /// Whether holds need no one-shot gates. Stopped channels do not hold copies, and a unit that never runs
+    /// must not make those either.
     pub(super) fn hardware_holds(&self, mode: Mode) -> bool {
         mode.level == Level::Interrupt && !mode.never_runs
     }
@@ -133,7 +135,8 @@ impl XQueue {
         any
     }
 
-    /// A blocked queue is not held, since it is not ready. So when its wait ends, its work is on the device, unheld.
+    /// A queue that waits for another unit has no work, and so is not held. When that wait ends, the device may start
+    /// its commands at once.
     pub(super) fn resolve_dependencies(&self) {
         let next = |ledger: &mut Ledger| {
             ledger.blocker().map(|entry| (entry.id, entry.dependencies[0].marker.clone()))

@@ -75,13 +75,13 @@ impl XQueue {
         } else if self.traits.gating == Gating::None {
             self.synchronize()
         } else {
-            self.note_stray();
+            self.note_bypass();
             self.await_running()
         }
     }
 
     /// To be called when the queue may have work that went round the scheduler.
-    pub fn note_stray(&self) {
+    pub fn note_bypass(&self) {
         // The ledger's sequence, if the driver has no gate of ours ahead.
         let clear_at = || {
             let (sequence, start) = self.with_ledger(|ledger| {
@@ -97,7 +97,7 @@ impl XQueue {
             && let Ok(marker) = self.native.mark()
             && clear_at() == Some(before)
         {
-            drop(self.with_ledger(|ledger| ledger.stray.replace(marker)));
+            drop(self.with_ledger(|ledger| ledger.bypass.replace(marker)));
         }
     }
 
@@ -121,15 +121,15 @@ impl XQueue {
 
     /// Whether anything that lies before the first closed gate has yet to end.
     pub(super) fn may_run(&self) -> bool {
-        let (stray, before_gate) = self.with_ledger(|ledger| {
+        let (bypass, before_gate) = self.with_ledger(|ledger| {
             let gated = ledger.entries().find(|entry| entry.gate.is_some());
-            (ledger.stray.clone(), gated.and_then(|entry| entry.start.clone()))
+            (ledger.bypass.clone(), gated.and_then(|entry| entry.start.clone()))
         });
-        if let Some(stray) = stray {
-            if !stray.is_done() {
+        if let Some(bypass) = bypass {
+            if !bypass.is_done() {
                 return true;
             }
-            drop(self.with_ledger(|ledger| ledger.stray.take_if(|kept| Arc::ptr_eq(kept, &stray))));
+            drop(self.with_ledger(|ledger| ledger.bypass.take_if(|kept| Arc::ptr_eq(kept, &bypass))));
         }
         self.is_running(true) && before_gate.is_none_or(|marker| !marker.is_done())
     }

@@ -11,7 +11,7 @@ macro_rules! assert_layout {
     };
 }
 
-mod console;
+mod admin;
 mod details;
 mod domain;
 mod encoding;
@@ -29,7 +29,7 @@ mod sharing;
 mod slot;
 mod storage;
 
-pub use console::{Change, Console, observe};
+pub use admin::{Admin, Change, observe};
 pub use domain::{Domain, TABLE_FILE};
 pub use journal::KEPT_CHANGES;
 pub use kept::note_start;

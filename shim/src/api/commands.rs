@@ -40,11 +40,11 @@ struct Callback {
 
 impl Work for Callback {
     fn launch(&self, native: &Native, launcher: Option<Launcher>) -> Result<(), Failure> {
-        let pass = launcher.map(Launcher::admit_ungated);
+        let permit = launcher.map(Launcher::admit_ungated);
         // SAFETY: the header demands that the callback takes `data` on any thread, until the command has ended.
         let result = unsafe { (self.launch)(native.handle, self.data) };
         // One that fails may have launched a part of its work.
-        pass.into_iter().for_each(|pass| pass.submitted(None));
+        permit.into_iter().for_each(|permit| permit.submitted(None));
         match result {
             XResult::SUCCESS => Ok(()),
             failure => {

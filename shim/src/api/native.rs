@@ -52,7 +52,7 @@ impl Native {
         let mut outcome = None;
         self.queue.native().with_context(&mut || outcome = Some(work.launch(self, None)));
         let outcome = outcome.unwrap_or_else(|| work.launch(self, None));
-        contain(|| self.queue.note_stray());
+        contain(|| self.queue.note_bypass());
         outcome
     }
 }

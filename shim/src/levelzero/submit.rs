@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sched_core::backend::{Gate, Gating, HwQueue, Level, Marker};
 use sched_core::sync::lock;
-use sched_core::{Command, Kind, Pass};
+use sched_core::{Command, Kind, Permit};
 
 use super::driver::{Handle, Status};
 use super::events::{Source, Uses};
@@ -20,7 +20,7 @@ pub const ORDERING: Kind = Kind::Ordering { follows_all: false, precedes_all: fa
 struct Admitted<'a> {
     registry: &'static Registry,
     scheduled: &'a Scheduled,
-    pass: Pass<'a>,
+    permit: Permit<'a>,
     /// The work in other units that it waits for.
     dependencies: Vec<Arc<dyn Marker>>,
     /// What the driver is to be given before it, and all the gates that its marker will follow.
@@ -46,12 +46,12 @@ impl<'a> Admitted<'a> {
         if native.traits().gating == Gating::OneShot {
             let _ = native.supplies.stock_gate();
         }
-        let pass = queue.admit(command);
-        let (mut gate, gates) = (pass.gate(), native.take_gates());
+        let permit = queue.admit(command);
+        let (mut gate, gates) = (permit.gate(), native.take_gates());
         let own = gates.iter().find(|own| Some(own.handle()) == gate);
         // The caller may wait at the gate in place of the device, unless it may be the very thread
         // that has to signal an event or resume the queue first.
-        if let Some(own) = own.filter(|_| pass.latch().is_none() && !queue.is_suspended()) {
+        if let Some(own) = own.filter(|_| permit.latch().is_none() && !queue.is_suspended()) {
             if queue.link().level() == Level::Block {
                 while queue.has_rival() && !registry.expiry.is_near() && !own.opens_within(GATE_WAIT) {}
                 gate = None;
@@ -62,11 +62,11 @@ impl<'a> Admitted<'a> {
         if let Some(own) = own.filter(|_| *expires && gate.is_some()) {
             registry.expiry.note(Given::Gate(Arc::downgrade(own)));
         }
-        Self { registry, scheduled, pass, dependencies, gate, gates, mark: None }
+        Self { registry, scheduled, permit, dependencies, gate, gates, mark: None }
     }
 
     fn needs_marker(&self) -> bool {
-        self.pass.wants_marker() && !self.scheduled.native.supplies.shape.is_synchronous
+        self.permit.wants_marker() && !self.scheduled.native.supplies.shape.is_synchronous
     }
 
     fn prepare_mark(&mut self, fence: Option<Handle>) -> Option<Arc<Mark>> {
@@ -75,16 +75,16 @@ impl<'a> Admitted<'a> {
     }
 
     fn finish(self, status: Status, kind: Kind, uses: &Uses) {
-        let Self { registry, scheduled, pass, mut dependencies, gate, gates, mark } = self;
+        let Self { registry, scheduled, permit, mut dependencies, gate, gates, mark } = self;
         let Scheduled { queue, native, expires } = scheduled;
         let is_synchronous = native.supplies.shape.is_synchronous;
         if status != Status::SUCCESS {
             mark.into_iter().for_each(Mark::withdraw);
             return native.leave_gates(gates);
         }
-        if !pass.wants_marker() {
+        if !permit.wants_marker() {
             native.leave_gates(gates);
-            return pass.submitted(None);
+            return permit.submitted(None);
         }
         let mark = match mark {
             _ if is_synchronous => None,
@@ -103,12 +103,12 @@ impl<'a> Admitted<'a> {
                 Arc::new(After(dependencies))
             }
         };
-        let latch = pass.latch();
+        let latch = permit.latch();
         if latch.is_some() {
             lock(&native.last_latch).clone_from(&latch);
         }
         let source = Source { queue: Arc::downgrade(queue), marker: Arc::downgrade(&marker), latch };
-        pass.submitted(Some(marker));
+        permit.submitted(Some(marker));
         if *expires {
             registry.expiry.note(Given::Command(source.marker.clone()));
         }

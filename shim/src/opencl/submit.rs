@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use opencl3::error_codes::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 use sched_core::backend::{Finished, Marker};
-use sched_core::{Command, Kind, Pass};
+use sched_core::{Command, Kind, Permit};
 
 use super::arrays::Arrays;
 use super::driver::{Handle, Status};
@@ -39,7 +39,7 @@ impl From<Kind> for Work<'_> {
 /// A command that has been admitted, and is about to be given to the driver.
 struct Admitted<'a> {
     known: &'a Known,
-    pass: Pass<'a>,
+    permit: Permit<'a>,
     needs: Option<Arc<Needs>>,
     /// The program's wait list and the gate; empty if there is no gate.
     gated: Vec<Handle>,
@@ -58,7 +58,7 @@ unsafe fn wait_list<'a>(count: u32, list: *const Handle) -> Option<&'a [Handle]>
 impl<'a> Admitted<'a> {
     unsafe fn new<'p: 'a>(
         known: &'a Known,
-        admit: impl FnOnce(Command) -> Pass<'p>,
+        admit: impl FnOnce(Command) -> Permit<'p>,
         kind: Kind,
         count: u32,
         list: *const Handle,
@@ -76,21 +76,21 @@ impl<'a> Admitted<'a> {
         let kind = if waits.is_some() { kind } else { UNGATED };
         let needs = (!needs.is_empty()).then(|| Arc::new(Needs::new(&registry.events, needs)));
         let after = needs.iter().map(|needs| needs.clone() as _).collect();
-        let pass = admit(Command { kind, after, dependencies });
+        let permit = admit(Command { kind, after, dependencies });
         known.note_command();
-        let gated = pass.gate().zip(waits).map_or(Vec::new(), |(gate, waits)| [waits, &[gate]].concat());
-        Self { known, pass, needs, gated }
+        let gated = permit.gate().zip(waits).map_or(Vec::new(), |(gate, waits)| [waits, &[gate]].concat());
+        Self { known, permit, needs, gated }
     }
 
     /// The driver took the command. Without a marker it counts as finished.
     fn submitted(self, command: Option<Enqueued>) {
-        let Self { known, pass, needs, .. } = self;
-        let Some(mut command) = command else { return pass.submitted(Some(Arc::new(Finished))) };
-        command.gate = pass.weak_gate();
-        pass.latch().into_iter().for_each(|latch| command.set_latch(latch));
+        let Self { known, permit, needs, .. } = self;
+        let Some(mut command) = command else { return permit.submitted(Some(Arc::new(Finished))) };
+        command.gate = permit.weak_gate();
+        permit.latch().into_iter().for_each(|latch| command.set_latch(latch));
         let command = known.native.marker(command);
         needs.inspect(|needs| _ = needs.command.set(Arc::downgrade(&command)));
-        pass.submitted(Some(command as Arc<dyn Marker>));
+        permit.submitted(Some(command as Arc<dyn Marker>));
     }
 }
 
@@ -116,7 +116,7 @@ unsafe fn restore_order(known: &Known) {
 /// `known` and `events` must be those of a call that this thread is making, and `real` must make that call.
 pub unsafe fn issue<'a>(
     known: &Known,
-    admit: impl FnOnce(Command) -> Pass<'a>,
+    admit: impl FnOnce(Command) -> Permit<'a>,
     Work { kind, is_blocking, arrays }: Work,
     events: Events,
     real: Enqueue,
@@ -125,13 +125,13 @@ pub unsafe fn issue<'a>(
     let admit = || unsafe {
         restore_order(known);
         let admitted = Admitted::new(known, admit, kind, events.0, events.1);
-        arrays.filter(|_| admitted.pass.wants_marker()).inspect(|arrays| arrays.copy());
+        arrays.filter(|_| admitted.permit.wants_marker()).inspect(|arrays| arrays.copy());
         Some(admitted)
     };
     let Some(admitted) = Contained::new(admit) else { return real(events) };
-    if !admitted.pass.wants_marker() {
+    if !admitted.permit.wants_marker() {
         let status = real(events);
-        admitted.finish(|admitted| _ = (status == Status::SUCCESS).then(|| admitted.pass.submitted(None)));
+        admitted.finish(|admitted| _ = (status == Status::SUCCESS).then(|| admitted.permit.submitted(None)));
         return status;
     }
 
@@ -190,9 +190,9 @@ pub unsafe fn issue_barrier(
     });
     let status = real();
     let Some(admitted) = admitted.filter(|_| status == Status::SUCCESS) else { return status };
-    admitted.finish(|admitted| match admitted.pass.wants_marker().then(|| known.native.enqueue_marker()) {
+    admitted.finish(|admitted| match admitted.permit.wants_marker().then(|| known.native.enqueue_marker()) {
         Some(Ok(marker)) => admitted.submitted(Some(marker)),
-        _ => admitted.pass.submitted(None),
+        _ => admitted.permit.submitted(None),
     });
     status
 }

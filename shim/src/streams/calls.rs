@@ -29,9 +29,9 @@ use crate::interpose::{Library, Site, Symbol};
 /// Admits the command, makes the call, and tracks it.
 #[inline(never)]
 fn run<S: Hooked>(queue: &XQueue, kind: Kind, real: Real<S>) -> S {
-    let pass = contain(|| queue.admit(kind.into()));
+    let permit = contain(|| queue.admit(kind.into()));
     let status = real();
-    contain(|| pass.filter(|_| status == S::SUCCESS).map(|pass| pass.submitted(None)));
+    contain(|| permit.filter(|_| status == S::SUCCESS).map(|permit| permit.submitted(None)));
     status
 }
 

@@ -1,7 +1,7 @@
 //! XSched's environment variables: each has its effect, or says once that it has none. The suite `thin` has
 //! those that name a driver.
 
-use sched_core::table::{Console, Domain, Listed};
+use sched_core::table::{Admin, Domain, Listed};
 use xsched_tests::Program;
 
 use crate::bench::Bench;
@@ -142,8 +142,8 @@ fn auto_mode_makes_xqueues_with_the_hints_given() {
 }
 
 fn listed(bench: &Bench, pid: u32) -> Listed {
-    let console = Console::open(&Domain::new(Some(&bench.domain.path()))).expect("there is a table");
-    let queues = console.xqueues().expect("the process answers");
+    let admin = Admin::open(&Domain::new(Some(&bench.domain.path()))).expect("there is a table");
+    let queues = admin.xqueues().expect("the process answers");
     queues.into_iter().find(|queue| queue.pid == pid).expect("the process has a queue")
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use sched_core::table::{Console, Domain, Request};
+use sched_core::table::{Admin, Domain, Request};
 use sched_core::{Observed, Slice};
 use standin_device::{ContextView, STOCK_SLICE_US};
 use xsched_tests::{Child, Report, TIMEOUT, on_gpu};
@@ -157,9 +157,9 @@ impl<'a> Client<'a> {
 
     #[track_caller]
     pub fn pause(&self, paused: bool) {
-        let console = Console::open(&Domain::new(Some(&self.rig.domain.path()))).expect("the table opens");
+        let admin = Admin::open(&Domain::new(Some(&self.rig.domain.path()))).expect("the table opens");
         let request = Request { paused: Some(paused), ..Request::default() };
-        assert!(console.steer(self.pid, &request).is_ok());
+        assert!(admin.steer(self.pid, &request).is_ok());
     }
 
     /// Makes it the domain's active process.

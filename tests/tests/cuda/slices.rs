@@ -144,16 +144,16 @@ fn a_new_context_gets_the_slice_of_the_one_that_it_replaces() {
 }
 
 #[test]
-fn beside_a_busy_stranger_the_lower_program_keeps_the_stock_slice() {
+fn beside_a_busy_outsider_the_lower_program_keeps_the_stock_slice() {
     let rig = Rig::new(3);
-    let mut stranger = rig.spawn(&rig.client(0).unloaded().arg(WARM_UP));
+    let mut outsider = rig.spawn(&rig.client(0).unloaded().arg(WARM_UP));
     let [_urgent, mut lower] = rig.join([rig.client(URGENT), rig.client(0)]);
-    stranger.digest();
+    outsider.digest();
     lower.start(STEADY);
     lower.wait_slice(Short);
-    stranger.start(STEADY);
-    assert_does_not_crawl(&mut lower, &mut stranger);
-    stranger.finish();
+    outsider.start(STEADY);
+    assert_does_not_crawl(&mut lower, &mut outsider);
+    outsider.finish();
     lower.wait_slice(Short);
     lower.leave();
 }
@@ -162,14 +162,14 @@ fn beside_a_busy_stranger_the_lower_program_keeps_the_stock_slice() {
 fn a_driver_that_counts_no_switches_gets_holds_in_place_of_a_short_slice() {
     not_on_gpu!();
     let rig = Rig::new(3);
-    let mut stranger = rig.spawn(&rig.client(0).unloaded().arg(WARM_UP));
+    let mut outsider = rig.spawn(&rig.client(0).unloaded().arg(WARM_UP));
     let uncounted = |priority| rig.client(priority).env("STANDIN_CUDA_FLAWS", "no-counts");
     let [mut urgent, mut lower] = rig.join([URGENT, 0].map(uncounted));
-    stranger.digest();
+    outsider.digest();
     lower.start(STEADY);
-    stranger.start(STEADY);
-    assert_does_not_crawl(&mut lower, &mut stranger);
-    stranger.finish();
+    outsider.start(STEADY);
+    assert_does_not_crawl(&mut lower, &mut outsider);
+    outsider.finish();
 
     urgent.spin();
     lower.wait_contexts("disabled", |context| context.disabled);
@@ -183,7 +183,7 @@ fn a_driver_that_counts_no_switches_gets_holds_in_place_of_a_short_slice() {
 }
 
 #[test]
-fn urgent_bursts_are_not_taken_for_a_stranger() {
+fn urgent_bursts_are_not_taken_for_an_outsider() {
     not_on_gpu!();
     let rig = Rig::new(3);
     let [mut urgent, mut lower] = rig.join([rig.client(URGENT), rig.client(0)]);

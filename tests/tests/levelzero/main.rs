@@ -11,7 +11,7 @@ mod headers;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use sched_core::table::{self, Console};
+use sched_core::table::{self, Admin};
 use xsched_tests::{Api, Child, Program, Report, Rig, compile_c};
 
 const SPIR_V: &[u8] = include_bytes!("../../../cli/src/doctor/probe/kernels.spv");
@@ -55,8 +55,8 @@ impl Setup {
     #[track_caller]
     fn release(&self, client: &Child) {
         self.rig.domain.wait_until_held(client.pid());
-        let console = Console::open(&table::Domain::new(Some(&self.rig.domain.path()))).unwrap();
-        console.steer(client.pid(), &table::Request { priority: Some(0), ..Default::default() }).unwrap();
+        let admin = Admin::open(&table::Domain::new(Some(&self.rig.domain.path()))).unwrap();
+        admin.steer(client.pid(), &table::Request { priority: Some(0), ..Default::default() }).unwrap();
     }
 
     #[track_caller]

@@ -11,7 +11,7 @@ mod parking;
 mod priorities;
 mod process;
 
-use sched_core::table::{self, Console};
+use sched_core::table::{self, Admin};
 use xsched_tests::opencl::client;
 use xsched_tests::{Child, Domain, Program};
 
@@ -27,6 +27,6 @@ fn gated(domain: &Domain, priority: i32) -> Program {
 #[track_caller]
 fn release(domain: &Domain, program: &Child) {
     domain.wait_until_held(program.pid());
-    let console = Console::open(&table::Domain::new(Some(&domain.path()))).unwrap();
-    console.steer(program.pid(), &table::Request { priority: Some(0), ..Default::default() }).unwrap();
+    let admin = Admin::open(&table::Domain::new(Some(&domain.path()))).unwrap();
+    admin.steer(program.pid(), &table::Request { priority: Some(0), ..Default::default() }).unwrap();
 }

@@ -19,7 +19,7 @@ mod threads;
 
 use std::fs;
 
-use sched_core::table::{self, Console, Request};
+use sched_core::table::{self, Admin, Request};
 use xsched_tests::{Domain, Program, compile_c, on_gpu};
 
 use crate::rig::Rig;
@@ -41,6 +41,6 @@ fn build(rig: &Rig, name: &str, source: &str) -> Program {
 /// Returns once `pid` has made a decision with it.
 #[track_caller]
 fn pause(domain: &Domain, pid: u32) {
-    let console = Console::open(&table::Domain::new(Some(&domain.path()))).expect("the table exists");
-    console.steer(pid, &Request { paused: Some(true), ..Request::default() }).expect("it answers");
+    let admin = Admin::open(&table::Domain::new(Some(&domain.path()))).expect("the table exists");
+    admin.steer(pid, &Request { paused: Some(true), ..Request::default() }).expect("it answers");
 }

@@ -40,9 +40,9 @@ fn a_hold_stops_a_kernel_that_the_watcher_has_not_seen_yet() {
     linger();
 
     rig.change(|mode| mode.standing = Standing::Preempting);
-    let pass = rig.queue.admit(Command::default());
+    let permit = rig.queue.admit(Command::default());
     scheduler.change_hints(|hints| hints.priority = NEVER_RUNS);
     assert!(stopped.is_done());
-    drop(pass);
+    drop(permit);
     scheduler.stand_down(format_args!("the test is over"));
 }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::{Command, Kind, Launcher, Pass, XQueue};
+use super::{Command, Kind, Launcher, Permit, XQueue};
 use crate::backend::{DeviceId, Error, Gate, Gating, HwQueue, Marker, Traits};
 use crate::model::Mode;
 use crate::model::Standing;
@@ -129,25 +129,25 @@ impl Rig {
         self.change(|mode| (mode.held, mode.epoch) = (held, mode.epoch + 1));
     }
 
-    fn launch(&self, name: char, pass: Pass) {
+    fn launch(&self, name: char, permit: Permit) {
         lock(&self.fake.stream).push(name);
-        pass.submitted(None);
+        permit.submitted(None);
     }
 
     /// Returns the command's one-shot gate.
     fn submit(&self, name: char, command: impl Into<Command>) -> Option<usize> {
-        let pass = self.queue.admit(command.into());
-        let gate = pass.gate();
-        self.launch(name, pass);
+        let permit = self.queue.admit(command.into());
+        let gate = permit.gate();
+        self.launch(name, permit);
         gate
     }
 
     fn defer(&self, name: char, first: impl FnOnce() + Send + 'static) {
         let rig = self.clone();
         let launch = move |launcher: Launcher| {
-            let pass = launcher.admit(Command::default());
+            let permit = launcher.admit(Command::default());
             first();
-            rig.launch(name, pass);
+            rig.launch(name, permit);
         };
         self.queue.manage(None);
         self.queue.defer(launch).unwrap();
@@ -304,10 +304,10 @@ fn a_refused_command_leaves_nothing_behind() {
     ] {
         let rig = Rig::new(gating, None);
         rig.hold(true);
-        let pass = rig.queue.admit(command);
-        let (gate, latch) = (pass.gate(), pass.latch());
+        let permit = rig.queue.admit(command);
+        let (gate, latch) = (permit.gate(), permit.latch());
         assert!(!rig.queue.is_empty() && rig.is_closed(gate) == (gating == Gating::OneShot), "{gating:?}");
-        drop(pass);
+        drop(permit);
         assert!(rig.queue.is_empty() && rig.queue.commands() == 0, "{gating:?}");
         assert!(!rig.is_closed(gate) && latch.is_none_or(|latch| latch.is_done()), "{gating:?}");
     }
@@ -347,9 +347,9 @@ fn out_of_order_only_what_follows_a_parked_command_is_parked() {
     let barrier = Kind::Ordering { follows_all: true, precedes_all: true };
     let commands = [after(&event), Command::default(), barrier.into(), Command::default()];
     let latches = commands.map(|command| {
-        let pass = rig.queue.admit(command);
-        let latch = pass.latch();
-        pass.submitted(None);
+        let permit = rig.queue.admit(command);
+        let latch = permit.latch();
+        permit.submitted(None);
         latch
     });
     let parked = || latches.each_ref().map(|latch| latch.as_ref().is_some_and(|latch| !latch.is_done()));

@@ -10,9 +10,9 @@ use super::{Flag, Rig, defaults, linger, wait_until};
 use crate::backend::{DeviceId, Error, Gating, Interrupter, Marker, Slice};
 use crate::os::sync::lock;
 use crate::queue::ledger::Ledger;
-use crate::queue::pass::{Pass, Tracking};
+use crate::queue::permit::{Permit, Tracking};
 use crate::settings::Settings;
-use crate::table::{Console, Domain};
+use crate::table::{Admin, Domain};
 use crate::{Device, Scheduler, XQueue};
 
 /// A control that takes for as long as the test keeps `delay` locked.
@@ -47,7 +47,7 @@ struct WatchedUnit {
     scheduler: &'static Scheduler,
     device: &'static Device,
     queue: Arc<XQueue>,
-    console: Console,
+    admin: Admin,
     _directory: TempDir,
 }
 
@@ -55,19 +55,19 @@ impl WatchedUnit {
     /// Its watcher has had the time to fall asleep.
     fn new(interrupter: Option<Box<dyn Interrupter>>) -> Self {
         let directory = TempDir::new().unwrap();
-        let console = Console::create(&Domain::new(Some(directory.path()))).unwrap();
-        console.watch();
+        let admin = Admin::create(&Domain::new(Some(directory.path()))).unwrap();
+        admin.watch();
         let scheduler = Scheduler::new(Settings { domain: Some(directory.path().into()), ..defaults() });
         let device = scheduler.device(DeviceId(1), "a fake", || interrupter).unwrap();
         let queue = Rig::on(device, Gating::Switched, None).queue;
         linger();
-        Self { scheduler, device, queue, console, _directory: directory }
+        Self { scheduler, device, queue, admin, _directory: directory }
     }
 
     #[track_caller]
     fn wait_until_idle(&self) {
         wait_until("the unit is idle", || {
-            self.console.watch();
+            self.admin.watch();
             !self.queue.link().mode.get().busy
         });
         assert!(!self.scheduler.is_off());
@@ -88,13 +88,13 @@ fn work_that_ends_during_a_decision_leaves_the_unit_idle() {
 
     // As a leader at level 3 is admitted: on record, with no decision of its own.
     queue.with_ledger(Ledger::begin_call);
-    let pass = Pass { queue, tracking: Tracking::Batched };
+    let permit = Permit { queue, tracking: Tracking::Batched };
     thread::scope(|scope| {
         let _delay = lock(&control.delay);
         scope.spawn(|| watched.device.note_new_context());
         wait_until("a decision has seen the command", || control.has_begun.is_done());
         // The command is gone, and the watcher is woken to see that.
-        drop(pass);
+        drop(permit);
         linger();
     });
     watched.wait_until_idle();

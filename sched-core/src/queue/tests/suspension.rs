@@ -10,10 +10,10 @@ fn with_overtaken_call(gating: Gating, check: impl FnOnce(&Rig)) {
     thread::scope(|scope| {
         let rig = &rig;
         scope.spawn(move || {
-            let pass = rig.queue.admit(Command::default());
+            let permit = rig.queue.admit(Command::default());
             began.send(()).unwrap();
             let _ = ends.recv();
-            rig.launch('1', pass);
+            rig.launch('1', permit);
         });
         has_begun.recv().unwrap();
         rig.hold(true);

@@ -50,8 +50,7 @@ fn the_policy_lasts_as_long_as_the_server() {
     let server = Server::start(&domain, "UP");
     fs::remove_dir_all(domain.path()).expect("it is ours");
     assert_eq!(server.get("/policy").1["policy"], 4);
-    sched_core::table::Console::create(&sched_core::table::Domain::new(Some(&domain.path())))
-        .expect("it can");
+    sched_core::table::Admin::create(&sched_core::table::Domain::new(Some(&domain.path()))).expect("it can");
     wait_until("the new domain has the policy", || ask(&domain, "policy") == "UP\n");
     ask(&domain, "policy AWF");
     server.stop(libc::SIGINT);

@@ -8,7 +8,7 @@ use crate::backend::{Gate, Marker};
 
 /// Permission to call the driver. Dropping it says that the driver refused the command.
 #[must_use]
-pub struct Pass<'a> {
+pub struct Permit<'a> {
     pub(super) queue: &'a XQueue,
     pub(super) tracking: Tracking,
 }
@@ -25,7 +25,7 @@ pub(super) enum Tracking {
     },
 }
 
-impl Pass<'_> {
+impl Permit<'_> {
     /// A one-shot gate, which the command must wait for.
     pub fn gate(&self) -> Option<usize> {
         match &self.tracking {

@@ -18,9 +18,11 @@ use crate::policy::DomainHints;
 /// How long a process may take to answer. One that is stopped does so when it is continued.
 const ANSWER: Nanos = 2 * SECOND;
 
+/// The table as the command has it open.
+///
 /// A process must not have two of these at once, nor use a device in the domain: closing any
 /// descriptor of the table drops its locks.
-pub struct Console {
+pub struct Admin {
     table: Table,
     is_writable: bool,
     /// How many changes of each unit have been returned.
@@ -43,7 +45,7 @@ fn to_process(request: Request) -> Mail {
     (request, Default::default())
 }
 
-impl Console {
+impl Admin {
     /// Fails with `NotFound` if no process has ever been in the domain. Without the right to write, it can only look.
     pub fn open(domain: &Domain) -> io::Result<Self> {
         domain.check_owner()?;
@@ -202,7 +204,7 @@ impl Console {
 
     /// Every queue of every process that answers within a quarter of a second, in the order of their handles.
     pub fn xqueues(&self) -> io::Result<Vec<Listed>> {
-        /// Room for all queues of a process, and for some pages that another console spoils.
+        /// Room for all queues of a process, and for some pages that another admin spoils.
         const MOST_PAGES: usize = 512;
         let (table, mut all) = (self.writable()?, Vec::new());
         let mut unread: Vec<_> = self.mailboxes().map(|(slot, _, pid)| (slot, pid, 0)).collect();
@@ -296,5 +298,5 @@ impl Console {
 
 /// The live units of the domain in `directory`.
 pub fn observe(directory: &Path) -> io::Result<Vec<Observed>> {
-    Ok(Console::open(&Domain::new(Some(directory)))?.units())
+    Ok(Admin::open(&Domain::new(Some(directory)))?.units())
 }
