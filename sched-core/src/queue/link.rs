@@ -33,7 +33,7 @@ pub(crate) enum Event {
     TooManyQueues,
 }
 
-/// Whoever sets the modes. No lock of a queue's may be held in a call that can decide.
+/// Whoever sets the modes. A queue must not have its ledger, line or requests locked when it reports or regroups.
 pub(crate) trait Owner: Sync {
     fn report(&self, link: &Link, event: Event);
     /// Gives the queue at `index` of the device's set the link that its hints call for, or says why there is none.

@@ -11,6 +11,7 @@ mod properties;
 mod record;
 mod scenario;
 mod shares;
+mod siblings;
 mod urgency;
 mod world;
 

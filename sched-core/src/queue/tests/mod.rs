@@ -1,6 +1,7 @@
 //! Queues over a fake driver. Most tests have no table and no watcher: they set the mode and look themselves.
 
 mod leading;
+mod many;
 mod parking;
 mod resting;
 mod suspension;
