@@ -38,7 +38,8 @@ impl Process {
     /// Decides until its order stands.
     fn set_busy(&mut self, table: &Table, busy: bool, now: Nanos) {
         (self.events.units[0].has_work, self.events.units[0].mode.busy) = (busy, busy);
-        loop {
+        for round in 0.. {
+            self.events.is_repeat = round > 0;
             let others = table.entries(now).filter(|(slot, _)| *slot != self.slot).map(|(_, entry)| entry);
             let decision = black_box(decide(&mut self.state, &Snapshot::of(others, now), &self.events, now));
             let unit = decision.units[0].expect("a main unit is never skipped");

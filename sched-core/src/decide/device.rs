@@ -25,8 +25,6 @@ pub struct DeviceState {
     holds: u64,
     /// The last one given out. No two units have the same, since queues move between them.
     epoch: u16,
-    /// Whether the last decision asked for another.
-    is_repeating: bool,
 }
 
 pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now: Nanos) -> Decision {
@@ -62,8 +60,7 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
     let (units, has_news) = state.follow(&all, events, controls, plan.domain_hints.policy, now);
     // The table's protocol has a member read after it has published. A busy unit's accounts are news the first time.
     let next = state.units.iter().filter(|unit| unit.status.busy_until != 0).map(|unit| unit.wakes_at).min();
-    let again = has_news || (next.is_some() && !state.is_repeating);
-    state.is_repeating = again;
+    let again = has_news || (next.is_some() && !events.is_repeat);
     let next = next.unwrap_or(NEVER);
     Decision { units, wake, controls, again, next, policy: plan.domain_hints.policy, has_found_slices_inert }
 }
@@ -127,7 +124,7 @@ impl DeviceState {
         }
         // A repeated decision follows the last one at once, so only a unit that has just become ready needs this again.
         let needs_aligning = |(index, before, _): &(usize, Status, _)| {
-            all[others + index].is_ready(now) && !(self.is_repeating && before.is_ready(now))
+            all[others + index].is_ready(now) && !(events.is_repeat && before.is_ready(now))
         };
         if all.len() > 1 && measured.iter().any(needs_aligning) {
             self.align_with_equals(all, &domain_hints, now);

@@ -23,6 +23,8 @@ pub struct Counts {
 #[derive(Clone, Debug)]
 pub struct Events {
     pub device: DeviceId,
+    /// Whether this decision follows another at once, as after [`Decision::again`].
+    pub is_repeat: bool,
     /// The best level that works.
     pub level: Level,
     /// How many contexts the process has on the device.
@@ -46,10 +48,11 @@ pub struct Events {
 impl Events {
     /// Those of a process with one context on one device, where nothing has happened but to `units`.
     pub fn of(device: DeviceId, level: Level, units: Vec<UnitEvents>) -> Self {
-        let (controls, counts, is_exempt, is_watched, agent_slot) = Default::default();
+        let (is_repeat, controls, counts, is_exempt, is_watched, agent_slot) = Default::default();
         let has_siblings = units.len() > 1;
         Self {
             device,
+            is_repeat,
             level,
             contexts: 1,
             controls,

@@ -82,6 +82,7 @@ impl Decisions {
                 name: &self.name,
                 agent_slot,
                 has_siblings,
+                is_repeat: round > 1,
             };
             let (mut again, mut policy) = (false, self.steering.policy());
             self.due = NEVER;

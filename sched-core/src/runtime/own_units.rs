@@ -54,6 +54,7 @@ pub(super) struct Process<'a> {
     pub name: &'a str,
     pub agent_slot: u16,
     pub has_siblings: bool,
+    pub is_repeat: bool,
 }
 
 impl OwnUnit {
@@ -208,6 +209,7 @@ impl OwnUnits {
         }
         Events {
             device: self.device.id(),
+            is_repeat: process.is_repeat,
             level: hardware.level(),
             contexts: hardware.contexts(),
             controls: self.contexts.in_force(),

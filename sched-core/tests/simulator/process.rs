@@ -106,7 +106,7 @@ impl Process {
     }
 
     /// Makes one decision and carries it out, but for waking the others.
-    pub fn decide(&mut self, snapshot: &Snapshot, now: Nanos) -> Decision {
+    pub fn decide(&mut self, snapshot: &Snapshot, is_repeat: bool, now: Nanos) -> Decision {
         let Status { id, device, level, .. } = self.status;
         let unit = UnitEvents {
             focused: self.told.focused,
@@ -121,6 +121,7 @@ impl Process {
             )
         };
         let events = Events {
+            is_repeat,
             controls: self.controls,
             agent_slot: self.entry.agent_slot,
             ..Events::of(device, level, vec![unit])

@@ -29,7 +29,8 @@ impl Process {
 
     /// Decides until its orders stand. A change to what all units share keeps any from being skipped.
     fn decide(&mut self, may_skip: bool, now: Nanos) {
-        for _ in 0..8 {
+        for round in 0..8 {
+            self.events.is_repeat = round > 0;
             self.events.agent_slot ^= u16::from(!may_skip);
             let decision = decide(&mut self.state, &Snapshot::default(), &self.events, now);
             for (index, unit) in decision.units.iter().enumerate() {

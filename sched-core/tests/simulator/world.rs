@@ -137,10 +137,10 @@ impl World {
 
     fn decide(&mut self, index: usize) {
         let now = self.now;
-        for _ in 0..MOST_ROUNDS {
+        for round in 0..MOST_ROUNDS {
             let others = self.processes.iter().enumerate().filter(|(other, _)| *other != index);
             let snapshot = Snapshot::of(others.map(|(_, process)| process.entry), now);
-            let decision = self.processes[index].decide(&snapshot, now);
+            let decision = self.processes[index].decide(&snapshot, round > 0, now);
             for other in decision.wake {
                 let process = &mut self.processes[usize::from(other)];
                 process.wakes_at = process.wakes_at.min(now + self.rng.u64(..=self.lateness));
