@@ -53,12 +53,13 @@ need_packages() {
 want_packages() {
     local missing
     mapfile -t missing < <(missing_packages "$@")
-    if ((${#missing[@]} == 0)); then
-        return
-    elif can_be_root; then
+    ((${#missing[@]})) || return 0
+    # This comes before sudo asks for a password.
+    ((EUID == 0)) || say "root is needed to install ${missing[*]}"
+    if can_be_root; then
         need_packages "${missing[@]}"
     else
-        say "only root can install ${missing[*]}; the tests that use them are skipped, or fail"
+        say "going on without ${missing[*]}; the tests that use them are skipped, or fail"
     fi
 }
 

@@ -1,5 +1,6 @@
 """The checks that keep CI from passing with less than it should have run."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -18,8 +19,15 @@ test result: ok. 3 passed; 0 failed; 0 ignored; 0 measured; 7 filtered out; fini
 """
 
 
-def run(*command: str | Path, env: dict[str, str] | None = None) -> Outcome:
-    return subprocess.run(command, capture_output=True, text=True, check=False, env=env, timeout=60)
+def run(*command: str | Path, env: dict[str, str] | None = None, cwd: Path | None = None) -> Outcome:
+    return subprocess.run(command, capture_output=True, text=True, check=False, env=env, cwd=cwd, timeout=60)
+
+
+def write(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
 
 
 def check(folder: Path, log: str, allowed: str | None) -> Outcome:
@@ -150,3 +158,76 @@ def test_wanted_packages_are_done_without_only_for_lack_of_root(root: str, statu
     outcome = run("bash", "-c", script, ROOT / "scripts/lib.sh")
     assert outcome.returncode == status
     assert "absent" in outcome.stderr
+
+
+WORKSPACE = {
+    "Cargo.toml": '[workspace]\nresolver = "3"\nmembers = ["tests"]\n',
+    "Cargo.lock": 'version = 4\n\n[[package]]\nname = "toy"\nversion = "0.0.0"\n',
+    "tests/Cargo.toml": '[package]\nname = "toy"\nedition = "2024"\n',
+    "tests/src/lib.rs": "#[test] fn unit() {}",
+    "tests/tests/new/main.rs": "#[test] fn slow() {} #[test] fn slow_in_name_only() {}",
+    "tests/only-with-all": "# Reason.\nnew::slow\n",
+}
+
+
+def suites(folder: Path, changes: dict[str, str], *options: str) -> Outcome:
+    write(folder, WORKSPACE | changes)
+    env = os.environ | {"CARGO_TARGET_DIR": str(folder / "target")}
+    return run(sys.executable, ROOT / "scripts/suites.py", *options, env=env, cwd=folder)
+
+
+def test_a_test_is_quick_unless_it_is_listed_and_all_runs_both_kinds(tmp_path: Path) -> None:
+    quick = {"unit", "slow_in_name_only"}
+    for options, wanted in [([], quick), (["--all"], {*quick, "slow"})]:
+        outcome = suites(tmp_path, {}, *options)
+        assert outcome.returncode == 0, outcome
+        assert set(re.findall(r"^test (\w+) \.\.\. ok", outcome.stdout, re.MULTILINE)) == wanted
+        assert f"running {len(wanted)} of 3 Rust tests" in outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "complaint"),
+    [
+        ("tests/only-with-all", "new::renamed", "no test is named new::renamed"),
+        ("tests/tests/new/lost.rs", "#[test] fn a() {}", "tests/tests/new/lost.rs: no suite"),
+        ("tests/tests/exits.rs", "#[test] fn a() { std::process::exit(0) }", "ERROR exits ended"),
+        ("tests/tests/fails.rs", "#[test] fn a() { panic!() }", "test a ... FAILED"),
+        ("tests/tests/scale.rs", "#[test] fn a() { panic!() }", "test a ... FAILED"),
+        ("tests/tests/broken.rs", "fn", "the build failed"),
+    ],
+)
+def test_a_test_that_is_lost_or_fails_fails_the_run(
+    tmp_path: Path, file: str, text: str, complaint: str
+) -> None:
+    outcome = suites(tmp_path, {file: text}, "--all")
+    assert outcome.returncode == 1
+    assert complaint in outcome.stdout + outcome.stderr
+
+
+def test_pytest_finds_every_python_test(pytestconfig: pytest.Config) -> None:
+    searched = [ROOT / path for path in pytestconfig.getini("testpaths")]
+    built = {ROOT / "target", (ROOT / os.environ.get("CARGO_TARGET_DIR", "target")).resolve()}
+    folders = [folder for folder in ROOT.glob("[!.]*") if folder not in built]
+    files = [*ROOT.glob("test_*.py"), *(file for folder in folders for file in folder.rglob("test_*.py"))]
+    assert Path(__file__).resolve() in files
+    lost = [file for file in files if not any(map(file.is_relative_to, searched))]
+    assert not lost, "add their folders to testpaths in pyproject.toml"
+
+
+def test_the_quick_tier_names_its_few_packages_first_and_says_what_it_left_out(tmp_path: Path) -> None:
+    fakes = {
+        "bin/dpkg-query": "echo 'installed bash '",
+        "bin/sudo": 'exec "$@"',
+        "bin/apt-get": 'echo "apt-get got $*" >&2',
+        "bin/cargo": "",
+        "pytest/bin/python": "case $1 in *suites.py) echo running 7 of 10 Rust tests;; esac",
+    }
+    write(tmp_path, {name: f"#!/bin/sh\n{text}\n" for name, text in fakes.items()})
+    write(tmp_path, {"pytest/requirements": "pytest"})
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "CARGO_TARGET_DIR": str(tmp_path)}
+    outcome = run(ROOT / "scripts/test", env=env)
+    assert outcome.returncode == 0, outcome
+    [packages] = re.findall(r"apt-get got .* --no-install-recommends (.*)", outcome.stderr)
+    assert packages in outcome.stderr.splitlines()[0]
+    assert f"`{packages}`" in (ROOT / "docs/testing.md").read_text()
+    assert "3 tests in tests/only-with-all" in outcome.stderr
