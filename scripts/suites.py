@@ -63,7 +63,7 @@ def files_of_no_suite(suites: Sequence[Suite]) -> list[Path]:
 
 def run(suite: Suite, tests: Sequence[str]) -> tuple[bool, str]:
     """Whether exactly these tests ran and none failed, and what to show."""
-    threads = CORES if suite.name in HEAVY else max(3, CORES // SUITES_AT_ONCE)
+    threads = CORES if suite.name in HEAVY else max(4, CORES // SUITES_AT_ONCE)
     done = subprocess.run(
         [suite.program, "--exact", *tests],
         cwd=suite.folder,
