@@ -19,7 +19,6 @@ from typing import NamedTuple
 LIST = Path("tests/only-with-all")
 # These load the whole machine, so each runs by itself, with a test for each core.
 HEAVY = {"drill", "programs", "scale", "sharing"}
-SUITES_AT_ONCE = 2
 CORES = len(os.sched_getaffinity(0))
 RESULT = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored;", re.MULTILINE)
 
@@ -61,9 +60,8 @@ def files_of_no_suite(suites: Sequence[Suite]) -> list[Path]:
     )
 
 
-def run(suite: Suite, tests: Sequence[str]) -> tuple[bool, str]:
+def run(suite: Suite, tests: Sequence[str], threads: int) -> tuple[bool, str]:
     """Whether exactly these tests ran and none failed, and what to show."""
-    threads = CORES if suite.name in HEAVY else max(4, CORES // SUITES_AT_ONCE)
     done = subprocess.run(
         [suite.program, "--exact", *tests],
         cwd=suite.folder,
@@ -83,11 +81,11 @@ def run(suite: Suite, tests: Sequence[str]) -> tuple[bool, str]:
     return done.returncode == 0, output
 
 
-def run_all(jobs: Sequence[tuple[Suite, list[str]]], at_once: int) -> bool:
+def run_all(jobs: Sequence[tuple[Suite, list[str]]], suites_at_once: int, threads: int) -> bool:
     passed = True
-    pool = ThreadPoolExecutor(at_once)
+    pool = ThreadPoolExecutor(suites_at_once)
     try:
-        for future in as_completed([pool.submit(run, *job) for job in jobs]):
+        for future in as_completed([pool.submit(run, *job, threads) for job in jobs]):
             succeeded, output = future.result()
             print(output, end="", flush=True)
             passed &= succeeded
@@ -113,8 +111,10 @@ def main() -> int:
         if tests := [test for test in suite.tests if f"{suite.name}::{test}" not in left_out]:
             jobs.append((suite, tests))
     print(f"running {len(names) - len(left_out)} of {len(names)} Rust tests", flush=True)
-    passed = run_all([job for job in jobs if job[0].name not in HEAVY], SUITES_AT_ONCE)
-    passed &= run_all([job for job in jobs if job[0].name in HEAVY], 1)
+    # The tests that only --all runs compute more and wait less.
+    threads = max(3 if everything else 4, CORES // 2)
+    passed = run_all([job for job in jobs if job[0].name not in HEAVY], 2, threads)
+    passed &= run_all([job for job in jobs if job[0].name in HEAVY], 1, CORES)
 
     mistakes = [f"{LIST}: no test is named {pattern}" for pattern, matches in listed.items() if not matches]
     mistakes += [
