@@ -207,8 +207,8 @@ fn acls_timeouts_hold_while_the_program_is_held() {
     beside_a_rival(&ASCEND, |rig, urgent, client| {
         take(client, "long 3000");
         urgent.occupy();
-        take(client, "aside");
         rig.domain.wait_until_held(client.pid());
+        take(client, "aside");
         assert_eq!(["event-times-out 10", "device-times-out 10"].map(|wait| client.ask(wait)), ["1"; 2]);
         assert_eq!(client.ask("finished"), "1");
         urgent.rest();
