@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use sched_core::table::{self, SLOTS, Table};
 use xsched_tests::opencl::{C, start_echo};
-use xsched_tests::{Domain, TIMEOUT, wait_for};
+use xsched_tests::{Domain, TIMEOUT, wait_until};
 
 #[test]
 fn two_hundred_programs_that_start_together_are_all_scheduled() {
@@ -72,13 +72,12 @@ fn idle_programs_are_not_woken_by_the_requests_of_others() {
     let all_idle = || domain.wait_for_units("all are idle", |units| units.iter().all(|unit| !unit.busy));
     all_idle();
     // For a second after its own work, an agent wakes every 67 ms.
-    let sleeps_over_a_while = || {
+    wait_until("the idlers' threads are at rest", || {
         let look = || idlers.each_ref().map(|idler| sleeps(idler.pid()));
         let before = look();
         std::thread::sleep(Duration::from_millis(250));
-        (before, look())
-    };
-    wait_for("the idlers' threads at rest", sleeps_over_a_while, |(before, after)| before == after);
+        look() == before
+    });
 
     let (start, before) = (Instant::now(), idlers.each_ref().map(|idler| sleeps(idler.pid())));
     for _ in 0..200 {

@@ -9,8 +9,8 @@ use super::slice_check::{Reading, SliceCheck};
 use super::snapshot::Snapshot;
 use super::switches::Switches;
 use super::unit::{Shared, UnitState};
-use crate::model::time::{NEVER, Nanos};
-use crate::model::{Level, Policy, Slice, Status};
+use crate::model::time::{LEASE, NEVER, Nanos};
+use crate::model::{Hold, Level, Policy, Slice, Status};
 use crate::plan::{self, Candidate};
 use crate::policy::DomainHints;
 
@@ -74,6 +74,20 @@ impl DeviceState {
     /// Whether a decision is worth making for the sake of [`Self::wants_counts`] alone.
     pub fn may_want_counts(&self, now: Nanos) -> bool {
         self.switches.is_due(now)
+    }
+
+    /// Renews the leases without a decision, if each busy unit only waits, among many, for a rival to wake it.
+    /// Returns their new end.
+    pub fn renew(&mut self, now: Nanos) -> Option<Nanos> {
+        let only_waits = |unit: &UnitState| {
+            (unit.order.hold, unit.due, unit.status.running) == (Some(Hold::Rival), NEVER, false)
+                && unit.status.is_busy(now)
+        };
+        let mut busy: Vec<_> = self.units.iter_mut().filter(|unit| unit.status.busy_until != 0).collect();
+        busy.iter().all(|unit| only_waits(unit)).then(|| {
+            busy.iter_mut().for_each(|unit| unit.status.busy_until = now + LEASE);
+            now + LEASE
+        })
     }
 
     /// Whether the driver has so often refused to give the counts that slices are no longer used.

@@ -7,12 +7,16 @@ use crate::model::time::{NEVER, Nanos};
 use crate::model::{Hold, Level, Order, Slice, Standing, Status};
 use crate::policy::{DomainHints, Verdict};
 
+/// So many ready units each wake by their own timer when the orders may change, which is quickest. Of more, only those
+/// that run do, and wake the others. Otherwise the cost of each turn would grow with the square of their number.
+const MOST_TIMED: usize = 32;
+
 #[derive(Debug)]
 pub struct Plan {
     pub domain_hints: DomainHints,
     /// One for each unit, in the snapshot's order.
     pub orders: Vec<Order>,
-    /// For each unit, when its order may change if no unit does anything.
+    /// For each unit, when it is to decide again if no unit does anything.
     pub until: Vec<Nanos>,
 }
 
@@ -39,11 +43,13 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
     for scope in candidates.chunk_by_mut(|a, b| domain_hints.policy.spans_devices() || a.is_beside(b)) {
         let first_lapse = scope.iter().filter(|unit| unit.ready).map(|unit| unit.status.busy_until).min();
         let until = relief::grant(scope, now).min(first_lapse.unwrap_or(NEVER));
+        let are_many = scope.iter().filter(|unit| unit.ready).count() > MOST_TIMED;
         for unit in scope.iter() {
             let is_throttled = unit.status.is_busy(now) && !unit.ready;
             plan.orders[unit.index] =
                 Order { hold: is_throttled.then_some(Hold::Cap).or(unit.order.hold), ..unit.order };
-            plan.until[unit.index] = if unit.ready { unit.until.min(until) } else { NEVER };
+            let is_timed = unit.ready && (!are_many || !unit.order.is_held() || unit.order.turn);
+            plan.until[unit.index] = if is_timed { unit.until.min(until) } else { NEVER };
         }
     }
     plan

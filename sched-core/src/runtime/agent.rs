@@ -59,11 +59,12 @@ fn serve(scheduler: &Scheduler) {
             pending.look(now);
         }
         if has_news
-            || is_busy
-            || now >= decisions.due
-            || decisions.devices.iter().any(|it| it.state.may_want_counts(now))
+            || decisions.is_cut_short
+            || decisions.devices.iter().any(|device| device.state.may_want_counts(now))
         {
             decisions.decide();
+        } else if is_busy {
+            decisions.renew();
         }
         if let Some(index) = decisions.devices.iter().position(|device| device.state.wants_counts(now)) {
             let device = decisions.devices[index].device;

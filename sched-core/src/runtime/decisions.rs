@@ -6,6 +6,7 @@ use super::membership::Membership;
 use super::own_units::{OwnUnit, OwnUnits, Process};
 use super::steering::Steering;
 use crate::decide::Snapshot;
+use crate::model::time::HEARTBEAT;
 use crate::model::{DeviceId, Hints, Policy};
 use crate::os::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::os::grace;
@@ -23,6 +24,8 @@ pub(super) struct Decisions {
     /// When the next decision is due, and when the agent next wakes by itself.
     pub due: Nanos,
     pub agent_wakes_at: Nanos,
+    /// Whether the last decision ended before its orders stood.
+    pub is_cut_short: bool,
     /// When a unit was last found busy.
     pub busy_at: Nanos,
     pid: u32,
@@ -39,6 +42,7 @@ impl Decisions {
             devices: Vec::new(),
             due: NEVER,
             agent_wakes_at: 0,
+            is_cut_short: false,
             busy_at: 0,
             pid,
             name: name.into(),
@@ -85,7 +89,7 @@ impl Decisions {
                 is_repeat: round > 1,
             };
             let (mut again, mut policy) = (false, self.steering.policy());
-            self.due = NEVER;
+            (self.due, self.is_cut_short) = (NEVER, false);
             for device in &mut self.devices {
                 let decision = device.decide(&process);
                 if decision.has_found_slices_inert {
@@ -97,7 +101,7 @@ impl Decisions {
             if !((again | self.follow_policy(policy) | self.move_queues()) || self.answer()) {
                 break;
             } else if round == MOST_ROUNDS {
-                self.due = clock::now() + MILLISECOND;
+                (self.due, self.is_cut_short) = (clock::now() + MILLISECOND, true);
             }
         }
         if self.is_busy() {
@@ -105,6 +109,22 @@ impl Decisions {
         }
         if self.due.saturating_add(MILLISECOND / 10) < self.agent_wakes_at || self.is_lost() {
             self.wake_agent();
+        }
+    }
+
+    /// Renews the leases, and decides unless [that is all](crate::decide::DeviceState::renew) that is needed.
+    pub fn renew(&mut self) {
+        let (Some(table), now) = (&self.membership.table, clock::now()) else { return };
+        let renew = |device: &mut OwnUnits| {
+            let busy = device.list.iter().filter(|own| own.unit.link.mode.get().busy);
+            let renew_slots =
+                |end| busy.for_each(|own| _ = table.slot(own.slot).inspect(|slot| slot.renew(own.id(), end)));
+            device.state.renew(now).map(renew_slots).is_some()
+        };
+        if grace::end(self.pid).is_none() && self.devices.iter_mut().all(renew) {
+            (self.due, self.busy_at) = (now + HEARTBEAT, now);
+        } else {
+            self.decide();
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::model::Entry;
 use crate::os::clock;
 use crate::table::{Domain, SLOTS, Table};
 
@@ -77,16 +78,18 @@ impl Membership {
         }
     }
 
-    /// Clears the slots of the dead: those whose lease has run out, and a few others in turn.
+    /// Clears the slots of the dead: a few in turn and, unless the members are many, all whose lease has run out.
     pub fn sweep(&mut self) {
-        let (Some(table), now, mut members) = (&self.table, clock::now(), 0) else { return };
-        for (index, entry) in table.entries(now) {
-            members += usize::from(usize::from(entry.agent_slot) == index);
-            if entry.status.has_lapsed(now) && !self.slots.contains(&index) {
-                table.reap(index);
-            }
+        let (Some(table), now) = (&self.table, clock::now()) else { return };
+        let is_agents = |(index, entry): &(usize, Entry)| usize::from(entry.agent_slot) == *index;
+        if table.entries(now).filter(is_agents).nth(MANY_MEMBERS).is_some() {
+            return self.sweep_until(1);
         }
-        self.sweep_until(if members > MANY_MEMBERS { 1 } else { SWEEP });
+        let lapsed = table
+            .entries(now)
+            .filter(|(index, entry)| entry.status.has_lapsed(now) && !self.slots.contains(index));
+        lapsed.for_each(|(index, _)| _ = table.reap(index));
+        self.sweep_until(SWEEP);
     }
 
     /// Goes on through the slots until it has found so many of others alive.

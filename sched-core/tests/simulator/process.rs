@@ -34,7 +34,7 @@ pub struct Process {
     pub wakes_at: Nanos,
     pub progress_at: Nanos,
     mode: Mode,
-    state: DeviceState,
+    pub state: DeviceState,
 }
 
 impl std::fmt::Debug for Process {

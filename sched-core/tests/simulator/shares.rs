@@ -218,3 +218,21 @@ fn a_pause_earns_no_credit_for_later() {
         assert_near(&world.run(SECOND).percents(), &[50.0, 50.0], 8.0, level);
     }
 }
+
+#[test]
+fn many_equals_get_their_parts_though_only_the_holder_of_the_turn_has_a_timer() {
+    for level in LEVELS {
+        let mut world = sharing("share", level, &[100; 40]);
+        let record = world.run(2 * SECOND);
+        assert_near(&record.percents(), &[2.5; 40], 1.0, level);
+        let now = world.now;
+        let only_wait = world.processes.iter_mut().filter_map(|process| process.state.renew(now)).count();
+        assert!(
+            (38..40).contains(&only_wait),
+            "{level:?}: {only_wait} need no decision to renew their lease"
+        );
+
+        let mut few = sharing("share", level, &[100; 4]);
+        assert!(few.processes.iter_mut().all(|process| process.state.renew(few.now).is_none()), "{level:?}");
+    }
+}

@@ -156,6 +156,7 @@ fn follow_channels(objects: &Objects, group: u32) {
         let is_disabled = channels.all(|channel| channel.is_disabled);
         let was_disabled = slot.disabled.swap(is_disabled, SeqCst);
         slot.disables.fetch_add((is_disabled && !was_disabled).into(), SeqCst);
+        standin_device::engine::resume();
     }
 }
 

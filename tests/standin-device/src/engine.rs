@@ -16,6 +16,8 @@ use crate::machine::{MACHINE, Slot};
 
 /// How often memory that a command waits for is read.
 const POLL: Duration = Duration::from_millis(1);
+/// How often a process looks whose channels are disabled. Hundreds may be, which costs a real GPU's host nothing.
+const STOPPED_POLL: Duration = Duration::from_millis(100);
 /// How far ahead a spinning kernel asks for time.
 const SPIN_NS: u64 = 100_000_000;
 
@@ -156,6 +158,17 @@ impl Queues {
         points.iter().all(|&point| self.is_past(point))
     }
 
+    /// Whether nothing can be retired until channels are enabled.
+    fn are_stopped(&self) -> bool {
+        let is_stopped = |queue: &Queue| {
+            queue
+                .pending
+                .front()
+                .is_none_or(|first| queue.slot.disabled.load(SeqCst) && !first.command.is_copy())
+        };
+        self.all.values().all(is_stopped)
+    }
+
     fn retire_first(&mut self, id: QueueId) -> bool {
         let Some(first) = self.all[&id].pending.front() else { return false };
         let (ordered, is_copy) = (self.are_past(&first.after), first.command.is_copy());
@@ -224,10 +237,16 @@ pub(crate) fn start() {
     }
 }
 
+/// To be called after channels have been enabled. It takes no lock, so now and then the thread sleeps on until its next look.
+pub fn resume() {
+    SUBMITTED.notify_one();
+}
+
 fn run() {
     let mut driver = DRIVER.lock().unwrap();
     loop {
         driver = match driver.step() {
+            true if driver.queues.are_stopped() => SUBMITTED.wait_timeout(driver, STOPPED_POLL).unwrap().0,
             true => SUBMITTED.wait_timeout(driver, POLL).unwrap().0,
             false => SUBMITTED.wait(driver).unwrap(),
         };
