@@ -10,7 +10,7 @@ use super::snapshot::Snapshot;
 use super::switches::Switches;
 use super::unit::{Shared, UnitState};
 use crate::model::time::{LEASE, NEVER, Nanos};
-use crate::model::{Hold, Level, Policy, Slice, Status};
+use crate::model::{Hold, Level, Order, Policy, Slice, Standing, Status};
 use crate::plan::{self, Candidate};
 use crate::policy::DomainHints;
 
@@ -50,6 +50,14 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
         }
     };
     let wake = snapshot.behind(&plan, |unit| !unit.hints.is_sibling_of(&all[others].hints), now);
+    let policy = plan.domain_hints.policy;
+    if let ([unit], [own]) = (&mut state.units[..], &events.units[..])
+        && must_publish_first(own, plan.orders[others], events)
+    {
+        let units = vec![Some(unit.conclude(own, own.mode, now).0)];
+        let (controls, next) = (events.controls, now);
+        return Decision { units, wake, controls, again: true, next, policy, has_found_slices_inert: false };
+    }
     for (index, unit) in state.units.iter_mut().enumerate().filter(|(_, unit)| !unit.is_skipped) {
         unit.take_order(plan.orders[others + index], plan.until[others + index], now);
     }
@@ -57,12 +65,19 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
     let has_found_slices_inert = state.check_slice(snapshot, events, now);
 
     let controls = state.controls(events);
-    let (units, has_news) = state.follow(&all, events, controls, plan.domain_hints.policy, now);
+    let (units, has_news) = state.follow(&all, events, controls, policy, now);
     // The table's protocol has a member read after it has published. A busy unit's accounts are news the first time.
     let next = state.units.iter().filter(|unit| unit.status.busy_until != 0).map(|unit| unit.wakes_at).min();
     let again = has_news || (next.is_some() && !events.is_repeat);
     let next = next.unwrap_or(NEVER);
-    Decision { units, wake, controls, again, next, policy: plan.domain_hints.policy, has_found_slices_inert }
+    Decision { units, wake, controls, again, next, policy, has_found_slices_inert }
+}
+
+/// A unit that becomes busy, and may be held, says so before it follows its order. Of two that do that at once, one then
+/// sees the other. Otherwise both would start, and it takes a millisecond to stop one again.
+fn must_publish_first(own: &UnitEvents, order: Order, events: &Events) -> bool {
+    let has_other_news = events.is_repeat || events.counts.is_some() || own.has_other_queues;
+    own.has_work && !own.mode.busy && order.standing == Standing::Contested && !has_other_news
 }
 
 impl DeviceState {

@@ -15,6 +15,9 @@ use crate::model::{
 
 /// For how long after its last decision a unit may be skipped.
 const FRESH: Nanos = 20 * MILLISECOND;
+/// How long it usually takes to stop a context, for which its unit is not charged. If another program keeps the driver
+/// busy it takes far longer, and the unit runs on meanwhile.
+const STOP: Nanos = MILLISECOND;
 
 #[derive(Debug)]
 pub(super) struct UnitState {
@@ -87,7 +90,9 @@ impl UnitState {
             (shared.level, shared.sliceable, shared.controls.slice == Slice::Short);
         // Only a leader can tell that slices are inert. As `bursts`, that has those below it held.
         status.bursts = own.bursts || shared.is_inert;
-        status.running &= !(shared.controls.stopped && own.mode.held);
+        if status.running && shared.controls.stopped && own.mode.held {
+            status.usage.as_of = now.min(status.usage.as_of + STOP);
+        }
     }
 
     /// Says whether the unit has been skipped so far, and cannot be with this order.
@@ -106,7 +111,12 @@ impl UnitState {
         }
         self.due = self.meter.advance(status, if busy { now + LEASE } else { 0 }, rivals, policy, now);
         let has_submitted = own.has_submitted || (std::mem::take(&mut self.was_preempting) && own.has_work);
-        status.running = busy && (status.running || (has_submitted && !self.shared.controls.stopped));
+        status.running = busy
+            && if self.shared.controls.stopped {
+                status.running && !own.mode.held
+            } else {
+                status.running || has_submitted
+            };
     }
 
     pub fn take_order(&mut self, order: Order, until: Nanos, now: Nanos) {

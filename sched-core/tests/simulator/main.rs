@@ -8,6 +8,7 @@ mod load;
 mod orders;
 mod process;
 mod properties;
+mod races;
 mod record;
 mod scenario;
 mod shares;
