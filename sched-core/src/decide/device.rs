@@ -9,8 +9,8 @@ use super::slice_check::{Reading, SliceCheck};
 use super::snapshot::Snapshot;
 use super::switches::Switches;
 use super::unit::{Shared, UnitState};
-use crate::model::time::{LEASE, NEVER, Nanos};
-use crate::model::{Hold, Level, Order, Policy, Slice, Standing, Status};
+use crate::model::time::{NEVER, Nanos};
+use crate::model::{Entry, Level, Order, Policy, Slice, Standing, Status};
 use crate::plan::{self, Candidate};
 use crate::policy::DomainHints;
 
@@ -23,7 +23,7 @@ pub struct DeviceState {
     slice_check: SliceCheck,
     /// How many holds its units have had.
     holds: u64,
-    /// The last one given out. No two units have the same, since queues move between them.
+    /// The last epoch given to any of the units. A queue that moves to another unit so always finds a new one.
     epoch: u16,
 }
 
@@ -66,7 +66,8 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
 
     let controls = state.controls(events);
     let (units, has_news) = state.follow(&all, events, controls, policy, now);
-    // The table's protocol has a member read after it has published. A busy unit's accounts are news the first time.
+    // A member must read the table again after it has published anything that orders depend on. A busy unit's accounts
+    // are such a thing, but for the little that they change between two repeats.
     let next = state.units.iter().filter(|unit| unit.status.busy_until != 0).map(|unit| unit.wakes_at).min();
     let again = has_news || (next.is_some() && !events.is_repeat);
     let next = next.unwrap_or(NEVER);
@@ -92,17 +93,10 @@ impl DeviceState {
     }
 
     /// Renews the leases without a decision, if each busy unit only waits, among many, for a rival to wake it.
-    /// Returns their new end.
-    pub fn renew(&mut self, now: Nanos) -> Option<Nanos> {
-        let only_waits = |unit: &UnitState| {
-            (unit.order.hold, unit.due, unit.status.running) == (Some(Hold::Rival), NEVER, false)
-                && unit.status.is_busy(now)
-        };
-        let mut busy: Vec<_> = self.units.iter_mut().filter(|unit| unit.status.busy_until != 0).collect();
-        busy.iter().all(|unit| only_waits(unit)).then(|| {
-            busy.iter_mut().for_each(|unit| unit.status.busy_until = now + LEASE);
-            now + LEASE
-        })
+    /// Returns the entries to publish, one for each busy unit.
+    pub fn renew(&mut self, now: Nanos) -> Option<Vec<Entry>> {
+        let busy = self.units.iter_mut().filter(|unit| unit.status.busy_until != 0);
+        busy.map(|unit| unit.renew(now)).collect()
     }
 
     /// Whether the driver has so often refused to give the counts that slices are no longer used.
@@ -243,7 +237,7 @@ impl DeviceState {
 
             let overruns = unit.order.is_held() && unit.status.running && events.level < Level::Interrupt;
             if overruns && policy.cap(&unit.status.hints).is_none() {
-                unit.status.running = !gang::is_rank(&unit.status, all.iter(), now);
+                unit.status.running = !gang::is_in_gang(&unit.status, all.iter(), now);
             }
             let (decision, is_news) = unit.conclude(own, mode, now);
             has_news |= is_news || unit.status.running != planned[index].running;

@@ -42,7 +42,7 @@ pub(super) struct Load {
     pub running: u64,
     /// How long those have run that are not on a short slice.
     pub unyielding: Total,
-    /// The same, with the units that have a grace.
+    /// How long those have run that are not on a short slice, or have a grace.
     pub above: Total,
     /// Whether another device has turns on short slices.
     pub has_turns_elsewhere: bool,

@@ -54,8 +54,9 @@ impl Meter {
         self.verdict = self.verdict.filter(|_| !(busy && before.hints.never_runs()));
         let (ran, ticks) = (before.unmeasured(now), (now / TICK).saturating_sub(before.usage.as_of / TICK));
         let used = self.device_time(&before, rivals, now);
-        // Devices change turns together only if a turn counts in full, whatever the leaders leave of it.
-        // Otherwise it counts a little even beneath a leader that is always busy, since that may leave brief gaps.
+        // With turns on several devices, a turn is charged in full whatever the leaders leave of it, so that the devices
+        // stay in step. On one device it is charged an eighth at least, or beneath a leader that never rests it would
+        // never end.
         let charge = if before.yields && rivals.has_turns_elsewhere { ran } else { used.max(ran / 8) };
         let decay = ticks.saturating_mul(DECAY / (rivals.busy + 1));
 

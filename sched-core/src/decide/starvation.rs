@@ -12,7 +12,8 @@ use crate::plan::Candidate;
 const LEAST_PART: u64 = 10;
 /// It must have missed this much time so. A server with long requests and pauses between them starves nobody.
 const PATIENCE: Nanos = SECOND;
-/// A boost lasts so long, and is followed by so long a wait. With the handovers, that is still less than half.
+/// A boost lasts so long, and is followed by so long a wait. With the handovers, boosts still take less than half
+/// of the device's time.
 const BOOST: Nanos = 40 * MILLISECOND;
 const WAIT: Nanos = 60 * MILLISECOND;
 /// How long the kernels that others had started may go on before that time counts as taken from them.

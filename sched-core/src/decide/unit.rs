@@ -9,7 +9,7 @@ use super::meter::Meter;
 use super::starvation::StarvationCheck;
 use crate::model::time::{HEARTBEAT, LEASE, MILLISECOND, NEVER, Nanos};
 use crate::model::{
-    Account, Entry, Group, Hints, Level, Mode, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation,
+    Account, Entry, Group, Hints, Hold, Level, Mode, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation,
     Status, Turn, Usage,
 };
 
@@ -88,14 +88,14 @@ impl UnitState {
             (own.focused, own.waits_for, shared.has_siblings);
         (status.level, status.sliceable, status.yields) =
             (shared.level, shared.sliceable, shared.controls.slice == Slice::Short);
-        // Only a leader can tell that slices are inert. As `bursts`, that has those below it held.
+        // Where slices have no effect, those below a leader must be held, just as they are during its bursts.
         status.bursts = own.bursts || shared.is_inert;
         if status.running && shared.controls.stopped && own.mode.held {
             status.usage.as_of = now.min(status.usage.as_of + STOP);
         }
     }
 
-    /// Says whether the unit has been skipped so far, and cannot be with this order.
+    /// Ends the skipping of a unit whose order or timer has changed, and says whether it did.
     pub fn stop_skipping_for(&mut self, order: &Order, until: &Nanos) -> bool {
         let is_affected = self.is_skipped && (*order != self.order || *until < self.wakes_at);
         self.is_skipped &= !is_affected;
@@ -126,6 +126,25 @@ impl UnitState {
             0 => now,
             since => since,
         };
+    }
+
+    /// See [`super::DeviceState::renew`].
+    pub fn renew(&mut self, now: Nanos) -> Option<Entry> {
+        let Self { status, order, due, shared, .. } = self;
+        let only_waits =
+            order.hold == Some(Hold::Rival) && *due == NEVER && !status.running && status.is_busy(now);
+        only_waits.then(|| {
+            status.busy_until = now + LEASE;
+            // It has not run, so its accounts hold as they are. The next decision still measures from the last one.
+            let status = Status { usage: Usage { as_of: now, ..status.usage }, ..*status };
+            Entry {
+                status,
+                order: *order,
+                wakes_at: NEVER,
+                agent_slot: shared.agent_slot,
+                account: Account::default(),
+            }
+        })
     }
 
     /// Whether its work is kept back. Only an exemption goes before the order.
@@ -187,8 +206,7 @@ impl UnitState {
         let (progress_at, has_submitted, has_other_queues) = (status.progress_at, false, false);
         let events = UnitEvents { mode, progress_at, has_submitted, has_other_queues, ..*own };
         self.wakes_at = due.min(now + HEARTBEAT);
-        // Others would keep waking a unit that they take to sleep through a change that it knows of, and fail to
-        // wake one that they take to be about to wake.
+        // `wakes_at` counts too, since other members wake this one only if it would be late by itself.
         let is_news = self.last.replace(Last { status, order, due, events }).is_none_or(|last| {
             last.order != order
                 || differs_beyond_accounts(&last.status, &status)

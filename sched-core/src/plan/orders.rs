@@ -10,6 +10,8 @@ use crate::policy::{DomainHints, Verdict};
 /// So many ready units each wake by their own timer when the orders may change, which is quickest. Of more, only those
 /// that run do, and wake the others. Otherwise the cost of each turn would grow with the square of their number.
 const MOST_TIMED: usize = 32;
+/// So many of those that are held keep their timers then too, in case all that run are stopped or killed.
+const BACKUPS: usize = 8;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -44,11 +46,13 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
         let first_lapse = scope.iter().filter(|unit| unit.ready).map(|unit| unit.status.busy_until).min();
         let until = relief::grant(scope, now).min(first_lapse.unwrap_or(NEVER));
         let are_many = scope.iter().filter(|unit| unit.ready).count() > MOST_TIMED;
+        let mut backups = 0..if are_many { BACKUPS } else { MOST_TIMED };
         for unit in scope.iter() {
             let is_throttled = unit.status.is_busy(now) && !unit.ready;
             plan.orders[unit.index] =
                 Order { hold: is_throttled.then_some(Hold::Cap).or(unit.order.hold), ..unit.order };
-            let is_timed = unit.ready && (!are_many || !unit.order.is_held() || unit.order.turn);
+            let is_timed =
+                unit.ready && (!unit.order.is_held() || unit.order.turn || backups.next().is_some());
             plan.until[unit.index] = if is_timed { unit.until.min(until) } else { NEVER };
         }
     }

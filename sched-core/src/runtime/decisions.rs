@@ -11,7 +11,7 @@ use crate::model::{DeviceId, Hints, Policy};
 use crate::os::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::os::grace;
 use crate::os::sync::lock;
-use crate::table::Domain;
+use crate::table::{Domain, Table};
 use crate::warn_once;
 
 /// Orders stand after two to four rounds, unless the table changes all the while.
@@ -30,7 +30,7 @@ pub(super) struct Decisions {
     pub busy_at: Nanos,
     pid: u32,
     /// The process's `XSCHED_NAME`.
-    name: String,
+    name: &'static str,
 }
 
 impl Decisions {
@@ -45,7 +45,7 @@ impl Decisions {
             is_cut_short: false,
             busy_at: 0,
             pid,
-            name: name.into(),
+            name: String::leak(name.into()),
         }
     }
 
@@ -78,16 +78,7 @@ impl Decisions {
         }
         self.move_queues();
         for round in 1..=MOST_ROUNDS {
-            let has_siblings = self.units().nth(1).is_some();
-            let process = Process {
-                table: &table,
-                hints: table.overrule(self.steering.process_hints()),
-                answered: self.steering.answered,
-                name: &self.name,
-                agent_slot,
-                has_siblings,
-                is_repeat: round > 1,
-            };
+            let process = self.process(&table, agent_slot, round > 1);
             let (mut again, mut policy) = (false, self.steering.policy());
             (self.due, self.is_cut_short) = (NEVER, false);
             for device in &mut self.devices {
@@ -114,18 +105,23 @@ impl Decisions {
 
     /// Renews the leases, and decides unless [that is all](crate::decide::DeviceState::renew) that is needed.
     pub fn renew(&mut self) {
-        let (Some(table), now) = (&self.membership.table, clock::now()) else { return };
-        let renew = |device: &mut OwnUnits| {
-            let busy = device.list.iter().filter(|own| own.unit.link.mode.get().busy);
-            let renew_slots =
-                |end| busy.for_each(|own| _ = table.slot(own.slot).inspect(|slot| slot.renew(own.id(), end)));
-            device.state.renew(now).map(renew_slots).is_some()
+        let (Some(table), Some(agent_slot)) = (self.membership.table.clone(), self.membership.agent_slot())
+        else {
+            return;
         };
-        if grace::end(self.pid).is_none() && self.devices.iter_mut().all(renew) {
+        let (process, now) = (self.process(&table, agent_slot, false), clock::now());
+        if grace::end(self.pid).is_none() && self.devices.iter_mut().all(|device| device.renew(&process, now))
+        {
             (self.due, self.busy_at) = (now + HEARTBEAT, now);
         } else {
             self.decide();
         }
+    }
+
+    fn process<'a>(&self, table: &'a Table, agent_slot: u16, is_repeat: bool) -> Process<'a> {
+        let (hints, answered) = (table.overrule(self.steering.process_hints()), self.steering.answered);
+        let has_siblings = self.units().nth(1).is_some();
+        Process { table, hints, answered, name: self.name, agent_slot, has_siblings, is_repeat }
     }
 
     fn wake_agent(&mut self) {

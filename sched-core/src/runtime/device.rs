@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::hardware::Hardware;
 use super::report::Holds;
 use crate::backend::{HwQueue, Interrupter};
+use crate::model::time::Nanos;
 use crate::model::{DeviceId, Level, Limits, Mode};
 use crate::os::sync::{Wakeup, lock};
 use crate::queue::{Event, Link, Owner, QueueSet, XQueue};
@@ -35,7 +36,7 @@ pub(super) struct Unit {
     pub holds: Holds,
     /// The id of a unit that one of its queues waits for, or zero.
     pub waits_for: AtomicU64,
-    /// What its status says.
+    /// Whether the table says that the device may be running its work.
     pub is_running: AtomicBool,
     /// The epoch of the last hold in which all that had started was seen to end.
     run_out_in: AtomicU32,
@@ -52,6 +53,11 @@ impl Unit {
             is_running,
             run_out_in: AtomicU32::new(u32::MAX),
         }))
+    }
+
+    /// Its commands, its holds and its held time, through all its uses.
+    pub fn totals(&self, now: Nanos) -> [u64; 3] {
+        [self.link.commands.load(SeqCst), self.holds.count(), self.holds.time(now)]
     }
 
     /// Whether nothing of the unit's runs any more in the hold that `mode` shows.

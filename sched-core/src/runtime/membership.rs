@@ -57,7 +57,7 @@ impl Membership {
         }
         let slot = self.table.as_ref().and_then(|table| table.claim(&self.slots)).ok_or_else(|| {
             format!(
-                "{} is full: it has room for {SLOTS} processes, counted once for each device",
+                "{} is full: it has room for {SLOTS} processes, counted once for each device and for each queue with hints of its own",
                 self.name()
             )
         })?;

@@ -40,6 +40,8 @@ pub(super) struct OwnUnit {
     pub arrivals: Vec<Arc<XQueue>>,
     /// See [`UnitEvents::has_other_queues`].
     pub has_other_queues: bool,
+    /// The commands, holds and held time that the unit had when it was last used for other queues.
+    earlier: [u64; 3],
     /// The order that has been carried out, and what the journal says.
     order: Order,
     state: Option<State>,
@@ -60,6 +62,7 @@ pub(super) struct Process<'a> {
 impl OwnUnit {
     pub fn new(unit: &'static Unit, group: Group, slot: usize) -> Self {
         unit.set_run_out(None);
+        let earlier = unit.totals(clock::now());
         let (is_published, is_lost, is_decided, arrivals, order, state) = Default::default();
         Self {
             unit,
@@ -70,6 +73,7 @@ impl OwnUnit {
             is_decided,
             arrivals,
             has_other_queues: true,
+            earlier,
             order,
             state,
         }
@@ -103,7 +107,6 @@ impl OwnUnit {
     }
 
     fn publish(&mut self, entry: &Entry, process: &Process, device_name: &str, now: Nanos) {
-        let Unit { link, holds, .. } = self.unit;
         let (Some(slot), Some(details)) = (process.table.slot(self.slot), process.table.details(self.slot))
         else {
             return;
@@ -114,13 +117,10 @@ impl OwnUnit {
             details.reset(device_name, process.name);
             self.state = None;
         }
-        let account = Account {
-            group: link.number,
-            commands: link.commands.load(SeqCst),
-            holds: holds.count(),
-            held_time: holds.time(now),
-            answered: process.answered,
-        };
+        let totals = self.unit.totals(now);
+        let [commands, holds, held_time] = [0, 1, 2].map(|index| totals[index] - self.earlier[index]);
+        let account =
+            Account { group: self.unit.link.number, commands, holds, held_time, answered: process.answered };
         slot.publish(&Entry { account, ..*entry });
 
         let state = entry.state(now);
@@ -160,10 +160,7 @@ impl OwnUnits {
     pub fn decide(&mut self, process: &Process) -> Decision {
         let events = self.gather(process);
         let (table, now) = (process.table, clock::now());
-        for own in &mut self.list {
-            own.is_lost =
-                own.is_published && table.slots().get(own.slot).is_none_or(|slot| slot.owner() != own.id());
-        }
+        self.check_slots(table);
         if !self.list.iter().any(|own| own.is_lost) {
             let own_salt = self.device.main.link.id >> SERIAL_BITS;
             let others = table
@@ -198,6 +195,26 @@ impl OwnUnits {
         wake.into_iter().for_each(|agent_slot| table.wake(agent_slot));
         decision.again |= (self.contexts.in_force(), self.device.level()) != (events.controls, events.level);
         decision
+    }
+
+    /// Renews the leases if that needs no decision, and says whether it has.
+    pub fn renew(&mut self, process: &Process, now: Nanos) -> bool {
+        self.check_slots(process.table);
+        let Some(entries) = self.state.renew(now).filter(|_| !self.list.iter().any(|own| own.is_lost)) else {
+            return false;
+        };
+        for entry in &entries {
+            let own = self.list.iter_mut().find(|own| own.id() == entry.status.id);
+            own.into_iter().for_each(|own| own.publish(entry, process, &self.device_name, now));
+        }
+        true
+    }
+
+    fn check_slots(&mut self, table: &Table) {
+        for own in &mut self.list {
+            own.is_lost =
+                own.is_published && table.slots().get(own.slot).is_none_or(|slot| slot.owner() != own.id());
+        }
     }
 
     fn gather(&mut self, process: &Process) -> Events {

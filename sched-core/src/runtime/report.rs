@@ -43,7 +43,7 @@ impl Holds {
 pub struct Report {
     pub pid: u32,
     pub commands: u64,
-    /// The lowest of the process's units; zero if it ran unscheduled.
+    /// The lowest of the process's devices; zero if it ran unscheduled.
     pub level: u8,
     pub holds: u64,
     pub held: Nanos,

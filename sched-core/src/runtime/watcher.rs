@@ -28,7 +28,7 @@ const EXIT_PATIENCE: Nanos = 100 * MILLISECOND;
 
 /// With more queues than this, a look no longer goes through those that are idle or have only parked commands.
 const FEW_QUEUES: usize = 64;
-/// Then the idle ones are checked once in this time for each queue that there is, for whether they have been destroyed.
+/// The search for destroyed queues then waits this long times the number of queues, so its cost stays the same.
 const PURGE_PAUSE: Nanos = 50 * MICROSECOND;
 
 /// When the queues that are not looked at each time are due.
@@ -125,7 +125,8 @@ fn poll_unit(device: &Device, unit: &'static Unit, before: Mode, queues: &[Arc<X
         workload = workload.and(seen);
     }
     let may_overrun = before.held && before.level < Level::Interrupt && !unit.has_run_out(before);
-    // Work that is wrongly taken to run only stops contexts that nobody needs. The reverse would let a kernel go on.
+    // Work that has passed its gate may only be waiting for another queue's. It counts as running if there is no other
+    // queue, or if a mistake only keeps contexts stopped that nobody needs.
     let errs_safely =
         queues.len() == 1 || before.stopped || (before.never_runs && device.level() == Level::Interrupt);
     let overruns = may_overrun && queues.iter().any(|queue| queue.is_running(errs_safely));

@@ -60,13 +60,6 @@ impl Slot {
         fence(SeqCst);
     }
 
-    /// Moves the end of the lease of `owner`, if that is still here.
-    pub fn renew(&self, owner: u64, busy_until: Nanos) {
-        if self.owner() == owner {
-            self.busy_until.store(busy_until, Release);
-        }
-    }
-
     pub fn set_focus(&self, focused: bool) {
         self.focus.store(if focused { self.owner() } else { 0 }, SeqCst);
     }

@@ -220,7 +220,7 @@ fn a_pause_earns_no_credit_for_later() {
 }
 
 #[test]
-fn many_equals_get_their_parts_though_only_the_holder_of_the_turn_has_a_timer() {
+fn many_equals_get_their_parts_though_few_of_them_have_a_timer() {
     for level in LEVELS {
         let mut world = sharing("share", level, &[100; 40]);
         let record = world.run(2 * SECOND);
@@ -228,7 +228,7 @@ fn many_equals_get_their_parts_though_only_the_holder_of_the_turn_has_a_timer() 
         let now = world.now;
         let only_wait = world.processes.iter_mut().filter_map(|process| process.state.renew(now)).count();
         assert!(
-            (38..40).contains(&only_wait),
+            (30..32).contains(&only_wait),
             "{level:?}: {only_wait} need no decision to renew their lease"
         );
 

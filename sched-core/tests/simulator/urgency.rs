@@ -189,3 +189,14 @@ fn a_stopped_leader_is_passed_over_when_its_lease_ends() {
         assert!(wait <= 201.0, "{level:?}: {wait}");
     }
 }
+
+#[test]
+fn it_is_passed_over_as_soon_by_many_of_which_few_have_a_timer() {
+    let lower = [(plain(), ENDLESS); 40];
+    let mut world =
+        World::new("priority", Level::Gate).with([(priority(1), ENDLESS)]).with(lower).after(SECOND / 5);
+    let (now, leases_end) = (world.now, world.processes[0].status.busy_until);
+    let plan = sched_core::plan::plan(&world.table(), now);
+    assert_eq!(plan.until[1..].iter().filter(|until| **until <= leases_end).count(), 8);
+    assert_eq!(world.processes[1..].iter_mut().filter_map(|process| process.state.renew(now)).count(), 32);
+}

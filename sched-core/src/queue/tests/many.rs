@@ -62,6 +62,10 @@ fn a_hinted_queue_leaves_no_unit_behind() {
         let rigs: Vec<_> = (0..100).map(|_| Rig::on(device, Gating::Switched, None)).collect();
         (1..).zip(&rigs).for_each(|(priority, rig)| rig.queue.hint(QueueHint::Priority(priority)).unwrap());
         assert_eq!(units(), 101);
+        let counts = || table.entries(clock::now()).map(|(_, entry)| entry.account.commands).sum::<u64>();
+        assert_eq!(counts(), 0, "a unit that is used again begins with no commands");
+        rigs[0].submit('1', Command::default());
+        wait_until("the command is counted", || counts() == 1);
         rigs[..50].iter().for_each(|rig| rig.queue.close());
         assert_eq!(units(), 51);
         drop(rigs);
