@@ -52,6 +52,7 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
     let wake = snapshot.behind(&plan, |unit| !unit.hints.is_sibling_of(&all[others].hints), now);
     let policy = plan.domain_hints.policy;
     if let ([unit], [own]) = (&mut state.units[..], &events.units[..])
+        && unit.has_become_busy()
         && must_publish_first(own, plan.orders[others], events)
     {
         let units = vec![Some(unit.conclude(own, own.mode, now).0)];
@@ -78,7 +79,7 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
 /// sees the other. Otherwise both would start, and it takes a millisecond to stop one again.
 fn must_publish_first(own: &UnitEvents, order: Order, events: &Events) -> bool {
     let has_other_news = events.is_repeat || events.counts.is_some() || own.has_other_queues;
-    own.has_work && !own.mode.busy && order.standing == Standing::Contested && !has_other_news
+    order.standing == Standing::Contested && !has_other_news
 }
 
 impl DeviceState {

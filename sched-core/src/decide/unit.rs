@@ -147,6 +147,11 @@ impl UnitState {
         })
     }
 
+    /// Whether it is busy now, and was idle at its last decision.
+    pub fn has_become_busy(&self) -> bool {
+        self.status.busy_until != 0 && self.last.as_ref().is_some_and(|last| last.status.busy_until == 0)
+    }
+
     /// Whether its work is kept back. Only an exemption goes before the order.
     fn is_held(&self) -> bool {
         self.order.is_held() && !self.shared.is_exempt
