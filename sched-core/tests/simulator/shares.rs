@@ -223,8 +223,8 @@ fn a_pause_earns_no_credit_for_later() {
 fn many_equals_get_their_parts_though_few_of_them_have_a_timer() {
     for level in LEVELS {
         let mut world = sharing("share", level, &[100; 40]);
-        let record = world.run(2 * SECOND);
-        assert_near(&record.percents(), &[2.5; 40], 1.0, level);
+        let record = world.run(6 * SECOND);
+        assert_near(&record.percents(), &[2.5; 40], 0.5, level);
         let now = world.now;
         let only_wait = world.processes.iter_mut().filter_map(|process| process.state.renew(now)).count();
         assert!(
