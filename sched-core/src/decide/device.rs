@@ -55,7 +55,7 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
         && unit.has_become_busy()
         && must_publish_first(own, plan.orders[others], events)
     {
-        let units = vec![Some(unit.conclude(own, own.mode, now).0)];
+        let units = vec![Some(unit.conclude(own, own.mode, false, now).0)];
         let (controls, next) = (events.controls, now);
         return Decision { units, wake, controls, again: true, next, policy, has_found_slices_inert: false };
     }
@@ -66,12 +66,10 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
     let has_found_slices_inert = state.check_slice(snapshot, events, now);
 
     let controls = state.controls(events);
-    let (units, has_news) = state.follow(&all, events, controls, policy, now);
-    // A member must read the table again after it has published anything that orders depend on. A busy unit's accounts
-    // are such a thing, but for the little that they change between two repeats.
-    let next = state.units.iter().filter(|unit| unit.status.busy_until != 0).map(|unit| unit.wakes_at).min();
-    let again = has_news || (next.is_some() && !events.is_repeat);
-    let next = next.unwrap_or(NEVER);
+    // A member must read the table again after it has published anything that orders depend on.
+    let (units, again) = state.follow(&all, events, controls, policy, now);
+    let busy = state.units.iter().filter(|unit| unit.status.busy_until != 0);
+    let next = busy.map(|unit| unit.wakes_at).fold(NEVER, Nanos::min);
     Decision { units, wake, controls, again, next, policy, has_found_slices_inert }
 }
 
@@ -93,7 +91,7 @@ impl DeviceState {
         self.switches.is_due(now)
     }
 
-    /// Renews the leases without a decision, if each busy unit only waits, among many, for a rival to wake it.
+    /// Renews the leases without a decision, if each busy unit only waits for a rival, and has no timer that is near.
     /// Returns the entries to publish, one for each busy unit.
     pub fn renew(&mut self, now: Nanos) -> Option<Vec<Entry>> {
         let busy = self.units.iter_mut().filter(|unit| unit.status.busy_until != 0);
@@ -240,7 +238,7 @@ impl DeviceState {
             if overruns && policy.cap(&unit.status.hints).is_none() {
                 unit.status.running = !gang::is_in_gang(&unit.status, all.iter(), now);
             }
-            let (decision, is_news) = unit.conclude(own, mode, now);
+            let (decision, is_news) = unit.conclude(own, mode, events.is_repeat, now);
             has_news |= is_news || unit.status.running != planned[index].running;
             decisions.push(Some(decision));
         }

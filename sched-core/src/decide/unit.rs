@@ -131,8 +131,10 @@ impl UnitState {
     /// See [`super::DeviceState::renew`].
     pub fn renew(&mut self, now: Nanos) -> Option<Entry> {
         let Self { status, order, due, shared, .. } = self;
+        // Recent time wears off only in decisions, and may change the unit's rank.
+        let can_wait = *due == NEVER || (*due > now + HEARTBEAT && status.usage.recent == 0);
         let only_waits =
-            order.hold == Some(Hold::Rival) && *due == NEVER && !status.running && status.is_busy(now);
+            can_wait && order.hold == Some(Hold::Rival) && !status.running && status.is_busy(now);
         only_waits.then(|| {
             status.busy_until = now + LEASE;
             // It has not run, so its accounts hold as they are. The next decision still measures from the last one.
@@ -140,7 +142,7 @@ impl UnitState {
             Entry {
                 status,
                 order: *order,
-                wakes_at: NEVER,
+                wakes_at: *due,
                 agent_slot: shared.agent_slot,
                 account: Account::default(),
             }
@@ -206,14 +208,24 @@ impl UnitState {
     }
 
     /// What to publish and to tell the queues, and whether that is news to the other members.
-    pub fn conclude(&mut self, own: &UnitEvents, mode: Mode, now: Nanos) -> (UnitDecision, bool) {
+    pub fn conclude(
+        &mut self,
+        own: &UnitEvents,
+        mode: Mode,
+        is_repeat: bool,
+        now: Nanos,
+    ) -> (UnitDecision, bool) {
         let Self { status, order, due, shared, .. } = *self;
         let (progress_at, has_submitted, has_other_queues) = (status.progress_at, false, false);
         let events = UnitEvents { mode, progress_at, has_submitted, has_other_queues, ..*own };
+        let for_orders = |usage: &Usage| (usage.virtual_time, usage.recent, usage.starvation.repaid_at);
         self.wakes_at = due.min(now + HEARTBEAT);
         // `wakes_at` counts too, since other members wake this one only if it would be late by itself.
         let is_news = self.last.replace(Last { status, order, due, events }).is_none_or(|last| {
             last.order != order
+                || last.status.has_lapsed(now)
+                // The little that the accounts change between two repeats is no news.
+                || (!is_repeat && status.busy_until != 0 && for_orders(&last.status.usage) != for_orders(&status.usage))
                 || differs_beyond_accounts(&last.status, &status)
                 || last.due.min(now + HEARTBEAT).abs_diff(self.wakes_at) > MILLISECOND
         });

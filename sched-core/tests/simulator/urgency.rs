@@ -198,5 +198,8 @@ fn it_is_passed_over_as_soon_by_many_of_which_few_have_a_timer() {
     let (now, leases_end) = (world.now, world.processes[0].status.busy_until);
     let plan = sched_core::plan::plan(&world.table(), now);
     assert_eq!(plan.until[1..].iter().filter(|until| **until <= leases_end).count(), 8);
-    assert_eq!(world.processes[1..].iter_mut().filter_map(|process| process.state.renew(now)).count(), 32);
+    let mut renewals: Vec<_> =
+        world.processes[1..].iter_mut().map(|process| process.state.renew(now)).collect();
+    renewals.retain(|entries| entries.as_ref().is_none_or(|entries| entries[0].wakes_at <= leases_end));
+    assert_eq!(renewals.len(), 8, "those go on deciding, or keep their timers through a renewal");
 }
