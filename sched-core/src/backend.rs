@@ -1,7 +1,8 @@
 //! What a back end supplies: the driver's primitives, and no scheduling logic.
 //!
 //! Unless a method says otherwise, the scheduler calls it with none of its own locks held, so it may
-//! block in the driver, and the driver may run the program's callbacks from it.
+//! block in the driver, and the driver may run the program's callbacks from it. A driver call that may
+//! block goes in [`crate::os::interruptibly`], and nothing else does: a signal handler may call `exit` there.
 
 use std::fmt;
 use std::sync::Arc;

@@ -39,13 +39,8 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
         let plan = plan::plan(&all, now);
         let orders = plan.orders[others..].iter().zip(&plan.until[others..]);
         let is_affected = |(unit, (order, until)): (&mut UnitState, _)| unit.stop_skipping_for(order, until);
-        if !state
-            .units
-            .iter_mut()
-            .zip(orders)
-            .map(is_affected)
-            .fold(false, |any, is_affected| any | is_affected)
-        {
+        let affected = state.units.iter_mut().zip(orders).map(is_affected).filter(|is_affected| *is_affected);
+        if affected.count() == 0 {
             break plan;
         }
     };

@@ -12,7 +12,7 @@ use super::xqueue::XQueue;
 use crate::backend::{Error, Gating};
 use crate::model::{Level, Mode, Standing, Turn};
 use crate::os::clock::{self, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
-use crate::os::{interruptibly, pause};
+use crate::os::pause;
 
 /// How long a held caller waits at level 3 before the channels are stopped and it goes on. Most holds
 /// are shorter, and then cost no control at all.
@@ -127,7 +127,7 @@ impl XQueue {
         inserting.await_calls();
         self.take_in_untracked();
         self.put_marker(self.with_ledger(|ledger| ledger.callers > 1), None);
-        let mut start = interruptibly(|| self.native.insert_gate().map(|()| self.native.mark().ok()))?;
+        let mut start = self.native.insert_gate().map(|()| self.native.mark().ok())?;
         self.with_ledger(|ledger| {
             ledger.tail_gated_in = epoch;
             mem::swap(&mut ledger.tail_start, &mut start);
@@ -230,7 +230,7 @@ impl XQueue {
                 .then(|| (ledger.take_tail(), ledger.batched, ledger.tail_start.take()))
         });
         let Some((commands, through, mut start)) = taken else { return };
-        let marker = interruptibly(|| self.native.mark()).ok();
+        let marker = self.native.mark().ok();
         let dependency = waits_for.zip(marker.clone()).map(|(link, marker)| Dependency { link, marker });
         self.with_ledger(|ledger| {
             ledger.lacks_marker = marker.is_none();

@@ -7,7 +7,7 @@ use super::link::Event;
 use super::xqueue::XQueue;
 use crate::backend::{Error, Gating};
 use crate::os::clock::{MILLISECOND, NEVER};
-use crate::os::{Inside, interruptibly, pause};
+use crate::os::{Inside, pause};
 
 impl XQueue {
     /// Whether all its commands have ended. Waits only if scheduling has, since nothing is tracked then.
@@ -140,7 +140,7 @@ impl XQueue {
         }
         let _inside = Inside::enter();
         self.link().report(Event::AboutToWait);
-        interruptibly(|| self.native.synchronize())
+        self.native.synchronize()
     }
 
     /// Sees what has ended. A tail that cannot be asked about, as while a stream captures, gets a marker.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use sched_core::Scheduler;
 use sched_core::backend::{DeviceId, Error, Finished, Gating, HwQueue, Level, Marker, Traits};
+use sched_core::os::interruptibly;
 use sched_core::sync::lock;
 
 use super::native::Native;
@@ -36,14 +37,14 @@ impl<F: Fn() -> Result<(), Error> + Send + Sync> HwQueue for Custom<F> {
 
     fn synchronize(&self) -> Result<(), Error> {
         let mut failure = lock(&self.failure);
-        let outcome = (self.synchronize)();
+        let outcome = interruptibly(&self.synchronize);
         failure.take().map_or(outcome, Err)
     }
 
     /// Only the worker submits here, and it has nothing better to do than wait.
     fn mark(&self) -> Result<Arc<dyn Marker>, Error> {
         let mut failure = lock(&self.failure);
-        *failure = failure.or((self.synchronize)().err());
+        *failure = failure.or(interruptibly(&self.synchronize).err());
         Ok(Arc::new(Finished))
     }
 }

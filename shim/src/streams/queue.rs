@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use sched_core::backend::{Error, HwQueue, Marker, Traits};
+use sched_core::os::interruptibly;
 
 use super::context::Context;
 use super::driver::{Handle, Primitives, Stream};
@@ -93,7 +94,7 @@ impl<A: Primitives> HwQueue for Queue<A> {
             return Ok(());
         }
         // SAFETY: the program must not destroy a stream while it waits for it.
-        unsafe { self.outside_capture(|| api.relaxed(|| api.synchronize(self.stream))) }
+        unsafe { self.outside_capture(|| api.relaxed(|| interruptibly(|| api.synchronize(self.stream)))) }
     }
 
     fn with_context(&self, launch: &mut dyn FnMut()) {
@@ -115,7 +116,7 @@ impl<A: Primitives> HwQueue for Queue<A> {
             self.outside_capture(|| {
                 let handle = context.take_event().ok_or(Error::Unsupported)?;
                 let event = Event { context, handle, discards_before: state.discards.load(SeqCst), state };
-                self.api().record(handle, self.stream).map(|()| Arc::new(event) as _)
+                interruptibly(|| self.api().record(handle, self.stream)).map(|()| Arc::new(event) as _)
             })
         }
     }
@@ -139,7 +140,8 @@ impl<A: Primitives> HwQueue for Queue<A> {
         unsafe {
             self.outside_capture(|| {
                 let word = self.switch.on_device(|| api.relaxed(|| api.create_words(self.context.device)));
-                api.wait_for_word(self.stream, word.ok_or(Error::Unsupported)?, OPEN)
+                let word = word.ok_or(Error::Unsupported)?;
+                interruptibly(|| api.wait_for_word(self.stream, word, OPEN))
             })
         }
     }
