@@ -78,8 +78,8 @@ fn serve(scheduler: &Scheduler) {
         let is_warm = decisions.busy_at != 0 && now < decisions.busy_at + IDLE_PERIOD;
         let deadline = decisions.due.min(now + if is_warm { HEARTBEAT } else { IDLE_PERIOD });
         decisions.agent_wakes_at = deadline;
-        let (is_lost, membership) = (decisions.is_lost(), &decisions.membership);
-        let Some((table, slot)) = membership.table.clone().zip(membership.agent_slot()) else { return };
+        let is_lost = decisions.is_lost();
+        let Some((table, slot)) = decisions.membership.agent_slot() else { return };
         drop(decisions);
         if is_lost {
             // Something keeps writing over the table: do not spin against it.

@@ -69,10 +69,7 @@ impl Decisions {
     }
 
     pub fn decide(&mut self) {
-        let (Some(table), Some(agent_slot)) = (self.membership.table.clone(), self.membership.agent_slot())
-        else {
-            return;
-        };
+        let Some((table, agent_slot)) = self.membership.agent_slot() else { return };
         if mail::read(&table, &mut self.steering, &self.devices) | self.follow_grace() {
             self.regroup_all();
         }
@@ -105,10 +102,7 @@ impl Decisions {
 
     /// Renews the leases, and decides unless [that is all](crate::decide::DeviceState::renew) that is needed.
     pub fn renew(&mut self) {
-        let (Some(table), Some(agent_slot)) = (self.membership.table.clone(), self.membership.agent_slot())
-        else {
-            return;
-        };
+        let Some((table, agent_slot)) = self.membership.agent_slot() else { return };
         let (process, now) = (self.process(&table, agent_slot, false), clock::now());
         if grace::end(self.pid).is_none() && self.devices.iter_mut().all(|device| device.renew(&process, now))
         {
@@ -126,11 +120,9 @@ impl Decisions {
 
     fn wake_agent(&mut self) {
         self.agent_wakes_at = 0;
-        self.membership
-            .table
-            .as_ref()
-            .zip(self.membership.agent_slot())
-            .inspect(|(table, slot)| table.wake(*slot));
+        if let Some((table, slot)) = self.membership.agent_slot() {
+            table.wake(slot);
+        }
     }
 
     /// Says whether a grace has begun or ended.

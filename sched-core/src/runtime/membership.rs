@@ -27,8 +27,9 @@ impl Membership {
         Self { domain, table: None, slots: Vec::new(), cursor: 0 }
     }
 
-    pub fn agent_slot(&self) -> Option<u16> {
-        self.slots.first().map(|slot| *slot as u16)
+    /// The table and the slot that the agent sleeps on, once this process has joined.
+    pub fn agent_slot(&self) -> Option<(Arc<Table>, u16)> {
+        Some((self.table.clone()?, *self.slots.first()? as u16))
     }
 
     /// What to call it in a message.
