@@ -57,6 +57,12 @@ impl Bursts {
         }
     }
 
+    /// For a unit that is given other queues.
+    pub fn forget(&self) {
+        *lock(&self.history) = History::default();
+        [&self.waited_at, &self.expected_gap].iter().for_each(|time| time.store(0, Relaxed));
+    }
+
     /// When the program came out of a wait, if it has submitted nothing since.
     pub fn waited_at(&self) -> Option<Nanos> {
         Some(self.waited_at.load(Relaxed)).filter(|at| *at != 0)

@@ -62,6 +62,7 @@ pub(super) struct Process<'a> {
 impl OwnUnit {
     pub fn new(unit: &'static Unit, group: Group, slot: usize) -> Self {
         unit.set_run_out(None);
+        unit.link.bursts.forget();
         let earlier = unit.totals(clock::now());
         let (is_published, is_lost, is_decided, arrivals, order, state) = Default::default();
         Self {

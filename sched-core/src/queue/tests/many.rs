@@ -64,6 +64,8 @@ fn a_hinted_queue_leaves_no_unit_behind() {
         assert_eq!(units(), 101);
         let counts = || table.entries(clock::now()).map(|(_, entry)| entry.account.commands).sum::<u64>();
         assert_eq!(counts(), 0, "a unit that is used again begins with no commands");
+        assert_eq!(rigs[1].queue.link().bursts.waited_at(), None, "nor does it know of earlier waits");
+        rigs[1].queue.link().bursts.note_wait();
         rigs[0].submit('1', Command::default());
         wait_until("the command is counted", || counts() == 1);
         rigs[..50].iter().for_each(|rig| rig.queue.close());
