@@ -130,23 +130,23 @@ impl UnitState {
 
     /// See [`super::DeviceState::renew`].
     pub fn renew(&mut self, now: Nanos) -> Option<Entry> {
-        let Self { status, order, due, shared, .. } = self;
-        // Recent time wears off only in decisions, and may change the unit's rank.
-        let can_wait = *due == NEVER || (*due > now + HEARTBEAT && status.usage.recent == 0);
-        let only_waits =
-            can_wait && order.hold == Some(Hold::Rival) && !status.running && status.is_busy(now);
-        only_waits.then(|| {
-            status.busy_until = now + LEASE;
+        let Self { status, order, due, .. } = *self;
+        // Only a decision wears off recent time, which may change the unit's rank, or ends a grace.
+        let can_wait = due == NEVER || (due > now + HEARTBEAT && status.usage.recent == 0);
+        let only_waits = order.hold == Some(Hold::Rival) && !status.running && status.is_busy(now);
+        (can_wait && only_waits && !status.hints.has_grace()).then(|| {
+            self.status.busy_until = now + LEASE;
+            let mut entry = self.entry(due);
             // It has not run, so its accounts hold as they are. The next decision still measures from the last one.
-            let status = Status { usage: Usage { as_of: now, ..status.usage }, ..*status };
-            Entry {
-                status,
-                order: *order,
-                wakes_at: *due,
-                agent_slot: shared.agent_slot,
-                account: Account::default(),
-            }
+            entry.status.usage.as_of = now;
+            entry
         })
+    }
+
+    /// The runtime fills in the account.
+    fn entry(&self, wakes_at: Nanos) -> Entry {
+        let Self { status, order, shared: Shared { agent_slot, .. }, .. } = *self;
+        Entry { status, order, wakes_at, agent_slot, account: Account::default() }
     }
 
     /// Whether it is busy now, and was idle at its last decision.
@@ -229,16 +229,9 @@ impl UnitState {
                 || differs_beyond_accounts(&last.status, &status)
                 || last.due.min(now + HEARTBEAT).abs_diff(self.wakes_at) > MILLISECOND
         });
-        let entry = Entry {
-            status,
-            order,
-            wakes_at: self.wakes_at,
-            agent_slot: shared.agent_slot,
-            account: Account::default(),
-        };
         // The gates of a suspended unit are closed even while it is not busy, as when it waits for another.
         let gates_open = shared.is_exempt || !(order.is_held() || own.is_suspended());
-        (UnitDecision { entry, gates_open, mode }, is_news || self.was_preempting)
+        (UnitDecision { entry: self.entry(self.wakes_at), gates_open, mode }, is_news || self.was_preempting)
     }
 }
 

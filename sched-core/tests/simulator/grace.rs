@@ -114,3 +114,12 @@ fn it_stops_taking_when_the_server_calms_down_and_when_its_grace_ends() {
         assert_eq!(world.after(SECOND).run(2 * SECOND).tracks[0].holds, 0, "{level:?}");
     }
 }
+
+/// Only a decision finds that a grace is over.
+#[test]
+fn one_that_waits_for_its_turn_goes_on_deciding_until_its_grace_ends() {
+    let mut world = World::new("share", Level::Gate).with([(told_to_end(plain()), ENDLESS); 40]);
+    let record = world.run(2 * SECOND);
+    let least = record.tracks.iter().map(|track| track.decisions).min();
+    assert!(least >= Some(29), "one in each heartbeat: {least:?}");
+}

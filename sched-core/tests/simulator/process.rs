@@ -6,6 +6,7 @@ use sched_core::clock::{NEVER, Nanos, SECOND};
 use sched_core::decide::{
     Controls, Decision, DeviceState, Events, Snapshot, UnitEvents, decide, lingers_until,
 };
+use sched_core::model::time::HEARTBEAT;
 use sched_core::model::{Entry, Hints, Mode, Order, Status};
 
 use crate::load::Program;
@@ -32,6 +33,8 @@ pub struct Process {
     /// What the hardware has been told.
     pub controls: Controls,
     pub wakes_at: Nanos,
+    /// Whether another process has woken it since its last decision.
+    pub is_woken: bool,
     pub progress_at: Nanos,
     mode: Mode,
     pub state: DeviceState,
@@ -64,6 +67,7 @@ impl Process {
             order,
             controls: Controls::default(),
             wakes_at: NEVER,
+            is_woken: false,
             progress_at: 0,
             mode: Mode::alone(level),
             state: DeviceState::default(),
@@ -92,17 +96,27 @@ impl Process {
         self.awaits.filter(|_| self.is_blocked).map_or(0, |index| index as u64 + 1)
     }
 
+    fn watcher_has_news(&self) -> bool {
+        (self.has_run_out() && self.status.running) || self.status.waits_for != self.awaited_id()
+    }
+
     /// When a hook, the watcher or the agent next makes a decision.
     pub fn decides_at(&self, now: Nanos) -> Nanos {
-        let has_news =
-            (self.has_run_out() && self.status.running) || self.status.waits_for != self.awaited_id();
         match (self.mode.busy, self.has_work()) {
             _ if self.is_frozen => NEVER,
-            _ if has_news => now,
+            _ if self.watcher_has_news() => now,
             (false, true) => now,
             (true, false) => self.wakes_at.min(self.rests_at()),
             _ => self.wakes_at,
         }
+    }
+
+    /// Renews the lease without a decision, as the agent tries to when only its timer has woken it. Says whether it has.
+    pub fn renew(&mut self, now: Nanos) -> bool {
+        let has_news = self.is_woken || self.watcher_has_news() || !(self.mode.busy && self.has_work());
+        let Some(entries) = (!has_news).then(|| self.state.renew(now)).flatten() else { return false };
+        (self.entry, self.status, self.wakes_at) = (entries[0], entries[0].status, now + HEARTBEAT);
+        true
     }
 
     /// Makes one decision and carries it out, but for waking the others.
@@ -132,7 +146,7 @@ impl Process {
         (self.entry, self.mode) = (unit.entry, unit.mode);
         (self.status, self.order, self.progress_at) =
             (self.entry.status, self.entry.order, self.entry.status.progress_at);
-        self.wakes_at = decision.next.min(now + SECOND);
+        (self.wakes_at, self.is_woken) = (decision.next.min(now + SECOND), false);
         if level == Level::Interrupt {
             decision.again |= std::mem::replace(&mut self.controls, decision.controls) != decision.controls;
         }

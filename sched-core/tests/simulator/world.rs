@@ -126,6 +126,9 @@ impl World {
             let due = (0..count).filter(|index| self.processes[*index].decides_at(now) <= now);
             let Some(index) = self.rng.choice(due.collect::<Vec<_>>()) else { return };
             let Process { order, status, .. } = self.processes[index];
+            if self.processes[index].renew(now) {
+                continue;
+            }
             self.decide(index);
             let (process, track) = (&self.processes[index], &mut tracks[index]);
             track.decisions += 1;
@@ -144,6 +147,7 @@ impl World {
             for other in decision.wake {
                 let process = &mut self.processes[usize::from(other)];
                 process.wakes_at = process.wakes_at.min(now + self.rng.u64(..=self.lateness));
+                process.is_woken = true;
             }
             if !decision.again {
                 self.processes[index].wakes_at += self.rng.u64(..=self.lateness);
