@@ -19,28 +19,26 @@ macro_rules! warn_once {
     }};
 }
 
-/// `env_logger` filters; the line is written here, since its own writer takes a lock that a `fork`
-/// could leave held.
-static FILTER: PerProcess<RwLock<Option<env_logger::Logger>>> = PerProcess::new();
+static FILTER: PerProcess<RwLock<Option<env_filter::Filter>>> = PerProcess::new();
 
+/// The usual loggers take a lock that a `fork` could leave held.
 struct Stderr;
 
 /// Sends log records that pass `filter`, an `env_logger` filter, to stderr. Warnings stay on unless
 /// the filter sets a level for everything.
 pub fn init(filter: &str) {
-    let logger =
-        env_logger::Builder::new().filter_level(log::LevelFilter::Warn).parse_filters(filter).build();
+    let filter = env_filter::Builder::new().filter_level(log::LevelFilter::Warn).parse(filter).build();
     let _ = log::set_logger(&Stderr);
-    log::set_max_level(logger.filter());
+    log::set_max_level(filter.filter());
     if let Ok(mut current) = FILTER.get_or_init(RwLock::default).write() {
-        *current = Some(logger);
+        *current = Some(filter);
     }
 }
 
 impl Log for Stderr {
     fn enabled(&self, metadata: &Metadata) -> bool {
         let filter = FILTER.get().and_then(|filter| filter.read().ok());
-        filter.is_some_and(|filter| filter.as_ref().is_some_and(|logger| logger.enabled(metadata)))
+        filter.is_some_and(|filter| filter.as_ref().is_some_and(|it| it.enabled(metadata)))
     }
 
     fn log(&self, record: &Record) {

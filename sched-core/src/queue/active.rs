@@ -12,13 +12,17 @@ pub(super) struct ActiveBit {
 
 impl ActiveBit {
     #[inline]
-    pub fn bit(&self) -> u64 {
+    fn bit(&self) -> u64 {
         1 << (self.index % 64)
     }
 
     #[inline]
     pub fn is_active(&self) -> bool {
         self.active.load(SeqCst) & self.bit() != 0
+    }
+
+    pub fn set_quiet(&self) {
+        self.active.fetch_and(!self.bit(), SeqCst);
     }
 
     /// To be called after the queue has changed.

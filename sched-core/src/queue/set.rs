@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
+use slab::Slab;
+
 use super::active::ActiveBit;
 use super::link::Link;
 use super::xqueue::XQueue;
@@ -16,8 +18,7 @@ use crate::model::Limits;
 #[derive(Default)]
 pub(crate) struct QueueSet {
     /// By each queue's index.
-    items: Vec<Option<Item>>,
-    free: Vec<usize>,
+    items: Slab<Item>,
     /// One word for each 64 indices. They are never freed.
     active: Vec<&'static AtomicU64>,
 }
@@ -36,11 +37,11 @@ impl Item {
             self.queue.link().commands.fetch_add(new, SeqCst);
         }
     }
+}
 
-    /// Whether its back end has let go of it.
-    fn is_released(&self) -> bool {
-        Arc::strong_count(&self.queue) == 1
-    }
+/// Whether its back end has let go of a queue of the set.
+fn is_released(queue: &Arc<XQueue>) -> bool {
+    Arc::strong_count(queue) == 1
 }
 
 fn active_indices(words: &[&AtomicU64]) -> impl Iterator<Item = usize> {
@@ -54,7 +55,7 @@ fn active_indices(words: &[&AtomicU64]) -> impl Iterator<Item = usize> {
 
 impl QueueSet {
     pub fn len(&self) -> usize {
-        self.items.len() - self.free.len()
+        self.items.len()
     }
 
     pub fn add(
@@ -63,30 +64,29 @@ impl QueueSet {
         native: Arc<dyn HwQueue>,
         limits: Option<Limits>,
     ) -> Arc<XQueue> {
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.items.push(None);
-            self.items.len() - 1
-        });
-        self.active.resize_with(self.items.len().div_ceil(64), || Box::leak(Box::default()));
+        let index = self.items.vacant_key();
+        if index / 64 == self.active.len() {
+            self.active.push(Box::leak(Box::default()));
+        }
         let queue =
             Arc::new(XQueue::new(link, ActiveBit { index, active: self.active[index / 64] }, native, limits));
         queue.set_gates(!link.are_gates_closed.load(SeqCst));
         link.queues.fetch_add(1, SeqCst);
-        self.items[index] = Some(Item { queue: queue.clone(), counted: 0 });
+        self.items.insert(Item { queue: queue.clone(), counted: 0 });
         queue
     }
 
     pub fn get(&self, index: usize) -> Option<&Arc<XQueue>> {
-        Some(&self.items.get(index)?.as_ref()?.queue)
+        Some(&self.items.get(index)?.queue)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<XQueue>> {
-        self.items.iter().flatten().map(|item| &item.queue)
+        self.items.iter().map(|(_, item)| &item.queue)
     }
 
     /// Those that their back end has not let go of.
     pub fn live(&self) -> impl Iterator<Item = &Arc<XQueue>> {
-        self.items.iter().flatten().filter(|item| !item.is_released()).map(|item| &item.queue)
+        self.all().filter(|queue| !is_released(queue))
     }
 
     /// All that have work or may soon have, and perhaps some others.
@@ -97,7 +97,7 @@ impl QueueSet {
     /// Brings the links' counts of commands up to date. It does not allocate.
     pub fn count_commands(&mut self) {
         for index in active_indices(&self.active) {
-            self.items[index].iter_mut().for_each(Item::count_commands);
+            self.items.get_mut(index).into_iter().for_each(Item::count_commands);
         }
     }
 
@@ -107,10 +107,10 @@ impl QueueSet {
         let is_quiet = |queue: &XQueue| queue.is_empty() || (with_parked && queue.is_dormant());
         let mut has_parked = false;
         for index in active_indices(&self.active) {
-            let Some(item) = self.items[index].as_mut().filter(|item| is_quiet(&item.queue)) else {
+            let Some(item) = self.items.get_mut(index).filter(|item| is_quiet(&item.queue)) else {
                 continue;
             };
-            item.queue.position.active.fetch_and(!item.queue.position.bit(), SeqCst);
+            item.queue.position.set_quiet();
             // A change that came just before may have found the bit set.
             item.count_commands();
             if !is_quiet(&item.queue) {
@@ -128,21 +128,23 @@ impl QueueSet {
 
     /// Takes out the queues that are empty and that their back end has let go of. Dropping them may call the driver.
     pub fn purge(&mut self) -> Vec<Arc<XQueue>> {
-        let is_gone = |item: &mut Item| item.is_released() && item.queue.is_empty();
-        let take_out = |mut item: Item| {
-            item.count_commands();
-            let ActiveBit { index, active } = item.queue.position;
-            active.fetch_and(!item.queue.position.bit(), SeqCst);
-            item.queue.link().queues.fetch_sub(1, SeqCst);
-            self.free.push(index);
-            item.queue
-        };
-        self.items.iter_mut().filter_map(|item| item.take_if(is_gone)).map(take_out).collect()
+        let mut gone = Vec::new();
+        self.items.retain(|_, item| {
+            let is_gone = is_released(&item.queue) && item.queue.is_empty();
+            if is_gone {
+                item.count_commands();
+                item.queue.position.set_quiet();
+                item.queue.link().queues.fetch_sub(1, SeqCst);
+                gone.push(item.queue.clone());
+            }
+            !is_gone
+        });
+        gone
     }
 
     /// The commands that `queue` has had stay on the account of its former link.
     pub fn relink(&mut self, queue: &XQueue, link: &'static Link) {
-        self.items[queue.position.index].iter_mut().for_each(Item::count_commands);
+        self.items[queue.position.index].count_commands();
         queue.link().queues.fetch_sub(1, SeqCst);
         link.queues.fetch_add(1, SeqCst);
         queue.set_gates(!link.are_gates_closed.load(SeqCst));

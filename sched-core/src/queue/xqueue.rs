@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 
+use crossbeam_utils::CachePadded;
+
 use super::active::ActiveBit;
 use super::calls::Calls;
 use super::ledger::Ledger;
@@ -43,23 +45,18 @@ pub struct XQueue {
     pub(super) deferred: Deferred,
 }
 
-/// Keeps a counter that every launch writes away from the fields that every launch reads.
-#[derive(Default)]
-#[repr(align(128))]
-struct Padded(AtomicU64);
-
 /// A count that threads add to apart. Each part only grows, so a total is never less than an earlier one.
 #[derive(Default)]
-pub(super) struct Counter([Padded; 8]);
+pub(super) struct Counter([CachePadded<AtomicU64>; 8]);
 
 impl Counter {
     #[inline]
     pub fn add(&self, thread: usize) {
-        self.0[thread % self.0.len()].0.fetch_add(1, SeqCst);
+        self.0[thread % self.0.len()].fetch_add(1, SeqCst);
     }
 
     pub fn total(&self) -> u64 {
-        self.0.iter().map(|part| part.0.load(SeqCst)).sum()
+        self.0.iter().map(|part| part.load(SeqCst)).sum()
     }
 }
 
