@@ -20,7 +20,7 @@ pub struct Counts {
 }
 
 /// How things are with a process on a device, and what has happened there since the last decision.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Events {
     pub device: DeviceId,
     /// Whether this decision follows another at once, as after [`Decision::again`].
@@ -48,25 +48,11 @@ pub struct Events {
 impl Events {
     /// Those of a process with one context on one device, where nothing has happened but to `units`.
     pub fn of(device: DeviceId, level: Level, units: Vec<UnitEvents>) -> Self {
-        let (is_repeat, controls, counts, is_exempt, is_watched, agent_slot) = Default::default();
-        let has_siblings = units.len() > 1;
-        Self {
-            device,
-            is_repeat,
-            level,
-            contexts: 1,
-            controls,
-            counts,
-            is_exempt,
-            is_watched,
-            has_siblings,
-            agent_slot,
-            units,
-        }
+        Self { device, level, contexts: 1, has_siblings: units.len() > 1, units, ..Self::default() }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct UnitEvents {
     pub id: u64,
     pub group: Group,
@@ -97,21 +83,7 @@ impl UnitEvents {
 
     /// Those of a main unit to which nothing has happened.
     pub fn none(id: u64, hints: Hints, mode: Mode) -> Self {
-        let (focused, has_work, has_submitted, has_run_out, has_other_queues, bursts) = Default::default();
-        Self {
-            id,
-            group: Group::Main,
-            hints,
-            focused,
-            mode,
-            has_work,
-            has_submitted,
-            has_run_out,
-            has_other_queues,
-            bursts,
-            progress_at: 0,
-            waits_for: 0,
-        }
+        Self { id, hints, mode, ..Self::default() }
     }
 }
 

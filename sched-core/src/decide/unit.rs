@@ -19,7 +19,7 @@ const FRESH: Nanos = 20 * MILLISECOND;
 /// busy it takes far longer, and the unit runs on meanwhile.
 const STOP: Nanos = MILLISECOND;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct UnitState {
     pub status: Status,
     pub order: Order,
@@ -64,10 +64,8 @@ pub(super) struct Shared {
 
 impl UnitState {
     pub fn new(own: &UnitEvents, device: &Events) -> Self {
-        let (order, meter, starvation, is_skipped, shared, was_preempting, last) = Default::default();
-        let (status, due, wakes_at) =
-            (Status::idle(own.id, device.device, own.hints, device.level), NEVER, NEVER);
-        Self { status, order, meter, starvation, due, wakes_at, is_skipped, shared, was_preempting, last }
+        let status = Status::idle(own.id, device.device, own.hints, device.level);
+        Self { status, due: NEVER, wakes_at: NEVER, ..Self::default() }
     }
 
     /// Takes in what is to count for all of the time since the last decision.

@@ -32,7 +32,7 @@ pub enum Slice {
 }
 
 /// Names a physical device alike in every process, whichever API or index reaches it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeviceId(pub u64);
 
 impl DeviceId {

@@ -40,21 +40,19 @@ pub struct Hints {
 
 impl Default for Hints {
     fn default() -> Self {
-        let (priority, cpu_priority, deadline, laxity, policy, timeslice, k, joined_at, job) =
-            Default::default();
         Self {
-            priority,
-            cpu_priority,
+            priority: 0,
+            cpu_priority: 0,
             share: 100,
             cap: 100,
-            deadline,
-            laxity,
+            deadline: 0,
+            laxity: 0,
             lax_priorities: None,
-            policy,
-            timeslice,
-            k,
-            joined_at,
-            job,
+            policy: None,
+            timeslice: 0,
+            k: 0,
+            joined_at: 0,
+            job: 0,
             grace_until: 0,
             paused: false,
         }
@@ -106,9 +104,10 @@ pub enum QueueHint {
 }
 
 /// Which of a process's units on a device a queue belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Group {
     /// The unit that goes by the process's hints. Every queue begins there.
+    #[default]
     Main,
     Hinted(QueueHint),
     Suspended {

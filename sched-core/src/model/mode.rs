@@ -4,7 +4,7 @@ use super::device::Level;
 use super::order::Standing;
 
 /// All that a hook needs to know to admit a command. It fits in one word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mode {
     pub standing: Standing,
     /// The level at which the unit is held.
@@ -25,8 +25,9 @@ pub struct Mode {
     pub epoch: u16,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Turn {
+    #[default]
     None,
     /// It has the turn, and none of its equals is busy.
     Sole,
@@ -36,9 +37,7 @@ pub enum Turn {
 impl Mode {
     /// That of an idle unit with no rival.
     pub fn alone(level: Level) -> Self {
-        let (busy, held, stopped, never_runs, exempt, off, epoch) = Default::default();
-        let (standing, turn) = (Standing::Alone, Turn::None);
-        Self { standing, level, busy, held, turn, stopped, never_runs, exempt, off, epoch }
+        Self { level, ..Self::default() }
     }
 
     /// The mode that follows this one when scheduling ends.

@@ -4,7 +4,7 @@ use super::device::{DeviceId, Level};
 use super::hints::Hints;
 use super::time::Nanos;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Status {
     /// A number that only this unit has; never zero.
     pub id: u64,
@@ -71,27 +71,7 @@ pub struct Starvation {
 
 impl Status {
     pub fn idle(id: u64, device: DeviceId, hints: Hints, level: Level) -> Self {
-        let (busy_until, waits_for, progress_at, turn_since, switches, usage) = Default::default();
-        let (has_siblings, focused, running, bursts, yields) = Default::default();
-        Self {
-            id,
-            count: 1,
-            device,
-            hints,
-            has_siblings,
-            focused,
-            level,
-            sliceable: level == Level::Interrupt,
-            busy_until,
-            waits_for,
-            progress_at,
-            turn_since,
-            running,
-            bursts,
-            yields,
-            switches,
-            usage,
-        }
+        Self { id, count: 1, device, hints, level, sliceable: level == Level::Interrupt, ..Self::default() }
     }
 
     pub fn is_busy(&self, now: Nanos) -> bool {

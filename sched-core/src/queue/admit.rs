@@ -47,12 +47,8 @@ impl XQueue {
         }
     }
 
-    /// Admits a command of the back end's own. It goes before the deferred ones.
-    pub fn admit_own(&self, command: Command) -> Permit<'_> {
-        self.admit_now(command)
-    }
-
-    pub(super) fn admit_now(&self, command: Command) -> Permit<'_> {
+    /// As [`Self::admit`], but ahead of the deferred commands: for the worker, and for a back end's own commands.
+    pub fn admit_now(&self, command: Command) -> Permit<'_> {
         self.link().bursts.note_work();
         match self.traits.gating {
             Gating::OneShot if self.is_managed() => self.admit_single_in_order(command),

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
 
 use crate::backend::Marker;
-use crate::sync::lock;
+use crate::os::sync::lock;
 
 /// Done once its command is no longer parked.
 #[derive(Default)]

@@ -19,15 +19,17 @@ impl XQueue {
 
     /// How many commands the queue has taken, whatever has become of them.
     pub fn taken(&self) -> u64 {
-        self.inline_commands() + self.deferred.deferred.load(Acquire)
+        self.inline_commands() + self.deferred_count()
     }
 
     /// How many commands have been deferred.
+    #[inline]
     pub fn deferred_count(&self) -> u64 {
         self.deferred.deferred.load(Acquire)
     }
 
     /// How many of those have been launched or dropped.
+    #[inline]
     pub fn launched_count(&self) -> u64 {
         self.deferred.launched.load(Acquire)
     }
@@ -35,7 +37,7 @@ impl XQueue {
     /// Whether the driver has yet to get a deferred command.
     #[inline]
     pub fn has_deferred(&self) -> bool {
-        self.deferred.launched.load(Acquire) < self.deferred.deferred.load(Acquire)
+        self.launched_count() < self.deferred_count()
     }
 
     /// Returns once the driver has every command that was deferred before this call.
@@ -48,8 +50,8 @@ impl XQueue {
 
     /// The same, but gives up at `deadline`, and then returns `false`.
     pub fn await_deferred_until(&self, deadline: Nanos) -> bool {
-        let wanted = self.deferred.deferred.load(Acquire);
-        self.await_worker(deadline, || self.deferred.launched.load(Acquire) >= wanted)
+        let wanted = self.deferred_count();
+        self.await_worker(deadline, || self.launched_count() >= wanted)
     }
 
     pub(super) fn await_worker(&self, deadline: Nanos, is_over: impl Fn() -> bool) -> bool {

@@ -1,6 +1,6 @@
 //! What a back end has in hand between admitting a command and saying what became of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::latch::Latch;
 use super::xqueue::XQueue;
@@ -28,10 +28,16 @@ pub(super) enum Tracking {
 impl Permit<'_> {
     /// A one-shot gate, which the command must wait for.
     pub fn gate(&self) -> Option<usize> {
-        match &self.tracking {
-            Tracking::Single { gate, .. } => gate.as_ref().map(|gate| gate.handle()),
-            _ => None,
-        }
+        self.one_shot_gate().map(|gate| gate.handle())
+    }
+
+    /// The [gate](Self::gate) itself. The queue lets go of it once it has been opened.
+    pub fn weak_gate(&self) -> Option<Weak<dyn Gate>> {
+        self.one_shot_gate().map(Arc::downgrade)
+    }
+
+    fn one_shot_gate(&self) -> Option<&Arc<dyn Gate>> {
+        if let Tracking::Single { gate, .. } = &self.tracking { gate.as_ref() } else { None }
     }
 
     /// If the command waits for the program: a marker that is done once it no longer does.

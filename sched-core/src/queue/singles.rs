@@ -9,7 +9,7 @@ use super::ledger::{Entry, Ledger};
 use super::link::Event;
 use super::permit::{Permit, Tracking};
 use super::xqueue::XQueue;
-use crate::backend::{Gate, Level, Marker};
+use crate::backend::{Level, Marker};
 use crate::model::Mode;
 use crate::os::clock;
 
@@ -22,16 +22,6 @@ impl Marker for Backlog {
             ledger.running.iter().chain(&ledger.waiting).any(|entry| entry.id <= self.1)
         };
         self.0.upgrade().is_none_or(|queue| !queue.with_ledger(has_some))
-    }
-}
-
-impl Permit<'_> {
-    /// The [gate](Self::gate) itself. The queue lets go of it once it has been opened.
-    pub fn weak_gate(&self) -> Option<Weak<dyn Gate>> {
-        match &self.tracking {
-            Tracking::Single { gate, .. } => gate.as_ref().map(Arc::downgrade),
-            _ => None,
-        }
     }
 }
 

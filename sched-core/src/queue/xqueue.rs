@@ -208,7 +208,6 @@ impl XQueue {
 
     pub(crate) fn state(&self) -> QueueState {
         let ledger = lock(&self.ledger);
-
         let waits_for = match () {
             _ if ledger.blocker().is_some() => Wait::OtherUnit,
             _ if ledger.has_work() && self.mode().held => Wait::Scheduler,

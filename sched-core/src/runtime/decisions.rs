@@ -17,6 +17,7 @@ use crate::warn_once;
 /// Orders stand after two to four rounds, unless the table changes all the while.
 const MOST_ROUNDS: usize = 12;
 
+#[derive(Default)]
 pub(super) struct Decisions {
     pub membership: Membership,
     pub steering: Steering,
@@ -35,18 +36,9 @@ pub(super) struct Decisions {
 
 impl Decisions {
     pub fn new(domain: Option<Domain>, hints: Hints, pid: u32, name: &str) -> Self {
-        let (membership, steering) = (Membership::new(domain), Steering::new(hints));
-        Self {
-            membership,
-            steering,
-            devices: Vec::new(),
-            due: NEVER,
-            agent_wakes_at: 0,
-            is_cut_short: false,
-            busy_at: 0,
-            pid,
-            name: String::leak(name.into()),
-        }
+        let mut new = Self { due: NEVER, pid, name: String::leak(name.into()), ..Self::default() };
+        (new.membership.domain, new.steering.hints) = (domain, hints);
+        new
     }
 
     pub fn units(&self) -> impl Iterator<Item = &OwnUnit> {

@@ -44,15 +44,8 @@ pub(super) struct Unit {
 
 impl Unit {
     fn new(link: Link) -> &'static Self {
-        let (next, holds, waits_for, is_running) = Default::default();
-        Box::leak(Box::new(Self {
-            next,
-            link,
-            holds,
-            waits_for,
-            is_running,
-            run_out_in: AtomicU32::new(u32::MAX),
-        }))
+        let ((next, holds, waits_for, is_running), run_out_in) = (Default::default(), u32::MAX.into());
+        Box::leak(Box::new(Self { next, link, holds, waits_for, is_running, run_out_in }))
     }
 
     /// Its commands, its holds and its held time, through all its uses.
@@ -80,16 +73,8 @@ impl Device {
         let (hardware, watcher) =
             (Hardware::new(interrupter, settings.max_level), &*Box::leak(Box::default()));
         let main = Unit::new(Link::new(owner, id, 0, Mode::alone(hardware.level()), watcher));
-        let (next, queues, polling) = Default::default();
-        Box::leak(Box::new(Self {
-            next,
-            hardware,
-            queues,
-            main,
-            watcher,
-            polling,
-            limits: settings.limits(),
-        }))
+        let ((next, queues, polling), limits) = (Default::default(), settings.limits());
+        Box::leak(Box::new(Self { next, hardware, queues, main, watcher, polling, limits }))
     }
 
     pub(super) fn id(&self) -> DeviceId {
@@ -104,15 +89,8 @@ impl Device {
 
     /// The unit with this number, which is at most one above the highest so far. To be called under the scheduler's lock.
     pub(super) fn unit(&self, number: u8) -> &'static Unit {
-        let new = || {
-            Unit::new(Link::new(
-                self.main.link.owner,
-                self.id(),
-                number,
-                Mode::alone(self.level()),
-                self.watcher,
-            ))
-        };
+        let (owner, mode) = (self.main.link.owner, Mode::alone(self.level()));
+        let new = || Unit::new(Link::new(owner, self.id(), number, mode, self.watcher));
         (0..number).fold(self.main, |unit, _| unit.next.get_or_init(new))
     }
 

@@ -12,6 +12,7 @@ const SWEEP_AT_JOIN: usize = 16;
 /// With more members than this, each checks only one. A check takes the kernel longer with every member.
 const MANY_MEMBERS: usize = 64;
 
+#[derive(Default)]
 pub(super) struct Membership {
     /// `None` if the process schedules only its own queues.
     pub domain: Option<Domain>,
@@ -23,10 +24,6 @@ pub(super) struct Membership {
 }
 
 impl Membership {
-    pub fn new(domain: Option<Domain>) -> Self {
-        Self { domain, table: None, slots: Vec::new(), cursor: 0 }
-    }
-
     /// The table and the slot that the agent sleeps on, once this process has joined.
     pub fn agent_slot(&self) -> Option<(Arc<Table>, u16)> {
         Some((self.table.clone()?, *self.slots.first()? as u16))

@@ -161,8 +161,7 @@ impl OwnUnits {
     pub fn decide(&mut self, process: &Process) -> Decision {
         let events = self.gather(process);
         let (table, now) = (process.table, clock::now());
-        self.check_slots(table);
-        if !self.list.iter().any(|own| own.is_lost) {
+        if self.has_its_slots(table) {
             let own_salt = self.device.main.link.id >> SERIAL_BITS;
             let others = table
                 .entries_except(now, |id, device| (id >> SERIAL_BITS, device) == (own_salt, events.device));
@@ -200,8 +199,7 @@ impl OwnUnits {
 
     /// Renews the leases if that needs no decision, and says whether it has.
     pub fn renew(&mut self, process: &Process, now: Nanos) -> bool {
-        self.check_slots(process.table);
-        let Some(entries) = self.state.renew(now).filter(|_| !self.list.iter().any(|own| own.is_lost)) else {
+        let Some(entries) = self.has_its_slots(process.table).then(|| self.state.renew(now)).flatten() else {
             return false;
         };
         for entry in &entries {
@@ -211,11 +209,13 @@ impl OwnUnits {
         true
     }
 
-    fn check_slots(&mut self, table: &Table) {
+    /// Also notes which of them are lost.
+    fn has_its_slots(&mut self, table: &Table) -> bool {
         for own in &mut self.list {
             own.is_lost =
                 own.is_published && table.slots().get(own.slot).is_none_or(|slot| slot.owner() != own.id());
         }
+        !self.list.iter().any(|own| own.is_lost)
     }
 
     fn gather(&mut self, process: &Process) -> Events {

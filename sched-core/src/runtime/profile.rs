@@ -9,7 +9,7 @@ use std::fmt::Write as _;
 use std::fs::OpenOptions;
 use std::io::Write as _;
 use std::mem;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -62,8 +62,9 @@ struct Books {
     totals: HashMap<Box<[u8]>, Totals>,
 }
 
+#[derive(Default)]
 pub struct Profile {
-    path: &'static Path,
+    path: PathBuf,
     pid: u32,
     /// Apart from the books, whose lock is held in calls to the driver.
     fresh: Mutex<Vec<Launch>>,
@@ -98,7 +99,7 @@ impl Profile {
         extern "C" fn at_exit() {
             contain(Profile::finish);
         }
-        let path = Scheduler::get_or_start().settings().profile.as_deref()?;
+        let path = Scheduler::get_or_start().settings().profile.clone()?;
         // The thread's first call waits until this one has returned.
         os::spawn(c"xsched-profile", || {
             _ = contain(|| PROFILE.get_or_init(|| None).as_ref().map(Self::serve))
@@ -108,18 +109,7 @@ impl Profile {
         // Handlers run in reverse order, so the driver is still there for this one.
         // SAFETY: the library is never unloaded.
         unsafe { libc::atexit(at_exit) };
-        let (fresh, books, stopwatches, is_stuck, is_over, is_written, wakeup) = Default::default();
-        Some(Self {
-            path,
-            pid: std::process::id(),
-            fresh,
-            books,
-            stopwatches,
-            is_stuck,
-            is_over,
-            is_written,
-            wakeup,
-        })
+        Some(Self { path, pid: std::process::id(), ..Self::default() })
     }
 
     /// Whether the next launch may have a stopwatch. Waits for one, so call it before the launch is admitted.
@@ -205,7 +195,7 @@ impl Profile {
     /// Appends in one write, so that the lines of processes do not mix. This thread takes no signal if it fails.
     fn append(&self, totals: &HashMap<Box<[u8]>, Totals>) {
         let (path, lines): (_, String) =
-            (self.path, totals.iter().map(|(name, totals)| totals.line(self.pid, name)).collect());
+            (&self.path, totals.iter().map(|(name, totals)| totals.line(self.pid, name)).collect());
         let file = OpenOptions::new().append(true).create(true).open(path);
         if let Err(why) = file.and_then(|mut file| file.write_all(lines.as_bytes())) {
             warn_once!("cannot append to XSCHED_PROFILE={path:?}: {why}");

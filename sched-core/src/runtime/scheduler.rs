@@ -151,16 +151,12 @@ impl Scheduler {
         for device in self.devices() {
             lock_within(&device.queues, PATIENCE).iter_mut().for_each(|queues| queues.count_commands());
         }
-        let (level, units) = (self.devices().map(|device| device.level() as u8).min(), || {
-            self.devices().flat_map(Device::units)
-        });
-        let report = Report {
-            pid: self.pid,
-            commands: self.devices().map(Device::commands).sum(),
-            level: level.filter(|_| !self.stood_down.load(SeqCst)).unwrap_or(0),
-            holds: units().map(|unit| unit.holds.count()).sum(),
-            held: units().map(|unit| unit.holds.time(clock::now())).sum(),
-        };
+        let (now, units) = (clock::now(), self.devices().flat_map(Device::units));
+        let add = |sums: [u64; 3], totals: [u64; 3]| [0, 1, 2].map(|index| sums[index] + totals[index]);
+        let [commands, holds, held] = units.map(|unit| unit.totals(now)).fold([0; 3], add);
+        let level = self.devices().map(|device| device.level() as u8).min();
+        let level = level.filter(|_| !self.stood_down.load(SeqCst)).unwrap_or(0);
+        let report = Report { pid: self.pid, commands, level, holds, held };
         if let Err(why) = report.append_to(path) {
             log::warn!("cannot append to XSCHED_REPORT={path:?}: {why}");
         }

@@ -2,6 +2,7 @@
 
 use crate::model::{Hints, Policy, QueueHint};
 
+#[derive(Default)]
 pub(super) struct Steering {
     pub hints: Hints,
     /// The last share that the program has given one of its queues. It is the process's, unless the policy goes by queues.
@@ -14,10 +15,6 @@ pub(super) struct Steering {
 }
 
 impl Steering {
-    pub fn new(hints: Hints) -> Self {
-        Self { hints, queue_share: None, in_force: None, read: 0, answered: 0 }
-    }
-
     pub fn policy(&self) -> Policy {
         self.in_force.unwrap_or_default()
     }

@@ -36,36 +36,13 @@ pub(super) struct Layout {
     pub details: [Details; SLOTS],
 }
 
-#[cfg(not(loom))]
-const _: () = {
-    let (found, published) = (
-        [
-            offset_of!(Layout, extent),
-            offset_of!(Layout, policy),
-            offset_of!(Layout, watched_until),
-            offset_of!(Layout, timeslice),
-            offset_of!(Layout, slots),
-            offset_of!(Layout, details),
-            size_of::<Slot>(),
-            size_of::<Details>(),
-            SIZE,
-        ],
-        match VERSION {
-            4 => [12, POLICY_AT, 24, TIMESLICE_AT, 256, 525_312, 256, 2048, 4_719_616],
-            _ => panic!("give the new version's offsets and sizes"),
-        },
-    );
-    let mut index = 0;
-    while index < found.len() {
-        assert!(found[index] == published[index], "another layout needs another VERSION");
-        index += 1;
-    }
-};
+assert_layout!(Layout, 4_719_616: extent 12, policy 16, watched_until 24, timeslice 32, slots 256, details 525_312);
+const _: () = assert!(VERSION == 4, "state the new version's layout");
 
 const VERSION_AT: usize = 8;
-const POLICY_AT: usize = 16;
-const TIMESLICE_AT: usize = 32;
-const HEADER: usize = 40;
+const POLICY_AT: usize = offset_of!(Layout, policy);
+const TIMESLICE_AT: usize = offset_of!(Layout, timeslice);
+const HEADER: usize = TIMESLICE_AT + size_of::<Nanos>();
 
 /// What has been set from outside.
 #[derive(Clone, Copy, Default)]

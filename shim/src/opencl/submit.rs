@@ -102,7 +102,7 @@ unsafe fn restore_order(known: &Known) {
     let (list, mut event) = (&raw const unfinished.event().handle, 0);
     // SAFETY: the caller vouches for the queue, and we have a reference to the event.
     unsafe {
-        let admitted = Admitted::new(known, |command| known.queue.admit_own(command), UNGATED, 1, list);
+        let admitted = Admitted::new(known, |command| known.queue.admit_now(command), UNGATED, 1, list);
         if events.driver.clEnqueueMarkerWithWaitList(queue, 1, list, &mut event) == Status::SUCCESS {
             let marker = Enqueued::new(events, Event::new(events.driver, event));
             admitted.submitted(Some(marker));
