@@ -1,7 +1,7 @@
 //! `xsched policy`: shows or sets the rule of a whole domain.
 
 use anstyle::Style;
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 
 use crate::grid::Grid;
 use crate::{domain, output, settings};

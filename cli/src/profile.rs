@@ -14,7 +14,7 @@ use anyhow::{Context, ensure};
 use clap::ValueHint;
 use destination::Destination;
 use kernels::Kernel;
-use sched_core::duration::Shown;
+use sched_core::model::duration::Shown;
 use sched_core::settings::Settings;
 
 use crate::grid::Grid;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use sched_core::table::{Admin, QueueState, State};
+use sched_core::model::{QueueState, State};
+use sched_core::table::Admin;
 use serde::Serialize;
 
 use crate::grid::Grid;

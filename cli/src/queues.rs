@@ -1,6 +1,6 @@
 //! The statistics of one queue.
 
-use sched_core::table::{QueueState, Wait};
+use sched_core::model::{QueueState, Wait};
 use serde::{Serialize, Serializer};
 
 use crate::stats::Metric::Omitted;

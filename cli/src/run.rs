@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{anyhow, ensure};
 use clap::ValueHint;
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 use sched_core::settings::ROWS;
 
 use crate::{library, output, settings};

@@ -4,9 +4,8 @@ use std::ffi::OsStr;
 
 use clap::Arg;
 use clap::builder::{PossibleValue, TypedValueParser};
-use sched_core::policy::Policy;
+use sched_core::model::{Policy, Request};
 use sched_core::settings::{ROWS, Settings};
-use sched_core::table::Request;
 
 const PRIORITY: &str = "XSCHED_PRIORITY";
 const SHARE: &str = "XSCHED_SHARE";

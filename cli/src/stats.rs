@@ -3,8 +3,9 @@
 use std::fmt;
 
 use sched_core::clock::{Nanos, SECOND};
-use sched_core::duration::Shown;
-use sched_core::table::{Admin, Cause, Observed, State};
+use sched_core::model::State;
+use sched_core::model::duration::Shown;
+use sched_core::table::{Admin, Cause, Observed};
 use serde::{Serialize, Serializer};
 
 use crate::{container, text};

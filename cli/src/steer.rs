@@ -3,9 +3,8 @@
 use std::io::{self, ErrorKind};
 
 use anyhow::{Context, anyhow};
-use sched_core::policy::Policy;
-use sched_core::settings::NEVER_RUNS;
-use sched_core::table::{Admin, Request};
+use sched_core::model::{NEVER_RUNS, Policy, Request};
+use sched_core::table::Admin;
 
 use crate::settings::Hints;
 use crate::stats::Value;

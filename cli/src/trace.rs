@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::ValueHint;
 use sched_core::clock::{self, MICROSECOND, NEVER, Nanos};
-use sched_core::table::{Cause, State};
+use sched_core::model::State;
+use sched_core::table::Cause;
 use serde_json::{Value, json};
 
 use crate::interrupt::Interrupt;

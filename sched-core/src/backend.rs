@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
 
-pub use crate::model::{DeviceId, DeviceKind, Level, Slice};
+use crate::model::Slice;
 use crate::os::sync::WakeFlag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

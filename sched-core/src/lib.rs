@@ -17,7 +17,6 @@ mod runtime;
 pub mod settings;
 pub mod table;
 
-pub use model::{Level, Limits, Slice, duration};
 pub use os::{clock, diag, sync};
 pub use queue::{Command, Dependency, Kind, Launcher, Link, Permit, Ticket, XQueue};
 pub use runtime::{Confinement, Device, Exemption, Scheduler, before_confinement, contain, profile};

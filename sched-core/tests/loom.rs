@@ -9,10 +9,8 @@ use std::sync::Arc;
 
 use common::{behind, busy, idle, plan_for};
 use loom::thread;
-use sched_core::Level;
-use sched_core::backend::DeviceId;
 use sched_core::clock::{Nanos, SECOND};
-use sched_core::model::{Entry, Hold};
+use sched_core::model::{DeviceId, Entry, Hold, Level};
 use sched_core::table::Slot;
 
 const NOW: Nanos = 100 * SECOND;

@@ -4,7 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use fastrand::Rng;
-use sched_core::settings::{NEVER_RUNS, ROWS, Settings};
+use sched_core::model::NEVER_RUNS;
+use sched_core::settings::{ROWS, Settings};
 
 /// A setting, and a value other than its default.
 const GOOD: &[(&str, &str)] = &[

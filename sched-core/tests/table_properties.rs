@@ -8,14 +8,11 @@ use std::ptr;
 
 use common::{behind, busy, idle, plan_for};
 use fastrand::Rng;
-use sched_core::backend::DeviceId;
 use sched_core::clock::{MILLISECOND, Nanos, SECOND};
 use sched_core::decide::{Decision, DeviceState, Events, Snapshot, UnitEvents, decide};
-use sched_core::model::{Entry, Hold, Mode, Standing};
-use sched_core::policy::Policy;
-use sched_core::settings::NEVER_RUNS;
-use sched_core::table::{Domain, LEASE, SLOTS, Slot, Table};
-use sched_core::{Level, Slice};
+use sched_core::model::time::LEASE;
+use sched_core::model::{DeviceId, Entry, Hold, Level, Mode, NEVER_RUNS, Policy, Slice, Standing};
+use sched_core::table::{Domain, SLOTS, Slot, Table};
 use tempfile::TempDir;
 
 const SEEDS: u64 = 3000;

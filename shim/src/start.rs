@@ -1,6 +1,6 @@
 //! What a back end starts at its first use: its registry, the scheduler, and the unit of a device.
 
-use sched_core::backend::DeviceId;
+use sched_core::model::DeviceId;
 use sched_core::os::PerProcess;
 use sched_core::settings::Settings;
 use sched_core::{Device, Scheduler};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use sched_core::Observed;
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 use xsched_tests::opencl::{C, LINK_TO_LOADER, compile_layer, on_pocl, start_echo};
 use xsched_tests::{Domain, Program, compile_c, on_gpu, skip, wait_until};
 

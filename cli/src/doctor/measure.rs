@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sched_core::clock::{MILLISECOND, Nanos, SECOND};
-use sched_core::table::{self, Admin, Domain};
+use sched_core::model;
+use sched_core::table::{Admin, Domain};
 use tempfile::TempDir;
 
 use super::child::Probe;
@@ -172,7 +173,7 @@ impl Pair {
     /// The latency with both probes at one priority, which leaves them to the device's own sharing. The urgent
     /// probe does not get its priority back.
     fn latency_among_equals(&mut self) -> Result<Option<Latency>> {
-        let request = table::Request { priority: Some(0), ..table::Request::default() };
+        let request = model::Request { priority: Some(0), ..model::Request::default() };
         let is_equal = self.admin().is_some_and(|admin| admin.steer(self.urgent.pid(), &request).is_ok());
         if is_equal { self.latency_beside(LONG_KERNELS) } else { Ok(None) }
     }

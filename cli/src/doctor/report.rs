@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use anstyle::{AnsiColor, Style};
-use sched_core::duration::Shown;
+use sched_core::model::duration::Shown;
 use serde::Serialize;
 
 use super::protocol::Api;

@@ -1,6 +1,6 @@
 //! The statistics in Prometheus's text format.
 
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 
 use crate::stats::{self, Metric, Row, Stat, Value};
 

@@ -1,7 +1,8 @@
 //! Made-up domains for tests. Times are in milliseconds, and a unit's id is its pid.
 
 use sched_core::clock::MILLISECOND;
-use sched_core::table::{Observed, State};
+use sched_core::model::State;
+use sched_core::table::Observed;
 
 use super::spans::{Event, Span, Timeline};
 use crate::stats::Row;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use sched_core::clock::{self, MILLISECOND, Nanos};
-use sched_core::table::{Admin, Cause, Change, KEPT_CHANGES, Observed, State};
+use sched_core::model::State;
+use sched_core::table::{Admin, Cause, Change, KEPT_CHANGES, Observed};
 
 use super::spans::{Event, Span, Timeline};
 use crate::domain::Follower;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use sched_core::clock::Nanos;
-use sched_core::table::{Cause, State};
+use sched_core::model::State;
+use sched_core::table::Cause;
 
 use crate::stats::Row;
 

@@ -1,6 +1,6 @@
 use sched_core::clock::MILLISECOND;
+use sched_core::model::State::{Held, Idle, Paused, Running, Yielding};
 use sched_core::table::Cause;
-use sched_core::table::State::{Held, Idle, Paused, Running, Yielding};
 
 use super::fixture::{GPU, OTHER_GPU, Script, row};
 use super::spans::{Event, Span};

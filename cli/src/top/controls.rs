@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use sched_core::clock::{MILLISECOND, Nanos};
-use sched_core::settings::NEVER_RUNS;
-use sched_core::table::{Observed, Request};
+use sched_core::model::{NEVER_RUNS, Request};
+use sched_core::table::Observed;
 
 use crate::settings;
 use crate::stats::Row;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use sched_core::clock::{Nanos, SECOND};
-use sched_core::table::State;
+use sched_core::model::State;
 
 use crate::stats::Row;
 use crate::timeline::{Span, Timeline};

@@ -3,8 +3,8 @@
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use sched_core::clock::Nanos;
-use sched_core::duration::Shown;
-use sched_core::table::State;
+use sched_core::model::State;
+use sched_core::model::duration::Shown;
 use unicode_width::UnicodeWidthStr;
 
 use super::history::{Column, Lane};

@@ -11,7 +11,7 @@ mod tests;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use sched_core::table::Request;
+use sched_core::model::Request;
 
 use self::controls::{Action, Controls};
 use self::history::History;

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 
 use super::controls::Controls;
 use super::history::Lane;

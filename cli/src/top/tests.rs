@@ -3,9 +3,9 @@ use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Color;
 use sched_core::clock::{MILLISECOND, SECOND};
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
+use sched_core::model::State::{Held, Idle, Paused, Running, Yielding};
 use sched_core::table::Cause;
-use sched_core::table::State::{Held, Idle, Paused, Running, Yielding};
 
 use super::*;
 use crate::stats::Row;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::value_parser;
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 
 use crate::settings::PolicyName;
 use crate::xserver::TokenSource;

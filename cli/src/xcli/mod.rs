@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 use serde_json::{Value, json};
 
 use crate::output;

@@ -2,9 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use sched_core::Level;
-use sched_core::policy::Policy;
-use sched_core::table::QueueRequest;
+use sched_core::model::{Level, Policy, QueueRequest};
 use serde_json::{Map, Value};
 
 use super::refusal::Refusal;

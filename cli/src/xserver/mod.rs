@@ -15,7 +15,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::bail;
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 use serde_json::{Value, json};
 
 use crate::http::{self, Request, Response, Server, Status};

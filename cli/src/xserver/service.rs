@@ -1,8 +1,8 @@
 //! Carries out calls on the domain: for the server, or for `xcli` when there is none.
 
 use sched_core::clock::MICROSECOND;
-use sched_core::policy::Policy;
-use sched_core::table::{Admin, Listed, QueueRequest};
+use sched_core::model::{Listed, Policy, QueueRequest};
+use sched_core::table::Admin;
 use serde_json::{Value, json};
 
 use super::access::Caller;

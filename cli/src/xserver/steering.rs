@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 
-use sched_core::table::{Admin, Listed, QueueRequest, Request};
+use sched_core::model::{Listed, QueueRequest, Request};
+use sched_core::table::Admin;
 
 use crate::text;
 

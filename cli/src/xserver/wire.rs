@@ -3,9 +3,7 @@
 use std::ops::RangeInclusive;
 
 use sched_core::clock::MICROSECOND;
-use sched_core::policy::Policy;
-use sched_core::settings;
-use sched_core::table::Listed;
+use sched_core::model::{self, Listed, Policy};
 use serde::{Deserialize, Serialize};
 
 use super::access::Caller;
@@ -13,7 +11,7 @@ use crate::text;
 
 /// In microseconds.
 pub const TIMESLICES: RangeInclusive<u64> =
-    *settings::TIMESLICES.start() / MICROSECOND..=*settings::TIMESLICES.end() / MICROSECOND;
+    *model::TIMESLICES.start() / MICROSECOND..=*model::TIMESLICES.end() / MICROSECOND;
 
 /// The values of `hint_type` that HTTP can carry.
 pub mod hint {

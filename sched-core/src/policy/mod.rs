@@ -21,5 +21,3 @@ mod view;
 pub use list::names;
 pub use rule::{Verdict, Verdicts};
 pub use view::{DomainHints, UnitView};
-
-pub use crate::model::{Hints, Policy, QueueHint};

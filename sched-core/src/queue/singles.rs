@@ -9,8 +9,8 @@ use super::ledger::{Entry, Ledger};
 use super::link::Event;
 use super::permit::{Permit, Tracking};
 use super::xqueue::XQueue;
-use crate::backend::{Level, Marker};
-use crate::model::Mode;
+use crate::backend::Marker;
+use crate::model::{Level, Mode};
 use crate::os::clock;
 
 /// The commands that a queue had at some moment, up to the one with this id.

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::device::Device;
 use super::hardware::Hardware;
-use crate::backend::{Error, Interrupter, Level, Slice};
+use crate::backend::{Error, Interrupter};
 use crate::decide::Controls;
+use crate::model::{Level, Slice};
 use crate::os;
 use crate::os::clock::{self, MILLISECOND, Nanos};
 

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
-use crate::backend::{Error, Interrupter, Level};
+use crate::backend::{Error, Interrupter};
+use crate::model::Level;
 
 pub(super) struct Hardware {
     /// The best level that has not failed.

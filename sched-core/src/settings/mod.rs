@@ -13,8 +13,7 @@ use values::{
 };
 
 use crate::model::time::{DAY, MICROSECOND, Nanos};
-use crate::model::{Hints, Level, Limits, Policy};
-pub use crate::model::{NEVER_RUNS, TIMESLICES};
+use crate::model::{Hints, Level, Limits, NEVER_RUNS, Policy, TIMESLICES};
 
 /// A row of the table, for help texts and the reference page.
 pub struct Row {

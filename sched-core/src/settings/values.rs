@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::model::Level;
 use crate::model::duration::Shown;
 use crate::model::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
-use crate::policy::{self, Policy};
+use crate::model::{Level, Policy};
+use crate::policy;
 
 /// A value, or what would have been valid.
 pub type Parsed<T> = Result<T, String>;

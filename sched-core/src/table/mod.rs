@@ -38,6 +38,3 @@ pub use layout::SLOTS;
 pub use observed::{Cause, Observed};
 pub use shared::Table;
 pub use slot::Slot;
-
-pub use crate::model::time::LEASE;
-pub use crate::model::{Listed, QueueRequest, QueueState, Request, State, Wait};

@@ -1,11 +1,9 @@
 //! Entries and plans, for the tests that stand in for a domain's processes.
 
-use sched_core::Level;
-use sched_core::backend::DeviceId;
 use sched_core::clock::{NEVER, Nanos};
-use sched_core::model::{Account, Entry, Hints, Order, Status};
+use sched_core::model::time::LEASE;
+use sched_core::model::{Account, DeviceId, Entry, Hints, Level, Order, Status};
 use sched_core::plan::{self, Plan};
-use sched_core::table::LEASE;
 
 /// An idle unit that has seen no rival yet.
 pub fn idle(id: u64, priority: i32, level: Level) -> Entry {

@@ -1,7 +1,7 @@
 //! Expected schedules under caps.
 
 use sched_core::clock::{MICROSECOND, MILLISECOND, SECOND};
-use sched_core::policy::{Hints, Policy};
+use sched_core::model::{Hints, Policy};
 
 use crate::load::{ENDLESS, Load, periodic};
 use crate::world::World;

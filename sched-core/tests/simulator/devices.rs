@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use sched_core::Level;
-use sched_core::backend::DeviceId;
 use sched_core::clock::{MILLISECOND, Nanos, SECOND};
-use sched_core::policy::Hints;
+use sched_core::model::{DeviceId, Hints, Level};
 
 use crate::load::{ENDLESS, Load, periodic};
 use crate::record::Record;

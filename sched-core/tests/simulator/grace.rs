@@ -1,9 +1,7 @@
 //! Expected schedules for processes that have been told to end.
 
-use sched_core::Level;
 use sched_core::clock::{MICROSECOND, MILLISECOND, NEVER, SECOND};
-use sched_core::policy::{Hints, Policy};
-use sched_core::settings::NEVER_RUNS;
+use sched_core::model::{Hints, Level, NEVER_RUNS, Policy};
 
 use crate::load::{ENDLESS, Load, periodic};
 use crate::world::World;

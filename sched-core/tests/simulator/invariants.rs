@@ -1,8 +1,8 @@
 //! What holds at all times, under every policy, whatever the processes do.
 
 use sched_core::clock::{MILLISECOND, Nanos, SECOND};
+use sched_core::model::{Level, Slice};
 use sched_core::plan::plan;
-use sched_core::{Level, Slice};
 
 use crate::load::Load;
 use crate::process::Process;

@@ -16,8 +16,7 @@ mod siblings;
 mod urgency;
 mod world;
 
-use sched_core::Level;
-use sched_core::policy::Hints;
+use sched_core::model::{Hints, Level};
 
 const LEVELS: [Level; 2] = [Level::Interrupt, Level::Gate];
 

@@ -1,13 +1,9 @@
 //! Expected orders for single snapshots.
 
-use sched_core::backend::DeviceId;
 use sched_core::clock::{DAY, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
-use sched_core::model::{Hold, Order, Standing, Status};
+use sched_core::model::time::LEASE;
+use sched_core::model::{DeviceId, Hints, Hold, Level, NEVER_RUNS, Order, Slice, Standing, Status};
 use sched_core::plan::plan;
-use sched_core::policy::Hints;
-use sched_core::settings::NEVER_RUNS;
-use sched_core::table::LEASE;
-use sched_core::{Level, Slice};
 
 /// The start of a round of any length.
 const NOW: Nanos = 57 * DAY;

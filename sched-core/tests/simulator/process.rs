@@ -1,13 +1,11 @@
 //! A process with one unit. Its decisions are the real ones. This stands in for its queues, driver and threads.
 
-use sched_core::Level;
-use sched_core::backend::DeviceId;
 use sched_core::clock::{NEVER, Nanos, SECOND};
 use sched_core::decide::{
     Controls, Decision, DeviceState, Events, Snapshot, UnitEvents, decide, lingers_until,
 };
 use sched_core::model::time::HEARTBEAT;
-use sched_core::model::{Entry, Hints, Mode, Order, Status};
+use sched_core::model::{DeviceId, Entry, Hints, Level, Mode, Order, Status};
 
 use crate::load::Program;
 

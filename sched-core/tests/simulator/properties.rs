@@ -1,7 +1,7 @@
 //! What every policy gives in the long run, for random hints and histories.
 
 use sched_core::clock::SECOND;
-use sched_core::policy::Hints;
+use sched_core::model::Hints;
 
 use crate::load::{ENDLESS, Load};
 use crate::scenario::{self, Scenario};

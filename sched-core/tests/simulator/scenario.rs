@@ -1,10 +1,8 @@
 //! Random worlds. `XSCHED_TEST_SEEDS` sets how many there are for each policy.
 
 use fastrand::Rng;
-use sched_core::Level;
-use sched_core::backend::DeviceId;
 use sched_core::clock::{MICROSECOND, MILLISECOND, Nanos};
-use sched_core::policy::{Hints, Policy};
+use sched_core::model::{DeviceId, Hints, Level, Policy};
 
 use crate::load::{ENDLESS, Load};
 use crate::world::World;

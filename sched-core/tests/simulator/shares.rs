@@ -1,8 +1,7 @@
 //! Expected schedules where units take turns.
 
-use sched_core::Level;
 use sched_core::clock::{MICROSECOND, MILLISECOND, SECOND};
-use sched_core::policy::{Hints, Policy};
+use sched_core::model::{Hints, Level, Policy};
 
 use crate::load::{ENDLESS, Load, periodic};
 use crate::record::ms;
@@ -212,7 +211,7 @@ fn the_oldest_process_that_names_a_policy_decides() {
 fn a_pause_earns_no_credit_for_later() {
     for level in LEVELS {
         let mut world = sharing("share", level, &[100, 100]);
-        world.change(0, |told| told.hints.priority = sched_core::settings::NEVER_RUNS);
+        world.change(0, |told| told.hints.priority = sched_core::model::NEVER_RUNS);
         world.run(5 * SECOND);
         world.change(0, |told| told.hints.priority = 0);
         assert_near(&world.run(SECOND).percents(), &[50.0, 50.0], 8.0, level);

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use sched_core::clock::{DAY, MILLISECOND, Nanos};
 use sched_core::decide::{DeviceState, Events, Snapshot, UnitEvents, decide};
+use sched_core::model::time::LEASE;
 use sched_core::model::{DeviceId, Entry, Group, Hints, Level, Mode, QueueHint};
-use sched_core::table::LEASE;
 
 const UNITS: usize = 12;
 

@@ -1,9 +1,7 @@
 //! Expected schedules where some units go before others.
 
-use sched_core::Level;
-use sched_core::backend::DeviceId;
 use sched_core::clock::{MILLISECOND, SECOND};
-use sched_core::policy::Hints;
+use sched_core::model::{DeviceId, Hints, Level};
 
 use crate::load::{ENDLESS, Load, periodic};
 use crate::world::World;

@@ -1,12 +1,9 @@
 //! Processes, their devices and the table between them. A process wakes only when the protocol wakes it.
 
 use fastrand::Rng;
-use sched_core::backend::DeviceId;
 use sched_core::clock::{DAY, MICROSECOND, NEVER, Nanos};
 use sched_core::decide::Snapshot;
-use sched_core::model::Status;
-use sched_core::policy::{Hints, Policy};
-use sched_core::{Level, Slice};
+use sched_core::model::{DeviceId, Hints, Level, Policy, Slice, Status};
 
 use crate::load::Load;
 use crate::process::{Process, Told};

@@ -4,7 +4,8 @@ use std::ffi::{CStr, c_char};
 use std::sync::{Arc, Mutex};
 
 use sched_core::Scheduler;
-use sched_core::backend::{DeviceId, Error, Finished, Gating, HwQueue, Level, Marker, Traits};
+use sched_core::backend::{Error, Finished, Gating, HwQueue, Marker, Traits};
+use sched_core::model::{DeviceId, Level};
 use sched_core::os::interruptibly;
 use sched_core::sync::lock;
 

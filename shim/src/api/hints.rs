@@ -5,8 +5,7 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use sched_core::clock::{DAY, MICROSECOND, Nanos};
-use sched_core::policy::{Hints, Policy, QueueHint};
-use sched_core::settings::{NEVER_RUNS, TIMESLICES};
+use sched_core::model::{Hints, NEVER_RUNS, Policy, QueueHint, TIMESLICES};
 use sched_core::table::SLOTS;
 use sched_core::{Scheduler, warn_once};
 

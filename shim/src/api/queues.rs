@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use sched_core::model::{Level, Limits};
 use sched_core::sync::lock;
-use sched_core::{Level, Limits, Ticket, XQueue, warn_once};
+use sched_core::{Ticket, XQueue, warn_once};
 
 use super::native::{Native, Work};
 use super::objects::{objects, unknown_queue};

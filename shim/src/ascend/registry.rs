@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 
 use dashmap::{DashMap, DashSet};
-use sched_core::backend::{DeviceId, DeviceKind};
+use sched_core::model::{DeviceId, DeviceKind};
 use sched_core::os::PerProcess;
 
 use super::driver::{Device, Driver, LIBRARY, Status, THREAD_LEVEL};

@@ -1,7 +1,7 @@
 //! What CUDA's handles mean.
 
 use dashmap::DashMap;
-use sched_core::backend::DeviceId;
+use sched_core::model::DeviceId;
 use sched_core::os::PerProcess;
 
 use super::driver::{Device, Driver, LEGACY, LIBRARY, Status};

@@ -1,6 +1,6 @@
 //! What HIP's handles mean. It has one context for each device, which we name by the device's number plus one.
 
-use sched_core::backend::DeviceId;
+use sched_core::model::DeviceId;
 use sched_core::os::PerProcess;
 
 use super::driver::{Device, Driver, LEGACY, LIBRARY, Ordinal, Status};

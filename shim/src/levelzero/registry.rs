@@ -4,7 +4,8 @@
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use dashmap::{DashMap, DashSet};
-use sched_core::backend::{DeviceId, DeviceKind, Gating, HwQueue, Level};
+use sched_core::backend::{Gating, HwQueue};
+use sched_core::model::{DeviceId, DeviceKind, Level};
 use sched_core::os::PerProcess;
 use sched_core::{Scheduler, XQueue, warn_once};
 

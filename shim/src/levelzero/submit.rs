@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use sched_core::backend::{Gate, Gating, HwQueue, Level, Marker};
+use sched_core::backend::{Gate, Gating, HwQueue, Marker};
+use sched_core::model::Level;
 use sched_core::sync::lock;
 use sched_core::{Command, Kind, Permit};
 

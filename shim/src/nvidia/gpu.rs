@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
-use sched_core::backend::DeviceId;
+use sched_core::model::DeviceId;
 
 use super::client::Uuid;
 

@@ -3,7 +3,8 @@
 //! A control that failed may or may not have had its effect. So the state is then unknown, and the next
 //! request makes the control whatever it asks for.
 
-use sched_core::backend::{Error, Slice};
+use sched_core::backend::Error;
+use sched_core::model::Slice;
 
 use super::client::{Client, Counts, try_all};
 use super::gpu::Gpu;

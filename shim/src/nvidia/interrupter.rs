@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use sched_core::backend::{DeviceId, Error, Interrupter, Slice};
+use sched_core::backend::{Error, Interrupter};
+use sched_core::model::{DeviceId, Slice};
 
 use super::client::{Uuid, try_all};
 use super::gpu::Gpu;

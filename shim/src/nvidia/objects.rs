@@ -13,7 +13,8 @@ use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard};
 
-use sched_core::backend::{DeviceId, Error};
+use sched_core::backend::Error;
+use sched_core::model::DeviceId;
 use sched_core::os::PerProcess;
 use sched_core::sync::lock;
 

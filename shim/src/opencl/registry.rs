@@ -17,7 +17,8 @@ use opencl3::device::{
 };
 use opencl3::event::CL_EVENT_COMMAND_QUEUE;
 use opencl3::platform::platform::CL_PLATFORM_NAME;
-use sched_core::backend::{DeviceId, DeviceKind, Marker};
+use sched_core::backend::Marker;
+use sched_core::model::{DeviceId, DeviceKind};
 use sched_core::os::PerProcess;
 use sched_core::sync::lock;
 use sched_core::{Dependency, XQueue};

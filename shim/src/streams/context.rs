@@ -4,7 +4,8 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use sched_core::backend::{Gating, Level};
+use sched_core::backend::Gating;
+use sched_core::model::Level;
 use sched_core::sync::lock;
 
 use super::driver::{Handle, Primitives};

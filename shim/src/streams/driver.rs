@@ -5,7 +5,8 @@
 
 use std::ffi::CStr;
 
-use sched_core::backend::{DeviceId, DeviceKind, Error, Gating};
+use sched_core::backend::{Error, Gating};
+use sched_core::model::{DeviceId, DeviceKind};
 
 use super::switch::Word;
 use crate::api::XResult;

@@ -1,7 +1,8 @@
 //! XSched's environment variables: each has its effect, or says once that it has none. The suite `thin` has
 //! those that name a driver.
 
-use sched_core::table::{Admin, Domain, Listed};
+use sched_core::model::Listed;
+use sched_core::table::{Admin, Domain};
 use xsched_tests::Program;
 
 use crate::bench::Bench;

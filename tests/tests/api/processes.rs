@@ -1,6 +1,6 @@
 //! The queues of one process against those of another.
 
-use sched_core::Slice;
+use sched_core::model::Slice;
 use xsched_tests::{Child, Program, wait_until};
 
 use crate::bench::Bench;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use sched_core::table::State;
+use sched_core::model::State;
 use xsched_tests::{Domain, artifact, wait_until};
 
 use crate::client::STEADY;

@@ -4,8 +4,9 @@ use std::fmt::Debug;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use sched_core::table::{Admin, Domain, Request};
-use sched_core::{Observed, Slice};
+use sched_core::Observed;
+use sched_core::model::{Request, Slice};
+use sched_core::table::{Admin, Domain};
 use standin_device::{ContextView, STOCK_SLICE_US};
 use xsched_tests::{Child, Report, TIMEOUT, on_gpu};
 

@@ -1,6 +1,6 @@
 //! Level 3 follows a program's contexts, however they come and go.
 
-use sched_core::Slice::{Long, Short, Stock};
+use sched_core::model::Slice::{Long, Short, Stock};
 use xsched_tests::{Api, Program};
 
 use crate::client::{BURSTS, Client, STEADY, leave_all, slice_of, wait_for};

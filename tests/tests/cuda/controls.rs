@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use sched_core::Slice::{Long, Short, Stock};
+use sched_core::model::Slice::{Long, Short, Stock};
 use standin_device::STOCK_SLICE_US;
 
 use crate::client::{BURSTS, Client, STEADY, leave_all, slice_of, wait_for};

@@ -147,7 +147,7 @@ fn a_lone_program_is_left_as_the_driver_made_it(rig: &Rig) {
     // With no window and no gates, all of this is in the driver at once.
     client.start("kernel micros=10000 steps=500 batch=500 wait=abandon");
     client.wait_contexts("queued deeply", |context| context.backlog.as_secs() >= 3);
-    client.wait_slice(sched_core::Slice::Stock);
+    client.wait_slice(sched_core::model::Slice::Stock);
     assert_eq!(client.contexts()[0].disables, 0);
     assert_eq!(client.leave().holds, 0);
 }

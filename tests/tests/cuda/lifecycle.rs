@@ -61,7 +61,7 @@ fn nothing_is_carried_over_an_exec(rig: &Rig) {
     for file in descriptors.flatten().flat_map(|descriptor| fs::read_link(descriptor.path())) {
         assert!(!file.starts_with(rig.domain.path()), "{} is still open", file.display());
     }
-    lower.wait_slice(sched_core::Slice::Stock);
+    lower.wait_slice(sched_core::model::Slice::Stock);
     lower.advance(10);
 
     urgent.child.send(WARM_UP);

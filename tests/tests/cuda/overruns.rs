@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use sched_core::{Observed, Slice};
+use sched_core::Observed;
+use sched_core::model::Slice;
 use xsched_tests::on_gpu;
 
 use crate::client::{Client, STEADY, leave_all, let_work_escape, wait_for};

@@ -2,7 +2,7 @@
 //!
 //! Wherever it can, a test gives hints under which `priority` would have the opposite effect.
 
-use sched_core::Slice;
+use sched_core::model::Slice;
 use xsched_tests::{Program, on_gpu};
 
 use crate::client::{STEADY, leave_all};

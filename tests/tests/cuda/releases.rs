@@ -1,6 +1,6 @@
 //! Level 3 on other releases of the kernel driver. The rig fails a test in which a layout is used on the wrong one.
 
-use sched_core::Slice::Short;
+use sched_core::model::Slice::Short;
 use xsched_tests::Program;
 
 use crate::client::leave_all;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::MutexGuard;
 use std::thread;
 
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 use standin_device::Machine;
 use xsched_tests::{Api, Devices, Domain, Outcome, Program, Report, artifact, gpu_turn, library, on_gpu};
 

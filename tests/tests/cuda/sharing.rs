@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use sched_core::Slice;
+use sched_core::model::Slice;
 use xsched_tests::{Program, find_program, is_root, library, on_gpu, skip};
 
 use crate::client::{BURSTS, Client, STEADY, leave_all, let_work_escape, wait_for};

@@ -1,6 +1,6 @@
 //! Level 3: standing slices, and the one turn among the programs that yield.
 
-use sched_core::Slice::{Long, Short, Stock};
+use sched_core::model::Slice::{Long, Short, Stock};
 
 use crate::client::{BURSTS, Client, STEADY, leave_all, let_work_escape, slice_of, wait_for};
 use crate::rig::{Rig, URGENT, WARM_UP};

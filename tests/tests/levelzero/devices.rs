@@ -1,6 +1,6 @@
 //! Which device is which, and drivers that lack something.
 
-use sched_core::backend::DeviceId;
+use sched_core::model::DeviceId;
 use standin_device::identity::{pci_address, pci_bus, uuid};
 use xsched_tests::opencl::compile_layer;
 use xsched_tests::{Api, Program, Rig, on_gpu, skip};

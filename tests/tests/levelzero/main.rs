@@ -11,6 +11,7 @@ mod headers;
 use std::path::PathBuf;
 use std::{env, fs};
 
+use sched_core::model::Request;
 use sched_core::table::{self, Admin};
 use xsched_tests::{Api, Child, Program, Report, Rig, compile_c};
 
@@ -56,7 +57,7 @@ impl Setup {
     fn release(&self, client: &Child) {
         self.rig.domain.wait_until_held(client.pid());
         let admin = Admin::open(&table::Domain::new(Some(&self.rig.domain.path()))).unwrap();
-        admin.steer(client.pid(), &table::Request { priority: Some(0), ..Default::default() }).unwrap();
+        admin.steer(client.pid(), &Request { priority: Some(0), ..Default::default() }).unwrap();
     }
 
     #[track_caller]

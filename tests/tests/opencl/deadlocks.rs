@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 use xsched_tests::opencl::{C, Client, client};
 use xsched_tests::{Domain, Program, on_gpu, skip};
 

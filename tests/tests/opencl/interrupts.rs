@@ -1,6 +1,7 @@
 //! Level 3, where the hardware preempts running kernels. Only NVIDIA's OpenCL has it.
 
-use sched_core::{Observed, Slice};
+use sched_core::Observed;
+use sched_core::model::Slice;
 use xsched_tests::opencl::{Client, client};
 use xsched_tests::{Domain, gpu_turn, on_gpu, skip};
 

@@ -11,6 +11,7 @@ mod parking;
 mod priorities;
 mod process;
 
+use sched_core::model::Request;
 use sched_core::table::{self, Admin};
 use xsched_tests::opencl::client;
 use xsched_tests::{Child, Domain, Program};
@@ -28,5 +29,5 @@ fn gated(domain: &Domain, priority: i32) -> Program {
 fn release(domain: &Domain, program: &Child) {
     domain.wait_until_held(program.pid());
     let admin = Admin::open(&table::Domain::new(Some(&domain.path()))).unwrap();
-    admin.steer(program.pid(), &table::Request { priority: Some(0), ..Default::default() }).unwrap();
+    admin.steer(program.pid(), &Request { priority: Some(0), ..Default::default() }).unwrap();
 }

@@ -3,7 +3,8 @@
 use std::fs;
 
 use libc::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
-use sched_core::table::{Cause, State};
+use sched_core::model::State;
+use sched_core::table::Cause;
 use serde_json::Value;
 use xsched_tests::{Child, Program, artifact, library, wait_until};
 

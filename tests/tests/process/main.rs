@@ -19,7 +19,8 @@ mod threads;
 
 use std::fs;
 
-use sched_core::table::{self, Admin, Request};
+use sched_core::model::Request;
+use sched_core::table::{self, Admin};
 use xsched_tests::{Domain, Program, compile_c, on_gpu};
 
 use crate::rig::Rig;

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 
-use sched_core::policy::Policy;
+use sched_core::model::Policy;
 use serde_json::{Value, json};
 use xsched_tests::opencl::Client;
 use xsched_tests::{Child, Program, compile_c, find_program, say_skipped, skip};

@@ -7,9 +7,9 @@ use tempfile::TempDir;
 
 use super::{Command, Flag, Rig, defaults, linger};
 use crate::Scheduler;
-use crate::backend::{DeviceId, Error, Gating, Interrupter, Marker, Slice};
-use crate::model::Standing;
-use crate::settings::{NEVER_RUNS, Settings};
+use crate::backend::{Error, Gating, Interrupter, Marker};
+use crate::model::{DeviceId, NEVER_RUNS, Slice, Standing};
+use crate::settings::Settings;
 
 /// Set while the contexts are stopped.
 impl Interrupter for Arc<Flag> {

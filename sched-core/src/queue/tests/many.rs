@@ -6,8 +6,8 @@ use tempfile::TempDir;
 
 use super::{Command, Flag, Rig, after, defaults, wait_until};
 use crate::Scheduler;
-use crate::backend::{DeviceId, Gate, Gating};
-use crate::model::QueueHint;
+use crate::backend::{Gate, Gating};
+use crate::model::{DeviceId, QueueHint};
 use crate::os::clock;
 use crate::queue::QueueSet;
 use crate::settings::Settings;

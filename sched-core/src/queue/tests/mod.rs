@@ -15,11 +15,10 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::{Command, Kind, Launcher, Permit, XQueue};
-use crate::backend::{DeviceId, Error, Gate, Gating, HwQueue, Marker, Traits};
-use crate::model::Mode;
-use crate::model::Standing;
+use crate::backend::{Error, Gate, Gating, HwQueue, Marker, Traits};
+use crate::model::{DeviceId, Mode, NEVER_RUNS, Standing};
 use crate::os::sync::lock;
-use crate::settings::{NEVER_RUNS, Settings};
+use crate::settings::Settings;
 use crate::{Device, Scheduler};
 
 /// A gate that is open, or a marker that is done, once it is set.

@@ -7,7 +7,8 @@ use std::thread;
 use tempfile::TempDir;
 
 use super::{Flag, Rig, defaults, linger, wait_until};
-use crate::backend::{DeviceId, Error, Gating, Interrupter, Marker, Slice};
+use crate::backend::{Error, Gating, Interrupter, Marker};
+use crate::model::{DeviceId, Slice};
 use crate::os::sync::lock;
 use crate::queue::ledger::Ledger;
 use crate::queue::permit::{Permit, Tracking};
