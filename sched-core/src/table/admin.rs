@@ -45,6 +45,10 @@ fn to_process(request: Request) -> Mail {
     (request, Default::default())
 }
 
+fn agreed_policy(live: &[Live]) -> Policy {
+    DomainHints::agreed(live.iter().map(|(_, entry, _)| &entry.status.hints)).policy
+}
+
 impl Admin {
     /// Fails with `NotFound` if no process has ever been in the domain. Without the right to write, it can only look.
     pub fn open(domain: &Domain) -> io::Result<Self> {
@@ -96,7 +100,8 @@ impl Admin {
     pub fn units(&self) -> Vec<Observed> {
         let now = clock::now();
         let live = self.live(now);
-        live.iter().map(|unit| Observed::of(unit, &live, now)).collect()
+        let policy = agreed_policy(&live);
+        live.iter().map(|unit| Observed::of(unit, &live, policy, now)).collect()
     }
 
     /// Untrusted text.
@@ -129,11 +134,8 @@ impl Admin {
 
     /// The policy in force, and whether it has been set from outside.
     pub fn policy(&self) -> (Policy, bool) {
-        let (live, set) = (self.live(clock::now()), self.table.policy());
-        (
-            set.unwrap_or(DomainHints::agreed(live.iter().map(|(_, entry, _)| &entry.status.hints)).policy),
-            set.is_some(),
-        )
+        let set = self.table.policy();
+        (set.unwrap_or_else(|| agreed_policy(&self.live(clock::now()))), set.is_some())
     }
 
     pub fn is_writable(&self) -> bool {

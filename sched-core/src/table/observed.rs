@@ -1,7 +1,7 @@
 //! A unit as people see it.
 
 use crate::model::time::Nanos;
-use crate::model::{Entry, Hold, Slice, State};
+use crate::model::{Entry, Hold, Policy, Slice, State};
 
 /// Why a unit is not running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,25 +64,39 @@ impl Observed {
     pub(super) fn of(
         &(slot, entry @ Entry { status, order, account, .. }, pid): &Live,
         all: &[Live],
+        policy: Policy,
         now: Nanos,
     ) -> Self {
         let (busy, hints, usage) = (status.is_busy(now), status.hints, status.usage);
-        let runs = |(_, other, _): &&Live| {
-            other.status.id != status.id && other.status.is_busy(now) && other.status.running
-        };
         let is_beside = |other: &Entry| other.status.device == status.device;
-        // One on another device holds it only under a policy that spans devices.
-        let runner = all.iter().filter(runs).max_by_key(|(_, other, _)| {
-            (is_beside(other), !other.status.yields, other.status.hints.priority)
-        });
-        let by_runner = runner.map(|(_, _, pid)| Cause::Process(*pid));
+        let runs = |other: &Entry| other.status.is_busy(now) && other.status.running;
+        let is_rival = |(_, other, _): &&Live| {
+            other.status.id != status.id && (is_beside(other) || policy.spans_devices())
+        };
+        // During a handover none runs, and the one that has the turn is about to. One that has just gone idle may
+        // still be the cause.
+        let foremost =
+            all.iter().filter(is_rival).max_by_key(|(_, other @ Entry { status, order, .. }, _)| {
+                let is_let_run = status.is_busy(now) && (order.turn || !order.is_held());
+                (
+                    runs(other),
+                    is_let_run,
+                    is_beside(other),
+                    !status.yields,
+                    status.hints.priority,
+                    status.progress_at,
+                )
+            });
+        let by_rival = foremost.map(|(_, _, pid)| Cause::Process(*pid));
         let (state, held_by) = match (entry.state(now), entry.hold(now)) {
             (state, Some(Hold::Pause)) => (state, Some(Cause::Pause)),
             (state, Some(Hold::Priority)) => (state, Some(Cause::Priority)),
             (state, Some(Hold::Cap)) => (state, Some(Cause::Cap)),
-            (state, Some(Hold::Rival)) => (state, by_runner),
-            (State::Yielding, None) if runner.is_some_and(|(_, other, _)| is_beside(other)) => {
-                (State::Yielding, by_runner)
+            (state, Some(Hold::Rival)) => (state, by_rival),
+            (State::Yielding, None)
+                if foremost.is_some_and(|(_, other, _)| runs(other) && is_beside(other)) =>
+            {
+                (State::Yielding, by_rival)
             }
             (State::Yielding, None) => (State::Running, None),
             (state, None) => (state, None),
@@ -114,6 +128,38 @@ impl Observed {
             held_time: account.held_time,
             ran: usage.ran,
             device_time: usage.device_time,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Account, DeviceId, Order, Status};
+
+    /// A busy unit, whose id is its pid too.
+    fn unit(pid: u32, device: u64, running: bool, order: Order) -> Live {
+        let (id, device) = (pid.into(), DeviceId(device));
+        let status = Status { id, device, running, busy_until: 2, ..Status::default() };
+        (0, Entry { status, order, wakes_at: 0, agent_slot: 0, account: Account::default() }, pid)
+    }
+
+    #[test]
+    fn a_unit_is_held_for_a_rival_even_while_none_runs() {
+        let (free, held) = (Order::default(), Order { hold: Some(Hold::Rival), ..Order::default() });
+        let (waiting, elsewhere) = (unit(3, 0, false, held), unit(4, 1, true, free));
+        let mut idle = unit(2, 0, false, free);
+        (idle.1.status.busy_until, idle.1.status.progress_at) = (0, 1);
+        for (case, policy, rival, wanted) in [
+            ("it runs", "share", unit(2, 0, true, free), 2),
+            ("it is about to", "share", unit(2, 0, false, free), 2),
+            ("it has claimed the turn", "share", unit(2, 0, false, Order { turn: true, ..held }), 2),
+            ("it has just gone idle", "share", idle, 2),
+            ("the policy spans devices", "HHPF", idle, 4),
+        ] {
+            let all = [unit(1, 0, false, held), rival, waiting, elsewhere];
+            let observed = Observed::of(&all[0], &all, Policy::named(policy).unwrap(), 1);
+            assert_eq!(observed.held_by, Some(Cause::Process(wanted)), "{case}");
         }
     }
 }
