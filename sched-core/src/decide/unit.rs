@@ -80,8 +80,13 @@ impl UnitState {
             return;
         }
         // A grace does not end a suspension, which the program itself has asked for.
-        status.hints =
-            if own.is_suspended() { Hints { paused: true, grace_until: 0, ..own.hints } } else { own.hints };
+        status.hints = match own.group {
+            Group::Suspended { by_priority: true, .. } => {
+                Hints { priority: NEVER_RUNS, grace_until: 0, ..own.hints }
+            }
+            Group::Suspended { .. } => Hints { paused: true, grace_until: 0, ..own.hints },
+            _ => own.hints,
+        };
         (status.focused, status.waits_for, status.has_siblings) =
             (own.focused, own.waits_for, shared.has_siblings);
         (status.level, status.sliceable, status.yields) =
@@ -165,7 +170,7 @@ impl UnitState {
     /// Whether it is held, and has work that only stopping the contexts keeps back.
     pub fn needs_stop(&self, own: &UnitEvents) -> bool {
         self.is_held()
-            && own.group != (Group::Suspended { interrupts: false })
+            && !matches!(own.group, Group::Suspended { interrupts: false, .. })
             && (self.status.running || (self.shared.controls.stopped && !own.has_run_out))
     }
 

@@ -113,6 +113,8 @@ pub enum Group {
     Suspended {
         /// Whether the suspension may stop a running kernel.
         interrupts: bool,
+        /// Whether the cause is the priority that never runs, and not a call to suspend the queue.
+        by_priority: bool,
     },
 }
 

@@ -114,7 +114,7 @@ impl XQueue {
         let interrupts = self.level() == Level::Interrupt;
         let requested = lock(&self.control.requested);
         if requested.keep_back() {
-            return Group::Suspended { interrupts };
+            return Group::Suspended { interrupts, by_priority: !requested.is_suspended };
         }
         requested.hints.iter().copied().find(|hint| is_heeded(*hint)).map_or(Group::Main, Group::Hinted)
     }

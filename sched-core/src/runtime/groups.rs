@@ -17,7 +17,7 @@ fn group_of(queue: &XQueue, steering: &Steering) -> Group {
     let hints = steering.hints;
     match queue.group(|hint| steering.policy().heeds(hint)) {
         // Only what the program has suspended itself stays so in a grace.
-        Group::Suspended { .. } if hints.has_grace() && !queue.is_suspended() => {
+        Group::Suspended { by_priority: true, .. } if hints.has_grace() => {
             Group::Hinted(QueueHint::Priority(NEVER_RUNS))
         }
         Group::Hinted(hint @ QueueHint::Priority(_)) if hints.with(hint) == hints => Group::Main,

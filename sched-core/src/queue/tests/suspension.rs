@@ -1,6 +1,9 @@
 //! What the waits for a managed queue take to be running.
 
 use super::*;
+use crate::model::{Hold, QueueHint};
+use crate::os::clock;
+use crate::table::{Domain, Table};
 
 /// Command 1 is in the driver, on another thread, from before a hold until `check` returns. Command 2 comes in the hold.
 fn with_overtaken_call(gating: Gating, check: impl FnOnce(&Rig)) {
@@ -74,4 +77,23 @@ fn a_tail_that_cannot_be_asked_about_is_never_presumed_to_have_ended() {
     assert_eq!(rig.stream(), "GM1M");
     rig.finish(1);
     assert!(rig.queue.is_idle());
+}
+
+#[test]
+fn a_queue_that_is_kept_back_is_held_for_the_reason_that_its_program_gave() {
+    let directory = TempDir::new().unwrap();
+    let scheduler = Scheduler::new(Settings { domain: Some(directory.path().into()), ..defaults() });
+    let rig = Rig::on(scheduler.device(DeviceId(1), "a fake", || None).unwrap(), Gating::Switched, None);
+    let table = Table::attach(&Domain::new(Some(directory.path()))).unwrap();
+    let shown = || {
+        let (_, entry) = table.entries(clock::now()).find(|(_, entry)| entry.account.group != 0).unwrap();
+        (entry.status.hints.priority, entry.hold(clock::now()))
+    };
+    rig.queue.manage(None);
+    rig.queue.hint(QueueHint::Priority(NEVER_RUNS)).unwrap();
+    rig.submit('1', Kind::Compute);
+    wait_until("it is held for its priority", || shown() == (NEVER_RUNS, Some(Hold::Priority)));
+    rig.queue.set_suspended(true).unwrap();
+    assert_eq!(shown(), (0, Some(Hold::Pause)));
+    scheduler.stand_down(format_args!("the test is over"));
 }
