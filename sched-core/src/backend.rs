@@ -1,6 +1,6 @@
 //! What a back end supplies: the driver's primitives, and no scheduling logic.
 //!
-//! Unless a method says otherwise, the scheduler calls it with none of its own locks held, so it may
+//! Unless a method says otherwise, the scheduler calls it with no lock held that a decision needs, so it may
 //! block in the driver, and the driver may run the program's callbacks from it. A driver call that may
 //! block goes in [`crate::os::interruptibly`], and nothing else does: a signal handler may call `exit` there.
 

@@ -15,7 +15,7 @@ const TICK: Nanos = 100 * MILLISECOND;
 /// How far behind its busy equals a unit may be when it wakes. More would let a newcomer monopolize.
 const CREDIT: Nanos = 40 * MILLISECOND;
 /// How far ahead of its equals a unit may be when one of them comes or goes.
-const LEAD: Nanos = 200 * MILLISECOND;
+const MOST_AHEAD: Nanos = 200 * MILLISECOND;
 /// A unit on a short slice may be getting nothing, so it checks its cap no more often. What it overdraws is repaid.
 const CHECK_IN_GAPS: Nanos = 5 * MILLISECOND;
 const MOST_RECENT: Nanos = 150 * MILLISECOND;
@@ -55,8 +55,8 @@ impl Meter {
         let (ran, ticks) = (before.unmeasured(now), (now / TICK).saturating_sub(before.usage.as_of / TICK));
         let used = self.device_time(&before, rivals, now);
         // With turns on several devices, a turn is charged in full whatever the leaders leave of it, so that the devices
-        // stay in step. On one device it is charged an eighth at least, or beneath a leader that never rests it would
-        // never end.
+        // stay in step. Otherwise the charge is the device time, but at least an eighth of the turn. Beneath a leader
+        // that never rests the device time is zero, and the turn must still pass on.
         let charge = if before.yields && rivals.has_turns_elsewhere { ran } else { used.max(ran / 8) };
         let decay = ticks.saturating_mul(DECAY / (rivals.busy + 1));
 
@@ -123,7 +123,8 @@ impl Meter {
         let reached = least_ready
             .or_else(|| equals.clone().map(time).reduce(f64::max))
             .filter(|_| is_new || !was_ready);
-        let front = equals.filter(|_| have_changed).map(|other| time(other) - LEAD as f64 / other.weight);
+        let front =
+            equals.filter(|_| have_changed).map(|other| time(other) - MOST_AHEAD as f64 / other.weight);
         let floor = front.chain(reached).fold(0.0, f64::max) - CREDIT as f64 / own.weight;
         own.status.usage.virtual_time.max(floor)
     }

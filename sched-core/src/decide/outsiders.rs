@@ -39,7 +39,7 @@ pub struct Outsiders {
     lapsed: usize,
     /// Set by the counts: the earliest moment at which they may clear it again.
     proven_until: Option<Nanos>,
-    /// How long the last proof stood at least, and when the counts cleared it.
+    /// For how long the last outsider was assumed to stay, whatever the counts said, and when it was found to be gone.
     distrust: Nanos,
     cleared_at: Nanos,
 }

@@ -10,7 +10,8 @@ use crate::plan::Candidate;
 
 /// A unit starves if it gets less than one part in so many of the time that it wants.
 const LEAST_PART: u64 = 10;
-/// It must have missed this much time so. A server with long requests and pauses between them starves nobody.
+/// It counts as starved only after it has gone without this much time. So a server with long requests and pauses
+/// between them starves nobody.
 const PATIENCE: Nanos = SECOND;
 /// A boost lasts so long, and is followed by so long a wait. With the handovers, boosts still take less than half
 /// of the device's time.

@@ -36,7 +36,7 @@ pub enum Hold {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Order {
     pub standing: Standing,
-    /// Whether the unit is held, and why. Gates, stopped contexts, waiting hooks and `xsched ps` all follow from this.
+    /// Whether the unit is held, and why. Gates, stopped contexts and waiting hooks follow this, but for an exemption.
     pub hold: Option<Hold>,
     pub slice: Slice,
     /// Whether it has the turn among its equals.

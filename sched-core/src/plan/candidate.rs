@@ -35,11 +35,11 @@ impl<'a> Candidate<'a> {
 
     /// Whether those that yield must do so now.
     pub fn is_leading(&self) -> bool {
-        self.ready && self.rank().is_none() && self.verdict != Verdict::Hold
+        self.ready && self.lower_rank().is_none() && self.verdict != Verdict::Hold
     }
 
-    /// `None` for a leader: a unit that does not yield.
-    pub fn rank(&self) -> Option<i32> {
+    /// Its rank among the units that yield; `None` for a leader.
+    pub fn lower_rank(&self) -> Option<i32> {
         if let Verdict::Yield { rank } = self.verdict { Some(rank) } else { None }
     }
 
@@ -56,5 +56,5 @@ impl<'a> Candidate<'a> {
 
 /// The highest rank among the ready units that yield.
 pub(super) fn best_rank(candidates: &[Candidate]) -> Option<i32> {
-    candidates.iter().filter(|unit| unit.ready).filter_map(Candidate::rank).max()
+    candidates.iter().filter(|unit| unit.ready).filter_map(Candidate::lower_rank).max()
 }

@@ -69,7 +69,7 @@ fn boost(candidates: &mut [Candidate], now: Nanos) {
         unit.order.standing = Standing::Contested;
         if unit.status.is_boosted(now) {
             unit.verdict = Verdict::Lead;
-        } else if has_boost && unit.rank().is_none() {
+        } else if has_boost && unit.lower_rank().is_none() {
             unit.verdict = Verdict::Hold;
         }
     }
@@ -77,7 +77,7 @@ fn boost(candidates: &mut [Candidate], now: Nanos) {
 
 /// The orders for one device, but for turns.
 fn hold_and_slice(candidates: &mut [Candidate], spans_devices: bool) {
-    let leaders = || candidates.iter().filter(|unit| unit.rank().is_none());
+    let leaders = || candidates.iter().filter(|unit| unit.lower_rank().is_none());
     let leader_is_ready = candidates.iter().any(Candidate::is_leading);
     let leader_bursts = candidates.iter().any(|unit| unit.is_leading() && unit.status.bursts);
     // A short slice yields only to a context that takes turns with it in the same hardware.
@@ -86,7 +86,7 @@ fn hold_and_slice(candidates: &mut [Candidate], spans_devices: bool) {
     // The units of one process share its context, and so cannot yield to each other that way.
     let yields_by_slice = |unit: &Candidate| {
         hardware_preempts
-            && unit.rank().is_some()
+            && unit.lower_rank().is_some()
             && unit.is_sliced()
             && !leaders().any(|leader| leader.is_sibling_of(unit))
     };
@@ -97,7 +97,7 @@ fn hold_and_slice(candidates: &mut [Candidate], spans_devices: bool) {
     let shorts: Vec<_> = candidates.iter().map(yields_by_slice).collect();
     let (leaders_go_long, best_rank) = (is_one_process && shorts.contains(&true), best_rank(candidates));
     let all_yield_by_slice =
-        candidates.iter().zip(&shorts).all(|(unit, short)| *short || unit.rank().is_none());
+        candidates.iter().zip(&shorts).all(|(unit, short)| *short || unit.lower_rank().is_none());
 
     for (unit, short) in candidates.iter_mut().zip(shorts) {
         let gives_way = match unit.verdict {
@@ -109,7 +109,7 @@ fn hold_and_slice(candidates: &mut [Candidate], spans_devices: bool) {
         }
         if short {
             unit.order.slice = Slice::Short;
-        } else if leaders_go_long && unit.rank().is_none() && unit.is_sliced() {
+        } else if leaders_go_long && unit.lower_rank().is_none() && unit.is_sliced() {
             unit.order.slice = Slice::Long;
             if unit.order.standing == Standing::Leading && all_yield_by_slice && !spans_devices {
                 unit.order.standing = Standing::Preempting;

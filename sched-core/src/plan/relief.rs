@@ -10,8 +10,9 @@ const LONGEST_TURN: Nanos = 100 * MILLISECOND;
 /// At each full second in which the running units finish nothing, lets every unit run as if unscheduled. Returns when that next changes.
 pub(super) fn grant(candidates: &mut [Candidate], now: Nanos) -> Nanos {
     let leader_is_busy = candidates.iter().any(Candidate::is_leading);
-    let is_kept_back =
-        |unit: &Candidate| unit.order.is_held() || (unit.ready && leader_is_busy && unit.rank().is_some());
+    let is_kept_back = |unit: &Candidate| {
+        unit.order.is_held() || (unit.ready && leader_is_busy && unit.lower_rank().is_some())
+    };
     // A unit in its grace needs no relief, since it is boosted if it starves. While a kernel of its runs on into a
     // hold, that kernel explains the stall.
     let has_grace = |unit: &Candidate| unit.status.hints.has_grace();

@@ -55,7 +55,7 @@ impl Rounds {
         };
         Self {
             sharing: round(|unit| unit.verdict == Verdict::Share, TURN_AT_LEVEL_3),
-            yielding: round(|unit| unit.rank().is_some(), TURN_IN_GAPS),
+            yielding: round(|unit| unit.lower_rank().is_some(), TURN_IN_GAPS),
         }
     }
 }
@@ -90,7 +90,7 @@ fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now
     let patience_ends = |other: &Candidate| match other.status.level {
         _ if other.index == winner.index || !other.status.running => None,
         Level::Interrupt => {
-            let may_be_short = other.rank().is_some() || other.status.yields;
+            let may_be_short = other.lower_rank().is_some() || other.status.yields;
             (may_be_short && winner.order.slice == Slice::Short).then_some(claimed_at + CONFIRMATION)
         }
         // One overrun is waited for once, however often the turn changes hands meanwhile.
@@ -138,7 +138,7 @@ fn with_delay(
 
 /// The next moment at which the leaders have just finished a request, or have made none for a while.
 fn good_moment(candidates: &[Candidate], now: Nanos) -> Nanos {
-    let leaders = || candidates.iter().filter(|unit| unit.rank().is_none());
+    let leaders = || candidates.iter().filter(|unit| unit.lower_rank().is_none());
     match leaders().map(|leader| leader.status.progress_at).max() {
         _ if candidates.iter().any(Candidate::is_leading) => NEVER,
         Some(finished_at) if now >= finished_at + JUST => finished_at + LONGEST_DELAY,

@@ -64,7 +64,8 @@ impl XQueue {
 
     /// Any command may get a gate, so each waits for the call before it.
     fn admit_single_in_order(&self, mut command: Command) -> Permit<'_> {
-        // With its gate open, it would start during a suspension, once the other queue's work had ended.
+        // A command that waits for another unit is parked, and so keeps its gate closed. Otherwise it could start during
+        // a suspension, as soon as the other unit's work ended.
         command.after.extend(command.dependencies.iter().map(|dependency| dependency.marker.clone()));
         let inserting = self.calls.lock();
         inserting.await_calls();

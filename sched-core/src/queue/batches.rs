@@ -47,7 +47,8 @@ impl XQueue {
                 }
             }
         }
-        // What lies behind a wait may never start, and only a gate would tell that from running.
+        // After a wait that the program has put in the queue, this command may never start. The marker that comes with a
+        // gate shows whether it has, so that a suspension does not wait for it in vain.
         let is_gateable = self.traits.gating == Gating::Switched && self.link().level() > Level::Block;
         if self.is_managed() && self.with_ledger(|ledger| mem::take(&mut ledger.follows_wait)) && is_gateable
         {
@@ -79,7 +80,8 @@ impl XQueue {
                 false
             }
             _ if mode.held => {
-                // The watcher does not ask about the tail of a queue that has a caller.
+                // This caller keeps the watcher from asking whether the tail has ended, so the tail gets a marker. While
+                // `held_callers` is above zero, so does each command that another thread finishes submitting.
                 self.with_ledger(|ledger| ledger.held_callers += 1);
                 self.end_batch();
                 self.await_change(mode, NEVER);
@@ -107,11 +109,12 @@ impl XQueue {
             return true;
         }
         match self.insert_gate(epoch) {
-            // The device may have passed the gate before a hold, and have yet to say so.
+            // If a hold has begun meanwhile, the device may be past this gate although its marker is not done yet. A
+            // managed queue then gets another gate.
             Ok(()) => return !self.is_managed() || self.mode().epoch == mode.epoch,
             Err(Error::Unsupported) if mode.level == Level::Gate => {
                 log::info!("the driver has no gates; falling to level 1");
-                self.control.lacks_gates.store(true, SeqCst);
+                self.steering.lacks_gates.store(true, SeqCst);
                 self.link().report(Event::LacksGates);
                 return false;
             }
@@ -204,7 +207,8 @@ impl XQueue {
         }
     }
 
-    /// Markers need the order only among gates. Elsewhere one may be a wait, or run the program's code.
+    /// Keeps markers in order with switched gates. A queue without those takes no lock, since its `mark` may block or
+    /// run the program's code.
     fn lock_calls(&self) -> Option<Inserting<'_>> {
         (self.traits.gating == Gating::Switched).then(|| self.calls.lock())
     }

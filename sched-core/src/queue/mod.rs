@@ -11,7 +11,6 @@ mod batches;
 mod bursts;
 mod calls;
 mod command;
-mod control;
 mod deferred;
 mod latch;
 mod launched;
@@ -25,6 +24,7 @@ mod permit;
 mod requested;
 mod set;
 mod singles;
+mod steer;
 #[cfg(test)]
 mod tests;
 mod track;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use crate::model::{Level, NEVER_RUNS, QueueHint};
 
 #[derive(Default)]
-pub(super) struct Control {
+pub(super) struct Steering {
     pub id: AtomicU64,
     pub is_managed: AtomicBool,
     pub is_closed: AtomicBool,

@@ -12,7 +12,7 @@ use super::calls::Calls;
 use super::ledger::Ledger;
 use super::line::Deferred;
 use super::link::Link;
-use super::requested::Control;
+use super::requested::Steering;
 use crate::backend::{Gating, HwQueue, Traits};
 use crate::model::{Level, Limits, Mode, QueueState, Standing, Wait};
 use crate::os::clock::{self, NEVER, Nanos};
@@ -27,7 +27,7 @@ pub struct XQueue {
     /// Always a `&'static Link`.
     link: AtomicPtr<Link>,
     pub(super) position: ActiveBit,
-    pub(super) control: Control,
+    pub(super) steering: Steering,
     pub(super) native: Arc<dyn HwQueue>,
     pub(super) traits: Traits,
     /// Those of the settings, which hold unless the program gives others.
@@ -70,13 +70,13 @@ impl XQueue {
         native: Arc<dyn HwQueue>,
         limits: Option<Limits>,
     ) -> Self {
-        let (traits, control) =
-            (native.traits(), Control { id: link.owner.new_id().into(), ..Control::default() });
+        let (traits, steering) =
+            (native.traits(), Steering { id: link.owner.new_id().into(), ..Steering::default() });
         let (calls, summary, untracked, taken_in, tracked, deferred) = Default::default();
         Self {
             link: AtomicPtr::new(std::ptr::from_ref(link).cast_mut()),
             position,
-            control,
+            steering,
             native,
             traits,
             usual_limits: limits,
@@ -103,26 +103,26 @@ impl XQueue {
 
     #[inline]
     pub fn is_managed(&self) -> bool {
-        self.control.is_managed.load(SeqCst)
+        self.steering.is_managed.load(SeqCst)
     }
 
     /// Whether the native queue has been destroyed.
     pub fn is_closed(&self) -> bool {
-        self.control.is_closed.load(SeqCst)
+        self.steering.is_closed.load(SeqCst)
     }
 
     /// How far its own suspension reaches.
     pub fn level(&self) -> Level {
-        lock(&self.control.requested).level.unwrap_or(self.link().level())
+        lock(&self.steering.requested).level.unwrap_or(self.link().level())
     }
 
     pub fn is_suspended(&self) -> bool {
-        lock(&self.control.requested).is_suspended
+        lock(&self.steering.requested).is_suspended
     }
 
     /// Whether it is suspended, or has been given the priority that never runs.
     pub fn is_kept_back(&self) -> bool {
-        lock(&self.control.requested).keep_back()
+        lock(&self.steering.requested).keep_back()
     }
 
     /// Whether this thread is in one of this queue's deferred commands, and so must not wait for them.
@@ -149,7 +149,7 @@ impl XQueue {
         let callers_wait =
             (mode.standing, mode.level) == (Standing::Contested, Level::Block) && !mode.never_runs;
         let level =
-            if callers_wait || self.control.lacks_gates.load(SeqCst) { Level::Block } else { Level::Gate };
+            if callers_wait || self.steering.lacks_gates.load(SeqCst) { Level::Block } else { Level::Gate };
         Mode { standing: Standing::Contested, level, ..mode }
     }
 

@@ -14,8 +14,8 @@ use crate::os::sync::lock;
 use crate::table::{Domain, Table};
 use crate::warn_once;
 
-/// Orders stand after two to four rounds, unless the table changes all the while.
-const MOST_ROUNDS: usize = 12;
+/// Orders stand after two to four decisions in a row, unless the table changes all the while.
+const MOST_REPEATS: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Decisions {
@@ -66,8 +66,8 @@ impl Decisions {
             self.regroup_all();
         }
         self.move_queues();
-        for round in 1..=MOST_ROUNDS {
-            let process = self.process(&table, agent_slot, round > 1);
+        for count in 1..=MOST_REPEATS {
+            let process = self.process(&table, agent_slot, count > 1);
             let (mut again, mut policy) = (false, self.steering.policy());
             (self.due, self.is_cut_short) = (NEVER, false);
             for device in &mut self.devices {
@@ -80,7 +80,7 @@ impl Decisions {
             }
             if !((again | self.follow_policy(policy) | self.move_queues()) || self.answer()) {
                 break;
-            } else if round == MOST_ROUNDS {
+            } else if count == MOST_REPEATS {
                 (self.due, self.is_cut_short) = (clock::now() + MILLISECOND, true);
             }
         }

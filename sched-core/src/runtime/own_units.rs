@@ -34,9 +34,9 @@ pub(super) struct OwnUnit {
     pub is_published: bool,
     /// Whether someone else has cleared or taken the slot.
     pub is_lost: bool,
-    /// Whether its mode is one for its group.
+    /// Whether a decision has set its mode since it got its present group.
     pub is_decided: bool,
-    /// The queues that move here once it is.
+    /// The queues that move here after that decision.
     pub arrivals: Vec<Arc<XQueue>>,
     /// See [`UnitEvents::has_other_queues`].
     pub has_other_queues: bool,

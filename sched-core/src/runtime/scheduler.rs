@@ -28,7 +28,7 @@ pub struct Scheduler {
     pid: u32,
     /// The high bits of all its ids.
     salt: u64,
-    /// The scheduler's lock. It is taken before any lock of a device or queue.
+    /// The scheduler's lock. docs/architecture.md has its place in the order of the locks.
     pub(super) decisions: Mutex<Decisions>,
     /// The first of a list that only grows, so that hooks and signal handlers can walk it without a lock.
     pub(super) first_device: OnceLock<&'static Device>,

@@ -125,8 +125,8 @@ fn poll_unit(device: &Device, unit: &'static Unit, before: Mode, queues: &[Arc<X
         workload = workload.and(seen);
     }
     let may_overrun = before.held && before.level < Level::Interrupt && !unit.has_run_out(before);
-    // Work that has passed its gate may only be waiting for another queue's. It counts as running if there is no other
-    // queue, or if a mistake only keeps contexts stopped that nobody needs.
+    // Work that has passed its gate may be running, or may be waiting for another queue's held work. With one queue it
+    // must be running. It is also taken to be if the contexts are stopped or can be: a wrong guess then delays nobody.
     let errs_safely =
         queues.len() == 1 || before.stopped || (before.never_runs && device.level() == Level::Interrupt);
     let overruns = may_overrun && queues.iter().any(|queue| queue.is_running(errs_safely));

@@ -14,7 +14,7 @@ const MAP: &[(&str, &[&str])] = &[
     ("backend", &["model", "os"]),
     ("queue", &["model", "os", "backend"]),
     ("table", &["model", "os", "policy"]),
-    ("settings", &["model", "policy", "os"]),
+    ("settings", &["model", "policy"]),
     ("runtime", &["model", "os", "policy", "decide", "backend", "queue", "table", "settings"]),
 ];
 

@@ -17,7 +17,7 @@ static ANY_MANAGED: AtomicBool = AtomicBool::new(false);
 impl XQueue {
     /// Names it among all processes, and is never zero.
     pub fn id(&self) -> u64 {
-        self.control.id.load(SeqCst)
+        self.steering.id.load(SeqCst)
     }
 
     /// Whether this process has ever had a managed queue.
@@ -28,9 +28,9 @@ impl XQueue {
 
     /// Must come before [`Self::defer`] and [`Self::set_suspended`].
     pub fn manage(&self, level: Option<Level>) {
-        lock(&self.control.requested).level = level;
+        lock(&self.steering.requested).level = level;
         self.with_ledger(|ledger| _ = ledger.pace.limits.get_or_insert_default());
-        self.control.is_managed.store(true, SeqCst);
+        self.steering.is_managed.store(true, SeqCst);
         ANY_MANAGED.store(true, SeqCst);
     }
 
@@ -42,16 +42,16 @@ impl XQueue {
 
     /// To be called once it has no deferred commands. It gets a new id, so that the old one stays invalid.
     pub fn unmanage(&self) {
-        self.refuse_deferred(|| self.control.is_managed.store(false, SeqCst));
+        self.refuse_deferred(|| self.steering.is_managed.store(false, SeqCst));
         self.join_worker();
         self.with_ledger(|ledger| ledger.pace.limits = self.usual_limits);
-        self.control.id.store(self.link().owner.new_id(), SeqCst);
+        self.steering.id.store(self.link().owner.new_id(), SeqCst);
     }
 
     /// To be called before the native queue is destroyed. Returns once the driver has its deferred commands.
     pub fn close(self: &Arc<Self>) {
-        self.refuse_deferred(|| self.control.is_closed.store(true, SeqCst));
-        if self.is_managed() || !lock(&self.control.requested).hints.is_empty() {
+        self.refuse_deferred(|| self.steering.is_closed.store(true, SeqCst));
+        if self.is_managed() || !lock(&self.steering.requested).hints.is_empty() {
             self.release();
             self.await_deferred();
             self.join_worker();
@@ -88,14 +88,14 @@ impl XQueue {
     }
 
     fn request(self: &Arc<Self>, change: impl FnOnce(&mut Requested)) -> Result<(), String> {
-        let mut requested = lock(&self.control.requested);
+        let mut requested = lock(&self.steering.requested);
         let before = requested.clone();
         change(&mut requested);
         drop(requested);
         self.link()
             .owner
             .regroup(self.link(), self.position.index)
-            .inspect_err(|_| *lock(&self.control.requested) = before)
+            .inspect_err(|_| *lock(&self.steering.requested) = before)
     }
 
     /// Notes a request from outside. The caller regroups the queue.
@@ -103,7 +103,7 @@ impl XQueue {
         if request.threshold.or(request.batch_size).is_some() {
             self.set_limits(self.limits().with(request.threshold, request.batch_size));
         }
-        let mut requested = lock(&self.control.requested);
+        let mut requested = lock(&self.steering.requested);
         requested.level = request.level.or(requested.level);
         let hints = [request.priority.map(QueueHint::Priority), request.share.map(QueueHint::Share)];
         hints.into_iter().flatten().for_each(|hint| requested.hint(hint));
@@ -112,7 +112,7 @@ impl XQueue {
     /// `is_heeded` says whether the policy schedules a queue with such a hint apart from the others.
     pub(crate) fn group(&self, is_heeded: impl Fn(QueueHint) -> bool) -> Group {
         let interrupts = self.level() == Level::Interrupt;
-        let requested = lock(&self.control.requested);
+        let requested = lock(&self.steering.requested);
         if requested.keep_back() {
             return Group::Suspended { interrupts, by_priority: !requested.is_suspended };
         }
