@@ -34,7 +34,7 @@
 //! | `cuda`, `hip`, `ascend`, `opencl`, `levelzero` | the back ends |
 //! | `streams` | what the first three of those share |
 //! | `api` | the C API |
-//! | `start` | starts registries, the scheduler and units |
+//! | `start` | starts registries and the scheduler, and joins devices |
 //! | `nvidia`, `signals`, `confinement` | level 3, the program's signals, and its changes of root or user |
 //! | `interpose`, `contained` | tools for the dynamic loader and for hooks |
 //!

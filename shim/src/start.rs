@@ -1,4 +1,4 @@
-//! What a back end starts at its first use: its registry, the scheduler, and the unit of a device.
+//! What a back end starts at its first use: its registry, the scheduler, and scheduling on a device.
 
 use sched_core::model::DeviceId;
 use sched_core::os::PerProcess;
@@ -38,7 +38,7 @@ pub fn registry<D, R: 'static>(
     }
 }
 
-/// The unit for a queue that has just been seen. `name` may end in zeros, and `gpu` is given for an NVIDIA device.
+/// The device for a queue that has just been seen. `name` may end in zeros, and `gpu` is given for an NVIDIA device.
 pub fn join_device(device: DeviceId, name: &[u8], gpu: Option<nvidia::Uuid>) -> Option<&'static Device> {
     let scheduler = scheduler()?;
     let interrupter = nvidia::gpu(device, gpu);

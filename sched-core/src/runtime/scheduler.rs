@@ -95,6 +95,11 @@ impl Scheduler {
         self.devices().flat_map(Device::units).for_each(|unit| unit.link.after_wait());
     }
 
+    /// Says that work on any device may have ended, or may be able to start. Never blocks, and never enters a driver.
+    pub fn wake_watchers(&self) {
+        self.devices().for_each(Device::wake_watcher);
+    }
+
     /// To be called before the program waits for a queue that may have one-shot gates.
     pub fn before_wait(&self) {
         if self.is_off() {
@@ -180,7 +185,7 @@ impl Owner for Scheduler {
                     .inspect(|it| it.demote(Level::Block));
                 self.decide_after(|_| ());
             }
-            Event::Unparked => self.devices().for_each(Device::wake_watcher),
+            Event::Unparked => self.wake_watchers(),
             Event::Waited => self.find(link.device).into_iter().for_each(Device::poll),
             Event::AboutToWait => self.before_wait(),
             Event::TooManyQueues => {

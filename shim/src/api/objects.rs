@@ -23,7 +23,7 @@ pub(super) struct Objects {
 /// The state of our exit handler.
 #[derive(Default)]
 pub(super) struct Exit {
-    /// The platforms that a handler has been registered after, each with how many units there were.
+    /// The platforms that a handler has been registered after, each with how many devices there were.
     pub prepared: HashSet<(Option<&'static str>, usize)>,
     pub has_begun: bool,
 }

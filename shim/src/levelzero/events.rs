@@ -77,10 +77,7 @@ impl Event {
         state.promises += u64::from(is_sure);
         (state.source, state.capture) = (source, None);
         if is_sure && std::mem::take(&mut state.is_awaited) {
-            Scheduler::get()
-                .iter()
-                .flat_map(|scheduler| scheduler.devices())
-                .for_each(|device| device.wake_watcher());
+            Scheduler::get().map(Scheduler::wake_watchers);
         }
     }
 

@@ -113,10 +113,7 @@ impl Registry {
             queue.close();
             Scheduler::get().map(Scheduler::before_wait);
             native.close();
-            Scheduler::get()
-                .iter()
-                .flat_map(|scheduler| scheduler.devices())
-                .for_each(|device| device.wake_watcher());
+            Scheduler::get().map(Scheduler::wake_watchers);
         }
         self.queues.remove(&handle);
     }

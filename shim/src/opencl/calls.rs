@@ -254,7 +254,7 @@ pub unsafe fn set_user_event(_: Site, event: Handle, state: i32, real: &dyn Fn()
         if !has_woken && state == CL_COMPLETE {
             return;
         }
-        Scheduler::get().inspect(|scheduler| scheduler.devices().for_each(|device| device.wake_watcher()));
+        Scheduler::get().map(Scheduler::wake_watchers);
     });
     status
 }

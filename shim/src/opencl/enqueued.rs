@@ -10,7 +10,7 @@ use opencl3::event::{CL_COMPLETE, CL_RUNNING};
 use sched_core::backend::{Gate, Marker};
 use sched_core::os::interruptibly;
 use sched_core::sync::WakeFlag;
-use sched_core::{Device, Scheduler, XQueue};
+use sched_core::{Scheduler, XQueue};
 
 use super::arrays::Copies;
 use super::driver::{Handle, Status};
@@ -110,7 +110,7 @@ impl Drop for Enqueued {
         }
         // Only on a managed queue does a command stay parked until another has ended.
         if XQueue::any_managed() && events.wake(event.handle) {
-            Scheduler::get().inspect(|scheduler| scheduler.devices().for_each(Device::wake_watcher));
+            Scheduler::get().map(Scheduler::wake_watchers);
         }
         if *self.has_failed.get_mut() {
             events.failures.keep(event, self.gate.take());
