@@ -32,12 +32,26 @@ struct Workload {
     rounds: u32,
 }
 
+/// When a worker makes its requests, in a scene that several play at once. Times are in seconds.
+#[derive(Deserialize)]
+struct Script {
+    start: f64,
+    end: f64,
+    /// One comes before each request. They are used again from the first when they run out.
+    pauses: Vec<f64>,
+    /// Whether a pause counts from when the last request was due, and not from when it ended.
+    periodic: bool,
+    /// How long before a request the worker stops sleeping, since a timer can be later than a pause is long.
+    spin: f64,
+}
+
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 enum Command {
     Load { workload: Workload },
     Serve { workload: Workload, pauses: Vec<f64>, limit: f64 },
     Repeat { workload: Workload, start: f64, period: f64, count: u32 },
+    Play { workload: Workload, script: Script },
     Start { workload: Workload, depth: usize },
     Advance,
     Stop,
@@ -59,6 +73,7 @@ pub fn run<D: Device>() -> Result<()> {
             Command::Repeat { workload, start, period, count } => {
                 worker.repeat(workload, start, period, count)?
             }
+            Command::Play { workload, script } => worker.play(workload, &script)?,
             Command::Start { workload, depth } => worker.run_until_stopped(workload, depth)?,
             Command::Advance | Command::Stop => bail!("nothing was started"),
         };
@@ -106,6 +121,31 @@ impl<D: Device> Worker<D> {
         Ok(json!({ "latencies": latencies }))
     }
 
+    /// Makes at least one request. Returns no sooner than the script's end, so that the check of the results
+    /// disturbs nobody.
+    fn play(&mut self, workload: Workload, script: &Script) -> Result<Value> {
+        let (mut latencies, mut finished) = (Vec::new(), Vec::new());
+        let mut due = script.start;
+        for pause in script.pauses.iter().cycle() {
+            due += pause;
+            if due.max(now()) >= script.end && !finished.is_empty() {
+                break;
+            }
+            wait_until(due.min(script.end), script.spin)?;
+            let arrival = now();
+            self.submit(workload)?;
+            self.device.finish()?;
+            let done = now();
+            latencies.push(done - arrival);
+            finished.push(done);
+            if !script.periodic {
+                due = done;
+            }
+        }
+        wait_until(script.end, 0.0)?;
+        Ok(json!({ "latencies": latencies, "finished": finished }))
+    }
+
     fn run_until_stopped(&mut self, workload: Workload, depth: usize) -> Result<Value> {
         let mut in_flight = VecDeque::new();
         let mut finished = Vec::new();
@@ -135,6 +175,15 @@ impl<D: Device> Worker<D> {
         }
         Ok(json!({ "finished": finished }))
     }
+}
+
+/// Sleeps until `spin` seconds before the moment, and spins from there.
+fn wait_until(moment: f64, spin: f64) -> Result<()> {
+    thread::sleep(Duration::try_from_secs_f64((moment - spin - now()).max(0.0))?);
+    while now() < moment {
+        std::hint::spin_loop();
+    }
+    Ok(())
 }
 
 fn now() -> f64 {
