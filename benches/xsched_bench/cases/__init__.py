@@ -14,6 +14,7 @@ from .frameworks import FRAMEWORK_CASES, TRAINING, inference, rivals
 from .grace import Grace
 from .policies import policy_cases
 from .scale import SCALE_CASES
+from .scenes import scene_cases
 from .solo import SoloJob, SoloServer
 from .watching import Watching
 
@@ -114,6 +115,7 @@ CASES: list[Case] = [
         targets=(Target("p99_ratio", "<=", 1.15),),
     ),
     *policy_cases(Program.CUDA),
+    *scene_cases(Program.CUDA),
     watching("watching", "40 CUDA kernels of 50 us", Program.CUDA, LEVEL3, Kernels(40, 0.002)),
     grace("grace", Program.CUDA, LEVELS),
     DRILL,
@@ -129,6 +131,7 @@ CASES: list[Case] = [
     ),
     grace("pocl-grace", Program.POCL, (LEVEL2,)),
     *policy_cases(Program.POCL),
+    *scene_cases(Program.POCL),
     watching("pocl-watching", "PoCL: ten 1 ms kernels", Program.POCL, LEVEL2, Kernels(10, 0.010)),
     *(
         LaunchCost(
