@@ -147,7 +147,9 @@ class Pool:
         if arm == MPS and not (self._mps and self._mps.has_server()):
             raise BenchError(f"{worker.name} ran without an MPS server")
         if arm.preload:
-            self._verify_report(arm, worker, self._read_reports().get(worker.process.pid), commands=1)
+            reports = self._read_reports()
+            for pid in [*worker.children, worker.process.pid]:
+                self._verify_report(arm, worker, reports.get(pid), commands=1)
 
     def _read_reports(self) -> dict[int, dict[str, Any]]:
         file = self._scratch / "report"

@@ -7,6 +7,7 @@ import collections
 import gc
 import itertools
 import json
+import multiprocessing
 import select
 import sys
 import time
@@ -136,6 +137,8 @@ class Server:
         self._built: dict[str, Workload] = {}
 
     def obey(self, command: Message) -> Message:
+        if command["op"] == "children":
+            return {"pids": [child.pid for child in multiprocessing.active_children()]}
         workload = self._workload(**command["workload"])
         if command["op"] == "serve":
             result = serve(workload, command["pauses"], command["limit"])

@@ -42,6 +42,8 @@ class Worker:
         self._timeout = timeout
         self.used = False
         self.ended_on_purpose = False
+        self.children: list[int] = []
+        """The pids of its own processes that use the device. They must be scheduled as it is."""
         self._unread = b""
         # A child inherits an ignored SIGINT, as a shell's background jobs have, but not a handler.
         inherited = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -12,6 +12,7 @@ from .cost import Footprint, LaunchCost, WaitingCost
 from .drill import Drill
 from .frameworks import FRAMEWORK_CASES, TRAINING, inference, rivals
 from .grace import Grace
+from .pipeline import PIPELINE
 from .policies import policy_cases
 from .scale import SCALE_CASES
 from .scenes import scene_cases
@@ -116,6 +117,7 @@ CASES: list[Case] = [
     ),
     *policy_cases(Program.CUDA),
     *scene_cases(Program.CUDA),
+    PIPELINE,
     watching("watching", "40 CUDA kernels of 50 us", Program.CUDA, LEVEL3, Kernels(40, 0.002)),
     grace("grace", Program.CUDA, LEVELS),
     DRILL,

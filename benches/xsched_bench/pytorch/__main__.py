@@ -2,6 +2,7 @@
 
 from ..serving import Server, answer_commands
 from .language import Decoding, FineTuning
+from .pipeline import Pipeline
 from .workloads import Copies, Inference, Products, Sweeps, Training
 
 SERVER = Server(
@@ -13,6 +14,7 @@ SERVER = Server(
         "copies": Copies,
         "decoding": Decoding,
         "fine-tuning": FineTuning,
+        "pipeline": Pipeline,
     }
 )
 
