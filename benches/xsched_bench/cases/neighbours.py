@@ -139,7 +139,7 @@ class Neighbours(Case):
             script = {
                 "start": window.start,
                 "end": window.end,
-                "pauses": pauses(load, f"{run.options.seed} {name}"),
+                "pauses": pauses(load, f"{run.options.seed} {load.name}"),
                 "periodic": load.periodic,
                 "spin": SPIN if self.roles[0].program.needs_gpu else 0,
             }
