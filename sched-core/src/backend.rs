@@ -60,6 +60,10 @@ pub trait Interrupter: Send + Sync {
     fn preemptions(&self) -> Option<u32> {
         None
     }
+    /// Whether they were on the device then. Never blocks.
+    fn was_resident(&self) -> bool {
+        true
+    }
 }
 
 /// How a queue keeps back commands that the driver already has.

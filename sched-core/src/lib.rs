@@ -18,6 +18,6 @@ pub mod settings;
 pub mod table;
 
 pub use os::{clock, diag, sync};
-pub use queue::{Command, Dependency, Kind, Launcher, Link, Permit, Ticket, XQueue};
+pub use queue::{BurstHistory, Command, Dependency, Kind, Launcher, Link, Permit, Ticket, XQueue};
 pub use runtime::{Confinement, Device, Exemption, Scheduler, before_confinement, contain, profile};
 pub use table::{Observed, observe};

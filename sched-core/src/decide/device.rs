@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::events::{Controls, Decision, Events, UnitDecision, UnitEvents};
-use super::gang;
 use super::load::Load;
 use super::slice_check::{Reading, SliceCheck};
 use super::snapshot::Snapshot;
-use super::switches::Switches;
+use super::switches::SwitchCounter;
 use super::unit::{Shared, UnitState};
-use crate::model::time::{NEVER, Nanos};
-use crate::model::{Entry, Level, Order, Policy, Slice, Standing, Status};
+use super::{gang, habit};
+use crate::model::time::Nanos;
+use crate::model::{Entry, Level, Order, Policy, Slice, Standing, Status, Switches};
 use crate::plan::{self, Candidate};
 use crate::policy::DomainHints;
 
@@ -19,7 +19,7 @@ use crate::policy::DomainHints;
 pub struct DeviceState {
     /// In the order of [`Events::units`].
     units: Vec<UnitState>,
-    switches: Switches,
+    switches: SwitchCounter,
     slice_check: SliceCheck,
     /// How many holds its units have had.
     holds: u64,
@@ -57,14 +57,19 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
     for (index, unit) in state.units.iter_mut().enumerate().filter(|(_, unit)| !unit.is_skipped) {
         unit.take_order(plan.orders[others + index], plan.until[others + index], now);
     }
-    state.switches.observe(&all, &plan.orders, others, events.counts.is_some(), now);
+    state.switches.observe(&all, &plan.orders, others, events, now);
     let has_found_slices_inert = state.check_slice(snapshot, events, now);
 
     let controls = state.controls(events);
+    if events.level == Level::Interrupt {
+        state.switches.note_controls(events.controls, controls);
+    }
     // A member must read the table again after it has published anything that orders depend on.
     let (units, again) = state.follow(&all, events, controls, policy, now);
-    let busy = state.units.iter().filter(|unit| unit.status.busy_until != 0);
-    let next = busy.map(|unit| unit.wakes_at).fold(NEVER, Nanos::min);
+    let wakes_at = |unit: &UnitState| if unit.status.busy_until == 0 { unit.due } else { unit.wakes_at };
+    let next = state.units.iter().map(wakes_at).fold(state.switches.next(now), Nanos::min);
+    let verdict = |switches: Switches| (switches.outsiders, switches.suspects);
+    let again = again || verdict(state.switches.published(now)) != verdict(state.units[0].status.switches);
     Decision { units, wake, controls, again, next, policy, has_found_slices_inert }
 }
 
@@ -78,12 +83,12 @@ fn must_publish_first(own: &UnitEvents, order: Order, events: &Events) -> bool {
 impl DeviceState {
     /// Whether the hardware's counts should be read for the next decision. Ask right after a decision.
     pub fn wants_counts(&self, now: Nanos) -> bool {
-        self.may_want_counts(now) && !self.switches.is_in_handover
+        self.may_want_counts(now) && !self.switches.is_put_off
     }
 
     /// Whether a decision is worth making for the sake of [`Self::wants_counts`] alone.
     pub fn may_want_counts(&self, now: Nanos) -> bool {
-        self.switches.is_due(now)
+        now >= self.switches.due()
     }
 
     /// Renews the leases without a decision, if each busy unit only waits for a rival, and has no timer that is near.
@@ -107,7 +112,6 @@ impl DeviceState {
             self.units.extend(events.units.iter().map(state_of));
         }
         events.counts.inspect(|counts| self.switches.take_count(counts.switches, now));
-        self.units[0].status.switches = self.switches.published;
 
         let is_inert = self.slice_check.is_inert(now);
         let shared = Shared {
@@ -135,10 +139,18 @@ impl DeviceState {
         let mut measured = Vec::new();
         for (index, unit) in self.units.iter_mut().enumerate().filter(|(_, unit)| !unit.is_skipped) {
             let (before, rivals) = (unit.status, load.without(&unit.status, now));
+            if others > 2 && before.busy_until != 0 && gang::is_in_gang(&before, all.iter(), now) {
+                unit.habit.note_gang(now);
+            }
             unit.measure(&events.units[index], &rivals, domain_hints.policy, now);
+            if unit.has_run || unit.status.busy_until != 0 && !unit.order.is_held() {
+                self.switches.note_running(now);
+            }
             all[others + index] = unit.status;
             measured.push((index, before, rivals));
         }
+        self.units[0].status.switches = self.switches.published(now);
+        all[others].switches = self.units[0].status.switches;
         // A repeated decision follows the last one at once, so only a unit that has just become ready needs this again.
         let needs_aligning = |(index, before, _): &(usize, Status, _)| {
             all[others + index].is_ready(now) && !(events.is_repeat && before.is_ready(now))
@@ -168,6 +180,11 @@ impl DeviceState {
                 };
                 let equals = class.iter().copied().filter(|other| other.index != own.index);
                 unit.status.usage.virtual_time = unit.meter.align(own, equals.clone(), now);
+                if unit.status.habit.is_fresh && unit.meter.has_just_woken() {
+                    let virtual_time = unit.status.usage.virtual_time;
+                    unit.status.habit.is_fresh =
+                        !habit::is_ahead(virtual_time, own.weight, equals.clone(), now);
+                }
                 unit.starvation.note_equals(own, equals);
             }
         }
@@ -194,10 +211,10 @@ impl DeviceState {
         let is_needed = self.units.iter().any(|unit| unit.needs_device());
         let mut deciding =
             units().filter(|(unit, own)| if is_needed { unit.needs_device() } else { !own.is_suspended() });
-        let slice = match () {
+        let mut slices = self.units.iter().map(|unit| unit.order.slice);
+        let slice = match slices.find(|slice| matches!(slice, Slice::Long | Slice::Modest)) {
             _ if events.is_exempt => Slice::Stock,
-            _ if self.units.iter().any(|unit| unit.order.slice == Slice::Long) => Slice::Long,
-            _ if self.switches.outsiders.are_present() => Slice::Stock,
+            Some(leaders) => leaders,
             _ if deciding.all(|(unit, _)| unit.order.slice == Slice::Short) => Slice::Short,
             _ => Slice::Stock,
         };
@@ -214,7 +231,7 @@ impl DeviceState {
         now: Nanos,
     ) -> (Vec<Option<UnitDecision>>, bool) {
         let planned = &all[all.len() - self.units.len()..];
-        let (mut decisions, mut has_news, mut is_released) =
+        let (mut decisions, mut has_news, mut has_started) =
             (Vec::with_capacity(planned.len()), false, false);
         for (index, (unit, own)) in self.units.iter_mut().zip(&events.units).enumerate() {
             if unit.is_skipped {
@@ -227,7 +244,8 @@ impl DeviceState {
                 mode.epoch = self.epoch;
             }
             self.holds += u64::from(mode.held && !own.mode.held);
-            is_released |= own.mode.held && !mode.held && unit.order.slice == Slice::Short;
+            let takes_brief_turn = unit.order.turn && unit.status.habit.work.is_brief() && !own.mode.busy;
+            has_started |= !mode.held && (own.mode.held || takes_brief_turn);
 
             let overruns = unit.order.is_held() && unit.status.running && events.level < Level::Interrupt;
             if overruns && policy.cap(&unit.status.hints).is_none() {
@@ -237,7 +255,9 @@ impl DeviceState {
             has_news |= is_news || unit.status.running != planned[index].running;
             decisions.push(Some(decision));
         }
-        self.switches.explained += u32::from(is_released);
+        if has_started {
+            self.switches.note_start(now);
+        }
         (decisions, has_news)
     }
 }

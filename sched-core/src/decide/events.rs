@@ -1,7 +1,7 @@
 //! What goes into a decision, and what comes out.
 
 use crate::model::time::Nanos;
-use crate::model::{DeviceId, Entry, Group, Hints, Level, Mode, Policy, Slice};
+use crate::model::{DeviceId, Entry, Group, Hints, Level, Mode, Policy, Slice, Steps};
 
 /// What a process's contexts on a device are told at level 3. Its units there share them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -10,13 +10,15 @@ pub struct Controls {
     pub stopped: bool,
 }
 
-/// The hardware's counts for a process's contexts on a device. Both wrap.
+/// The hardware's counts for a process's contexts on a device. The numbers wrap.
 #[derive(Clone, Copy, Debug)]
 pub struct Counts {
     /// How often it has switched to them; `None` if the driver has refused to tell.
     pub switches: Option<u32>,
     /// How often it has taken them off in the middle of a kernel; `None` if it does not tell.
     pub preemptions: Option<u32>,
+    /// Whether they were on the device at that moment.
+    pub is_resident: bool,
 }
 
 /// How things are with a process on a device, and what has happened there since the last decision.
@@ -70,6 +72,7 @@ pub struct UnitEvents {
     pub has_other_queues: bool,
     /// Whether its work comes in bursts.
     pub bursts: bool,
+    pub steps: Steps,
     /// When it last finished something.
     pub progress_at: Nanos,
     /// The id of a unit for which one of its queues waits; zero if there is none.

@@ -27,10 +27,14 @@ impl Total {
         Self { ids: self.ids.wrapping_sub(other.ids), time: self.time.wrapping_sub(other.time) }
     }
 
-    /// Becomes `new`, and returns by how much it has grown; zero if the units are not the same ones.
-    pub fn grow_to(&mut self, new: Self) -> Nanos {
+    /// Becomes `new`, and returns by how much it has grown; `None` if the units are not the same ones.
+    pub fn try_grow_to(&mut self, new: Self) -> Option<Nanos> {
         let Self { ids, time } = new.minus(std::mem::replace(self, new));
-        if ids == 0 { time.cast_signed().clamp(0, 1000 * DAY as i64).cast_unsigned() } else { 0 }
+        (ids == 0).then(|| time.cast_signed().clamp(0, 1000 * DAY as i64).cast_unsigned())
+    }
+
+    pub fn grow_to(&mut self, new: Self) -> Nanos {
+        self.try_grow_to(new).unwrap_or(0)
     }
 }
 

@@ -12,6 +12,8 @@ use crate::policy::Verdict;
 
 /// Caps are granted, and recent time wears off, at multiples of this, and so at the same moments everywhere.
 const TICK: Nanos = 100 * MILLISECOND;
+/// A unit with brief steps gets its cap in so many portions of a tick, so that no step waits for long.
+const PORTIONS: u64 = 20;
 /// How far behind its busy equals a unit may be when it wakes. More would let a newcomer monopolize.
 const CREDIT: Nanos = 40 * MILLISECOND;
 /// How far ahead of its equals a unit may be when one of them comes or goes.
@@ -22,6 +24,36 @@ const MOST_RECENT: Nanos = 150 * MILLISECOND;
 /// The recent time that a device's busy units lose together at each tick. So one that is kept waiting rises to the top
 /// again under `MLFQ`, and one that gets its part of the device stays at the bottom however many there are.
 const DECAY: Nanos = 20 * MILLISECOND;
+
+/// What a unit has had of some span of time.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Spent {
+    pub ran: Nanos,
+    /// Its device time, rather too little than too much.
+    pub used: Nanos,
+    /// How long it has run with no rival on the device, but for those on a short slice.
+    pub alone: Nanos,
+}
+
+impl Spent {
+    pub fn and(self, other: Self) -> Self {
+        Self { ran: self.ran + other.ran, used: self.used + other.used, alone: self.alone + other.alone }
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            ran: self.ran.max(other.ran),
+            used: self.used.max(other.used),
+            alone: self.alone.max(other.alone),
+        }
+    }
+
+    /// As much of it as `part` is of `whole`.
+    pub fn part(self, part: Nanos, whole: Nanos) -> Self {
+        let scale = |time: Nanos| (time as f64 * part.min(whole) as f64 / whole.max(1) as f64) as Nanos;
+        Self { ran: scale(self.ran), used: scale(self.used), alone: scale(self.alone) }
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Meter {
@@ -39,7 +71,7 @@ pub(super) struct Meter {
 
 impl Meter {
     /// Brings `status.usage` up to `now`, for a unit that has been as `status` says, and gives it its new
-    /// `busy_until`. Returns when to do this again at the latest.
+    /// `busy_until`. Returns what it has had, and when to do this again at the latest.
     pub fn advance(
         &mut self,
         status: &mut Status,
@@ -47,13 +79,14 @@ impl Meter {
         rivals: &Load,
         policy: Policy,
         now: Nanos,
-    ) -> Nanos {
+    ) -> (Spent, Nanos) {
         let (before, busy) = (*status, busy_until > now);
         (status.busy_until, self.was_ready) = (busy_until, before.is_ready(now));
         // A unit that never runs takes no part in scheduling, and is new to its equals afterwards.
         self.verdict = self.verdict.filter(|_| !(busy && before.hints.never_runs()));
-        let (ran, ticks) = (before.unmeasured(now), (now / TICK).saturating_sub(before.usage.as_of / TICK));
-        let used = self.device_time(&before, rivals, now);
+        let multiples = |length: Nanos| (now / length).saturating_sub(before.usage.as_of / length);
+        let ((used, spent @ Spent { ran, .. }), ticks) =
+            (self.device_time(&before, rivals, now), multiples(TICK));
         // With turns on several devices, a turn is charged in full whatever the leaders leave of it, so that the devices
         // stay in step. Otherwise the charge is the device time, but at least an eighth of the turn. Beneath a leader
         // that never rests the device time is zero, and the turn must still pass on.
@@ -65,7 +98,8 @@ impl Meter {
         usage.recent = (before.recent_time(now) + used).min(MOST_RECENT).saturating_sub(decay);
         (usage.as_of, usage.ran, usage.device_time) = (now, usage.ran + ran, usage.device_time + used);
         let cap = policy.cap(&before.hints);
-        let allowance_left = self.charge_cap(cap, used, ticks);
+        let period = if before.habit.work.is_brief() { TICK / PORTIONS } else { TICK };
+        let allowance_left = self.charge_cap(cap, used, period, multiples(period));
         usage.throttled = cap.is_some() && allowance_left.is_none();
 
         let budget = policy.budget(&before.hints);
@@ -77,29 +111,40 @@ impl Meter {
         }
         let budget_left = budget.map(|budget| (budget - self.served).max(MILLISECOND));
 
-        let tick_at = if busy && cap.is_some() { (now / TICK + 1) * TICK } else { NEVER };
+        let period = if usage.throttled { period } else { TICK };
+        let tick_at = if busy && cap.is_some() { (now / period + 1) * period } else { NEVER };
         let soonest = if before.yields { CHECK_IN_GAPS } else { 0 };
         let left = allowance_left.into_iter().chain(budget_left).filter(|_| busy && before.running);
-        left.map(|left| now + left.max(soonest)).fold(tick_at, Nanos::min)
+        (spent, left.map(|left| now + left.max(soonest)).fold(tick_at, Nanos::min))
     }
 
-    /// The device time that the unit has had since its usage was last brought up to date.
-    fn device_time(&mut self, unit: &Status, rivals: &Load, now: Nanos) -> Nanos {
-        let (overlap, ran) = (self.rivals_ran.grow_to(rivals.unyielding), unit.unmeasured(now));
-        if unit.yields {
-            return ran.saturating_sub(overlap);
-        }
-        let count = rivals.running.max(1);
-        ran - overlap.min(ran * count) / (count + 1)
+    /// The device time that the unit has had since its usage was last brought up to date, and the same for its steps.
+    fn device_time(&mut self, unit: &Status, rivals: &Load, now: Nanos) -> (Nanos, Spent) {
+        let (known, ran) = (self.rivals_ran.try_grow_to(rivals.unyielding), unit.unmeasured(now));
+        let (overlap, count) = (known.unwrap_or(0), rivals.running.max(1));
+        let used = if unit.yields {
+            ran.saturating_sub(overlap)
+        } else {
+            ran - overlap.min(ran * count) / (count + 1)
+        };
+
+        let overlap = known.unwrap_or(ran * rivals.running);
+        let (whole, alone) = (Spent { ran, used: ran, alone: ran }, ran.saturating_sub(overlap));
+        let shared = whole.part(ran, ran.saturating_add(overlap)).used;
+        (used, Spent { ran, alone, used: if unit.yields { alone } else { shared } })
     }
 
-    /// Returns the device time that the cap, if there is one, still allows before the next tick.
-    fn charge_cap(&mut self, cap: Option<u8>, used: Nanos, ticks: u64) -> Option<Nanos> {
-        let allowance = cap.map(|cap| TICK / 100 * Nanos::from(cap));
-        self.spent =
-            allowance.map_or(0, |each| (self.spent + used).saturating_sub(ticks.saturating_mul(each)));
+    /// Returns the device time that the cap, if there is one, still allows. It is granted at each `period`, of which
+    /// `count` have begun, and a unit can save up one tick's worth.
+    fn charge_cap(&mut self, cap: Option<u8>, used: Nanos, period: Nanos, count: u64) -> Option<Nanos> {
+        let of = |span: Nanos| span / 100 * Nanos::from(cap.unwrap_or(0));
+        self.spent = cap.map_or(0, |_| (self.spent + used).saturating_sub(count.saturating_mul(of(period))));
         // What is too little to be worth waking for is left.
-        allowance.and_then(|each| each.checked_sub(self.spent).filter(|left| *left > each / 64))
+        of(TICK).checked_sub(self.spent).filter(|left| *left > of(period) / 64)
+    }
+
+    pub fn has_just_woken(&self) -> bool {
+        !self.was_ready
     }
 
     /// The virtual time of a ready unit, brought close to that of its `equals` if it has just woken or they have changed.

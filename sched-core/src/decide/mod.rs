@@ -7,6 +7,7 @@
 mod device;
 mod events;
 mod gang;
+mod habit;
 mod linger;
 mod load;
 mod meter;

@@ -1,181 +1,182 @@
-//! Notices work on the device that nobody in the domain controls: that of an outsider, or the
-//! backlog of a stopped member. Beside such work a short slice gets about 1% of the device.
+//! Notices work on the device that nobody in the domain controls: that of an outsider, or the backlog of a stopped member.
 //!
-//! The hardware counts how often it switches to each context. A yielding context returns to the
-//! device once for each visit of a leader; any return beyond that followed an outsider.
+//! The hardware counts how often it switches to each context. A context returns to the device only after another has had
+//! it. So switches to one unit, or to a group that takes turns, beyond those to all other members followed an outsider.
+//! How much the outsiders take shows in how often the unit is found off the device while no other member runs.
 
 use std::collections::VecDeque;
 
-use crate::model::time::{MILLISECOND, Nanos, SECOND};
+use crate::model::Outsiders;
+use crate::model::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
-/// How often a unit reads its count.
-pub const SAMPLE_PERIOD: Nanos = 100 * MILLISECOND;
-/// How old a published count can be.
-const LAG: Nanos = 150 * MILLISECOND;
 const HISTORY: Nanos = 2 * SECOND;
-/// How long the counts must agree before the device counts as clear.
-const CALM: Nanos = 400 * MILLISECOND;
-/// Unexplained switches that are let pass: so many at once, and so many more each second. A busy
-/// outsider causes 450 a second.
-const SLACK: (i64, i64) = (30, 50);
-const LONGEST_DISTRUST: Nanos = 8 * SECOND;
+/// Unexplained switches that are let pass: so many at once, so many each second, and one for so many explained ones.
+/// An endless leader beside an endless outsider has 19 a second.
+const SLACK: (i64, i64, i64) = (2, 8, 16);
+/// How long an outsider that fills its stock slice has the device.
+const VISIT: Nanos = 2400 * MICROSECOND;
+/// A desktop takes little of the device at each visit, and makes fewer than one in this time.
+const FRAME: Nanos = SECOND / 170;
+/// So many of the last five readings must find a unit on a short slice off the device. Even then it has its visits.
+const ABSENCES: u32 = 4;
+/// The least time over which a rate is judged.
+const LEAST_WINDOW: Nanos = 25 * MILLISECOND;
+/// How long outsiders are taken to stay, at first and at most. Beside other members they cannot be seen, and each try
+/// of a short slice costs a stall.
+const DISTRUST: (Nanos, Nanos) = (2 * SECOND, 8 * SECOND);
 
-/// The switch counts of a device's units, summed, at one moment.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
+/// So long after the last proof of heavy outsiders, any sign of one is taken to be theirs.
+const MEMORY: Nanos = 30 * SECOND;
+
+/// The counts of a device's units, summed, at one moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sample {
     pub at: Nanos,
-    pub leaders: u32,
-    pub others: u32,
-    /// Changes with the set of units that are summed.
+    /// This unit with those that it takes turns with, and all others.
+    pub own: Sum,
+    pub others: Sum,
+    /// Whether the unit was on the device; `None` unless it had work and no other member had.
+    pub is_resident: Option<bool>,
+    pub is_short: bool,
+    pub has_turn: bool,
+    /// Changes with the sets of units that are summed.
     pub membership: u64,
 }
 
-#[derive(Debug, Default)]
-pub struct Outsiders {
-    history: VecDeque<Sample>,
-    /// Set by a unit that stopped with work on the device, until that work has drained.
-    suspected: bool,
-    /// How many units have stopped so.
-    lapsed: usize,
-    /// Set by the counts: the earliest moment at which they may clear it again.
-    proven_until: Option<Nanos>,
-    /// For how long the last outsider was assumed to stay, whatever the counts said, and when it was found to be gone.
-    distrust: Nanos,
-    cleared_at: Nanos,
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sum {
+    pub count: u32,
+    /// The own starts, or the others' controls. Each explains a switch.
+    pub excuses: u16,
+    /// Up to when the count is complete.
+    pub counted_to: Nanos,
+    pub ran: Nanos,
 }
 
-impl Outsiders {
-    pub fn are_present(&self) -> bool {
-        self.suspected || self.proven_until.is_some()
+#[derive(Debug, Default)]
+pub(super) struct OutsiderCheck {
+    history: VecDeque<Sample>,
+    /// A bit for each of the last readings that could tell, the latest lowest: set if the unit was off the device.
+    absences: u8,
+    light_until: Nanos,
+    heavy_until: Nanos,
+    proven_at: Nanos,
+    /// How long the last heavy outsider was taken to stay.
+    distrust: Nanos,
+    /// How many units have stopped with work on the device, and until when that work is taken to run.
+    lapsed: usize,
+    suspected_until: Nanos,
+}
+
+impl OutsiderCheck {
+    pub fn verdict(&self, now: Nanos) -> Outsiders {
+        match () {
+            _ if now < self.heavy_until.max(self.suspected_until) => Outsiders::Heavy,
+            _ if now < self.light_until => Outsiders::Light,
+            _ => Outsiders::Unseen,
+        }
     }
 
-    pub fn note_lapsed(&mut self, lapsed: usize) {
+    pub fn suspects(&self) -> bool {
+        self.absences & 0b11 != 0
+    }
+
+    pub fn note_lapsed(&mut self, lapsed: usize, now: Nanos) {
         if lapsed > self.lapsed {
-            self.history.clear();
+            self.suspected_until = now + DISTRUST.0;
+        } else if lapsed == 0 {
+            self.suspected_until = 0;
         }
-        self.suspected = lapsed > self.lapsed || (self.suspected && lapsed > 0);
         self.lapsed = lapsed;
     }
 
-    /// To be called while the unit is busy and yields, and only if the driver counts switches.
     pub fn observe(&mut self, sample: Sample) {
-        match self.history.back() {
-            Some(last) if last.membership != sample.membership || sample.at > last.at + 3 * LAG => {
-                self.history.clear()
-            }
-            Some(last) if sample.at < last.at + SAMPLE_PERIOD / 2 => return,
-            _ => {}
+        if self.history.back().is_none_or(|last| last.is_short != sample.is_short) {
+            self.absences = 0;
+        }
+        self.absences = sample
+            .is_resident
+            .map_or(self.absences, |is_resident| self.absences << 1 | u8::from(!is_resident));
+        if self.history.back().is_some_and(|last| last.membership != sample.membership) {
+            self.history.clear();
         }
         self.history.push_back(sample);
         while self.history.front().is_some_and(|first| first.at + HISTORY < sample.at) {
             self.history.pop_front();
         }
-
         let now = sample.at;
-        if !self.are_present() && self.proves_an_outsider() {
-            // On the stock slice an outsider can hide among a leader's visits, so try less and less often.
-            let is_relapse = now < self.cleared_at + LONGEST_DISTRUST;
-            self.distrust =
-                if is_relapse { (2 * self.distrust).clamp(SECOND, LONGEST_DISTRUST) } else { SECOND };
-            self.proven_until = Some(now + self.distrust);
-            self.history.clear();
-        } else if self.are_present() && self.proven_until.is_none_or(|until| now >= until) && self.is_calm() {
-            (self.suspected, self.proven_until, self.cleared_at) = (false, None, now);
-            self.history.clear();
+        let is_kept_off = (self.absences & 0b1_1111).count_ones() >= ABSENCES;
+        let is_heavy = if sample.is_short {
+            // Brief turns excuse so many switches that only the readings can tell.
+            self.absences == u8::MAX
+                || self
+                    .windows()
+                    .any(|window| window.is_filled() || (is_kept_off && window.unexplained >= SLACK.0))
+        } else {
+            // Beside one on the stock slice it is off the device for half of the time.
+            let least = if now < self.heavy_until { ABSENCES - 1 } else { ABSENCES };
+            (sample.has_turn || now < self.heavy_until) && (least..8).contains(&self.absences.count_ones())
+        };
+        let is_seen = is_heavy || self.windows().any(|window| window.unexplained > window.slack());
+        if is_heavy {
+            if now >= self.heavy_until {
+                let is_relapse = now < self.heavy_until + DISTRUST.1;
+                self.distrust =
+                    if is_relapse { (2 * self.distrust).clamp(DISTRUST.0, DISTRUST.1) } else { DISTRUST.0 };
+                self.heavy_until = now + self.distrust;
+            }
+            self.proven_at = now;
+            self.history.drain(..self.history.len() - 1);
+        }
+        if is_seen {
+            if now < self.heavy_until.min(self.proven_at + MEMORY) {
+                self.heavy_until = self.heavy_until.max(now + DISTRUST.0);
+            }
+            self.light_until = now.max(self.heavy_until) + DISTRUST.0;
         }
     }
 
-    /// The latest sample that is at least `age` older than `than`.
-    fn before(&self, than: &Sample, age: Nanos) -> Option<&Sample> {
-        self.history.iter().rev().find(|sample| sample.at + age <= than.at)
-    }
-
-    /// The leaders are counted over a window wider by `LAG` at both ends, so that late counts prove nothing.
-    fn proves_an_outsider(&self) -> bool {
-        let Some(last) = self.history.back() else { return false };
-        let Some(end) = self.before(last, LAG) else { return false };
-        self.history.iter().take_while(|start| start.at < end.at).any(|start| {
-            self.before(start, LAG).is_some_and(|first| {
-                grown(start.others, end.others) - grown(first.leaders, last.leaders)
-                    > allowed(end.at - start.at)
-            })
+    /// Counts are read at different moments. So the others' are taken over a wider span than the own, and a late one
+    /// proves nothing.
+    fn windows(&self) -> impl Iterator<Item = Window> {
+        let latest_by = |at: Nanos| {
+            self.history.get(self.history.partition_point(|sample| sample.at <= at).checked_sub(1)?)
+        };
+        self.history.iter().filter_map(move |start| {
+            let (first, last) = (latest_by(start.own.counted_to.min(start.at))?, self.history.back()?);
+            let end = latest_by(last.others.counted_to).filter(|end| end.at > start.at)?;
+            let excuses = [(first.others, last.others), (first.own, last.own)];
+            let excuses: i64 =
+                excuses.iter().map(|(from, to)| i64::from(to.excuses.wrapping_sub(from.excuses))).sum();
+            let explained = grown(first.others.count, last.others.count) + excuses;
+            let taken = end.others.ran.saturating_sub(start.others.ran);
+            let (unexplained, length) =
+                (grown(start.own.count, end.own.count) - explained, end.at - first.at);
+            Some(Window { unexplained, explained, length, left: length.saturating_sub(taken) })
         })
     }
+}
 
-    fn is_calm(&self) -> bool {
-        let Some(last) = self.history.back() else { return false };
-        self.before(last, CALM).is_some_and(|first| {
-            grown(first.others, last.others) - grown(first.leaders, last.leaders) <= SLACK.0 / 2
-        })
+struct Window {
+    unexplained: i64,
+    explained: i64,
+    length: Nanos,
+    /// The time in which no other member ran.
+    left: Nanos,
+}
+
+impl Window {
+    fn slack(&self) -> i64 {
+        SLACK.0 + SLACK.1 * self.length as i64 / SECOND as i64 + self.explained / SLACK.2
+    }
+
+    /// Whether the outsiders' visits could have filled half of the time that was left.
+    fn is_filled(&self) -> bool {
+        let visits = (self.unexplained - self.slack()).max(0) as u64;
+        self.left >= LEAST_WINDOW && 2 * visits * VISIT > self.left && visits * FRAME > self.length
     }
 }
 
 fn grown(from: u32, to: u32) -> i64 {
     i64::from(to.wrapping_sub(from) as i32)
-}
-
-fn allowed(window: Nanos) -> i64 {
-    SLACK.0 + SLACK.1 * window as i64 / SECOND as i64
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Feeds counts that grow at the given rates per second, the leaders' one sample late.
-    struct Feed(Outsiders, Sample, u32);
-
-    impl Feed {
-        fn new() -> Self {
-            Self(
-                Outsiders::default(),
-                Sample { at: 100 * SECOND, leaders: u32::MAX - 9, others: 0, membership: 1 },
-                0,
-            )
-        }
-
-        /// Returns for how many tenths of a second the device counted as having an outsider.
-        fn run(&mut self, tenths: u32, leaders: u32, others: u32) -> usize {
-            let step = |_: &u32| {
-                self.1.at += SAMPLE_PERIOD;
-                self.1.leaders = self.1.leaders.wrapping_add(std::mem::replace(&mut self.2, leaders / 10));
-                self.1.others += others / 10;
-                self.0.observe(self.1);
-                self.0.are_present()
-            };
-            (0..tenths).filter(step).count()
-        }
-    }
-
-    #[test]
-    fn a_leaders_bursts_are_not_an_outsider() {
-        let mut feed = Feed::new();
-        for rate in [0, 3000, 0, 150, 3000, 10, 0] {
-            assert_eq!(feed.run(12, rate, rate), 0, "at {rate} a second");
-        }
-    }
-
-    #[test]
-    fn an_outsider_is_found_and_then_forgotten() {
-        for (leaders, others) in [(0, 450), (150, 300), (0, 2500)] {
-            let mut feed = Feed::new();
-            assert!(feed.run(40, leaders, others) >= 25, "{others} beside {leaders}");
-            feed.run(7, leaders, leaders);
-            assert!(!feed.0.are_present());
-        }
-    }
-
-    #[test]
-    fn a_stopped_unit_is_suspected_until_its_backlog_has_drained() {
-        let mut feed = Feed::new();
-        feed.0.note_lapsed(1);
-        assert_eq!(feed.run(30, 150, 270), 30);
-        feed.run(7, 150, 150);
-        feed.0.note_lapsed(1);
-        assert!(!feed.0.are_present());
-        feed.0.note_lapsed(2);
-        assert!(feed.0.are_present());
-        feed.0.note_lapsed(0);
-        assert!(!feed.0.are_present());
-    }
 }

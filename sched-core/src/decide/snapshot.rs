@@ -4,12 +4,15 @@
 //! into one entry, which gives the same plan. So a decision costs one look at each member, and the rest of its cost
 //! grows only with those that are busy.
 
-use crate::model::time::Nanos;
-use crate::model::{Entry, Hints, Status};
+use crate::model::time::{Nanos, SECOND};
+use crate::model::{Entry, Habit, Hints, Outsiders, Status, Switches};
 use crate::plan::{Plan, plan};
 
 /// How many kinds of idle units are looked for. Units of further kinds keep an entry each.
 const MOST_KINDS: usize = 16;
+
+/// An idle process publishes each second. After this it has been stopped, and what it said of late no longer holds.
+const SILENCE: Nanos = 3 * SECOND;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -24,7 +27,13 @@ impl Snapshot {
         let mut snapshot = Self::default();
         // For each kind: the entry of its first unit, and the one for all the others.
         let mut kinds: Vec<(usize, Option<usize>)> = Vec::new();
-        entries.into_iter().for_each(|entry| {
+        entries.into_iter().for_each(|mut entry| {
+            if let Status { busy_until: 0, usage, habit, switches, .. } = &mut entry.status
+                && usage.as_of + SILENCE < now
+            {
+                *habit = Habit { work: habit.work, ..Habit::default() };
+                *switches = Switches { counted_to: 0, outsiders: Outsiders::Unseen, ..*switches };
+            }
             let (new, known) = (snapshot.entries.len(), &mut snapshot.entries);
             let mut index = new;
             if is_at_rest(&entry.status, now) {
@@ -70,7 +79,18 @@ fn is_at_rest(unit: &Status, now: Nanos) -> bool {
 }
 
 fn is_alike(a: &Entry, b: &Entry) -> bool {
-    let traits = |unit: &Status| (unit.device, unit.focused, unit.level, unit.sliceable, unit.yields);
+    let traits = |unit: &Status| {
+        let counts = (unit.switches.outsiders, unit.switches.counted_to == 0);
+        (
+            unit.device,
+            unit.focused,
+            unit.level,
+            unit.sliceable,
+            unit.yields,
+            Habit { duty: 0, ..unit.habit },
+            counts,
+        )
+    };
     let Hints { job, joined_at, .. } = a.status.hints;
     a.status.hints == Hints { job, joined_at, ..b.status.hints }
         && traits(&a.status) == traits(&b.status)
@@ -82,7 +102,11 @@ fn merge(merged: &mut Entry, entry: &Entry) {
     let (all, one) = (&mut merged.status, &entry.status);
     all.count += one.count;
     all.id = all.id.wrapping_add(one.id);
-    all.switches = all.switches.wrapping_add(one.switches);
+    all.habit.duty += one.habit.duty;
+    all.switches.count = all.switches.count.wrapping_add(one.switches.count);
+    all.switches.controls = all.switches.controls.wrapping_add(one.switches.controls);
+    all.switches.starts = all.switches.starts.wrapping_add(one.switches.starts);
+    all.switches.counted_to = all.switches.counted_to.min(one.switches.counted_to);
     all.usage.ran = all.usage.ran.wrapping_add(one.usage.ran);
     all.usage.device_time = all.usage.device_time.wrapping_add(one.usage.device_time);
     all.usage.virtual_time = all.usage.virtual_time.max(one.usage.virtual_time);

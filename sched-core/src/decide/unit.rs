@@ -4,13 +4,14 @@
 //! not run, has just been decided for, and neither its events nor its order have changed.
 
 use super::events::{Controls, Events, UnitDecision, UnitEvents};
+use super::habit::HabitMeter;
 use super::load::Load;
 use super::meter::Meter;
 use super::starvation::StarvationCheck;
 use crate::model::time::{HEARTBEAT, LEASE, MILLISECOND, NEVER, Nanos};
 use crate::model::{
-    Account, Entry, Group, Hints, Hold, Level, Mode, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation,
-    Status, Turn, Usage,
+    Account, Entry, Group, Habit, Hints, Hold, Level, Mode, NEVER_RUNS, Order, Policy, Role, Slice, Standing,
+    Starvation, Status, Steps, Switches, Turn, Usage,
 };
 
 /// For how long after its last decision a unit may be skipped.
@@ -18,12 +19,15 @@ const FRESH: Nanos = 20 * MILLISECOND;
 /// How long it usually takes to stop a context, for which its unit is not charged. If another program keeps the driver
 /// busy it takes far longer, and the unit runs on meanwhile.
 const STOP: Nanos = MILLISECOND;
+/// How long a lenient hold waits for the work to end before it stops the contexts.
+const LENIENCE: Nanos = 3 * MILLISECOND;
 
 #[derive(Debug, Default)]
 pub(super) struct UnitState {
     pub status: Status,
     pub order: Order,
     pub meter: Meter,
+    pub habit: HabitMeter,
     pub starvation: StarvationCheck,
     /// When its order or its accounts next call for a decision, and when it has promised the next one.
     pub due: Nanos,
@@ -32,6 +36,10 @@ pub(super) struct UnitState {
     shared: Shared,
     /// Whether it has just stopped being [`Standing::Preempting`]. Until then its launches told nobody.
     was_preempting: bool,
+    /// Until when its work is left to end by itself, in a lenient hold.
+    lenient_until: Option<Nanos>,
+    /// Whether the device may have had work of its own since the last decision.
+    pub has_run: bool,
     last: Option<Last>,
 }
 
@@ -91,8 +99,6 @@ impl UnitState {
             (own.focused, own.waits_for, shared.has_siblings);
         (status.level, status.sliceable, status.yields) =
             (shared.level, shared.sliceable, shared.controls.slice == Slice::Short);
-        // Where slices have no effect, those below a leader must be held, just as they are during its bursts.
-        status.bursts = own.bursts || shared.is_inert;
         if status.running && shared.controls.stopped && own.mode.held {
             status.usage.as_of = now.min(status.usage.as_of + STOP);
         }
@@ -107,13 +113,20 @@ impl UnitState {
 
     /// Brings the status up to `now`. A unit that was stopped for longer than its lease comes back like an idle one.
     pub fn measure(&mut self, own: &UnitEvents, rivals: &Load, policy: Policy, now: Nanos) {
-        let (status, busy) = (&mut self.status, own.mode.busy || own.has_work);
+        let (before, status, busy) = (self.status, &mut self.status, own.mode.busy || own.has_work);
+        let has_progressed = own.progress_at > status.progress_at;
         status.progress_at = status.progress_at.max(own.progress_at);
         if busy != status.is_busy(now) {
             (status.progress_at, status.turn_since) = (status.progress_at.max(now), 0);
         }
-        self.due = self.meter.advance(status, if busy { now + LEASE } else { 0 }, rivals, policy, now);
+        let (spent, due) =
+            self.meter.advance(status, if busy { now + LEASE } else { 0 }, rivals, policy, now);
+        self.due = due.min(self.habit.advance(&before, status, own, spent, now));
+        self.has_run = before.running || has_progressed;
+        // A leader that never pauses can tell outsiders from those below it only if those are held.
+        status.bursts = own.bursts || self.shared.is_inert || self.habit.is_unbroken();
         let has_submitted = own.has_submitted || (std::mem::take(&mut self.was_preempting) && own.has_work);
+        self.lenient_until = self.lenient_until.filter(|until| now < *until && !has_submitted);
         status.running = busy
             && if self.shared.controls.stopped {
                 status.running && !own.mode.held
@@ -123,12 +136,34 @@ impl UnitState {
     }
 
     pub fn take_order(&mut self, order: Order, until: Nanos, now: Nanos) {
+        self.lenient_until =
+            match order.is_lenient && self.status.running && self.shared.level == Level::Interrupt {
+                true if !self.order.is_held() && self.order.standing == Standing::Contested => {
+                    Some(now + LENIENCE)
+                }
+                is_lenient => self.lenient_until.filter(|_| is_lenient),
+            };
+        let until = until.min(self.lenient_until.unwrap_or(NEVER)).min(self.next_look(order, now));
         (self.order, self.due) = (order, self.due.min(until));
         self.status.turn_since = match self.status.turn_since {
             _ if !order.turn => 0,
             0 => now,
             since => since,
         };
+    }
+
+    /// When to look at a step that goes on under `order`.
+    fn next_look(&self, order: Order, now: Nanos) -> Nanos {
+        let runs = self.status.busy_until != 0 && !order.is_held() && order.standing == Standing::Contested;
+        // Others wait for it as a guest or in its turn.
+        let matters = order.role == Role::Guest || order.is_awaited || self.status.hints.cap < 100;
+        if runs && matters { self.habit.changes_at(self.status.habit, now) } else { NEVER }
+    }
+
+    /// Whether all that began before the present hold has ended. At level 3 only a lenient hold looks for that.
+    fn has_run_out(&self, own: &UnitEvents) -> bool {
+        own.has_run_out
+            && (own.mode.level < Level::Interrupt || (own.mode.lenient && self.lenient_until.is_some()))
     }
 
     /// See [`super::DeviceState::renew`].
@@ -170,8 +205,9 @@ impl UnitState {
     /// Whether it is held, and has work that only stopping the contexts keeps back.
     pub fn needs_stop(&self, own: &UnitEvents) -> bool {
         self.is_held()
+            && self.lenient_until.is_none()
             && !matches!(own.group, Group::Suspended { interrupts: false, .. })
-            && (self.status.running || (self.shared.controls.stopped && !own.has_run_out))
+            && (self.status.running || (self.shared.controls.stopped && !self.has_run_out(own)))
     }
 
     /// The mode for its order and for the `controls` that are about to be applied, with the old epoch.
@@ -195,19 +231,36 @@ impl UnitState {
             _ if self.status.usage.starvation.is_boosted => Turn::AmongEquals,
             Order { turn: false, .. } => Turn::None,
             Order { is_awaited: false, .. } => Turn::Sole,
+            // The turn of a brief step ends when that does.
+            _ if self.status.habit.work.is_brief() => Turn::Sole,
             _ => Turn::AmongEquals,
         };
 
+        let has_run_out = self.has_run_out(own);
         let (status, stopped) = (&mut self.status, device.controls.stopped && controls.stopped);
-        let (busy, is_off_device) = (status.busy_until != 0, stopped || (old.held && own.has_run_out));
+        let (busy, is_off_device) = (status.busy_until != 0, stopped || (old.held && has_run_out));
         status.running = busy && (!held || ((status.running || device.controls.stopped) && !is_off_device));
         if (old.held, old.standing, old.level) != (held, standing, level) {
             status.progress_at = status.progress_at.max(now);
         }
         self.was_preempting = old.standing == Standing::Preempting && standing != old.standing;
         let never_runs = own.is_suspended() || (own.hints.priority == NEVER_RUNS && !own.hints.has_grace());
-        let exempt = device.is_exempt;
-        Mode { standing, level, busy, held, turn, stopped, never_runs, exempt, off: false, epoch: old.epoch }
+        let (exempt, lenient) = (device.is_exempt, held && status.running && self.lenient_until.is_some());
+        let times_steps = standing == Standing::Contested || self.order.role != Role::Free;
+        Mode {
+            standing,
+            level,
+            busy,
+            held,
+            turn,
+            stopped,
+            lenient,
+            times_steps,
+            never_runs,
+            exempt,
+            off: false,
+            ..old
+        }
     }
 
     /// What to publish and to tell the queues, and whether that is news to the other members.
@@ -220,15 +273,18 @@ impl UnitState {
     ) -> (UnitDecision, bool) {
         let Self { status, order, due, shared, .. } = *self;
         let (progress_at, has_submitted, has_other_queues) = (status.progress_at, false, false);
-        let events = UnitEvents { mode, progress_at, has_submitted, has_other_queues, ..*own };
-        let for_orders = |usage: &Usage| (usage.virtual_time, usage.recent, usage.starvation.repaid_at);
+        let steps = Steps { began_at: own.steps.began_at, ..Steps::default() };
+        let events = UnitEvents { mode, progress_at, has_submitted, has_other_queues, steps, ..*own };
+        let for_orders = |Status { usage, habit, .. }: &Status| {
+            (usage.virtual_time, usage.recent, usage.starvation.repaid_at, habit.duty)
+        };
         self.wakes_at = due.min(now + HEARTBEAT);
         // `wakes_at` counts too, since other members wake this one only if it would be late by itself.
         let is_news = self.last.replace(Last { status, order, due, events }).is_none_or(|last| {
             last.order != order
                 || last.status.has_lapsed(now)
                 // The little that the accounts change between two repeats is no news.
-                || (!is_repeat && status.busy_until != 0 && for_orders(&last.status.usage) != for_orders(&status.usage))
+                || (!is_repeat && status.busy_until != 0 && for_orders(&last.status) != for_orders(&status))
                 || differs_beyond_accounts(&last.status, &status)
                 || last.due.min(now + HEARTBEAT).abs_diff(self.wakes_at) > MILLISECOND
         });
@@ -243,7 +299,16 @@ fn differs_beyond_accounts(old: &Status, new: &Status) -> bool {
     let Usage { ready_at, throttled, starvation, .. } = new.usage;
     let starvation = Starvation { repaid_at: old.usage.starvation.repaid_at, ..starvation };
     let usage = Usage { ready_at, throttled, starvation, ..old.usage };
-    let Status { busy_until, progress_at, switches, .. } = *old;
+    let Status {
+        busy_until,
+        progress_at,
+        switches: Switches { count, controls, starts, counted_to, .. },
+        ..
+    } = *old;
+    let (switches, habit) = (
+        Switches { count, controls, starts, counted_to, ..new.switches },
+        Habit { duty: old.habit.duty, ..new.habit },
+    );
     (busy_until == 0) != (new.busy_until == 0)
-        || *old != Status { busy_until, progress_at, switches, usage, ..*new }
+        || *old != Status { busy_until, progress_at, switches, habit, usage, ..*new }
 }

@@ -29,6 +29,12 @@ pub enum Slice {
     Long,
     /// So short that the context runs only while no other is runnable.
     Short,
+    /// As much longer than the stock slice as outsiders can bear.
+    Modest,
+}
+
+impl Slice {
+    pub const ALL: [Self; 4] = [Self::Stock, Self::Long, Self::Short, Self::Modest];
 }
 
 /// Names a physical device alike in every process, whichever API or index reaches it.

@@ -1,6 +1,6 @@
 //! What a unit publishes in the table.
 
-use super::order::{Hold, Order};
+use super::order::{Counting, Hold, Order};
 use super::status::Status;
 use super::time::{MILLISECOND, Nanos};
 
@@ -48,8 +48,8 @@ impl Entry {
         if self.status.is_busy(now) {
             self.order != planned || until.saturating_add(MILLISECOND) < self.wakes_at
         } else {
-            !self.status.has_lapsed(now)
-                && (self.order.slice, self.order.standing) != (planned.slice, planned.standing)
+            let lasting = |order: Order| (order.slice, order.standing, order.counting == Counting::Often);
+            !self.status.has_lapsed(now) && lasting(self.order) != lasting(planned)
         }
     }
 

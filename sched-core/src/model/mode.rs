@@ -15,6 +15,10 @@ pub struct Mode {
     pub turn: Turn,
     /// Whether the hardware keeps its work back, so that callers need not wait.
     pub stopped: bool,
+    /// Whether it is held at level 3, and its work on the device is left to end by itself.
+    pub lenient: bool,
+    /// Whether its order depends on how long its steps are.
+    pub times_steps: bool,
     /// Whether it is suspended or has the priority that never runs. Then even its copies are kept back.
     pub never_runs: bool,
     /// Whether holds are lifted for a call that must wait for all work on the device.

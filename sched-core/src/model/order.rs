@@ -12,7 +12,7 @@ pub enum Standing {
     Leading,
     /// It may be held at any moment.
     Contested,
-    /// As `Leading`, but the hardware makes way for it, so its rivals need not know at once.
+    /// As `Leading`, but the hardware finds it room, so its rivals need not know at once.
     Preempting,
 }
 
@@ -33,12 +33,47 @@ pub enum Hold {
     Priority,
 }
 
+/// How a unit divides the device with its equals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It leads, and nothing is asked of it.
+    #[default]
+    Free,
+    TakesTurns,
+    /// It runs on the stock slice beside the one that has the turn.
+    Guest,
+    /// It and its equals run as with no scheduler.
+    SideBySide,
+}
+
+impl Role {
+    pub const ALL: [Self; 4] = [Self::Free, Self::TakesTurns, Self::Guest, Self::SideBySide];
+}
+
+/// How often a unit reads the hardware's count of switches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Counting {
+    #[default]
+    Never,
+    Seldom,
+    /// Some unit suspects outsiders.
+    Often,
+}
+
+impl Counting {
+    pub const ALL: [Self; 3] = [Self::Never, Self::Seldom, Self::Often];
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Order {
     pub standing: Standing,
+    pub role: Role,
     /// Whether the unit is held, and why. Gates, stopped contexts and waiting hooks follow this, but for an exemption.
     pub hold: Option<Hold>,
+    /// Whether the hold lets the step end that is on the device. That is cheaper than stopping the contexts.
+    pub is_lenient: bool,
     pub slice: Slice,
+    pub counting: Counting,
     /// Whether it has the turn among its equals.
     pub turn: bool,
     /// Whether one of its equals waits for that turn.

@@ -1,7 +1,9 @@
 //! What a unit says of itself, and all that its rivals know of it.
 
 use super::device::{DeviceId, Level};
+use super::habit::Habit;
 use super::hints::Hints;
+use super::switches::Switches;
 use super::time::Nanos;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -30,12 +32,14 @@ pub struct Status {
     pub turn_since: Nanos,
     /// Whether the device may be running its work. That can outlast the start of a hold.
     pub running: bool,
-    /// Whether those below it must be held while it is busy: its work comes in bursts, or its slice has no effect.
+    /// Whether those below it must be held while it is busy: its work comes in bursts or never pauses, or its slice has
+    /// no effect.
     pub bursts: bool,
     /// Whether it is on a short slice, and so runs only when no other unit does.
     pub yields: bool,
-    /// How often the hardware has switched to its contexts, apart from the ends of holds. Wraps.
-    pub switches: u32,
+    /// Kept by a process's main unit.
+    pub switches: Switches,
+    pub habit: Habit,
     pub usage: Usage,
 }
 
@@ -76,6 +80,11 @@ impl Status {
 
     pub fn is_busy(&self, now: Nanos) -> bool {
         self.busy_until > now
+    }
+
+    /// Busy, or idle for less than a second.
+    pub fn is_active(&self) -> bool {
+        self.habit.is_active || self.busy_until != 0
     }
 
     /// Busy, and within its cap.

@@ -1,7 +1,7 @@
 //! A unit while its order is being planned.
 
 use crate::model::time::{NEVER, Nanos};
-use crate::model::{Hold, Level, Order, Status};
+use crate::model::{Hold, Level, Order, Status, Work};
 use crate::policy::{DomainHints, Verdict};
 
 /// A unit that takes part in scheduling, and its order so far.
@@ -12,7 +12,10 @@ pub(crate) struct Candidate<'a> {
     /// Busy, and within its cap.
     pub ready: bool,
     pub weight: f64,
+    pub is_capped: bool,
     pub verdict: Verdict,
+    /// Whether it is below the leaders, and the hardware can take the device from it for them.
+    pub is_preemptible: bool,
     pub order: Order,
     /// When its order may change if no unit does anything.
     pub until: Nanos,
@@ -21,7 +24,9 @@ pub(crate) struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     pub fn new(index: usize, status: &'a Status, domain_hints: &DomainHints, now: Nanos) -> Self {
         let (ready, weight) = (status.is_ready(now), domain_hints.policy.weight(&status.hints));
-        Self { index, status, ready, weight, verdict: Verdict::Run, order: Order::default(), until: NEVER }
+        let (verdict, order) = (Verdict::Run, Order::default());
+        let is_capped = domain_hints.policy.cap(&status.hints).is_some();
+        Self { index, status, ready, weight, is_capped, verdict, is_preemptible: false, order, until: NEVER }
     }
 
     /// Whether both are on one device.
@@ -46,6 +51,14 @@ impl<'a> Candidate<'a> {
     /// Whether the hardware can give it a slice of its own.
     pub fn is_sliced(&self) -> bool {
         self.status.level == Level::Interrupt && self.status.sliceable
+    }
+
+    pub fn is_brief(&self) -> bool {
+        self.status.habit.work.is_brief()
+    }
+
+    pub fn is_light(&self) -> bool {
+        self.status.habit.work == Work::Light
     }
 
     /// Holds it for the sake of a rival.

@@ -4,7 +4,9 @@
 
 mod candidate;
 mod orders;
+mod ranks;
 mod relief;
+mod roles;
 mod rotation;
 mod turns;
 mod verdicts;

@@ -1,10 +1,10 @@
-//! The steps of a plan, and the first of them: holds and slices by rank.
+//! The steps of a plan.
 
-use super::candidate::{Candidate, best_rank};
+use super::candidate::Candidate;
 use super::verdicts::judge;
-use super::{relief, turns};
+use super::{ranks, relief, turns};
 use crate::model::time::{NEVER, Nanos};
-use crate::model::{Hold, Level, Order, Slice, Standing, Status};
+use crate::model::{Hold, Order, Standing, Status};
 use crate::policy::{DomainHints, Verdict};
 
 /// So many ready units each wake by their own timer when the orders may change, which is quickest. Of more, only those
@@ -39,7 +39,7 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
         domain_hints.policy.spans_devices() && candidates.chunk_by(Candidate::is_beside).count() > 1;
     for device in candidates.chunk_by_mut(Candidate::is_beside) {
         boost(device, now);
-        hold_and_slice(device, spans_devices);
+        ranks::hold_and_slice(device, spans_devices);
         turns::grant(device, &rounds, now);
     }
     for scope in candidates.chunk_by_mut(|a, b| domain_hints.policy.spans_devices() || a.is_beside(b)) {
@@ -49,8 +49,10 @@ pub fn plan(units: &[Status], now: Nanos) -> Plan {
         let mut backups = 0..if are_many { BACKUPS } else { MOST_TIMED };
         for unit in scope.iter() {
             let is_throttled = unit.status.is_busy(now) && !unit.ready;
-            plan.orders[unit.index] =
-                Order { hold: is_throttled.then_some(Hold::Cap).or(unit.order.hold), ..unit.order };
+            let hold = is_throttled.then_some(Hold::Cap).or(unit.order.hold);
+            let is_lenient =
+                if is_throttled { unit.is_brief() } else { hold.is_some() && unit.order.is_lenient };
+            plan.orders[unit.index] = Order { hold, is_lenient, ..unit.order };
             let is_timed =
                 unit.ready && (!unit.order.is_held() || unit.order.turn || backups.next().is_some());
             plan.until[unit.index] = if is_timed { unit.until.min(until) } else { NEVER };
@@ -71,49 +73,6 @@ fn boost(candidates: &mut [Candidate], now: Nanos) {
             unit.verdict = Verdict::Lead;
         } else if has_boost && unit.lower_rank().is_none() {
             unit.verdict = Verdict::Hold;
-        }
-    }
-}
-
-/// The orders for one device, but for turns.
-fn hold_and_slice(candidates: &mut [Candidate], spans_devices: bool) {
-    let leaders = || candidates.iter().filter(|unit| unit.lower_rank().is_none());
-    let leader_is_ready = candidates.iter().any(Candidate::is_leading);
-    let leader_bursts = candidates.iter().any(|unit| unit.is_leading() && unit.status.bursts);
-    // A short slice yields only to a context that takes turns with it in the same hardware.
-    let hardware_preempts =
-        leaders().count() > 0 && leaders().all(|unit| unit.status.level == Level::Interrupt);
-    // The units of one process share its context, and so cannot yield to each other that way.
-    let yields_by_slice = |unit: &Candidate| {
-        hardware_preempts
-            && unit.lower_rank().is_some()
-            && unit.is_sliced()
-            && !leaders().any(|leader| leader.is_sibling_of(unit))
-    };
-    // Leaders that run side by side must not wait a long slice for each other.
-    let mut side_by_side = leaders().filter(|unit| matches!(unit.verdict, Verdict::Run | Verdict::Lead));
-    let is_one_process =
-        side_by_side.next().is_none_or(|first| side_by_side.all(|unit| unit.is_sibling_of(first)));
-    let shorts: Vec<_> = candidates.iter().map(yields_by_slice).collect();
-    let (leaders_go_long, best_rank) = (is_one_process && shorts.contains(&true), best_rank(candidates));
-    let all_yield_by_slice =
-        candidates.iter().zip(&shorts).all(|(unit, short)| *short || unit.lower_rank().is_none());
-
-    for (unit, short) in candidates.iter_mut().zip(shorts) {
-        let gives_way = match unit.verdict {
-            Verdict::Yield { rank } => Some(rank) < best_rank || (leader_is_ready && !short) || leader_bursts,
-            verdict => verdict == Verdict::Hold,
-        };
-        if unit.ready && gives_way {
-            unit.hold();
-        }
-        if short {
-            unit.order.slice = Slice::Short;
-        } else if leaders_go_long && unit.lower_rank().is_none() && unit.is_sliced() {
-            unit.order.slice = Slice::Long;
-            if unit.order.standing == Standing::Leading && all_yield_by_slice && !spans_devices {
-                unit.order.standing = Standing::Preempting;
-            }
         }
     }
 }

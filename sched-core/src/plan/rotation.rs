@@ -18,6 +18,8 @@ pub(super) struct Round {
     pub least_turn: Nanos,
     /// Whether a handover may wait for a good moment. It may not if another device must change turns at the same time.
     pub is_flexible: bool,
+    /// Whether the user has set its length.
+    pub is_given: bool,
 }
 
 impl Round {
@@ -35,11 +37,25 @@ pub(super) struct Choice {
     pub overdue: Nanos,
 }
 
+fn holder(equals: &[&Candidate]) -> Option<usize> {
+    let claimed_at = |index: &usize| equals[*index].status.turn_since;
+    (0..equals.len()).filter(|index| claimed_at(index) != 0).max_by_key(claimed_at)
+}
+
+/// Fresh units go before the rotation, in the order in which they woke. Each keeps the turn for as long as it is fresh.
+pub(super) fn first_fresh(equals: &[&Candidate], now: Nanos) -> Option<Choice> {
+    let (holder, woke_at) = (holder(equals), |index: &usize| equals[*index].status.usage.ready_at);
+    let is_fresh = |index: &usize| equals[*index].status.habit.is_fresh;
+    let winner =
+        holder.filter(is_fresh).or_else(|| (0..equals.len()).filter(is_fresh).min_by_key(woke_at))?;
+    Some(Choice { winner, holder, until: NEVER, overdue: now.saturating_sub(woke_at(&winner)) })
+}
+
 /// `equals` are ready, and in the order of their jobs.
 pub(super) fn choose(equals: &[&Candidate], round: Round, now: Nanos) -> Option<Choice> {
     let all = || 0..equals.len();
     let claimed_at = |index: usize| equals[index].status.turn_since;
-    let holder = all().filter(|index| claimed_at(*index) != 0).max_by_key(|index| claimed_at(*index));
+    let holder = holder(equals);
     if equals.len() < 2 {
         return equals.first().map(|_| Choice { winner: 0, holder, until: NEVER, overdue: 0 });
     }

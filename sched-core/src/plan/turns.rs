@@ -6,8 +6,8 @@
 
 use super::candidate::{Candidate, best_rank};
 use super::rotation::{self, Choice, Round};
-use crate::model::time::{MILLISECOND, NEVER, Nanos};
-use crate::model::{Level, Slice};
+use crate::model::time::{MICROSECOND, MILLISECOND, NEVER, Nanos};
+use crate::model::{Level, Role, Slice};
 use crate::policy::Verdict;
 
 /// The mean turn, unless the user sets it. A handover idles the device for 1 ms at level 3, and for a fifth of that below.
@@ -16,6 +16,10 @@ const TURN_BELOW_LEVEL_3: Nanos = 40 * MILLISECOND;
 /// The same on short slices. Not a round number: with 50 ms, a server that is busy every 100 ms would always interrupt
 /// the same job's turn.
 const TURN_IN_GAPS: Nanos = 57 * MILLISECOND;
+/// Where some unit's steps are brief, the least turn of the smallest share, and the least round. The handovers then cost
+/// about as much as the hardware's own switches do.
+const BRIEF_TURN: Nanos = 2300 * MICROSECOND;
+const BRIEF_ROUND: Nanos = 10 * MILLISECOND;
 /// Beyond so many units, turns get shorter and not rounds longer.
 const MOST_TURNS_IN_A_ROUND: u64 = 4;
 /// A handover between units that yield delays a leader's request that it overlaps. So it waits, at most
@@ -47,11 +51,13 @@ impl Rounds {
             let is_level_3 =
                 candidates.iter().filter(takes_turns).any(|unit| unit.status.level == Level::Interrupt);
             let turn = if is_level_3 { turn_at_level_3 } else { TURN_BELOW_LEVEL_3 };
-            let (length, least_turn) = match fixed.or(timeslice.map(|turn| turn.saturating_mul(count))) {
+            let given = fixed.or(timeslice.map(|turn| turn.saturating_mul(count)));
+            let (length, least_turn) = match given {
                 Some(length) => (length, length / count / 4),
                 None => (turn * count.min(MOST_TURNS_IN_A_ROUND), turn / 4),
             };
-            Round { length, least_turn, is_flexible: counts().filter(|count| *count > 1).count() == 1 }
+            let is_flexible = counts().filter(|count| *count > 1).count() == 1;
+            Round { length, least_turn, is_flexible, is_given: given.is_some() }
         };
         Self {
             sharing: round(|unit| unit.verdict == Verdict::Share, TURN_AT_LEVEL_3),
@@ -63,24 +69,27 @@ impl Rounds {
 /// Gives each turn on a device to one unit, and holds its equals.
 pub(super) fn grant(candidates: &mut [Candidate], rounds: &Rounds, now: Nanos) {
     grant_among(candidates, Verdict::Share, rounds.sharing, now);
-    if let Some(verdict) = best_rank(candidates).map(|rank| Verdict::Yield { rank }) {
-        let equals = || candidates.iter().filter(|unit| unit.ready && unit.verdict == verdict);
-        let weight = equals().next().map(|unit| unit.weight);
-        let needs_turns =
-            equals().any(|unit| unit.order.slice == Slice::Short || Some(unit.weight) != weight);
-        if needs_turns && equals().any(|unit| !unit.order.is_held()) {
-            grant_among(candidates, verdict, rounds.yielding, now);
-        }
+    if let Some(verdict) = best_rank(candidates).map(|rank| Verdict::Yield { rank })
+        && candidates.iter().any(|unit| unit.ready && unit.verdict == verdict && !unit.order.is_held())
+    {
+        grant_among(candidates, verdict, rounds.yielding, now);
     }
 }
 
 fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now: Nanos) {
-    let competes = |unit: &Candidate| unit.ready && unit.verdict == verdict;
+    let competes =
+        |unit: &Candidate| unit.ready && unit.verdict == verdict && unit.order.role == Role::TakesTurns;
     let equals: Vec<_> = candidates.iter().filter(|unit| competes(unit)).collect();
-    let Some(choice) = rotation::choose(&equals, round, now) else { return };
+    let (round, fresh) = (shortened(round, &equals), rotation::first_fresh(&equals, now));
+    let is_fresh = fresh.is_some();
+    let Some(choice) = fresh.or_else(|| rotation::choose(&equals, round, now)) else { return };
+    // A handover among units with brief steps needs no control, and so delays no leader.
+    let needs_controls = equals.iter().any(|unit| !unit.is_brief());
     let (winner, until) = match choice.holder {
-        Some(holder) if round.is_flexible && equals[holder].order.slice == Slice::Short => {
-            with_delay(&choice, holder, good_moment(candidates, now), round, now)
+        Some(holder) if round.is_flexible && needs_controls && equals[holder].order.slice == Slice::Short => {
+            let is_leading = candidates.iter().any(Candidate::is_leading);
+            let moment = if is_fresh && !is_leading { now } else { good_moment(candidates, now) };
+            with_delay(&choice, holder, moment, round, now)
         }
         _ => (choice.winner, choice.until),
     };
@@ -90,8 +99,11 @@ fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now
     let patience_ends = |other: &Candidate| match other.status.level {
         _ if other.index == winner.index || !other.status.running => None,
         Level::Interrupt => {
-            let may_be_short = other.lower_rank().is_some() || other.status.yields;
-            (may_be_short && winner.order.slice == Slice::Short).then_some(claimed_at + CONFIRMATION)
+            let may_be_short = other.order.slice == Slice::Short || other.status.yields;
+            // A brief step ends by itself. Beside it the winner would get little, and yet be charged.
+            let must_wait =
+                (may_be_short && winner.order.slice == Slice::Short) || (competes(other) && other.is_brief());
+            must_wait.then_some(claimed_at + CONFIRMATION)
         }
         // One overrun is waited for once, however often the turn changes hands meanwhile.
         _ if other.status.turn_since == 0 => {
@@ -105,6 +117,7 @@ fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now
         unit.order.turn = unit.index == winner;
         unit.order.is_awaited = unit.order.turn && is_awaited;
         if !unit.order.turn {
+            unit.order.is_lenient = unit.is_brief();
             unit.hold();
         } else if let Some(starts_at) = starts_at {
             if !unit.status.running && now < starts_at {
@@ -115,6 +128,17 @@ fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now
             }
         }
     }
+}
+
+/// The round for `equals`. With long turns, a brief step would now and then take many times as long as usual.
+fn shortened(round: Round, equals: &[&Candidate]) -> Round {
+    if round.is_given || !equals.iter().any(|unit| unit.is_brief()) {
+        return round;
+    }
+    let weights = || equals.iter().map(|unit| unit.weight);
+    let turns = weights().sum::<f64>() / weights().fold(f64::INFINITY, f64::min);
+    let length = ((BRIEF_TURN as f64 * turns) as Nanos).max(BRIEF_ROUND).min(round.length);
+    Round { length, least_turn: BRIEF_TURN / 2, ..round }
 }
 
 /// Who has the turn, and until when, if a handover waits for `good_moment`.

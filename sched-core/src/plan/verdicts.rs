@@ -33,7 +33,7 @@ pub(crate) fn judge<'a>(
             (unit.verdict, unit.until) =
                 if is_alone { (Verdict::Run, NEVER) } else { (verdict, verdicts.until) };
             unit.order.standing = match unit.verdict {
-                _ if policy.cap(&unit.status.hints).is_some() => Standing::Contested,
+                _ if unit.is_capped => Standing::Contested,
                 Verdict::Run if is_alone => Standing::Alone,
                 Verdict::Run => Standing::Leading,
                 _ => Standing::Contested,

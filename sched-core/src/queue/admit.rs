@@ -50,6 +50,7 @@ impl XQueue {
     /// As [`Self::admit`], but ahead of the deferred commands: for the worker, and for a back end's own commands.
     pub fn admit_now(&self, command: Command) -> Permit<'_> {
         self.link().bursts.note_work();
+        self.link().steps.note_work();
         match self.traits.gating {
             Gating::OneShot if self.is_managed() => self.admit_single_in_order(command),
             Gating::OneShot => self.admit_single(command),

@@ -70,7 +70,7 @@ impl XQueue {
                 self.link().note_submitted();
                 false
             }
-            Level::Interrupt => {
+            Level::Interrupt if !mode.lenient => {
                 let since = *held_since.get_or_insert_with(clock::now);
                 match clock::now().saturating_sub(since) {
                     ..HANDOVER if mode.turn == Turn::Sole => self.poll_table(mode),

@@ -31,8 +31,9 @@ pub(crate) struct Bursts {
     history: Mutex<History>,
 }
 
+/// The gaps of a program so far.
 #[derive(Default)]
-struct History {
+pub struct History {
     /// The stretch of work that is being judged.
     began_at: Nanos,
     gaps: u32,
@@ -75,7 +76,8 @@ impl Bursts {
 }
 
 impl History {
-    fn note_gap(&mut self, from: Nanos, now: Nanos) -> Option<Nanos> {
+    /// Takes in a gap between two steps. If bursts are expected now, returns how long a gap in one may last.
+    pub fn note_gap(&mut self, from: Nanos, now: Nanos) -> Option<Nanos> {
         if self.began_at == 0 {
             self.began_at = from;
         }

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::bursts::Bursts;
 use super::mode_cell::ModeCell;
+use super::steps::StepClock;
 use crate::model::{DeviceId, Level, Mode, Standing, Turn};
 use crate::os::clock;
 use crate::os::sync::{WakeFlag, Wakeup};
@@ -57,6 +58,7 @@ pub struct Link {
     pub(crate) number: u8,
     pub(crate) mode: ModeCell,
     pub(crate) bursts: Bursts,
+    pub(crate) steps: StepClock,
     /// When a queue last finished something, or the mode changed.
     pub(crate) progress_at: AtomicU64,
     /// Set when work has reached the driver, or is about to, whether or not the unit is held.
@@ -87,6 +89,7 @@ impl Link {
             number,
             mode: ModeCell::new(mode),
             bursts,
+            steps: StepClock::default(),
             progress_at,
             has_submitted,
             watcher: WakeFlag::new(watcher),

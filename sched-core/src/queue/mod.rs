@@ -25,6 +25,7 @@ mod requested;
 mod set;
 mod singles;
 mod steer;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod track;
@@ -32,6 +33,7 @@ mod waits;
 mod worker;
 mod xqueue;
 
+pub use bursts::History as BurstHistory;
 pub use command::{Command, Dependency, Kind};
 pub use deferred::Launcher;
 pub use line::Ticket;

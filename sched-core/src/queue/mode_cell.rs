@@ -9,7 +9,8 @@ use crate::os::sync::{self, AtomicU32};
 const STANDING: u32 = 0b11;
 
 fn pack(mode: Mode) -> u32 {
-    let flags = [mode.busy, mode.held, mode.stopped, mode.never_runs, mode.exempt, mode.off];
+    let Mode { busy, held, stopped, never_runs, exempt, off, lenient, times_steps, .. } = mode;
+    let flags = [busy, held, stopped, never_runs, exempt, off, lenient, times_steps];
     let flags = flags.iter().rfold(0, |flags, flag| flags << 1 | u32::from(*flag));
     mode.standing as u32
         | (mode.level as u32) << 2
@@ -20,12 +21,13 @@ fn pack(mode: Mode) -> u32 {
 
 #[inline]
 fn unpack(word: u32) -> Mode {
-    let [busy, held, stopped, never_runs, exempt, off] =
-        [8, 9, 10, 11, 12, 13].map(|bit| word >> bit & 1 != 0);
+    let [busy, held, stopped, never_runs, exempt, off, lenient, times_steps] =
+        [8, 9, 10, 11, 12, 13, 14, 15].map(|bit| word >> bit & 1 != 0);
     let standing = Standing::ALL[(word & STANDING) as usize];
     let level = Level::from_number((word >> 2 & 0b11).into()).unwrap_or(Level::Block);
     let turn = [Turn::None, Turn::Sole, Turn::AmongEquals][(word >> 4 & 0b11).min(2) as usize];
-    Mode { standing, level, busy, held, turn, stopped, never_runs, exempt, off, epoch: (word >> 16) as u16 }
+    let epoch = (word >> 16) as u16;
+    Mode { standing, level, busy, held, turn, stopped, lenient, times_steps, never_runs, exempt, off, epoch }
 }
 
 /// Written under the scheduler's lock, read by anyone.

@@ -167,6 +167,11 @@ impl XQueue {
         })
     }
 
+    /// Whether the driver has nothing of the queue's, and is not being given anything.
+    pub(crate) fn is_off_device(&self) -> bool {
+        self.with_ledger(|ledger| !ledger.is_on_device() && ledger.callers <= ledger.held_callers)
+    }
+
     /// Drops the running entries whose markers are done.
     pub(super) fn reap(&self) {
         let lookahead = if self.traits.lanes.is_some() { LOOKAHEAD } else { 1 };

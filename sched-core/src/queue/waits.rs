@@ -47,6 +47,7 @@ impl XQueue {
         self.synchronize()?;
         let has_older = || self.with_ledger(|ledger| ledger.entries().any(|entry| entry.id <= newest));
         self.poll(|| self.is_past(Place::Batch(batched)) && !has_older())?;
+        self.link().steps.note_end();
         self.link().after_wait();
         Ok(())
     }

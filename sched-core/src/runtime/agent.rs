@@ -60,6 +60,7 @@ fn serve(scheduler: &Scheduler) {
         }
         if has_news
             || decisions.is_cut_short
+            || (!is_busy && now >= decisions.due)
             || decisions.devices.iter().any(|device| device.state.may_want_counts(now))
         {
             decisions.decide();
@@ -104,8 +105,9 @@ fn read_counts(scheduler: &Scheduler, device: &Device, index: usize) {
     let interrupter = device.hardware.interrupter.as_deref();
     let switches = interrupter.map_or(Err(Error::Unsupported), |it| it.switches());
     let preemptions = interrupter.filter(|_| switches.is_ok()).and_then(|it| it.preemptions());
+    let is_resident = interrupter.is_none_or(|it| it.was_resident());
     scheduler.decide_after(|decisions| {
-        decisions.devices[index].counts = Some(Counts { switches: switches.ok(), preemptions })
+        decisions.devices[index].counts = Some(Counts { switches: switches.ok(), preemptions, is_resident })
     });
     if let Some(why) =
         switches.err().filter(|_| lock(&scheduler.decisions).devices[index].state.lacks_counts())

@@ -38,14 +38,17 @@ pub(super) struct Unit {
     pub waits_for: AtomicU64,
     /// Whether the table says that the device may be running its work.
     pub is_running: AtomicBool,
+    /// The moment of its last progress that the table has.
+    pub told_progress_at: AtomicU64,
     /// The epoch of the last hold in which all that had started was seen to end.
     run_out_in: AtomicU32,
 }
 
 impl Unit {
     fn new(link: Link) -> &'static Self {
-        let ((next, holds, waits_for, is_running), run_out_in) = (Default::default(), u32::MAX.into());
-        Box::leak(Box::new(Self { next, link, holds, waits_for, is_running, run_out_in }))
+        let (next, holds, waits_for, is_running, told_progress_at) = Default::default();
+        let run_out_in = u32::MAX.into();
+        Box::leak(Box::new(Self { next, link, holds, waits_for, is_running, told_progress_at, run_out_in }))
     }
 
     /// Its commands, its holds and its held time, through all its uses.
@@ -151,7 +154,18 @@ impl Device {
     pub fn poll(&self) {
         if !self.main.link.mode.get().off {
             self.active_queues(|_| true).iter().for_each(|queue| _ = queue.advance());
-            self.units().for_each(|unit| unit.link.after_wait());
+            self.after_wait();
+        }
+    }
+
+    /// To be called after the program has waited for some work. That ends a step only if no other is left.
+    #[inline]
+    pub(super) fn after_wait(&self) {
+        for Unit { link, .. } in self.units().filter(|unit| !unit.link.mode.is_alone()) {
+            if link.mode.get().times_steps && link.steps.is_in_step() && self.has_run_dry(link) {
+                link.steps.note_end();
+            }
+            link.after_wait();
         }
     }
 
@@ -160,7 +174,10 @@ impl Device {
     #[inline]
     pub fn after_query(&self) {
         for Unit { link, .. } in self.units().filter(|unit| !unit.link.mode.is_alone()) {
-            if link.bursts.waited_at().is_some() || self.has_run_dry(link) {
+            if link.bursts.waited_at().is_some() {
+                link.after_wait();
+            } else if self.has_run_dry(link) {
+                link.steps.note_end();
                 link.after_wait();
             }
         }

@@ -102,6 +102,7 @@ impl OwnUnit {
             has_run_out: self.unit.has_run_out(mode) && !self.has_other_queues,
             has_other_queues: std::mem::take(&mut self.has_other_queues),
             bursts: link.bursts.gap().is_some(),
+            steps: link.steps.take(clock::now()),
             progress_at: link.progress_at.load(Relaxed),
             waits_for: waits_for.load(SeqCst),
         }
@@ -187,6 +188,7 @@ impl OwnUnits {
         for (index, unit) in decided() {
             let own = &mut self.list[index];
             own.unit.link.progress_at.fetch_max(unit.entry.status.progress_at, Relaxed);
+            own.unit.told_progress_at.store(unit.entry.status.progress_at, Relaxed);
             own.unit.is_running.store(unit.entry.status.running, SeqCst);
             own.set_mode(unit.mode);
             (own.order, own.is_decided) = (unit.entry.order, true);

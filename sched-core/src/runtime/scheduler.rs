@@ -92,7 +92,7 @@ impl Scheduler {
     /// To be called after the program has waited for work, or found it finished.
     #[inline]
     pub fn after_wait(&self) {
-        self.devices().flat_map(Device::units).for_each(|unit| unit.link.after_wait());
+        self.devices().for_each(Device::after_wait);
     }
 
     /// Says that work on any device may have ended, or may be able to start. Never blocks, and never enters a driver.

@@ -124,18 +124,27 @@ fn poll_unit(device: &Device, unit: &'static Unit, before: Mode, queues: &[Arc<X
         is_polled |= seen.has_work && !(is_urgent && queue.ask_for_notice());
         workload = workload.and(seen);
     }
-    let may_overrun = before.held && before.level < Level::Interrupt && !unit.has_run_out(before);
+    let may_overrun =
+        before.held && (before.level < Level::Interrupt || before.lenient) && !unit.has_run_out(before);
     // Work that has passed its gate may be running, or may be waiting for another queue's held work. With one queue it
     // must be running. It is also taken to be if the contexts are stopped or can be: a wrong guess then delays nobody.
     let errs_safely =
         queues.len() == 1 || before.stopped || (before.never_runs && device.level() == Level::Interrupt);
-    let overruns = may_overrun && queues.iter().any(|queue| queue.is_running(errs_safely));
+    let is_left = |queue: &XQueue| match before.level {
+        Level::Interrupt => !queue.is_off_device(),
+        _ => queue.is_running(errs_safely),
+    };
+    let overruns = may_overrun && queues.iter().any(|queue| is_left(queue));
     if may_overrun && !overruns {
         unit.set_run_out(Some(before));
     }
     let has_left_device = may_overrun && !overruns && (before.stopped || unit.is_running.load(SeqCst));
     let waits_anew = unit.waits_for.swap(workload.waits_for, SeqCst) != workload.waits_for;
-    Findings { unit, workload, is_polled, overruns, is_news: waits_anew || has_left_device }
+    // Work that nobody was told of may have come and gone. Its switches must not be taken for an outsider's.
+    let was_missed = before.standing == Standing::Preempting
+        && !before.busy
+        && unit.link.progress_at.load(Relaxed) > unit.told_progress_at.load(Relaxed);
+    Findings { unit, workload, is_polled, overruns, is_news: waits_anew || has_left_device || was_missed }
 }
 
 /// Makes units busy or idle by what was found. Returns how long each can be left alone.
@@ -160,6 +169,7 @@ fn act_on(scheduler: &Scheduler, findings: &[Findings]) -> Vec<(&'static Unit, N
             lingers_until(mode.turn, progress_at, link.bursts.waited_at(), link.bursts.gap())
                 .saturating_sub(now)
         {
+            link.steps.note_dry(left.min(SLOWEST_POLL));
             periods.push((*unit, left.min(SLOWEST_POLL)));
         } else {
             resting.push(*unit);

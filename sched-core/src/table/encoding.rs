@@ -2,11 +2,11 @@
 
 use crate::model::time::{DAY, GRACE, Nanos};
 use crate::model::{
-    Account, DeviceId, Entry, Hints, Hold, Level, NEVER_RUNS, Order, Policy, Slice, Standing, Starvation,
-    Status, TIMESLICES, Usage,
+    Account, Counting, DeviceId, Entry, Habit, Hints, Hold, Level, NEVER_RUNS, Order, Outsiders, Policy,
+    Role, Slice, Standing, Starvation, Status, Switches, TIMESLICES, Usage, Work,
 };
 
-pub const WORDS: usize = 26;
+pub const WORDS: usize = 27;
 pub const DEVICE_WORD: usize = 2;
 
 /// Sums of totals up to this cannot overflow.
@@ -20,7 +20,7 @@ const HOLDS: [Option<Hold>; 5] =
 pub fn encode(entry: &Entry) -> [u64; WORDS] {
     let Entry { status, order, account, .. } = entry;
     let hold = HOLDS.iter().position(|hold| *hold == order.hold).unwrap_or(0);
-    let Status { hints, usage, .. } = status;
+    let Status { hints, usage, habit, switches, .. } = status;
     let flags = [
         status.sliceable,
         status.running,
@@ -31,7 +31,18 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
         order.is_awaited,
         status.bursts,
     ];
-    let flags = flags.iter().rfold(0, |flags, flag| flags << 1 | u8::from(*flag));
+    let more_flags = [
+        habit.is_active,
+        habit.is_in_use,
+        habit.is_dense,
+        habit.wastes_turns,
+        habit.is_fresh,
+        switches.suspects,
+        order.is_lenient,
+        status.has_siblings,
+    ];
+    let [flags, more_flags] =
+        [flags, more_flags].map(|flags| flags.iter().rfold(0, |flags, flag| flags << 1 | u8::from(*flag)));
     let policy = hints.policy.map_or(0, Policy::number);
     let [lax, critical] = hints.lax_priorities.unwrap_or([NO_PRIORITY; 2]);
     let lax_priorities = u64::from(lax as u16) << 16 | u64::from(critical as u16);
@@ -52,7 +63,7 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
         status.waits_for,
         status.progress_at,
         status.turn_since,
-        lax_priorities << 32 | u64::from(status.switches),
+        lax_priorities << 32 | u64::from(switches.count),
         hints.deadline,
         hints.laxity,
         hints.timeslice,
@@ -68,20 +79,33 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
         account.commands,
         account.holds,
         account.held_time,
-        u64::from(status.has_siblings) << 32 | u64::from(account.answered),
+        u64::from(switches.controls) << 48 | u64::from(switches.starts) << 32 | u64::from(account.answered),
         hints.grace_until,
-        u64::from(usage.starvation.is_boosted) << 1 | u64::from(usage.starvation.is_starved),
+        u64::from_le_bytes([
+            u8::from(usage.starvation.is_boosted) << 1 | u8::from(usage.starvation.is_starved),
+            more_flags,
+            habit.work as u8,
+            habit.duty as u8,
+            switches.outsiders as u8,
+            order.role as u8,
+            order.counting as u8,
+            0,
+        ]),
         usage.starvation.repaid_at,
+        switches.counted_to,
     ]
 }
 
-/// No moment in the result is after `horizon`, but for the end of a grace.
+/// No moment in the result is after `horizon`, but for the end of a grace and of a count.
 #[inline]
 pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [bytes, quarters, device, waits_for, progress_at, turn_since, switches, rest @ ..] = words;
     let [deadline, laxity, timeslice, joined_at, job, rest @ ..] = rest;
     let [as_of, ran, device_time, virtual_time, recent, ready_at, wakes_at, rest @ ..] = rest;
-    let [commands, holds, held_time, answered, grace_until, starving, repaid_at] = rest;
+    let [commands, holds, held_time, answered, grace_until, more_bytes, repaid_at, counted_to] = rest;
+    let [starving, more_flags, work, duty, outsiders, role, counting, _] = more_bytes.to_le_bytes();
+    let [is_active, is_in_use, is_dense, wastes_turns, is_fresh, suspects, is_lenient, has_siblings] =
+        [0, 1, 2, 3, 4, 5, 6, 7].map(|bit| more_flags >> bit & 1 != 0);
     let [flags, level, standing, slice, policy, share, cap, group] = bytes.to_le_bytes();
     let [sliceable, running, yields, throttled, paused, turn, is_awaited, bursts] =
         [0, 1, 2, 3, 4, 5, 6, 7].map(|bit| flags >> bit & 1 != 0);
@@ -118,8 +142,18 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         throttled,
         starvation,
     };
+    let work = *Work::ALL.get(usize::from(work))?;
     let status = Status {
-        has_siblings: answered >> 32 & 1 != 0,
+        habit: Habit {
+            work,
+            duty: duty.min(100).into(),
+            is_active,
+            is_in_use,
+            is_dense,
+            wastes_turns,
+            is_fresh,
+        },
+        has_siblings,
         sliceable,
         waits_for,
         progress_at: progress_at.min(horizon),
@@ -127,14 +161,23 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         running,
         bursts,
         yields,
-        switches: switches as u32,
+        switches: Switches {
+            count: switches as u32,
+            controls: (answered >> 48) as u16,
+            starts: (answered >> 32) as u16,
+            counted_to,
+            outsiders: *[Outsiders::Unseen, Outsiders::Light, Outsiders::Heavy]
+                .get(usize::from(outsiders))?,
+            suspects,
+        },
         usage,
         ..Status::idle(0, DeviceId(device), hints, Level::from_number(level.into())?)
     };
     let (hold, standing) =
         (*HOLDS.get(usize::from(standing >> 4))?, *Standing::ALL.get(usize::from(standing & 15))?);
-    let slice = *[Slice::Stock, Slice::Long, Slice::Short].get(usize::from(slice))?;
-    let order = Order { standing, hold, slice, turn, is_awaited };
+    let (slice, role) = (*Slice::ALL.get(usize::from(slice))?, *Role::ALL.get(usize::from(role))?);
+    let counting = *Counting::ALL.get(usize::from(counting))?;
+    let order = Order { standing, role, hold, is_lenient, slice, counting, turn, is_awaited };
     let account =
         Account { group, commands, holds, held_time: held_time.min(MOST_TOTAL), answered: answered as u32 };
     Some(Entry { status, order, wakes_at, agent_slot, account })
@@ -178,7 +221,15 @@ mod tests {
             waits_for: 0x21,
             progress_at: 0x22,
             turn_since: 0x23,
-            switches: 0x24,
+            switches: Switches {
+                count: 0x24,
+                controls: 0x27,
+                starts: 0x28,
+                counted_to: 0x25,
+                outsiders: Outsiders::Heavy,
+                suspects: false,
+            },
+            habit: Habit { duty: 0x26, ..Habit::default() },
             usage,
             ..Status::idle(0, DeviceId(0x20), hints, Level::Interrupt)
         };
@@ -186,6 +237,8 @@ mod tests {
             standing: Standing::Leading,
             hold: Some(Hold::Cap),
             slice: Slice::Short,
+            role: Role::SideBySide,
+            counting: Counting::Seldom,
             ..Order::default()
         };
         let account = Account { group: 0x30, commands: 0x31, holds: 0x32, held_time: 0x33, answered: 0x35 };
@@ -194,11 +247,11 @@ mod tests {
         let words = [
             0x3005_040a_0221_0301, 0x0041_000b_0003_fffe, 0x20, 0x21, 0x22, 0x23, 0x0008_0009_0000_0024,
             6, 7, 0x100_0000, 0xc, 0xd, 0x10, 0x11, 0x12, 1 << 62, 0x13, 0x14, 0x40,
-            0x31, 0x32, 0x33, 0x1_0000_0035, 0xe, 1, 0x15,
+            0x31, 0x32, 0x33, 0x0027_0028_0000_0035, 0xe, 0x0001_0302_2601_8001, 0x15, 0x25,
         ];
         assert_eq!((encode(&entry), decode(words, DAY)), (words, Some(entry)));
 
-        let flags: [fn(&mut Entry) -> &mut bool; 8] = [
+        let flags: [fn(&mut Entry) -> &mut bool; 16] = [
             |entry| &mut entry.status.sliceable,
             |entry| &mut entry.status.running,
             |entry| &mut entry.status.yields,
@@ -207,11 +260,21 @@ mod tests {
             |entry| &mut entry.order.turn,
             |entry| &mut entry.order.is_awaited,
             |entry| &mut entry.status.bursts,
+            |entry| &mut entry.status.habit.is_active,
+            |entry| &mut entry.status.habit.is_in_use,
+            |entry| &mut entry.status.habit.is_dense,
+            |entry| &mut entry.status.habit.wastes_turns,
+            |entry| &mut entry.status.habit.is_fresh,
+            |entry| &mut entry.status.switches.suspects,
+            |entry| &mut entry.order.is_lenient,
+            |entry| &mut entry.status.has_siblings,
         ];
         for (bit, flag) in flags.into_iter().enumerate() {
             let mut changed = entry;
             *flag(&mut changed) ^= true;
-            assert_eq!(encode(&changed)[0], words[0] ^ 1 << bit);
+            let word = if bit < 8 { 0 } else { 24 };
+            assert_eq!(encode(&changed)[word], words[word] ^ 1 << bit);
+            assert_eq!(decode(encode(&changed), DAY), Some(changed));
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::os::sync::{AtomicU32, AtomicU64};
 /// The most units in a domain.
 pub const SLOTS: usize = 2048;
 /// Changes with the layout, and with any rule that processes must agree on.
-pub(super) const VERSION: u32 = 4;
+pub(super) const VERSION: u32 = 5;
 /// The oldest version that has been released.
 pub(super) const OLDEST_VERSION: u32 = 2;
 pub(super) const SIZE: usize = size_of::<Layout>();
@@ -37,7 +37,7 @@ pub(super) struct Layout {
 }
 
 assert_layout!(Layout, 4_719_616: extent 12, policy 16, watched_until 24, timeslice 32, slots 256, details 525_312);
-const _: () = assert!(VERSION == 4, "state the new version's layout");
+const _: () = assert!(VERSION == 5, "state the new version's layout");
 
 const VERSION_AT: usize = 8;
 const POLICY_AT: usize = offset_of!(Layout, policy);

@@ -44,8 +44,7 @@ pub struct Observed {
     pub lapsed: bool,
     /// Whether one of its queues waits for another unit.
     pub waits: bool,
-    /// The slice that it was ordered to have. Beside work that the domain does not control, it keeps
-    /// the stock slice in place of a short one.
+    /// The slice that it was ordered to have.
     pub slice: Slice,
     pub commands: u64,
     pub holds: u64,

@@ -37,7 +37,7 @@ pub struct Slot {
     pub wakeup: Wakeup,
 }
 
-assert_layout!(Slot, 256: owner 0, busy_until 8, first_words 16, other_words 32, focus 224, wakeup 232);
+assert_layout!(Slot, 256: owner 0, busy_until 8, first_words 16, other_words 32, focus 232, wakeup 240);
 
 impl Slot {
     pub fn owner(&self) -> u64 {

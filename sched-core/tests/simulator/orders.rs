@@ -2,14 +2,40 @@
 
 use sched_core::clock::{DAY, MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
 use sched_core::model::time::LEASE;
-use sched_core::model::{DeviceId, Hints, Hold, Level, NEVER_RUNS, Order, Slice, Standing, Status};
+use sched_core::model::{
+    DeviceId, Habit, Hints, Hold, Level, NEVER_RUNS, Order, Outsiders, Slice, Standing, Status, Work,
+};
 use sched_core::plan::plan;
 
 /// The start of a round of any length.
 const NOW: Nanos = 57 * DAY;
 
+/// A job that has just paused.
 fn idle(priority: i32) -> Status {
-    Status::idle(0, DeviceId(0), crate::priority(priority), Level::Interrupt)
+    let habit = Habit { work: Work::Endless, is_active: true, is_dense: true, duty: 100, ..Habit::default() };
+    Status { habit, ..Status::idle(0, DeviceId(0), crate::priority(priority), Level::Interrupt) }
+}
+
+fn with_habit(mut status: Status, change: impl FnOnce(&mut Habit)) -> Status {
+    change(&mut status.habit);
+    status
+}
+
+fn in_use(status: Status) -> Status {
+    with_habit(status, |habit| habit.is_in_use = true)
+}
+
+fn doing(work: Work, duty: u32, status: Status) -> Status {
+    with_habit(status, |habit| (habit.work, habit.duty, habit.is_dense) = (work, duty, duty > 33))
+}
+
+fn fresh(status: Status) -> Status {
+    with_habit(doing(Work::Middling, 20, status), |habit| habit.is_fresh = true)
+}
+
+fn seeing(outsiders: Outsiders, mut status: Status) -> Status {
+    status.switches.outsiders = outsiders;
+    status
 }
 
 fn busy(priority: i32) -> Status {
@@ -52,9 +78,11 @@ fn table(units: &[Status]) -> Vec<Status> {
 fn words((order, unit): (&Order, &Status)) -> String {
     let flags = [
         (order.slice == Slice::Long, "long"),
+        (order.slice == Slice::Modest, "modest"),
         (order.slice == Slice::Short, "short"),
         (order.turn, "turn"),
         (order.is_held(), "held"),
+        (order.is_lenient, "leniently"),
         (unit.has_left_work(NOW), "left"),
     ];
     let words: Vec<_> = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, word)| *word).collect();
@@ -113,6 +141,78 @@ fn level_3_yields_by_slices() {
         ("lower has two contexts", &[busy(1), two_contexts(busy(0))], "-, held"),
         ("higher has two contexts", &[two_contexts(busy(1)), busy(0)], "-, short turn"),
         ("never runs", &[busy(NEVER_RUNS), idle(NEVER_RUNS)], "held, -"),
+    ]);
+}
+
+#[test]
+fn beneath_an_unused_leader_only_those_take_turns_that_lose_nothing_by_it() {
+    let (top, job) = (idle(1), busy(0));
+    let [notebook, service, tokens] = [(Work::Light, 5), (Work::Middling, 25), (Work::Middling, 95)]
+        .map(|(work, duty)| doing(work, duty, job));
+    let (at_rest, gappy) =
+        (with_habit(idle(0), |it| *it = Habit::default()), with_habit(job, |it| it.wastes_turns = true));
+    check(&[
+        ("nobody below has worked of late", &[top, at_rest], "-, short"),
+        ("any one program", &[top, tokens, at_rest], "long, short turn, short"),
+        ("but not a light one", &[top, notebook], "long, -"),
+        ("jobs", &[top, job, job], "long, short turn, short held"),
+        ("a guest of the jobs", &[top, service, job, job], "long, -, short turn, short held"),
+        ("too many guests", &[top, service, service, job], "long, -, -, -"),
+        ("a light guest of brief steps", &[top, notebook, tokens], "long, -, short turn"),
+        ("a middling one", &[top, service, tokens], "long, -, -"),
+        ("brief steps beside a job", &[top, tokens, job, at_rest], "long, -, -, short"),
+        ("a job with gaps", &[top, gappy, job], "long, -, -"),
+    ]);
+}
+
+#[test]
+fn beneath_a_leader_in_use_only_light_work_needs_no_turn() {
+    let (top, job) = (in_use(idle(1)), claimed(MILLISECOND, running(0)));
+    let (notebook, chatty) = (doing(Work::Light, 5, busy(0)), doing(Work::Light, 90, busy(0)));
+    let woke = |ago: Nanos, mut status: Status| {
+        status.usage.ready_at = NOW - ago;
+        fresh(status)
+    };
+    check(&[
+        ("a guest", &[top, notebook, job], "long, -, short turn"),
+        ("one that is too often there", &[top, chatty, job], "long, short held leniently, short turn"),
+        ("a fresh unit goes first", &[top, job, woke(0, busy(0))], "long, short held, short turn held"),
+        (
+            "but not in a request",
+            &[in_use(running(1)), job, woke(0, busy(0))],
+            "long, short turn, short held leniently",
+        ),
+        (
+            "in the order of waking",
+            &[top, woke(1, busy(0)), woke(2, busy(0))],
+            "long, short held leniently, short turn",
+        ),
+        (
+            "a rank between is in use",
+            &[idle(2), in_use(idle(1)), chatty, job],
+            "long, short, short held leniently, short turn",
+        ),
+    ]);
+}
+
+#[test]
+fn a_fresh_unit_that_shares_runs_beside_the_turn_unless_its_share_is_greater() {
+    let sharing = |share, status| Status { hints: crate::share(share), ..status };
+    let job = sharing(50, claimed(MILLISECOND, running(0)));
+    check(&[
+        ("smaller", &[job, sharing(20, fresh(busy(0)))], "turn, -"),
+        ("greater", &[job, sharing(80, fresh(busy(0)))], "held, turn"),
+    ]);
+}
+
+#[test]
+fn outsiders_shorten_the_long_slice_and_heavy_ones_end_the_short() {
+    let [light, heavy] = [Outsiders::Light, Outsiders::Heavy].map(|seen| seeing(seen, busy(0)));
+    check(&[
+        ("light", &[busy(1), light], "modest, short turn"),
+        ("heavy", &[in_use(busy(1)), heavy], "modest, held"),
+        ("between requests", &[in_use(idle(1)), heavy, busy(0)], "modest, -, -"),
+        ("an unused leader", &[idle(1), heavy, busy(0)], "modest, -, -"),
     ]);
 }
 

@@ -2,10 +2,10 @@
 
 use sched_core::clock::{NEVER, Nanos, SECOND};
 use sched_core::decide::{
-    Controls, Decision, DeviceState, Events, Snapshot, UnitEvents, decide, lingers_until,
+    Controls, Counts, Decision, DeviceState, Events, Snapshot, UnitEvents, decide, lingers_until,
 };
 use sched_core::model::time::HEARTBEAT;
-use sched_core::model::{DeviceId, Entry, Hints, Level, Mode, Order, Status};
+use sched_core::model::{DeviceId, Entry, Hints, Level, Mode, Order, Status, Steps};
 
 use crate::load::Program;
 
@@ -14,6 +14,34 @@ use crate::load::Program;
 pub struct Told {
     pub hints: Hints,
     pub focused: bool,
+}
+
+/// Stands in for the clock that a unit's queues keep of its steps.
+#[derive(Default)]
+pub struct StepLog {
+    pub steps: Steps,
+    ended_at: Nanos,
+    taken_at: Nanos,
+}
+
+impl StepLog {
+    pub fn note_work(&mut self, now: Nanos) {
+        if self.steps.began_at == 0 {
+            (self.steps.began_at, self.steps.paused) = (now, self.steps.paused + now - self.ended_at);
+        }
+    }
+
+    pub fn note_end(&mut self, now: Nanos) {
+        self.ended_at = now;
+        let length = now - std::mem::take(&mut self.steps.began_at).max(self.taken_at);
+        (self.steps.longest, self.steps.ended) = (self.steps.longest.max(length), self.steps.ended + 1);
+    }
+
+    pub fn take(&mut self, now: Nanos) -> Steps {
+        let next = Steps { began_at: self.steps.began_at, ..Steps::default() };
+        self.taken_at = now;
+        std::mem::replace(&mut self.steps, next)
+    }
 }
 
 pub struct Process {
@@ -34,6 +62,7 @@ pub struct Process {
     /// Whether another process has woken it since its last decision.
     pub is_woken: bool,
     pub progress_at: Nanos,
+    pub steps: StepLog,
     mode: Mode,
     pub state: DeviceState,
 }
@@ -67,6 +96,7 @@ impl Process {
             wakes_at: NEVER,
             is_woken: false,
             progress_at: 0,
+            steps: StepLog::default(),
             mode: Mode::alone(level),
             state: DeviceState::default(),
         }
@@ -81,9 +111,11 @@ impl Process {
         self.has_work() && !self.controls.stopped && (!self.mode.held || self.program.is_in_kernel())
     }
 
-    /// What the watcher finds below level 3, once the kernel that began before a hold has ended.
+    /// What the watcher finds, once the kernel that began before a hold has ended.
     fn has_run_out(&self) -> bool {
-        self.mode.held && self.mode.level < Level::Interrupt && !self.program.is_in_kernel()
+        self.mode.held
+            && (self.mode.level < Level::Interrupt || self.mode.lenient)
+            && !self.program.is_in_kernel()
     }
 
     fn rests_at(&self) -> Nanos {
@@ -111,7 +143,10 @@ impl Process {
 
     /// Renews the lease without a decision, as the agent tries to when only its timer has woken it. Says whether it has.
     pub fn renew(&mut self, now: Nanos) -> bool {
-        let has_news = self.is_woken || self.watcher_has_news() || !(self.mode.busy && self.has_work());
+        let has_news = self.is_woken
+            || self.state.may_want_counts(now)
+            || self.watcher_has_news()
+            || !(self.mode.busy && self.has_work());
         let Some(entries) = (!has_news).then(|| self.state.renew(now)).flatten() else { return false };
         (self.entry, self.status, self.wakes_at) = (entries[0], entries[0].status, now + HEARTBEAT);
         true
@@ -124,6 +159,7 @@ impl Process {
             focused: self.told.focused,
             has_work: self.has_work(),
             has_run_out: self.has_run_out(),
+            steps: self.steps.take(now),
             progress_at: self.progress_at,
             waits_for: self.awaited_id(),
             ..UnitEvents::none(
@@ -135,6 +171,11 @@ impl Process {
         let events = Events {
             is_repeat,
             controls: self.controls,
+            counts: self.state.wants_counts(now).then_some(Counts {
+                switches: Some(0),
+                preemptions: None,
+                is_resident: true,
+            }),
             agent_slot: self.entry.agent_slot,
             ..Events::of(device, level, vec![unit])
         };

@@ -134,16 +134,17 @@ fn handovers_beneath_a_leader_follow_its_requests_and_do_not_wake_it() {
         }
     });
     assert!(handovers >= 30 && in_a_request <= handovers / 10, "{in_a_request} of {handovers}");
-    assert_eq!(record.tracks[0].decisions, 2 * record.tracks[0].starts);
+    // It also decides for each reading of its count.
+    assert!(record.tracks[0].decisions <= 2 * record.tracks[0].starts + 45, "{:?}", record.tracks[0]);
 }
 
 #[test]
-fn equals_beneath_an_endless_leader_wake_seldom_and_still_change_turns() {
+fn equals_beneath_an_endless_leader_are_held_and_wake_seldom() {
     for shares in [[100, 100], [7, 93]] {
         let world = World::new("priority", Level::Interrupt).with([(priority(1), ENDLESS)]);
-        let record = world.with(shares.map(|part| (share(part), ENDLESS))).run(4 * SECOND);
-        for track in &record.tracks[1..] {
-            assert!(track.decisions < 200 && track.holds >= 2, "{shares:?}: {track:?}");
+        let mut world = world.with(shares.map(|part| (share(part), ENDLESS)));
+        for (track, process) in world.run(4 * SECOND).tracks.iter().zip(&world.processes).skip(1) {
+            assert!(track.decisions < 200 && process.order.is_held(), "{shares:?}: {track:?}");
         }
     }
 }

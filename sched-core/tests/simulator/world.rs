@@ -102,6 +102,9 @@ impl World {
                     if !process.program.is_in_kernel() {
                         process.progress_at = self.now;
                     }
+                    if !process.program.has_work() {
+                        process.steps.note_end(self.now);
+                    }
                 }
             }
         }
@@ -113,6 +116,9 @@ impl World {
         let (now, count) = (self.now, self.processes.len());
         for process in self.processes.iter_mut().filter(|process| process.program.next_arrival <= now) {
             process.program.submit(now);
+            if process.program.has_work() {
+                process.steps.note_work(now);
+            }
         }
         for index in 0..count {
             let has_work = |index: usize| self.processes[index].program.has_work();
@@ -159,6 +165,7 @@ impl World {
     pub fn part_of(&self, process: &Process) -> f64 {
         let length = |process: &Process| match process.controls.slice {
             Slice::Long => 50.0,
+            Slice::Modest => 3.0,
             Slice::Stock => 2.0,
             Slice::Short => 0.0,
         };

@@ -37,6 +37,8 @@ pub struct Client {
 pub struct Counts {
     pub switches: u32,
     pub preemptions: u32,
+    /// Whether it has been put there once more than it has been taken off.
+    pub is_resident: bool,
 }
 
 impl Client {
@@ -143,6 +145,7 @@ impl Client {
         let params = NV2080_CTRL_GR_GET_CTXSW_STATS_PARAMS { hChannel: group, ..Layout::zeroed() };
         let counts = self.control(NAME, subdevice, NV2080_CTRL_CMD_GR_GET_CTXSW_STATS, params)?;
         Ok(Counts {
+            is_resident: counts.restoreCnt != counts.saveCnt,
             switches: counts.restoreCnt,
             preemptions: counts.ctaSaveCnt.wrapping_add(counts.cilpSaveCnt),
         })

@@ -1,7 +1,7 @@
 //! What is kept for each device.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use sched_core::model::DeviceId;
 
@@ -15,11 +15,12 @@ pub struct Gpu {
     pub(super) card: OnceLock<Uuid>,
     pub(super) contexts: AtomicUsize,
     pub(super) preemptions: AtomicU32,
+    pub(super) was_resident: AtomicBool,
 }
 
 impl Gpu {
     pub(super) fn new(id: DeviceId) -> Self {
-        let (card, contexts, preemptions) = Default::default();
-        Self { id, card, contexts, preemptions }
+        let (card, contexts, preemptions, was_resident) = Default::default();
+        Self { id, card, contexts, preemptions, was_resident }
     }
 }

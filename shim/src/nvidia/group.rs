@@ -14,6 +14,8 @@ use super::release::Release;
 const USUAL_SLICE_US: u64 = 2048;
 /// A leader's slice. A longer one does no better, and costs other programs more.
 const LONG_SLICE_US: u64 = 50_000;
+/// The same beside outsiders. One that never rests then keeps five sixths of what it gets beside the stock slice.
+const MODEST_SLICE_US: u64 = 3000;
 /// The slice of a unit that yields. An urgent request waits out the rest of it. A shorter one gains nothing more.
 const SHORT_SLICE_US: u64 = 16;
 /// The same for copies, which may share their engine with those of other units that yield.
@@ -38,6 +40,7 @@ impl Sliced {
             let micros = match slice {
                 Slice::Stock => self.stock_us,
                 Slice::Long => LONG_SLICE_US,
+                Slice::Modest => MODEST_SLICE_US.max(self.stock_us),
                 Slice::Short => self.short_us,
             };
             client.set_slice(self.handle, micros)?;

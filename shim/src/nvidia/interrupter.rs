@@ -39,18 +39,24 @@ impl Interrupter for &'static Gpu {
     }
 
     fn switches(&self) -> Result<u32, Error> {
-        let (mut switches, mut preemptions) = (0_u32, 0_u32);
+        let (mut switches, mut preemptions, mut is_resident) = (0_u32, 0_u32, false);
         each_group(self, |group| {
             let counts = group.counts()?;
             switches = switches.wrapping_add(counts.switches);
             preemptions = preemptions.wrapping_add(counts.preemptions);
+            is_resident |= counts.is_resident;
             Ok(())
         })?;
+        self.was_resident.store(is_resident, SeqCst);
         self.preemptions.store(preemptions, SeqCst);
         Ok(switches)
     }
 
     fn preemptions(&self) -> Option<u32> {
         Some(self.preemptions.load(SeqCst))
+    }
+
+    fn was_resident(&self) -> bool {
+        self.was_resident.load(SeqCst)
     }
 }

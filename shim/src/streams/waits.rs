@@ -71,7 +71,9 @@ pub fn catch_up<A: Backend>(site: Site, scope: Scope, deadline: Nanos) -> bool {
 /// A wait. Success means that some work has ended, which the watchers need not find out by polling.
 pub unsafe fn wait<S: Hooked>(_: Site, real: Real<S>) -> S {
     let status = real();
-    if status == S::SUCCESS && Inside::enter().is_some() {
+    if status == S::SUCCESS
+        && let Some(_inside) = Inside::enter()
+    {
         contain(|| Scheduler::get().map(Scheduler::after_wait));
     }
     status

@@ -284,8 +284,9 @@ fn count(group: &mut Object, counts: &mut [u32; 8]) {
     let slices = (served_us - served_then) / slot.slice_us.load(SeqCst).max(1);
     let preemptions = preemptions + slices.min(switches - switches_then);
     group.counted = [switches, served_us, preemptions];
+    let saves = switches.wrapping_sub(MACHINE.is_resident(slot).into());
     counts[2..]
-        .copy_from_slice(&[switches, switches, switches - preemptions, 0, preemptions, 0].map(|n| n as u32));
+        .copy_from_slice(&[saves, switches, switches - preemptions, 0, preemptions, 0].map(|n| n as u32));
 }
 
 /// # Safety

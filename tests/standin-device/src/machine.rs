@@ -183,16 +183,35 @@ impl Machine {
         self.lock(slot, libc::F_SETLK, libc::F_UNLCK);
     }
 
+    /// Whether `slot` is on its GPU at this moment. Several that are runnable have it in turn, each for its slice.
+    pub fn is_resident(&self, slot: &Slot) -> bool {
+        let runnable = self.runnable(slot.gpu());
+        let length = |slot: &Slot| (slot.slice_us.load(SeqCst) + SWITCH_US) * 1000;
+        let ends = runnable.iter().scan(0, |end, slot| {
+            *end += length(slot);
+            Some((*end, *slot))
+        });
+        match monotonic_ns().checked_rem(runnable.iter().map(|slot| length(slot)).sum()) {
+            Some(at) => {
+                ends.into_iter().find(|(end, _)| at < *end).is_some_and(|(_, found)| ptr::eq(found, slot))
+            }
+            None => self.shared.gpus[slot.gpu()].resident.load(SeqCst) == self.offset(slot),
+        }
+    }
+
+    fn runnable(&self, gpu: usize) -> Vec<&'static Slot> {
+        self.slots()
+            .filter(|slot| slot.gpu() == gpu && slot.backlog_ns() > 0 && !slot.disabled.load(SeqCst))
+            .filter(|slot| self.is_owned(slot))
+            .collect()
+    }
+
     /// Brings `gpu` up to the present. Call it before any change to a slot, so that the past is not rewritten.
     pub fn advance(&self, gpu: usize) {
         let (state, now) = (&self.shared.gpus[gpu], monotonic_ns());
         let mut left_ns = now.saturating_sub(state.shared_out_until_ns.fetch_max(now, SeqCst));
         while left_ns > 0 {
-            let runnable: Vec<&Slot> = self
-                .slots()
-                .filter(|slot| slot.gpu() == gpu && slot.backlog_ns() > 0 && !slot.disabled.load(SeqCst))
-                .filter(|slot| self.is_owned(slot))
-                .collect();
+            let runnable = self.runnable(gpu);
             let spent_ns = match runnable[..] {
                 [] => left_ns,
                 [only] => self.run_alone(state, only, left_ns),

@@ -100,7 +100,7 @@ fn time_goes_to_the_process_that_has_the_device(rig: &Rig) {
         after - before
     };
     let (won, left) = (gain(0, "device_seconds"), gain(1, "device_seconds"));
-    let waited = gain(1, if rig.level == 3 { "active_seconds" } else { "held_seconds" });
+    let waited = gain(1, "held_seconds") + if rig.level == 3 { gain(1, "active_seconds") } else { 0.0 };
     assert!(won > 0.4 && left < won / 3.0 && waited > won / 2.0, "from {before:#?} to {after:#?}");
     assert_eq!(gain(0, "held_seconds"), 0.0);
     leave_all([urgent, lower]);

@@ -13,7 +13,7 @@ fn first_launches_that_come_together_have_level_3() {
     let [urgent] = rig.join([rig.client(URGENT)]);
     for _ in 0..5 {
         let mut client = rig.spawn(&rig.client(0));
-        (0..8).for_each(|_| client.prepare("kernel steps=1 micros=1"));
+        (0..8).for_each(|_| client.prepare("kernel steps=1 micros=1000"));
         client.request("go all", "started");
         client.finish();
         client.wait_slice(Short);

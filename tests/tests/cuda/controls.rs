@@ -129,7 +129,9 @@ fn slices_with_no_effect_give_way_to_holds() {
     let rig = Rig::new(3);
     let [mut urgent, mut lower] = rig.join([URGENT, 0].map(|it| with_flaws("feign-slice")(rig.client(it))));
     lower.start("kernel micros=5000 batch=40");
-    urgent.start("kernel micros=5000 batch=40");
+    // With no pause, the lower one would be held whatever the slices do.
+    urgent.start("kernel micros=5000 batch=20 wait=stream pause=10000");
+    urgent.wait_unit("on the long slice", |unit| unit.slice == Long);
     urgent.wait_unit("off the long slice", |unit| unit.busy && unit.slice == Stock);
     urgent.finish();
     urgent.wait_idle();

@@ -42,17 +42,19 @@ fn a_lone_lower_program_yields_without_a_hold() {
     lower.start("kernel micros=1000 batch=100");
     lower.wait_slice(Short);
     urgent.wait_slice(Long);
-    let holds = lower.unit().holds;
-    // The pause keeps it from being a burst.
-    urgent.start("kernel micros=1000 batch=300 wait=stream pause=2000");
-    urgent.advance(1);
-    let before = lower.finished();
-    urgent.advance(200);
-    let yielded = lower.finished() - before;
-    assert!(yielded < 50, "the lower program ran {yielded} kernels beside 200 urgent ones");
-    urgent.finish();
-    lower.advance(20);
-    assert_eq!(lower.leave().holds, holds);
+    // A request that the machine drags out to a quarter of a second brings a hold, and is then made again.
+    let request = || {
+        let holds = lower.unit().holds;
+        urgent.start("kernel micros=1000 batch=100 steps=100");
+        urgent.advance(1);
+        let before = lower.finished();
+        urgent.finish();
+        let yielded = lower.finished() - before;
+        lower.advance(20);
+        (lower.unit().holds - holds, yielded)
+    };
+    wait_for("yielding to 100 kernels with no hold", request, |&(holds, yielded)| holds == 0 && yielded < 25);
+    lower.leave();
     assert_eq!(urgent.leave().holds, 0);
 }
 

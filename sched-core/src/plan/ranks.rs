@@ -1,0 +1,109 @@
+//! Holds and slices by rank, on one device.
+
+use super::candidate::{Candidate, best_rank};
+use super::roles;
+use crate::model::{Counting, Level, Outsiders, Role, Slice, Standing};
+use crate::policy::Verdict;
+
+/// Gives the orders, but for turns.
+pub(super) fn hold_and_slice(candidates: &mut [Candidate], spans_devices: bool) {
+    let outsiders = candidates.iter().map(|unit| unit.status.switches.outsiders).max().unwrap_or_default();
+    find_preemptible(candidates);
+    roles::assign(candidates, outsiders);
+    // Beside heavy outsiders a short slice would starve, and so all but light work is held for a leader.
+    let needs_no_hold = |unit: &Candidate| {
+        unit.is_preemptible
+            && (outsiders != Outsiders::Heavy || (unit.is_light() && !unit.status.habit.is_dense))
+    };
+    let leads_alone = is_one_leader(candidates) && candidates.iter().any(|unit| unit.is_preemptible);
+    let leader_is_ready = candidates.iter().any(Candidate::is_leading);
+    let leader_bursts = candidates.iter().any(|unit| unit.is_leading() && unit.status.bursts);
+    let preempts = leads_alone
+        && !spans_devices
+        && candidates.iter().all(|unit| unit.lower_rank().is_none() || needs_no_hold(unit));
+    let is_followed = candidates.iter().any(|unit| unit.is_preemptible && unit.status.is_active());
+    let leaders_slice = match outsiders {
+        _ if !(leads_alone && is_followed) => Slice::Stock,
+        Outsiders::Unseen => Slice::Long,
+        _ => Slice::Modest,
+    };
+    let best_rank = best_rank(candidates);
+    let best_active_rank =
+        candidates.iter().filter(|unit| unit.status.is_active()).filter_map(Candidate::lower_rank).max();
+
+    for unit in candidates.iter_mut() {
+        let Some(rank) = unit.lower_rank() else {
+            if unit.ready && unit.verdict == Verdict::Hold {
+                unit.hold();
+            }
+            if unit.is_sliced() {
+                unit.order.slice = leaders_slice;
+                if preempts && unit.order.standing == Standing::Leading {
+                    unit.order.standing = Standing::Preempting;
+                }
+            }
+            continue;
+        };
+        let gives_way = Some(rank) < best_rank || (leader_is_ready && !needs_no_hold(unit)) || leader_bursts;
+        if unit.ready && gives_way {
+            unit.hold();
+            unit.order.is_lenient = unit.is_light();
+        }
+        if needs_no_hold(unit) && unit.order.role == Role::TakesTurns {
+            unit.order.slice = Slice::Short;
+        }
+        // Asking before each step would cost units that hand work to each other a good part of their rate.
+        let is_left_alone = needs_no_hold(unit) && unit.order.role == Role::SideBySide && !gives_way;
+        if is_left_alone
+            && preempts
+            && Some(rank) == best_active_rank
+            && !unit.is_capped
+            && !unit.status.hints.has_grace()
+        {
+            unit.order.standing = Standing::Preempting;
+        }
+    }
+    ask_for_counts(candidates, is_followed);
+}
+
+/// A slice yields only to a context that takes turns with it in the same hardware. The units of one process share its
+/// context, and so cannot yield to each other that way.
+fn find_preemptible(candidates: &mut [Candidate]) {
+    let (leaders, below): (Vec<_>, Vec<_>) =
+        candidates.iter_mut().partition(|unit| unit.lower_rank().is_none());
+    if !leaders.is_empty() && leaders.iter().all(|unit| unit.status.level == Level::Interrupt) {
+        for unit in below {
+            unit.is_preemptible =
+                unit.is_sliced() && !leaders.iter().any(|leader| leader.is_sibling_of(unit));
+        }
+    }
+}
+
+/// Whether no leaders run side by side. Those must not wait a long slice for each other.
+fn is_one_leader(candidates: &[Candidate]) -> bool {
+    let sharing =
+        || candidates.iter().filter(|unit| unit.verdict == Verdict::Share && unit.status.is_active());
+    let may_overlap = sharing().map(|unit| u32::from(unit.status.count)).sum::<u32>() > 1
+        && sharing().any(|unit| unit.is_brief() || unit.order.role == Role::SideBySide);
+    let mut free = candidates.iter().filter(|unit| matches!(unit.verdict, Verdict::Run | Verdict::Lead));
+    !may_overlap && free.next().is_none_or(|first| free.all(|unit| unit.is_sibling_of(first)))
+}
+
+/// Outsiders matter if some unit `is_followed` by slices, and to equals that would lose by their turns.
+fn ask_for_counts(candidates: &mut [Candidate], is_followed: bool) {
+    let mut sharing =
+        candidates.iter().filter(|unit| unit.verdict == Verdict::Share && unit.status.is_active());
+    let (first, second) = (sharing.next(), sharing.clone().next());
+    let are_equal =
+        second.is_some() && sharing.all(|unit| Some(unit.weight) == first.map(|first| first.weight));
+    let counting = match candidates.iter().any(|unit| unit.ready && unit.status.switches.suspects) {
+        _ if !(is_followed || are_equal) => return,
+        true => Counting::Often,
+        false => Counting::Seldom,
+    };
+    for unit in
+        candidates.iter_mut().filter(|unit| unit.status.level == Level::Interrupt && unit.status.is_active())
+    {
+        unit.order.counting = counting;
+    }
+}
