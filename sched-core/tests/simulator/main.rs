@@ -5,6 +5,7 @@ mod devices;
 mod grace;
 mod invariants;
 mod load;
+mod measured;
 mod orders;
 mod process;
 mod properties;
