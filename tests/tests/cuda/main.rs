@@ -23,6 +23,7 @@ mod levels;
 mod lifecycle;
 mod linked;
 mod lookups;
+mod neighbours;
 mod overruns;
 mod policies;
 mod releases;
