@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::controls::Contexts;
 use super::device::{Device, Unit};
 use crate::decide::{self, Controls, Counts, Decision, DeviceState, Events, Snapshot, UnitEvents};
-use crate::model::{Account, Entry, Group, Hints, Mode, Order, SERIAL_BITS, State};
+use crate::model::{Account, Entry, Group, Hints, Mode, Order, Outsiders, SERIAL_BITS, State};
 use crate::os::clock::{self, Nanos};
 use crate::os::sync::lock;
 use crate::queue::XQueue;
@@ -45,6 +45,8 @@ pub(super) struct OwnUnit {
     /// The order that has been carried out, and what the journal says.
     order: Order,
     state: Option<State>,
+    /// What the log last said.
+    outsiders: Outsiders,
 }
 
 /// What all of a process's devices have in common.
@@ -64,7 +66,7 @@ impl OwnUnit {
         unit.set_run_out(None);
         unit.link.bursts.forget();
         let earlier = unit.totals(clock::now());
-        let (is_published, is_lost, is_decided, arrivals, order, state) = Default::default();
+        let (is_published, is_lost, is_decided, arrivals, order, state, outsiders) = Default::default();
         Self {
             unit,
             group,
@@ -77,6 +79,7 @@ impl OwnUnit {
             earlier,
             order,
             state,
+            outsiders,
         }
     }
 
@@ -125,6 +128,11 @@ impl OwnUnit {
             Account { group: self.unit.link.number, commands, holds, held_time, answered: process.answered };
         slot.publish(&Entry { account, ..*entry });
 
+        let outsiders = entry.status.switches.outsiders;
+        if std::mem::replace(&mut self.outsiders, outsiders) != outsiders {
+            let work = ["no more", "light", "heavy"][outsiders as usize];
+            log::info!("{device_name}: {work} work from outside the domain");
+        }
         let state = entry.state(now);
         let is_about_to_be_held = matches!(state, State::Running | State::Yielding) && !entry.status.running;
         if !is_about_to_be_held && self.state.replace(state) != Some(state) {

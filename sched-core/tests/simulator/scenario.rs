@@ -13,18 +13,15 @@ pub struct Scenario {
     pub rng: Rng,
 }
 
-pub fn seeds() -> u64 {
-    std::env::var("XSCHED_TEST_SEEDS").map_or(2, |seeds| seeds.parse().expect("not a number"))
-}
-
 /// Every policy with every seed.
 pub fn all() -> impl Iterator<Item = Scenario> {
+    let seeds = std::env::var("XSCHED_TEST_SEEDS").map_or(2, |seeds| seeds.parse().expect("not a number"));
     let scenario = |policy: Policy, seed: u64| Scenario {
         policy,
         seed,
         rng: Rng::with_seed(seed << 8 | u64::from(policy.number())),
     };
-    (0..seeds()).flat_map(move |seed| Policy::all().map(move |policy| scenario(policy, seed)))
+    (0..seeds).flat_map(move |seed| Policy::all().map(move |policy| scenario(policy, seed)))
 }
 
 impl std::fmt::Debug for Scenario {

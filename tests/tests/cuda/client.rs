@@ -254,7 +254,7 @@ pub fn slice_of(context: &ContextView) -> Slice {
     match context.slice_us {
         ..STOCK_SLICE_US => Slice::Short,
         STOCK_SLICE_US => Slice::Stock,
-        ..10_000 => Slice::Modest,
+        micros if micros < 10_000 => Slice::Modest,
         _ => Slice::Long,
     }
 }

@@ -1,4 +1,4 @@
-//! Random mixes of programs, each against the same mix with no scheduler. `XSCHED_TEST_SEEDS` sets how many, in fifties.
+//! Random mixes of programs, each against the same mix with no scheduler. `XSCHED_TEST_MIXES` sets how many.
 
 use fastrand::Rng;
 use sched_core::clock::SECOND;
@@ -6,7 +6,7 @@ use sched_core::model::{Hints, Level, Policy};
 
 use super::program::{DESKTOP, EAGER, IDLE, JOB, Load, RARE, SERVER, requests};
 use super::stage::{Cast, Outcome, Part, play, unscheduled};
-use crate::{LEVELS, priority, scenario};
+use crate::{LEVELS, priority};
 
 /// A request of less than this many microseconds is short.
 const SHORT: u64 = 10_000;
@@ -71,7 +71,8 @@ fn keeps_the_rule((load, part): (Load, Part), got: Outcome, none: Outcome, busy:
 #[test]
 fn nobody_with_nobody_busy_above_is_worse_off_than_with_no_scheduler() {
     let mut failures = Vec::new();
-    for seed in 0..50 * scenario::seeds() {
+    let mixes = std::env::var("XSCHED_TEST_MIXES").map_or(100, |mixes| mixes.parse().expect("not a number"));
+    for seed in 0..mixes {
         let (cast, level) = (any_cast(&mut Rng::with_seed(seed)), LEVELS[usize::from(seed % 4 == 3)]);
         // Below level 3 nothing shows outsiders, and equals that take turns give them time.
         let level = if takes_turns_beside_outsiders(&cast) { Level::Interrupt } else { level };
