@@ -172,11 +172,11 @@ impl HabitMeter {
             self.endless_for.saturating_sub(span.clamp(MILLISECOND, MEMORY / 5))
         };
         self.usual = (3 * self.usual + longest.used.min(2 * FILLING)) / 4;
-        let change = match longest.alone {
-            // It has only ever run beside others, which says nothing of its own length.
-            0 => 0,
-            1..=LIGHT => count.min(DOUBT as u32) as i32,
-            _ => -DOUBT,
+        let change = match longest {
+            Spent { alone, .. } if alone > LIGHT => -DOUBT,
+            Spent { alone, ran, .. } if 2 * alone > ran => count.min(DOUBT as u32) as i32,
+            // It has mostly run beside others, which says little of its own length.
+            _ => 0,
         };
         self.lightness = match (self.lightness > 1, self.lightness + change) {
             (false, 2..) => 2 * DOUBT,
