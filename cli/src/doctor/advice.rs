@@ -18,9 +18,11 @@ pub fn is_wsl() -> bool {
     Path::new("/dev/dxg").exists()
 }
 
-/// The library also logs the policy and each device that it schedules, which is no news.
+/// The library also logs the policy, each device that it schedules and the work that it sees, which is no news.
 fn is_routine(message: &str) -> bool {
     message.starts_with("the policy of the domain ")
+        || message.contains(": the work is ")
+        || message.ends_with(" work from outside the domain")
         || (message.contains(": level ") && message.contains(", priority "))
 }
 

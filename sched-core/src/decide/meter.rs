@@ -6,7 +6,7 @@
 
 use super::load::{Load, Total};
 use crate::model::time::{MILLISECOND, NEVER, Nanos};
-use crate::model::{Policy, Status};
+use crate::model::{Level, Policy, Status, Work};
 use crate::plan::Candidate;
 use crate::policy::Verdict;
 
@@ -14,6 +14,9 @@ use crate::policy::Verdict;
 const TICK: Nanos = 100 * MILLISECOND;
 /// A unit with brief steps gets its cap in so many portions of a tick, so that no step waits for long.
 const PORTIONS: u64 = 20;
+/// Below level 3 a hold breaks into a step, and the time that its gates take to open is charged. So a middling one goes on
+/// only once it has saved up this much.
+const LEAST_GATED: Nanos = 4 * MILLISECOND;
 /// How far behind its busy equals a unit may be when it wakes. More would let a newcomer monopolize.
 const CREDIT: Nanos = 40 * MILLISECOND;
 /// How far ahead of its equals a unit may be when one of them comes or goes.
@@ -99,7 +102,11 @@ impl Meter {
         (usage.as_of, usage.ran, usage.device_time) = (now, usage.ran + ran, usage.device_time + used);
         let cap = policy.cap(&before.hints);
         let period = if before.habit.work.is_brief() { TICK / PORTIONS } else { TICK };
-        let allowance_left = self.charge_cap(cap, used, period, multiples(period));
+        let is_gated =
+            usage.throttled && before.level < Level::Interrupt && before.habit.work == Work::Middling;
+        let least = if is_gated { LEAST_GATED.min(TICK / 200 * Nanos::from(cap.unwrap_or(0))) } else { 0 };
+        let allowance_left =
+            self.charge_cap(cap, used, period, multiples(period)).filter(|left| *left >= least);
         usage.throttled = cap.is_some() && allowance_left.is_none();
 
         let budget = policy.budget(&before.hints);

@@ -123,7 +123,7 @@ impl UnitState {
             self.meter.advance(status, if busy { now + LEASE } else { 0 }, rivals, policy, now);
         self.due = due.min(self.habit.advance(&before, status, own, spent, now));
         self.has_run = before.running || has_progressed;
-        // A leader that never pauses can tell outsiders from those below it only if those are held.
+        // With those below it held, a leader that never pauses needs no long slice, which outsiders would pay for.
         status.bursts = own.bursts || self.shared.is_inert || self.habit.is_unbroken();
         let has_submitted = own.has_submitted || (std::mem::take(&mut self.was_preempting) && own.has_work);
         self.lenient_until = self.lenient_until.filter(|until| now < *until && !has_submitted);
@@ -229,6 +229,12 @@ impl UnitState {
         let turn = match self.order {
             // A boosted unit must not lose the device in each gap between two steps.
             _ if self.status.usage.starvation.is_boosted => Turn::AmongEquals,
+            // Nobody waits for its turn to end, so its watcher can be as slow as that of a sole holder.
+            Order { role: Role::SideBySide, hold: None, standing: Standing::Contested, .. }
+                if level == Level::Interrupt =>
+            {
+                Turn::Sole
+            }
             Order { turn: false, .. } => Turn::None,
             Order { is_awaited: false, .. } => Turn::Sole,
             // The turn of a brief step ends when that does.

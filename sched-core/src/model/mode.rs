@@ -33,7 +33,7 @@ pub struct Mode {
 pub enum Turn {
     #[default]
     None,
-    /// It has the turn, and none of its equals is busy.
+    /// It has the turn and none of its equals is busy, or its turn ends with its step, or it runs side by side.
     Sole,
     AmongEquals,
 }

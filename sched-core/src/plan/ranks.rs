@@ -22,10 +22,14 @@ pub(super) fn hold_and_slice(candidates: &mut [Candidate], spans_devices: bool) 
         && !spans_devices
         && candidates.iter().all(|unit| unit.lower_rank().is_none() || needs_no_hold(unit));
     let is_followed = candidates.iter().any(|unit| unit.is_preemptible && unit.status.is_active());
-    let leaders_slice = match outsiders {
+    // Outsiders take a while to notice. So the slice is long only where it would often be used up beside one below.
+    let needs_long = outsiders == Outsiders::Unseen
+        && candidates.iter().any(|unit| unit.is_preemptible && unit.status.habit.is_in_use)
+        && !candidates.iter().any(|unit| unit.lower_rank().is_none() && unit.status.bursts);
+    let leaders_slice = match needs_long {
         _ if !(leads_alone && is_followed) => Slice::Stock,
-        Outsiders::Unseen => Slice::Long,
-        _ => Slice::Modest,
+        true => Slice::Long,
+        false => Slice::Modest,
     };
     let best_rank = best_rank(candidates);
     let best_active_rank =

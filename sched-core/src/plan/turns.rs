@@ -20,6 +20,8 @@ const TURN_IN_GAPS: Nanos = 57 * MILLISECOND;
 /// about as much as the hardware's own switches do.
 const BRIEF_TURN: Nanos = 2300 * MICROSECOND;
 const BRIEF_ROUND: Nanos = 10 * MILLISECOND;
+/// Below level 3 a hold breaks into a step, and gates take a while to open.
+const BRIEF_GATED_TURN: Nanos = 4 * MILLISECOND;
 /// Beyond so many units, turns get shorter and not rounds longer.
 const MOST_TURNS_IN_A_ROUND: u64 = 4;
 /// A handover between units that yield delays a leader's request that it overlaps. So it waits, at most
@@ -137,8 +139,10 @@ fn shortened(round: Round, equals: &[&Candidate]) -> Round {
     }
     let weights = || equals.iter().map(|unit| unit.weight);
     let turns = weights().sum::<f64>() / weights().fold(f64::INFINITY, f64::min);
-    let length = ((BRIEF_TURN as f64 * turns) as Nanos).max(BRIEF_ROUND).min(round.length);
-    Round { length, least_turn: BRIEF_TURN / 2, ..round }
+    let is_gated = equals.iter().any(|unit| unit.status.level < Level::Interrupt);
+    let least = if is_gated { BRIEF_GATED_TURN } else { BRIEF_TURN };
+    let length = ((least as f64 * turns) as Nanos).max(BRIEF_ROUND).min(round.length);
+    Round { length, least_turn: least / 2, ..round }
 }
 
 /// Who has the turn, and until when, if a handover waits for `good_moment`.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::controls::Contexts;
 use super::device::{Device, Unit};
 use crate::decide::{self, Controls, Counts, Decision, DeviceState, Events, Snapshot, UnitEvents};
-use crate::model::{Account, Entry, Group, Hints, Mode, Order, Outsiders, SERIAL_BITS, State};
+use crate::model::{Account, Entry, Group, Hints, Mode, Order, Outsiders, Role, SERIAL_BITS, State, Work};
 use crate::os::clock::{self, Nanos};
 use crate::os::sync::lock;
 use crate::queue::XQueue;
@@ -47,6 +47,7 @@ pub(super) struct OwnUnit {
     state: Option<State>,
     /// What the log last said.
     outsiders: Outsiders,
+    work: Work,
 }
 
 /// What all of a process's devices have in common.
@@ -66,7 +67,7 @@ impl OwnUnit {
         unit.set_run_out(None);
         unit.link.bursts.forget();
         let earlier = unit.totals(clock::now());
-        let (is_published, is_lost, is_decided, arrivals, order, state, outsiders) = Default::default();
+        let (is_published, is_lost, is_decided, arrivals, order, state, outsiders, work) = Default::default();
         Self {
             unit,
             group,
@@ -80,6 +81,7 @@ impl OwnUnit {
             order,
             state,
             outsiders,
+            work,
         }
     }
 
@@ -132,6 +134,13 @@ impl OwnUnit {
         if std::mem::replace(&mut self.outsiders, outsiders) != outsiders {
             let work = ["no more", "light", "heavy"][outsiders as usize];
             log::info!("{device_name}: {work} work from outside the domain");
+        }
+        let Entry { status, order, .. } = entry;
+        if std::mem::replace(&mut self.work, status.habit.work) != self.work && order.role != Role::Free {
+            log::info!(
+                "{device_name}: the work is {}",
+                ["light", "middling", "looping", "endless"][self.work as usize]
+            );
         }
         let state = entry.state(now);
         let is_about_to_be_held = matches!(state, State::Running | State::Yielding) && !entry.status.running;

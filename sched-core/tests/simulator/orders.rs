@@ -10,9 +10,10 @@ use sched_core::plan::plan;
 /// The start of a round of any length.
 const NOW: Nanos = 57 * DAY;
 
-/// A job that has just paused.
+/// A job that has just paused. Only one of the lowest ranks is in use.
 fn idle(priority: i32) -> Status {
     let habit = Habit { work: Work::Endless, is_active: true, is_dense: true, duty: 100, ..Habit::default() };
+    let habit = Habit { is_in_use: priority <= 0, ..habit };
     Status { habit, ..Status::idle(0, DeviceId(0), crate::priority(priority), Level::Interrupt) }
 }
 
@@ -153,6 +154,7 @@ fn beneath_an_unused_leader_only_those_take_turns_that_lose_nothing_by_it() {
         (with_habit(idle(0), |it| *it = Habit::default()), with_habit(job, |it| it.wastes_turns = true));
     check(&[
         ("nobody below has worked of late", &[top, at_rest], "-, short"),
+        ("only just once", &[top, with_habit(idle(0), |it| it.is_in_use = false)], "modest, short"),
         ("any one program", &[top, tokens, at_rest], "long, short turn, short"),
         ("but not a light one", &[top, notebook], "long, -"),
         ("jobs", &[top, job, job], "long, short turn, short held"),
@@ -220,8 +222,8 @@ fn outsiders_shorten_the_long_slice_and_heavy_ones_end_the_short() {
 fn a_leader_that_works_in_bursts_holds_the_others_while_it_is_busy() {
     let bursty = |status| Status { bursts: true, ..status };
     check(&[
-        ("in a burst", &[bursty(busy(1)), busy(0)], "long, short held"),
-        ("between bursts", &[bursty(idle(1)), busy(0)], "long, short turn"),
+        ("in a burst", &[bursty(busy(1)), busy(0)], "modest, short held"),
+        ("between bursts", &[bursty(idle(1)), busy(0)], "modest, short turn"),
         ("the lower one bursts", &[busy(1), bursty(busy(0))], "long, short turn"),
         ("equals", &[bursty(busy(0)), busy(0)], "-, -"),
     ]);
@@ -233,7 +235,11 @@ fn units_of_one_process_yield_to_each_other_by_holds() {
     check(&[
         ("higher is busy", &[ours(busy(1)), ours(busy(0))], "-, held"),
         ("higher is idle", &[ours(idle(1)), ours(busy(0))], "-, -"),
-        ("another process between", &[ours(idle(2)), ours(busy(0)), busy(1)], "long, held, short turn"),
+        (
+            "another process between",
+            &[ours(idle(2)), ours(busy(0)), in_use(busy(1))],
+            "long, held, short turn",
+        ),
         ("both on top", &[ours(busy(1)), ours(busy(1)), busy(0)], "long, long, short turn"),
         ("both below", &[ours(idle(1)), ours(busy(0)), busy(2)], "short, short turn, long"),
     ]);
@@ -248,7 +254,7 @@ fn lower_levels_yield_by_holds() {
         ("three ranks", &[idle(2), busy(1), busy(0)].map(gated), "-, -, held"),
         ("only higher is gated", &[gated(busy(1)), busy(0)], "-, held"),
         ("only lower is gated", &[busy(1), gated(busy(0))], "-, held"),
-        ("one of two lower is gated", &[busy(2), busy(1), gated(busy(0))], "long, short turn, held"),
+        ("one of two lower is gated", &[busy(2), in_use(busy(1)), gated(busy(0))], "long, short turn, held"),
     ]);
 }
 

@@ -48,12 +48,15 @@ fn level_3_outlives_a_checkpoint() {
     lower.assert_is_interrupted("");
 
     let [mut urgent] = rig.join([restorable(rig.client(URGENT))]);
-    for (client, slice) in [(&mut lower, Short), (&mut urgent, Long)] {
+    let keeps_its_slice = |client: &mut Client, slice| {
         client.wait_slice(slice);
         client.checkpoint_and_restore();
         client.run("kernel steps=1");
         client.wait_slice(slice);
-    }
+    };
+    keeps_its_slice(&mut lower, Short);
+    lower.start(STEADY);
+    keeps_its_slice(&mut urgent, Long);
     urgent.leave();
     lower.wait_slice(Stock);
     lower.leave();

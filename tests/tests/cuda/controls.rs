@@ -130,7 +130,7 @@ fn slices_with_no_effect_give_way_to_holds() {
     let [mut urgent, mut lower] = rig.join([URGENT, 0].map(|it| with_flaws("feign-slice")(rig.client(it))));
     lower.start("kernel micros=5000 batch=40");
     // With no pause, the lower one would be held whatever the slices do.
-    urgent.start("kernel micros=5000 batch=20 wait=stream pause=10000");
+    urgent.start("kernel micros=5000 batch=10 wait=stream pause=10000");
     urgent.wait_unit("on the long slice", |unit| unit.slice == Long);
     urgent.wait_unit("off the long slice", |unit| unit.busy && unit.slice == Stock);
     urgent.finish();
@@ -161,7 +161,7 @@ fn slices_that_work_are_kept_whatever_the_leader_does() {
     let [mut urgent, mut lower, mut equal] = rig.join([URGENT, 0, 0].map(|priority| rig.client(priority)));
     lower.start(STEADY);
     equal.start(STEADY);
-    for (job, steps) in [("kernel micros=5000 batch=40", 300), (BURSTS, 450)] {
+    for (job, steps) in [("kernel micros=5000 batch=20 wait=stream pause=10000", 300), (BURSTS, 450)] {
         urgent.start(job);
         urgent.advance(steps);
         urgent.finish();

@@ -1,6 +1,7 @@
 //! Level 3 among everyday neighbours: nobody pays for a leader's work that it does not do.
 
 use sched_core::model::Slice::{Long, Modest, Short, Stock};
+use xsched_tests::{on_gpu, skip};
 
 use crate::client::{BURSTS, Client, STEADY, leave_all, wait_for};
 use crate::rig::{Rig, URGENT, WARM_UP};
@@ -36,6 +37,9 @@ fn brief_steps_take_turns_only_while_the_leader_is_in_use() {
 
 #[test]
 fn light_work_is_the_guest_of_a_job_on_a_short_slice() {
+    if !on_gpu() {
+        skip!("needs a GPU: no step of the stand-in's takes less than a millisecond");
+    }
     let rig = Rig::new(3);
     let [mut urgent, mut notebook, mut job] = rig.join([URGENT, 0, 0].map(|priority| rig.client(priority)));
     urgent.start(BURSTS);
@@ -80,15 +84,21 @@ fn a_leader_keeps_its_long_slice_only_while_that_costs_no_outsider() {
     let mut outsider = rig.spawn(&rig.client(0).unloaded().arg(WARM_UP));
     let [mut urgent, mut lower] = rig.join([rig.client(URGENT), rig.client(0)]);
     outsider.digest();
-    urgent.start(STEADY);
     lower.wait_idle();
     urgent.wait_slice(Stock);
 
     lower.start(STEADY);
+    urgent.start(BURSTS);
     urgent.wait_slice(Long);
-    outsider.start(STEADY);
+    outsider.start(NOTEBOOK);
     urgent.wait_slice(Modest);
     outsider.finish();
     urgent.wait_slice(Long);
+
+    // Beside a leader that never pauses, nothing would show an outsider.
+    urgent.finish();
+    urgent.start(STEADY);
+    lower.wait_held();
+    urgent.wait_slice(Modest);
     leave_all([urgent, lower]);
 }

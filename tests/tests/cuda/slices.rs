@@ -1,6 +1,6 @@
 //! Level 3: standing slices, and the one turn among the programs that yield.
 
-use sched_core::model::Slice::{Long, Short, Stock};
+use sched_core::model::Slice::{Long, Modest, Short, Stock};
 
 use crate::client::{BURSTS, Client, STEADY, leave_all, let_work_escape, slice_of, wait_for};
 use crate::rig::{Rig, URGENT, WARM_UP};
@@ -27,7 +27,8 @@ fn slices_follow_who_is_present() {
 
     let mut lowest = rig.spawn(&rig.client(-URGENT));
     lowest.start(STEADY);
-    middle.wait_slice(Long);
+    // A leader that never pauses holds the other, and needs no more.
+    middle.wait_slice(Modest);
     lowest.wait_slice(Short);
     middle.leave();
     lowest.wait_slice(Stock);
@@ -137,11 +138,11 @@ fn a_new_context_gets_the_slice_of_the_one_that_it_replaces() {
     not_on_gpu!();
     let rig = Rig::new(3);
     let mut clients = rig.join([rig.client(URGENT), rig.client(0)]);
-    for (client, slice) in clients.iter_mut().zip([Long, Short]) {
+    for client in &mut clients {
         client.run("kernel steps=1 context=reset");
         client.start(BURSTS);
-        client.wait_slice(slice);
     }
+    clients.iter().zip([Long, Short]).for_each(|(client, slice)| client.wait_slice(slice));
     leave_all(clients);
 }
 
