@@ -143,7 +143,7 @@ impl DeviceState {
                 unit.habit.note_gang(now);
             }
             unit.measure(&events.units[index], &rivals, domain_hints.policy, now);
-            if unit.has_run || unit.status.busy_until != 0 && !unit.order.is_held() {
+            if unit.has_run || (unit.status.busy_until != 0 && !unit.order.is_held()) {
                 self.switches.note_running(now);
             }
             all[others + index] = unit.status;

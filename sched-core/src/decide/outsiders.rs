@@ -19,6 +19,8 @@ const VISIT: Nanos = 2400 * MICROSECOND;
 const FRAME: Nanos = SECOND / 170;
 /// So many of the last five readings must find a unit on a short slice off the device. Even then it has its visits.
 const ABSENCES: u32 = 4;
+/// A unit that only copies is off the device too. So in the long run it suspects outsiders for one reading in this time.
+const REST: Nanos = 60 * MILLISECOND;
 /// The least time over which a rate is judged.
 const LEAST_WINDOW: Nanos = 25 * MILLISECOND;
 /// How long outsiders are taken to stay, at first and at most. Beside other members they cannot be seen, and each try
@@ -58,6 +60,8 @@ pub(super) struct OutsiderCheck {
     history: VecDeque<Sample>,
     /// A bit for each of the last readings that could tell, the latest lowest: set if the unit was off the device.
     absences: u8,
+    /// When it will have made up for the quick readings that it has asked for.
+    rested_at: Nanos,
     light_until: Nanos,
     heavy_until: Nanos,
     proven_at: Nanos,
@@ -77,8 +81,8 @@ impl OutsiderCheck {
         }
     }
 
-    pub fn suspects(&self) -> bool {
-        self.absences & 0b11 != 0
+    pub fn suspects(&self, now: Nanos) -> bool {
+        self.absences & 0b11 != 0 && self.rested_at < now + SECOND
     }
 
     pub fn note_lapsed(&mut self, lapsed: usize, now: Nanos) {
@@ -106,16 +110,21 @@ impl OutsiderCheck {
         }
         let now = sample.at;
         let is_kept_off = (self.absences & 0b1_1111).count_ones() >= ABSENCES;
+        if sample.is_short && self.suspects(now) {
+            self.rested_at = self.rested_at.max(now) + REST;
+        }
+        // Brief turns excuse so many switches that the readings must count for more.
+        let may_be_seen = || self.windows().any(|window| window.unexplained + window.starts >= SLACK.0);
         let is_heavy = if sample.is_short {
-            // Brief turns excuse so many switches that only the readings can tell.
-            self.absences == u8::MAX
+            (self.absences == u8::MAX && may_be_seen())
                 || self
                     .windows()
                     .any(|window| window.is_filled() || (is_kept_off && window.unexplained >= SLACK.0))
-        } else {
+        } else if now < self.heavy_until {
             // Beside one on the stock slice it is off the device for half of the time.
-            let least = if now < self.heavy_until { ABSENCES - 1 } else { ABSENCES };
-            (sample.has_turn || now < self.heavy_until) && (least..8).contains(&self.absences.count_ones())
+            (ABSENCES - 1..8).contains(&self.absences.count_ones())
+        } else {
+            sample.has_turn && (ABSENCES..8).contains(&self.absences.count_ones()) && may_be_seen()
         };
         let is_seen = is_heavy || self.windows().any(|window| window.unexplained > window.slack());
         if is_heavy {
@@ -145,14 +154,13 @@ impl OutsiderCheck {
         self.history.iter().filter_map(move |start| {
             let (first, last) = (latest_by(start.own.counted_to.min(start.at))?, self.history.back()?);
             let end = latest_by(last.others.counted_to).filter(|end| end.at > start.at)?;
-            let excuses = [(first.others, last.others), (first.own, last.own)];
-            let excuses: i64 =
-                excuses.iter().map(|(from, to)| i64::from(to.excuses.wrapping_sub(from.excuses))).sum();
-            let explained = grown(first.others.count, last.others.count) + excuses;
+            let excused = |from: Sum, to: Sum| i64::from(to.excuses.wrapping_sub(from.excuses));
+            let (starts, controls) = (excused(first.own, last.own), excused(first.others, last.others));
+            let explained = grown(first.others.count, last.others.count) + starts + controls;
             let taken = end.others.ran.saturating_sub(start.others.ran);
             let (unexplained, length) =
                 (grown(start.own.count, end.own.count) - explained, end.at - first.at);
-            Some(Window { unexplained, explained, length, left: length.saturating_sub(taken) })
+            Some(Window { unexplained, explained, starts, length, left: length.saturating_sub(taken) })
         })
     }
 }
@@ -160,6 +168,8 @@ impl OutsiderCheck {
 struct Window {
     unexplained: i64,
     explained: i64,
+    /// The part of those that the unit's own starts explain.
+    starts: i64,
     length: Nanos,
     /// The time in which no other member ran.
     left: Nanos,
@@ -179,4 +189,54 @@ impl Window {
 
 fn grown(from: u32, to: u32) -> i64 {
     i64::from(to.wrapping_sub(from) as i32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reads for three seconds on a short slice, as often as the check asks. The counts grow at the given rates a second, and
+    /// each reading in `every` finds the unit on the device. Returns the verdict and the number of readings.
+    fn after(own: u64, leader: u64, every: u32) -> (Outsiders, u32) {
+        let (mut check, mut now, mut readings) = (OutsiderCheck::default(), SECOND, 0);
+        while now < 4 * SECOND {
+            let sum = |rate: u64| Sum {
+                count: (u32::MAX - 9).wrapping_add((rate * now / SECOND) as u32),
+                counted_to: now,
+                ..Sum::default()
+            };
+            readings += 1;
+            let is_resident = Some(readings % every == 0);
+            check.observe(Sample {
+                at: now,
+                own: sum(own),
+                others: sum(leader),
+                is_resident,
+                is_short: true,
+                ..Sample::default()
+            });
+            now += if check.suspects(now) { 10 } else { 33 } * MILLISECOND;
+        }
+        (check.verdict(now), readings)
+    }
+
+    #[test]
+    fn counts_and_readings_together_tell_outsiders() {
+        for (case, own, leader, every, want) in [
+            ("a leader's requests", 160, 160, 1, Outsiders::Unseen),
+            ("a leader's bursts", 3000, 3000, 1, Outsiders::Unseen),
+            ("a desktop", 120, 0, 1, Outsiders::Light),
+            ("a job", 430, 0, 10, Outsiders::Heavy),
+            ("a job beside a leader", 260, 160, 10, Outsiders::Heavy),
+            ("another domain's long slice", 19, 0, 1000, Outsiders::Heavy),
+        ] {
+            assert_eq!(after(own, leader, every).0, want, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_unit_that_only_copies_finds_no_outsider_and_soon_stops_looking() {
+        let (verdict, readings) = after(160, 160, 1000);
+        assert!(verdict == Outsiders::Unseen && readings < 150, "{verdict:?} after {readings} readings");
+    }
 }

@@ -57,7 +57,8 @@ impl SwitchCounter {
     pub fn published(&self, now: Nanos) -> Switches {
         let Self { count, controls, starts, .. } = *self;
         let counted_to = self.last_reading.map_or(0, |_| self.uncounted_since.unwrap_or(NEVER));
-        let (outsiders, suspects) = (self.outsiders.verdict(now), self.is_short && self.outsiders.suspects());
+        let (outsiders, suspects) =
+            (self.outsiders.verdict(now), self.is_short && self.outsiders.suspects(now));
         Switches { count, controls, starts, counted_to, outsiders, suspects }
     }
 

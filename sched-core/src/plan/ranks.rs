@@ -53,7 +53,7 @@ pub(super) fn hold_and_slice(candidates: &mut [Candidate], spans_devices: bool) 
             unit.hold();
             unit.order.is_lenient = unit.is_light();
         }
-        if needs_no_hold(unit) && unit.order.role == Role::TakesTurns {
+        if unit.is_preemptible && outsiders != Outsiders::Heavy && unit.order.role == Role::TakesTurns {
             unit.order.slice = Slice::Short;
         }
         // Asking before each step would cost units that hand work to each other a good part of their rate.
