@@ -37,6 +37,9 @@ const DENSE: (f64, f64) = (0.33, 0.25);
 /// Gaps count once they come to this much more than a fifth of the time. Side by side, the hardware's switches cost about
 /// as much as smaller ones.
 const GAPPY: Nanos = 10 * MILLISECOND;
+/// Endless work also wastes turns if it wakes with less than this duty and so many recent wakings. A job that pauses now
+/// and then does not.
+const PAUSING: (f64, f64) = (0.8, 2.2);
 /// A leader that has run for so long without a pause leaves nothing that is worth a slice.
 const UNBROKEN: Nanos = 250 * MILLISECOND;
 
@@ -57,6 +60,7 @@ pub(super) struct HabitMeter {
     /// The gaps beyond a fifth of the time.
     gaps: Nanos,
     is_gappy: bool,
+    pauses_until: Nanos,
     active_until: Nanos,
     in_use_until: Nanos,
     gang_until: Nanos,
@@ -97,10 +101,13 @@ impl HabitMeter {
             _ => Work::Middling,
         };
         let is_active = now < self.active_until;
-        let pause = if is_busy && !was_busy { now.saturating_sub(before.progress_at) } else { 0 };
-        self.follow_gaps(own.steps.dry + pause.min(GAPPY * 4 / 5), spent);
+        // What it lingers before it goes idle is part of a pause.
+        self.follow_gaps(if is_busy { own.steps.dry } else { 0 }, spent);
+        if is_busy && !was_busy && self.wakings >= PAUSING.1 && self.duty < PAUSING.0 {
+            self.pauses_until = now + USE;
+        }
         if !is_active || self.endless_for == 0 || is_in_gang {
-            (self.gaps, self.is_gappy) = (0, false);
+            (self.gaps, self.is_gappy, self.pauses_until) = (0, false, 0);
         }
         let may_be_fresh = is_busy && (before.habit.is_fresh || !was_busy);
         status.habit = Habit {
@@ -110,6 +117,7 @@ impl HabitMeter {
             is_in_use: now < self.in_use_until,
             is_dense: self.duty > if before.habit.is_dense { DENSE.1 } else { DENSE.0 },
             wastes_turns: self.is_gappy
+                || now < self.pauses_until
                 || (work == Work::Middling
                     && self.usual >= if before.habit.wastes_turns { FILLING * 3 / 4 } else { FILLING }),
             is_fresh: may_be_fresh && work.is_brief() && self.since_waking.used + MILLISECOND / 2 < FRESH,

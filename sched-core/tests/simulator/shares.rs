@@ -236,3 +236,22 @@ fn many_equals_get_their_parts_though_few_of_them_have_a_timer() {
         assert!(few.processes.iter_mut().all(|process| process.state.renew(few.now).is_none()), "{level:?}");
     }
 }
+
+#[test]
+fn jobs_that_have_paused_once_or_twice_take_turns_again_at_once() {
+    let mut world = sharing("share", Level::Interrupt, &[100, 100]);
+    for load in [Load::Idle, Load::Once(MILLISECOND), ENDLESS] {
+        (0..2).for_each(|index| world.set_load(index, load));
+        world.run(SECOND / 10);
+    }
+    let record = world.run(SECOND);
+    assert!(record.tracks.iter().all(|track| track.holds >= 9), "{:?}", record.percents());
+}
+
+#[test]
+fn long_requests_with_pauses_run_side_by_side_with_an_equal_job() {
+    let mut world =
+        World::new("share", Level::Interrupt).with([(plain(), periodic(20, 70)), (plain(), ENDLESS)]);
+    world.run(SECOND);
+    assert!(world.run(2 * SECOND).tracks.iter().all(|track| track.holds == 0), "{world:?}");
+}
