@@ -21,6 +21,8 @@ const LONG_KERNELS: Work = Work { kernels: 20, length: 20 * MILLISECOND };
 const DEEP_QUEUE: Work = Work { kernels: 400, length: MILLISECOND };
 /// Time enough for the library to find that its slices have no effect, and to turn to holds.
 const CONTENTION: Work = Work { kernels: 50, length: 20 * MILLISECOND };
+/// The urgent probe does as much in so many requests. Without pauses the other would be held, whatever the slices do.
+const CONTENDING: u32 = 25;
 const PING: Nanos = 300 * MILLISECOND;
 /// Time for a kernel that has been submitted to start, and for a change of priority to be felt.
 const HEAD_START: Duration = Duration::from_millis(2);
@@ -142,15 +144,29 @@ impl Pair {
         Ok(0)
     }
 
+    /// Waits a moment for the library to see that the urgent probe has paused. Above one that never does, it holds the
+    /// background, which would hide slices that have no effect.
+    fn await_pause(&self) {
+        let Some(admin) = self.admin() else { return };
+        let is_busy = || admin.units().iter().any(|unit| unit.pid == self.urgent.pid() && unit.busy);
+        (0..100).take_while(|_| is_busy()).for_each(|_| thread::sleep(HEAD_START));
+    }
+
     fn trial(&mut self, level: u8) -> Result<(Span, Span)> {
+        self.await_pause();
         let ((work, announced), request) = (race::background(level), self.request(race::URGENT, 0));
         self.beside(work, announced, |urgent| urgent.ask::<()>(&request).and_then(|()| urgent.answer()))
     }
 
     /// Keeps both probes busy at once.
     fn contend(&mut self) -> Result<()> {
-        let request = self.request(CONTENTION, 0);
-        let urgent = |urgent: &mut Probe| urgent.ask::<()>(&request).and_then(|()| urgent.answer::<Span>());
+        let request = self.request(Work { kernels: CONTENTION.kernels / CONTENDING, ..CONTENTION }, 0);
+        let urgent = |urgent: &mut Probe| {
+            (0..CONTENDING).try_for_each(|_| {
+                thread::sleep(2 * HEAD_START);
+                urgent.ask::<()>(&request).and_then(|()| urgent.answer::<Span>()).map(drop)
+            })
+        };
         self.beside(CONTENTION, 1, urgent).map(drop)
     }
 

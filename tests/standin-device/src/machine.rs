@@ -234,10 +234,12 @@ impl Machine {
         spent_ns
     }
 
-    /// When sharing begins, the longest slice is switched to, even if it then needs only part of a round.
+    /// When sharing begins, the longest slice is switched to, even if it then needs only part of a round. Of equal
+    /// ones, that is a newcomer's.
     fn count_arrival(&self, gpu: &Gpu, slots: &[&Slot]) {
         let resident = gpu.resident.swap(0, SeqCst);
-        let longest = slots.iter().max_by_key(|slot| slot.slice_us.load(SeqCst));
+        let longest =
+            slots.iter().max_by_key(|slot| (slot.slice_us.load(SeqCst), resident != self.offset(slot)));
         if let Some(slot) = longest.filter(|slot| resident != 0 && resident != self.offset(slot)) {
             slot.switches.fetch_add(WHOLE_SWITCH, SeqCst);
         }
