@@ -38,7 +38,8 @@ fn brief_steps_take_turns_only_while_the_leader_is_in_use() {
 #[test]
 fn light_work_is_the_guest_of_a_job_on_a_short_slice() {
     if !on_gpu() {
-        skip!("needs a GPU: no step of the stand-in's takes less than a millisecond");
+        // No step of the stand-in's takes less than a millisecond.
+        skip!("needs an NVIDIA GPU");
     }
     let rig = Rig::new(3);
     let [mut urgent, mut notebook, mut job] = rig.join([URGENT, 0, 0].map(|priority| rig.client(priority)));
