@@ -53,9 +53,13 @@ impl Spent {
 
     /// As much of it as `part` is of `whole`.
     pub fn part(self, part: Nanos, whole: Nanos) -> Self {
-        let scale = |time: Nanos| (time as f64 * part.min(whole) as f64 / whole.max(1) as f64) as Nanos;
+        let scale = |time| scaled(time, part, whole);
         Self { ran: scale(self.ran), used: scale(self.used), alone: scale(self.alone) }
     }
+}
+
+fn scaled(time: Nanos, part: Nanos, whole: Nanos) -> Nanos {
+    (time as f64 * part.min(whole) as f64 / whole.max(1) as f64) as Nanos
 }
 
 #[derive(Debug, Default)]
@@ -136,8 +140,7 @@ impl Meter {
         };
 
         let overlap = known.unwrap_or(ran * rivals.running);
-        let (whole, alone) = (Spent { ran, used: ran, alone: ran }, ran.saturating_sub(overlap));
-        let shared = whole.part(ran, ran.saturating_add(overlap)).used;
+        let (alone, shared) = (ran.saturating_sub(overlap), scaled(ran, ran, ran.saturating_add(overlap)));
         (used, Spent { ran, alone, used: if unit.yields { alone } else { shared } })
     }
 

@@ -235,6 +235,16 @@ mod tests {
     }
 
     #[test]
+    fn a_stopped_units_backlog_counts_as_heavy_for_a_while() {
+        let mut check = OutsiderCheck::default();
+        let seen = [(1, 0), (1, DISTRUST.0), (2, DISTRUST.0), (0, DISTRUST.0)].map(|(lapsed, now)| {
+            check.note_lapsed(lapsed, now);
+            check.verdict(now) == Outsiders::Heavy
+        });
+        assert_eq!(seen, [true, false, true, false]);
+    }
+
+    #[test]
     fn a_unit_that_only_copies_finds_no_outsider_and_soon_stops_looking() {
         let (verdict, readings) = after(160, 160, 1000);
         assert!(verdict == Outsiders::Unseen && readings < 150, "{verdict:?} after {readings} readings");

@@ -94,8 +94,7 @@ impl SwitchCounter {
         if all[main..].iter().any(Status::is_active) {
             self.outsiders.note_lapsed(here().filter(|(unit, _)| unit.has_left_work(now)).count(), now);
         }
-        let asked = orders[main..].iter().map(|order| order.counting);
-        self.counting = asked.max_by_key(|counting| *counting as u8).unwrap_or_default();
+        self.counting = orders[main..].iter().map(|order| order.counting).max().unwrap_or_default();
         if self.counting == Counting::Never {
             self.last_reading = None;
         }

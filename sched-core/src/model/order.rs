@@ -51,7 +51,7 @@ impl Role {
 }
 
 /// How often a unit reads the hardware's count of switches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Counting {
     #[default]
     Never,

@@ -71,3 +71,7 @@ impl<'a> Candidate<'a> {
 pub(super) fn best_rank(candidates: &[Candidate]) -> Option<i32> {
     candidates.iter().filter(|unit| unit.ready).filter_map(Candidate::lower_rank).max()
 }
+
+pub(super) fn have_one_weight<'a, 'b: 'a>(mut units: impl Iterator<Item = &'a Candidate<'b>>) -> bool {
+    units.next().is_none_or(|first| units.all(|unit| unit.weight == first.weight))
+}

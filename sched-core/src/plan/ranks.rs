@@ -1,6 +1,6 @@
 //! Holds and slices by rank, on one device.
 
-use super::candidate::{Candidate, best_rank};
+use super::candidate::{Candidate, best_rank, have_one_weight};
 use super::roles;
 use crate::model::{Counting, Level, Outsiders, Role, Slice, Standing};
 use crate::policy::Verdict;
@@ -83,10 +83,13 @@ fn find_preemptible(candidates: &mut [Candidate]) {
     }
 }
 
+fn active_sharers<'a, 'b>(candidates: &'a [Candidate<'b>]) -> impl Iterator<Item = &'a Candidate<'b>> {
+    candidates.iter().filter(|unit| unit.verdict == Verdict::Share && unit.status.is_active())
+}
+
 /// Whether no leaders run side by side. Those must not wait a long slice for each other.
 fn is_one_leader(candidates: &[Candidate]) -> bool {
-    let sharing =
-        || candidates.iter().filter(|unit| unit.verdict == Verdict::Share && unit.status.is_active());
+    let sharing = || active_sharers(candidates);
     let may_overlap = sharing().map(|unit| u32::from(unit.status.count)).sum::<u32>() > 1
         && sharing().any(|unit| unit.is_brief() || unit.order.role == Role::SideBySide);
     let mut free = candidates.iter().filter(|unit| matches!(unit.verdict, Verdict::Run | Verdict::Lead));
@@ -95,11 +98,8 @@ fn is_one_leader(candidates: &[Candidate]) -> bool {
 
 /// Outsiders matter if some unit `is_followed` by slices, and to equals that would lose by their turns.
 fn ask_for_counts(candidates: &mut [Candidate], is_followed: bool) {
-    let mut sharing =
-        candidates.iter().filter(|unit| unit.verdict == Verdict::Share && unit.status.is_active());
-    let (first, second) = (sharing.next(), sharing.clone().next());
     let are_equal =
-        second.is_some() && sharing.all(|unit| Some(unit.weight) == first.map(|first| first.weight));
+        active_sharers(candidates).nth(1).is_some() && have_one_weight(active_sharers(candidates));
     let counting = match candidates.iter().any(|unit| unit.ready && unit.status.switches.suspects) {
         _ if !(is_followed || are_equal) => return,
         true => Counting::Often,

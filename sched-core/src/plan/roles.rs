@@ -3,7 +3,7 @@
 //! Turns cost nothing to units that would each fill the device. All others lose the time in which they wait. So those
 //! take turns only if their shares ask for it, or if a unit above them is in use and needs the way clear.
 
-use super::candidate::Candidate;
+use super::candidate::{Candidate, have_one_weight};
 use crate::model::{Outsiders, Role, Work};
 use crate::policy::Verdict;
 
@@ -30,12 +30,12 @@ pub(super) fn assign(candidates: &mut [Candidate], outsiders: Outsiders) {
     below.sort_by_key(|unit| std::cmp::Reverse(unit.lower_rank()));
     for equals in below.chunk_by_mut(|a, b| a.verdict == b.verdict) {
         if !equals.iter().any(|unit| unit.is_preemptible) {
-            if have_one_weight(equals) {
+            if have_one_weight(active(equals)) {
                 give(equals, |_| Role::SideBySide)
             } else {
                 by_shares(equals, outsiders)
             }
-        } else if (is_in_use && outsiders != Outsiders::Heavy) || !have_one_weight(equals) {
+        } else if (is_in_use && outsiders != Outsiders::Heavy) || !have_one_weight(active(equals)) {
             admit_light_guests(equals);
         } else {
             beneath_unused_ranks(equals, outsiders);
@@ -46,11 +46,6 @@ pub(super) fn assign(candidates: &mut [Candidate], outsiders: Outsiders) {
 
 fn active<'a, 'b>(equals: &'a [&mut Candidate<'b>]) -> impl Iterator<Item = &'a Candidate<'b>> + Clone {
     equals.iter().map(|unit| &**unit).filter(|unit| unit.status.is_active())
-}
-
-fn have_one_weight(equals: &[&mut Candidate]) -> bool {
-    let first = active(equals).next().map(|unit| unit.weight);
-    active(equals).all(|unit| Some(unit.weight) == first)
 }
 
 fn count<'a, 'b: 'a>(units: impl Iterator<Item = &'a Candidate<'b>>) -> u32 {
@@ -78,7 +73,7 @@ fn by_shares(equals: &mut [&mut Candidate], outsiders: Outsiders) {
     let wastes_turns = is_slow_round
         || outsiders != Outsiders::Unseen
         || active(equals).any(|unit| unit.status.habit.wastes_turns);
-    if wastes_turns && have_one_weight(equals) {
+    if wastes_turns && have_one_weight(active(equals)) {
         return give(equals, |_| Role::SideBySide);
     }
     let others = active(equals).filter(|unit| unit.ready && !unit.status.habit.is_fresh);
