@@ -1,0 +1,44 @@
+//! Jobs: the processes that have one share and one cap, and are steered together.
+
+use std::fmt;
+
+use super::device::DeviceId;
+
+/// Names a job among all of a machine's. It has 48 bits, and is zero for no job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub u64);
+
+impl JobId {
+    pub const BITS: u32 = 48;
+
+    /// That of the processes of `user` that have the same `key`. It neither allocates nor locks.
+    pub fn of(user: u32, key: &[u8]) -> Self {
+        let mut both = [0; 12];
+        both[..8].copy_from_slice(&DeviceId::of(key).0.to_le_bytes());
+        both[8..].copy_from_slice(&user.to_le_bytes());
+        // The hash alone hardly spreads its last bytes.
+        Self((DeviceId::of(&both).0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - Self::BITS)).max(1))
+    }
+
+    /// Reads what [`fmt::Display`] writes, in any letter case.
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_whole = |digits: &&str| digits.len() == 12 && digits.bytes().all(|c| c.is_ascii_hexdigit());
+        u64::from_str_radix(text.strip_prefix(['j', 'J']).filter(is_whole)?, 16).ok().map(Self)
+    }
+}
+
+/// It begins with a letter, so that nobody takes it for a pid.
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "j{:012x}", self.0)
+    }
+}
+
+/// A job as people know it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Job {
+    pub id: JobId,
+    /// Untrusted text.
+    pub name: String,
+    pub user: u32,
+}
