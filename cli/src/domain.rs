@@ -3,16 +3,23 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, anyhow};
 use sched_core::table::{Admin, Domain, TABLE_FILE};
 
-use crate::settings;
+use crate::{rules, settings};
 
 pub const VARIABLE: &str = "XSCHED_DOMAIN";
 
 pub fn current() -> anyhow::Result<Domain> {
-    Ok(Domain::new(chosen()?.as_deref()))
+    // A view that lasts stays where it is when the rules change or break, as the members do.
+    static OF_THE_RULES: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let of_the_rules = match OF_THE_RULES.get() {
+        Some(known) => known,
+        None => rules::current().map(|rules| OF_THE_RULES.get_or_init(|| rules?.domain))?,
+    };
+    Ok(Domain::new(chosen()?.as_deref().or(of_the_rules.as_deref())))
 }
 
 /// The directory that the user has named, if any.

@@ -14,6 +14,7 @@ mod policy;
 mod profile;
 mod ps;
 mod queues;
+mod rules;
 mod run;
 mod serve;
 mod settings;
@@ -24,6 +25,7 @@ mod text;
 mod timeline;
 mod top;
 mod trace;
+mod users;
 mod xcli;
 mod xserver;
 

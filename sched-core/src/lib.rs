@@ -13,6 +13,7 @@ pub mod os;
 pub mod plan;
 pub mod policy;
 mod queue;
+pub mod rules;
 mod runtime;
 pub mod settings;
 pub mod table;

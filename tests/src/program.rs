@@ -11,7 +11,8 @@ use std::time::Duration;
 use crate::wait::patience;
 use crate::{Child, Outcome, library};
 
-/// A command line and its environment. It inherits neither `LD_PRELOAD` nor any `XSCHED_*` variable.
+/// A command line and its environment. It inherits neither `LD_PRELOAD` nor any `XSCHED_*` variable, and
+/// does not see the machine's rules.
 #[derive(Clone, Debug)]
 pub struct Program {
     wrapper: Vec<OsString>,
@@ -117,7 +118,7 @@ impl Program {
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"XSCHED_")) {
             command.env_remove(name);
         }
-        command.envs(&self.env);
+        command.env("XSCHED_CONFIG", "/dev/null").envs(&self.env);
         if !self.preloads.is_empty() {
             command.env("LD_PRELOAD", env::join_paths(&self.preloads).expect("no colon in a preload's path"));
         }

@@ -1,7 +1,7 @@
 //! Every setting, one row each. Nothing else in the library reads a variable of xsched's.
 
 mod inert;
-mod values;
+pub(crate) mod values;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -70,6 +70,8 @@ settings! {
     max_level: Level = Level::Interrupt, shown "the best level that works", env "XSCHED_MAX_LEVEL" | "XSCHED_AUTO_XQUEUE_LEVEL", by level;
     /// The absolute path of the directory that holds the shared table. Processes that share it are scheduled together.
     domain: Option<PathBuf> = None, shown "/dev/shm/xsched-UID", env "XSCHED_DOMAIN", by domain;
+    /// The file with the machine's rules.
+    config: Option<PathBuf> = None, shown "/etc/xsched.toml", env "XSCHED_CONFIG", by file;
     /// With GLB the process is scheduled with its domain. With LCL or APP only its own queues are, by their hints.
     is_shared: bool = true, shown "GLB", env "XSCHED_SCHEDULER",
         by |raw| one_of(raw, &[("GLB", true), ("LCL", false), ("APP", false)]);

@@ -15,7 +15,8 @@ const MAP: &[(&str, &[&str])] = &[
     ("queue", &["model", "os", "backend"]),
     ("table", &["model", "os", "policy"]),
     ("settings", &["model", "policy"]),
-    ("runtime", &["model", "os", "policy", "decide", "backend", "queue", "table", "settings"]),
+    ("rules", &["model", "settings"]),
+    ("runtime", &["rules", "model", "os", "policy", "decide", "backend", "queue", "table", "settings"]),
 ];
 
 const PURE: &[&str] = &["model", "policy", "plan", "decide"];

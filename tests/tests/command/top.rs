@@ -14,7 +14,12 @@ const HELP: &[&str] = &["q quit", "select"];
 
 fn top(domain: &Domain, no_color: &str) -> Pty {
     let mut command = Command::new(artifact("xsched", "xsched"));
-    command.arg("top").env_clear().env("XSCHED_DOMAIN", domain.path()).env("NO_COLOR", no_color);
+    command
+        .arg("top")
+        .env_clear()
+        .env("XSCHED_CONFIG", "/dev/null")
+        .env("XSCHED_DOMAIN", domain.path())
+        .env("NO_COLOR", no_color);
     let mut top = Pty::spawn(command);
     top.expect(HELP);
     top
