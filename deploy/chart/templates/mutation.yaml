@@ -20,10 +20,11 @@ lacks libdl.so.2. So it is kept from containers that have no use for it.
   (dict "name" "xsched-domain" "from" (print $node.state "/domain") "type" "Directory" "to" "/run/xsched/domain" "readOnly" false) }}
 {{- /* Each takes the place of the container's own entry of that name; of several, the last counts. */}}
 {{- $settings := dict "XSCHED_DOMAIN" (dict "if" "true" "value" "'/run/xsched/domain'") }}
+{{- /* The kubelet would take the $(...) in a name for a variable. */}}
 {{- range $key, $_ := include "xsched.annotations" . | fromYaml }}
 {{- $_ := set $settings (print "XSCHED_" (upper $key)) (dict
   "if" (printf "'xsched/%s' in variables.annotations" $key)
-  "value" (printf "string(variables.annotations['xsched/%s']).trim()" $key)) }}
+  "value" (printf "string(variables.annotations['xsched/%s']).trim().replace('$', '$$')" $key)) }}
 {{- end }}
 {{- $hasVariable := "container.?env.orValue([]).exists(own, own.name == '%s' && %s)" }}
 {{- $disableIs := printf $hasVariable "XSCHED_DISABLE" "own.?value.orValue('').trim().matches(%s)" }}
@@ -93,8 +94,11 @@ spec:
           ? JSONPatch{op: 'add', {{ $path }} '/env/-', {{ $entry }}}
           : JSONPatch{op: 'replace', {{ $path }} '/env/' + string({{ $places }}.max()), {{ $entry }}})
           {{- end }}
-          {{- /* A controller's pod has no name yet, so the kubelet fills it in. */}}
-          {{- $isNameless := "!container.?env.orValue([]).exists(own, own.name == 'XSCHED_NAME')" }}
+          {{- /* A pod has no uid yet, and a controller's has no name, so the kubelet fills them in. */}}
+          + {{ $each }} !container.?env.orValue([]).exists(own, own.name == 'XSCHED_JOB'),
+          JSONPatch{op: 'add', {{ $path }} '/env/-', value:
+          {'name': dyn('XSCHED_JOB'), 'valueFrom': dyn({'fieldRef': {'fieldPath': 'metadata.uid'}})}})
+          {{- $isNameless := "!('xsched/name' in variables.annotations) && !container.?env.orValue([]).exists(own, own.name == 'XSCHED_NAME')" }}
           + {{ $each }} {{ $isNameless }}, JSONPatch{op: 'add', {{ $path }} '/env/-', value:
           {'name': dyn('POD_FOR_XSCHED'), 'valueFrom': dyn({'fieldRef': {'fieldPath': 'metadata.name'}})}})
           + {{ $each }} {{ $isNameless }}, JSONPatch{op: 'add', {{ $path }} '/env/-', value:

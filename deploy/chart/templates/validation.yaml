@@ -26,6 +26,10 @@ spec:
       expression: {{ printf "%s.?labels[?'xsched/enabled'].orValue('false')" $of | quote }}
     - name: annotations
       expression: {{ printf "variables.label.matches(%s) ? %s.?annotations.orValue({}) : {}" (include "xsched.on" $) $of | quote }}
+    - name: nanoseconds
+      expression: >-
+        {'h': 36e11, 'min': 6e10, 's': 1e9, 'sec': 1e9, 'ms': 1e6, 'msec': 1e6,
+        'us': 1e3, 'usec': 1e3, 'µs': 1e3, 'μs': 1e3, 'ns': 1.0}
     - name: unknown
       expression: >-
         variables.annotations.filter(key, key.matches('(?i)^xsched[./]')
@@ -43,8 +47,19 @@ spec:
     {{- $advice := printf "give a whole number from %v to %v" $range.least $range.most }}
     - expression: >-
         !('xsched/{{ $key }}' in variables.annotations)
+        {{- if eq $range.kind "duration" }}
+        {{- $advice = printf "give a duration from %s, with its unit, such as 20ms" $range.range }}
+        || ({{ $value }}.trim().lowerAscii().matches('^[+]?[0-9]{1,15}([.][0-9]{1,9})? *(h|min|ns|[muµμ]?s|[mu]?sec)$')
+        && [double({{ $value }}.find('[0-9.]+')) * variables.nanoseconds[{{ $value }}.lowerAscii().find('[a-zµμ]+')] / 1e9]
+        .all(seconds, seconds >= {{ $range.least }} && seconds <= {{ $range.most }}))
+        {{- else if eq $range.kind "text" }}
+        {{- $advice = printf "give one line of %v to %v bytes" $range.least $range.most }}
+        || (!{{ $value }}.trim().matches('[[:cntrl:]]')
+        && [size(bytes({{ $value }}.trim()))].all(length, length >= {{ $range.least }} && length <= {{ $range.most }}))
+        {{- else }}
         || ({{ $value }}.trim().matches('^[+-]?[0-9]{1,9}{{ if $range.percent }}( *%)?{{ end }}$')
         && [int({{ $value }}.find('-?[0-9]+'))].all(number, number >= {{ $range.least }} && number <= {{ $range.most }}))
+        {{- end }}
       messageExpression: >-
         'the annotation xsched/{{ $key }} is ' + strings.quote({{ $value }}) + ': {{ $advice }}'
       # For a value that is too long to show.

@@ -132,6 +132,33 @@ pub fn annotations_mean_what_the_settings_do(cluster: &Cluster) {
     }
 }
 
+pub fn a_deadline_and_a_name_arrive_as_they_were_typed(cluster: &Cluster) {
+    for (deadline, nanos, name) in [
+        ("20ms", 20_000_000, "serve"),
+        (" 1.5 S\n", 1_500_000_000, "größe \"日本\""),
+        ("1\u{b5}s", 1000, "$(XSCHED_DOMAIN) $$5"),
+        ("24h", 86_400_000_000_000, &"é".repeat(96)),
+    ] {
+        let pod = cluster.create(&pod(json!({"xsched/deadline": deadline, "xsched/name": name})));
+        let variables = variables(cluster, &pod, &pod["spec"]["containers"][0]);
+        let (settings, warnings) = Settings::parse(|name| variables.get(name).map(Into::into));
+        assert_eq!((settings.deadline, &*settings.name, warnings), (nanos, name, vec![]));
+    }
+}
+
+pub fn the_containers_of_a_pod_are_one_job(cluster: &Cluster) {
+    let mut pod = pod(json!({}));
+    pod["spec"] = json!({"initContainers": [{"name": "init", "image": "init"}], "containers": [
+        {"name": "main", "image": "main"},
+        {"name": "apart", "image": "apart", "env": [{"name": "XSCHED_JOB", "value": "its own"}]}]});
+    let pod = cluster.create(&pod);
+    let job = |(list, index): (&str, usize)| {
+        variables(cluster, &pod, &pod["spec"][list][index])["XSCHED_JOB"].clone()
+    };
+    let uid = text(&pod["metadata"]["uid"]);
+    assert_eq!([("initContainers", 0), ("containers", 0), ("containers", 1)].map(job), [uid, uid, "its own"]);
+}
+
 pub fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
     let long = "9".repeat(20_000);
     for (key, value, why) in [
@@ -145,10 +172,18 @@ pub fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
         ("share", "0.5", r#"xsched/share is "0.5""#),
         ("cap", "0", r#"xsched/cap is "0": give a whole number from 1 to 100"#),
         ("cap", "$(HOME)", r#"xsched/cap is "$(HOME)""#),
+        ("deadline", "20", r#"xsched/deadline is "20": give a duration from 1us to 24h, with its unit"#),
+        ("deadline", "999ns", r#"xsched/deadline is "999ns""#),
+        ("deadline", "24.1h", r#"xsched/deadline is "24.1h""#),
+        ("deadline", "-1s", r#"xsched/deadline is "-1s""#),
+        ("deadline", &long, "xsched/deadline is invalid"),
+        ("name", " ", r#"xsched/name is " ": give one line of 1 to 192 bytes"#),
+        ("name", "a\nb", r#"xsched/name is "a\nb""#),
+        ("name", &"é".repeat(97), "give one line of 1 to 192 bytes"),
         (
             "Priority",
             "1",
-            "no annotation xsched/Priority: give one of xsched/cap, xsched/priority, xsched/share",
+            "no annotation xsched/Priority: give one of xsched/cap, xsched/deadline, xsched/name, xsched/priority",
         ),
     ] {
         assert_refused(&cluster.send(TRY, &pod(json!({format!("xsched/{key}"): value}))), why);

@@ -45,7 +45,7 @@ pub fn container(
     container
 }
 
-/// Later entries win, and may refer to earlier ones as `$(NAME)`.
+/// Later entries win, and may refer to earlier ones as `$(NAME)`. `$$` is a plain `$`.
 pub fn variables(cluster: &Cluster, pod: &Value, spec: &Value) -> BTreeMap<String, String> {
     let data =
         |reference: &Value| cluster.get(&format!("configmap/{}", text(&reference["name"])))["data"].clone();
@@ -63,7 +63,9 @@ pub fn variables(cluster: &Cluster, pod: &Value, spec: &Value) -> BTreeMap<Strin
         } else {
             let expand =
                 |text: String, (name, value): (&String, &String)| text.replace(&format!("$({name})"), value);
-            all.iter().fold(text(&entry["value"]).to_owned(), expand)
+            let parts =
+                text(&entry["value"]).split("$$").map(|part| all.iter().fold(part.to_owned(), expand));
+            parts.collect::<Vec<_>>().join("$")
         };
         all.insert(text(&entry["name"]).to_owned(), value);
     }
