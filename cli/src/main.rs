@@ -4,6 +4,7 @@ mod container;
 mod doctor;
 mod domain;
 mod grid;
+mod history;
 mod http;
 mod interrupt;
 mod library;
@@ -54,6 +55,8 @@ enum Command {
     /// Show the processes live, with a timeline of who had each device
     #[command(after_help = top::KEYS_HELP)]
     Top,
+    /// List the jobs that have ended: whose they were, what they had, and who held them up
+    History(history::Args),
     /// Change the priority, share, cap or deadline of a running process
     Set(steer::Set),
     /// Keep a process off its devices until it is resumed
@@ -128,6 +131,7 @@ impl Cli {
             Command::Run(args) => run::run(args),
             Command::Ps(args) => ps::run(args).map(succeed),
             Command::Top => top::run().map(succeed),
+            Command::History(args) => history::run(args).map(succeed),
             Command::Set(args) => steer::set(args).map(succeed),
             Command::Pause(process) => steer::pause(process, true).map(succeed),
             Command::Resume(process) => steer::pause(process, false).map(succeed),

@@ -23,7 +23,6 @@ const MOST_BYTES: usize = 64 << 20;
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
 
 /// The name of the user `uid`, or else the number. Already [`text::safe`].
-#[allow(dead_code)]
 pub fn name(uid: u32) -> String {
     static KNOWN: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
     let mut known = lock(&KNOWN);
@@ -40,7 +39,6 @@ pub fn name(uid: u32) -> String {
 }
 
 /// The user with this name or number.
-#[allow(dead_code)]
 pub fn id(name: &str) -> Option<u32> {
     find(Kind::User, name)
 }

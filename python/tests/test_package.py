@@ -41,6 +41,7 @@ def python(tmp_path, package):
         "PYTHONPATH": package.parent,
         "LD_LIBRARY_PATH": tmp_path,
         "XSCHED_DOMAIN": tmp_path / "domain",
+        "XSCHED_HISTORY": "off",
         "XSCHED_REPORT": tmp_path / "report",
     }
 

@@ -8,6 +8,7 @@
 
 pub mod backend;
 pub mod decide;
+pub mod history;
 pub mod model;
 pub mod os;
 pub mod plan;

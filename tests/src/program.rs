@@ -12,7 +12,7 @@ use crate::wait::patience;
 use crate::{Child, Outcome, library};
 
 /// A command line and its environment. It inherits neither `LD_PRELOAD` nor any `XSCHED_*` variable, and
-/// does not see the machine's rules.
+/// does not see the machine's rules. It has no history unless the test sets `XSCHED_HISTORY`, if only to nothing.
 #[derive(Clone, Debug)]
 pub struct Program {
     wrapper: Vec<OsString>,
@@ -118,7 +118,7 @@ impl Program {
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"XSCHED_")) {
             command.env_remove(name);
         }
-        command.env("XSCHED_CONFIG", "/dev/null").envs(&self.env);
+        command.env("XSCHED_CONFIG", "/dev/null").env("XSCHED_HISTORY", "off").envs(&self.env);
         if !self.preloads.is_empty() {
             command.env("LD_PRELOAD", env::join_paths(&self.preloads).expect("no colon in a preload's path"));
         }

@@ -90,6 +90,7 @@ impl Probe {
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"XSCHED_")) {
             command.env_remove(name);
         }
+        command.env("XSCHED_HISTORY", "off");
         let child = Child::start(configure(command.arg(PROBE)), OwnedFd::from(theirs).into());
         let child = child.context("cannot start a probe")?;
         Ok(Self { socket: BufReader::new(ours), child, timeout, is_hung: false })

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::account::Account;
 use super::names::{Kind, Names};
 use crate::model::{Policy, Terms};
+use crate::settings::History;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
@@ -16,13 +17,6 @@ pub struct Rules {
     pub(super) defaults: Terms,
     /// In the order of the file.
     pub(super) sections: Vec<Section>,
-}
-
-/// Where ended jobs are recorded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum History {
-    Off,
-    File(PathBuf),
 }
 
 /// A `[users.NAME]` or a `[groups.NAME]`.

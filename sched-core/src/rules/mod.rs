@@ -11,7 +11,7 @@ mod tests;
 use std::path::Path;
 
 pub use account::Account;
-pub use content::{History, Rules};
+pub use content::Rules;
 pub use file::{Source, USUAL_FILE, Version};
 pub use names::{Kind, NAMES_FILE, Names};
 

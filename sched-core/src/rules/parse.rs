@@ -6,9 +6,10 @@ use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use super::content::{History, Rules, Section};
+use super::content::{Rules, Section};
 use super::names::Kind;
 use crate::model::{NEVER_RUNS, Terms};
+use crate::settings::History;
 use crate::settings::values::{self, Parsed};
 
 const TOP_KEYS: [&str; 3] = ["domain", "policy", "history"];

@@ -1,8 +1,9 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Account, History, Kind, Names, Rules};
+use super::{Account, Kind, Names, Rules};
 use crate::model::{Policy, Terms};
+use crate::settings::History;
 
 const EXAMPLE: &str = r#"# Für alle
 domain = "/run/xsched/gpu"

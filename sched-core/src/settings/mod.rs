@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use values::History;
 use values::{
     count, domain, duration, file, integer, level, log_filter, one_of, percent, policy, read, switch,
 };
@@ -93,6 +94,8 @@ settings! {
     log: String = String::new(), shown "warn", env "XSCHED_LOG", by log_filter;
     /// A file to which each process that used a device appends one line of JSON at exit.
     report: Option<PathBuf> = None, shown "no report", env "XSCHED_REPORT", by file;
+    /// The file in which ended jobs are recorded, or off.
+    history: Option<History> = None, shown "the history of the machine's rules, or else the user's own", env "XSCHED_HISTORY", by values::history;
     /// A file to which each process appends the device time of its kernels, as lines of JSON.
     profile: Option<PathBuf> = None, shown "no profile", env "XSCHED_PROFILE", by file;
     /// With 1, every call passes straight through and no shared state is touched.

@@ -87,6 +87,21 @@ pub fn file(raw: &OsStr) -> Parsed<Option<PathBuf>> {
     std::path::absolute(raw).map(Some).map_err(|_| "the path of a file".into())
 }
 
+/// Where ended jobs are recorded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum History {
+    Off,
+    File(PathBuf),
+}
+
+pub fn history(raw: &OsStr) -> Parsed<Option<History>> {
+    match switch(raw) {
+        Ok(false) => Ok(Some(History::Off)),
+        Ok(true) => Err("the path of a file, or off".into()),
+        Err(_) => Ok(file(raw)?.map(History::File)),
+    }
+}
+
 pub fn switch(raw: &OsStr) -> Parsed<bool> {
     match raw.to_ascii_lowercase().as_bytes() {
         b"1" | b"on" | b"true" | b"yes" => Ok(true),

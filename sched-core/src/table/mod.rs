@@ -25,7 +25,7 @@ mod mapping;
 mod observed;
 mod paths;
 mod shared;
-mod sharing;
+pub(crate) mod sharing;
 mod slot;
 mod storage;
 

@@ -16,7 +16,11 @@ const MAP: &[(&str, &[&str])] = &[
     ("table", &["model", "os", "policy"]),
     ("settings", &["model", "policy"]),
     ("rules", &["model", "settings"]),
-    ("runtime", &["rules", "model", "os", "policy", "decide", "backend", "queue", "table", "settings"]),
+    ("history", &["model", "os", "settings", "table"]),
+    (
+        "runtime",
+        &["history", "rules", "model", "os", "policy", "decide", "backend", "queue", "table", "settings"],
+    ),
 ];
 
 const PURE: &[&str] = &["model", "policy", "plan", "decide"];

@@ -17,6 +17,7 @@ mod usage;
 
 mod ask;
 mod habits;
+mod history;
 mod library;
 mod profile;
 mod ps;
