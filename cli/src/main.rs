@@ -22,6 +22,7 @@ mod settings;
 mod share_domain;
 mod stats;
 mod steer;
+mod target;
 mod text;
 mod timeline;
 mod top;
@@ -57,14 +58,14 @@ enum Command {
     Top,
     /// List the jobs that have ended: whose they were, what they had, and who held them up
     History(history::Args),
-    /// Change the priority, share, cap or deadline of a running process
+    /// Change the priority, share, cap or deadline of a running job or process
     Set(steer::Set),
-    /// Keep a process off its devices until it is resumed
-    Pause(steer::Process),
-    /// Let a paused process use its devices again
-    Resume(steer::Process),
-    /// Make a process the active one, which goes first under the policy AWF
-    Focus(steer::Process),
+    /// Keep a job or process off its devices until it is resumed
+    Pause(steer::Whom),
+    /// Let a paused job or process use its devices again
+    Resume(steer::Whom),
+    /// Make a job or process the active one, which goes first under the policy AWF
+    Focus(steer::Whom),
     /// Show or set the rule that decides who runs
     Policy(policy::Args),
     /// Share devices between users and containers

@@ -13,7 +13,6 @@ pub fn current() -> anyhow::Result<Option<Rules>> {
 }
 
 /// What the rules give to the user `uid`.
-#[allow(dead_code)]
 pub fn terms_for(uid: u32) -> anyhow::Result<Terms> {
     let Some(rules) = current()? else { return Ok(Terms::default()) };
     let account = users::account(uid);

@@ -1,6 +1,7 @@
 //! `xsched run`: becomes a program, with the library preloaded.
 
 mod inherited;
+mod job;
 mod obstacles;
 
 use std::env;
@@ -28,6 +29,8 @@ pub struct Args {
     #[arg(value_parser = settings::PolicyName(Policy::name))]
     #[arg(help = settings::meaning(settings::POLICY))]
     policy: Option<Policy>,
+    #[arg(long, value_parser = settings::name, help = settings::meaning(settings::NAME))]
+    name: Option<String>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -36,9 +39,16 @@ pub struct Args {
 /// Returns only if the program could not be started.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let policy = args.policy.map(|policy| (settings::POLICY, policy.name()));
-    let flags: Vec<_> = args.hints.variables().chain(policy).collect();
+    let flags: Vec<_> = args
+        .hints
+        .variables()
+        .chain(policy)
+        .chain(args.name.as_deref().map(|name| (settings::NAME, name)))
+        .collect();
     check_environment(&flags)?;
-    let error = scheduled(&args.command)?.envs(flags).exec();
+    let mut command = scheduled(&args.command)?;
+    command.envs(job::begin(&args.command, &flags)?.map(|key| (job::VARIABLE, key)));
+    let error = command.envs(flags).exec();
     Ok(not_started(&args.command[0], &error))
 }
 

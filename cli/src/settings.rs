@@ -11,6 +11,7 @@ const PRIORITY: &str = "XSCHED_PRIORITY";
 const SHARE: &str = "XSCHED_SHARE";
 const CAP: &str = "XSCHED_CAP";
 const DEADLINE: &str = "XSCHED_DEADLINE";
+pub const NAME: &str = "XSCHED_NAME";
 pub const POLICY: &str = "XSCHED_POLICY";
 
 /// What can be said of one process, at its start or later.
@@ -43,9 +44,9 @@ impl Hints {
         let lookup = |wanted: &str| self.variables().find(|(name, _)| *name == wanted);
         let (settings, _) = Settings::parse(|name| lookup(name).map(|(_, value)| value.into()));
         Request {
-            priority: lookup(PRIORITY).map(|_| settings.priority),
-            share: lookup(SHARE).map(|_| settings.share),
-            cap: lookup(CAP).map(|_| settings.cap),
+            priority: settings.priority,
+            share: settings.share,
+            cap: settings.cap,
             deadline: lookup(DEADLINE).map(|_| settings.deadline),
             ..Request::default()
         }
@@ -101,6 +102,15 @@ fn flag(arg: Arg, variable: &'static str) -> Arg {
     arg.help(meaning(variable))
         .allow_negative_numbers(true)
         .value_parser(move |value: &str| given(variable, value).map(|_| value.to_owned()))
+}
+
+/// The value parser for a job's name.
+pub fn name(value: &str) -> Result<String, String> {
+    const MOST_BYTES: usize = 192;
+    match value.trim_ascii() {
+        name if (1..=MOST_BYTES).contains(&name.len()) => Ok(name.into()),
+        _ => Err(format!("give a name of 1 to {MOST_BYTES} bytes")),
+    }
 }
 
 fn deadline(value: &str) -> Result<String, String> {

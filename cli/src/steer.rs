@@ -1,100 +1,146 @@
 //! `xsched set`, `pause`, `resume` and `focus`. Each returns once the change is in force.
 
-use std::io::{self, ErrorKind};
-
-use anyhow::{Context, anyhow};
-use sched_core::model::{NEVER_RUNS, Policy, Request};
+use anyhow::{Context, ensure};
+use sched_core::model::{Hints as Given, NEVER_RUNS, Policy, Request};
 use sched_core::table::Admin;
 
 use crate::settings::Hints;
 use crate::stats::Value;
-use crate::{domain, output, owner};
+use crate::target::{self, Target};
+use crate::{domain, output, owner, rules, users};
 
 #[derive(clap::Args)]
-pub struct Process {
-    /// A process that `xsched ps` lists
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    pid: u32,
+pub struct Whom {
+    /// A job's name or id, or the pid of one process, as `xsched ps` lists them
+    #[arg(value_name = "JOB", value_parser = target::word)]
+    word: String,
 }
 
 #[derive(clap::Args)]
-#[command(mut_group("Hints", |group| group.required(true)), override_usage = "xsched set <PID> <OPTION>...")]
+#[command(mut_group("Hints", |group| group.required(false)), override_usage = "xsched set <JOB> <OPTION>...")]
+#[command(group = clap::ArgGroup::new("changes").required(true).multiple(true)
+    .args(["priority", "share", "cap", "deadline", "name"]))]
 pub struct Set {
     #[command(flatten)]
-    process: Process,
+    whom: Whom,
     #[command(flatten)]
     hints: Hints,
+    /// A new name for the job
+    #[arg(long, value_parser = crate::settings::name)]
+    name: Option<String>,
 }
 
-pub fn set(Set { process, hints }: Set) -> anyhow::Result<()> {
-    let (admin, request) = (process.admin()?, hints.request());
-    admin.steer(process.pid, &request).map_err(with_advice)?;
+pub fn set(Set { whom, hints, name }: Set) -> anyhow::Result<()> {
+    let ((admin, target), request) = (whom.find()?, hints.request());
+    apply(&admin, &target, &request)?;
+    if let Some(name) = name {
+        let of_process = || admin.units().iter().find(|unit| target.has(unit)).map(|unit| unit.job);
+        let job = if let Target::Job(job) = &target { Some(job.id) } else { of_process() };
+        admin.rename_job(job.with_context(|| format!("{target} has ended"))?, &name)?;
+    }
     if request.cap.is_some_and(|cap| cap < 100) || request.priority == Some(NEVER_RUNS) {
-        say_if_in_grace(&admin, process.pid);
+        say_if_in_grace(&admin, &target);
     }
-    if request.deadline.is_some_and(|deadline| deadline != 0) {
-        say_unless_under(&admin, "deadline", "a deadline");
-    }
-    Ok(())
-}
-
-pub fn pause(process: Process, paused: bool) -> anyhow::Result<()> {
-    let (admin, request) = (process.admin()?, Request { paused: Some(paused), ..Request::default() });
-    admin.steer(process.pid, &request).map_err(with_advice)?;
-    if paused {
-        say_if_in_grace(&admin, process.pid);
-    }
-    Ok(())
-}
-
-pub fn focus(process: Process) -> anyhow::Result<()> {
-    let admin = process.admin()?;
-    admin.focus(process.pid).map_err(with_advice)?;
-    say_unless_under(&admin, "AWF", "the focus");
-    Ok(())
-}
-
-impl Process {
-    fn admin(&self) -> anyhow::Result<Admin> {
-        let directory = domain::current()?.directory;
-        let admin = domain::open()?.with_context(|| {
-            format!("process {} is not in the domain: nothing has run in {}", self.pid, directory.display())
-        })?;
-        guard(&admin, self.pid)?;
-        Ok(admin)
-    }
-}
-
-/// Refuses another user's process. A request that would fail anyway passes, so that it gets its own error.
-pub fn guard(admin: &Admin, pid: u32) -> anyhow::Result<()> {
-    if admin.is_writable() && admin.units().iter().any(|unit| unit.pid == pid) {
-        owner::may_steer(owner::user(), pid)?;
-    }
-    Ok(())
-}
-
-fn with_advice(error: io::Error) -> anyhow::Error {
-    match error.kind() {
-        ErrorKind::NotFound => anyhow!("{error}. If it is a wrapper script, find its child in `xsched ps`"),
-        _ => error.into(),
-    }
-}
-
-fn say_if_in_grace(admin: &Admin, pid: u32) {
-    if let Some(unit) = admin.units().iter().find(|unit| unit.pid == pid && unit.grace > 0) {
-        let left = Value::Seconds(unit.grace);
+    let usual = Given::default();
+    let (priority, share) =
+        (request.priority.unwrap_or(usual.priority), request.share.unwrap_or(usual.share));
+    let policy = crate::policy::in_force(Some(&admin))?.0;
+    for setting in
+        policy.ignored(&Given { priority, share, deadline: request.deadline.unwrap_or(0), ..usual })
+    {
+        let advice = if setting == "deadline" { "deadline" } else { "--list" };
         output::say(format_args!(
-            "process {pid} has been told to end, so this counts only after its grace, in {left}"
+            "a {setting} has no effect under the policy {}; see `xsched policy {advice}`",
+            policy.name()
         ));
     }
+    Ok(())
 }
 
-fn say_unless_under(admin: &Admin, policy: &str, what: &str) {
+pub fn pause(whom: Whom, paused: bool) -> anyhow::Result<()> {
+    let (admin, target) = whom.find()?;
+    apply(&admin, &target, &Request { paused: Some(paused), ..Request::default() })?;
+    if paused {
+        say_if_in_grace(&admin, &target);
+    }
+    Ok(())
+}
+
+pub fn focus(whom: Whom) -> anyhow::Result<()> {
+    let (admin, target) = whom.find()?;
+    guard(&admin, &target)?;
+    match &target {
+        Target::Process(pid) => admin.focus(*pid)?,
+        Target::Job(job) => admin.focus_job(job.id)?,
+    }
     let (in_force, _) = admin.policy();
-    if Policy::named(policy) != Some(in_force) {
+    if Policy::named("AWF") != Some(in_force) {
+        let name = in_force.name();
+        output::say(format_args!("the focus has no effect under the policy {name}; see `xsched policy AWF`"));
+    }
+    Ok(())
+}
+
+impl Whom {
+    fn find(&self) -> anyhow::Result<(Admin, Target)> {
+        let directory = domain::current()?.directory;
+        let admin = domain::open()?.with_context(|| {
+            format!(
+                "{} is not in the domain: nothing has run in {}",
+                target::describe(&self.word),
+                directory.display()
+            )
+        })?;
+        let target = target::find(&admin, &self.word)?;
+        Ok((admin, target))
+    }
+}
+
+/// Returns once the change is in force. A value over its ceiling is lowered, which this says.
+pub fn apply(admin: &Admin, target: &Target, request: &Request) -> anyhow::Result<()> {
+    guard(admin, target)?;
+    let (lowered, remarks) = under_ceilings(*request)?;
+    match target {
+        Target::Process(pid) => admin.steer(*pid, &lowered)?,
+        Target::Job(job) => admin.steer_job(job.id, &lowered)?,
+    }
+    remarks.into_iter().for_each(output::say);
+    Ok(())
+}
+
+/// Refuses what is another user's. A request that would fail anyway passes, so that it gets its own error.
+fn guard(admin: &Admin, target: &Target) -> anyhow::Result<()> {
+    if !admin.is_writable() {
+        return Ok(());
+    }
+    let units: Vec<_> = admin.units().into_iter().filter(|unit| target.has(unit) && unit.pid != 0).collect();
+    if let Target::Job(job) = target {
+        let may = [0, job.user].contains(&sched_core::os::user())
+            || (!units.is_empty()
+                && units.iter().all(|unit| owner::may_steer(owner::user(), unit.pid).is_ok()));
+        ensure!(
+            may,
+            "{target} belongs to another user ({}); only that user or root may steer it",
+            users::name(job.user)
+        );
+        return Ok(());
+    }
+    Ok(units.first().map_or(Ok(()), |unit| owner::may_steer(owner::user(), unit.pid))?)
+}
+
+/// Root is bound by no ceiling.
+fn under_ceilings(request: Request) -> anyhow::Result<(Request, Vec<String>)> {
+    let user = sched_core::os::user();
+    let terms = if user == 0 { Default::default() } else { rules::terms_for(user)? };
+    let (lowered, excesses) = terms.lower(request);
+    Ok((lowered, excesses.iter().map(ToString::to_string).collect()))
+}
+
+fn say_if_in_grace(admin: &Admin, target: &Target) {
+    if let Some(unit) = admin.units().iter().find(|unit| target.has(unit) && unit.grace > 0) {
+        let left = Value::Seconds(unit.grace);
         output::say(format_args!(
-            "{what} has no effect under the policy {}; see `xsched policy {policy}`",
-            in_force.name()
+            "{target} has been told to end, so this counts only after its grace, in {left}"
         ));
     }
 }

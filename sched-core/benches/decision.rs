@@ -26,7 +26,7 @@ struct Process {
 impl Process {
     fn new(slot: usize, priority: i32) -> Self {
         let id = slot as u64 + 1;
-        let hints = Hints { priority, job: id, ..Hints::default() };
+        let hints = Hints { priority, lineage: id, ..Hints::default() };
         let unit = UnitEvents::none(id, hints, Mode::alone(Level::Interrupt));
         Self {
             slot,

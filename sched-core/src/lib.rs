@@ -21,5 +21,7 @@ pub mod table;
 
 pub use os::{clock, diag, sync};
 pub use queue::{BurstHistory, Command, Dependency, Kind, Launcher, Link, Permit, Ticket, XQueue};
-pub use runtime::{Confinement, Device, Exemption, Scheduler, before_confinement, contain, profile};
+pub use runtime::{
+    Confinement, Device, Exemption, Scheduler, before_confinement, contain, prepare_to_tell_job, profile,
+};
 pub use table::{Observed, observe};

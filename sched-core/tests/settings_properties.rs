@@ -62,7 +62,7 @@ fn any_bytes_give_a_value_or_one_warning_that_names_the_setting() {
         let value = noise(&mut Rng::with_seed(seed));
         let (settings, warnings) = parse(&[(name, &value)]);
         let case = format!("{name}, seed {seed}: {warnings:?}");
-        assert!((NEVER_RUNS..=255).contains(&settings.priority), "{case}");
+        assert!((NEVER_RUNS..=255).contains(&settings.hints().priority), "{case}");
         assert!(settings.domain.iter().chain(&settings.report).all(|path| path.is_absolute()), "{case}");
         match &warnings[..] {
             [] => taken += usize::from(settings != defaults()),
@@ -136,7 +136,7 @@ fn numbers_are_taken_exactly_within_their_range() {
         let text = number.to_string();
         let (settings, warnings) = parse(&[("XSCHED_PRIORITY", text.as_bytes())]);
         let want = if (-256..=255).contains(&number) { (number, 0) } else { (0, 1) };
-        assert_eq!((settings.priority, warnings.len()), want);
+        assert_eq!((settings.hints().priority, warnings.len()), want);
         let (settings, warnings) = parse(&[("XSCHED_MAX_LEVEL", text.as_bytes())]);
         let want = if (1..=3).contains(&number) { (number, 0) } else { (3, 1) };
         assert_eq!((settings.max_level as i32, warnings.len()), want);
@@ -145,7 +145,8 @@ fn numbers_are_taken_exactly_within_their_range() {
 
 #[test]
 fn our_name_for_a_setting_wins_over_xscheds() {
-    let both =
-        |ours: &[u8]| parse(&[("XSCHED_PRIORITY", ours), ("XSCHED_AUTO_XQUEUE_PRIORITY", b"7")]).0.priority;
+    let both = |ours: &[u8]| {
+        parse(&[("XSCHED_PRIORITY", ours), ("XSCHED_AUTO_XQUEUE_PRIORITY", b"7")]).0.hints().priority
+    };
     assert_eq!([both(b"3"), both(b"")], [3, 7]);
 }

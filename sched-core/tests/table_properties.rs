@@ -169,7 +169,7 @@ fn merging_idle_units_changes_no_decision() {
         }
         rng.shuffle(&mut entries);
         for (slot, entry) in entries.iter_mut().enumerate() {
-            (entry.agent_slot, entry.status.hints.job, entry.status.hints.joined_at) =
+            (entry.agent_slot, entry.status.hints.lineage, entry.status.hints.joined_at) =
                 (slot as u16, rng.u64(..), rng.u64(..));
         }
         let merged = Snapshot::of(entries.iter().copied(), now);

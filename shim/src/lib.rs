@@ -79,6 +79,7 @@ static ON_LOAD: extern "C" fn() = {
         // Both may be called first from a signal handler, where nothing can be looked up.
         let _ = (nvidia::IOCTL.address(), EXIT.address());
         signals::prepare();
+        sched_core::prepare_to_tell_job();
         binding::prepare();
     }
     on_load
@@ -89,7 +90,7 @@ static ON_LOAD: extern "C" fn() = {
 extern "C" fn _exit(status: c_int) -> ! {
     // Not `contain`, which may allocate: this may be a signal handler's last call.
     os::unnoticed(|| {
-        panic::catch_unwind(|| (Profile::finish(), Scheduler::get().map(Scheduler::write_report))).ok()
+        panic::catch_unwind(|| (Profile::finish(), Scheduler::get().map(Scheduler::note_exit))).ok()
     });
     // SAFETY: the C library defines `_exit`, with this signature.
     unsafe { std::mem::transmute::<usize, extern "C" fn(c_int) -> !>(EXIT.address())(status) }

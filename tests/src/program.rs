@@ -114,7 +114,12 @@ impl Program {
     fn command(&self) -> Command {
         let mut words = self.words();
         let mut command = Command::new(words.next().expect("`new` stored the path"));
-        command.args(words).env_remove("LD_PRELOAD");
+        // In a pod or a Slurm job, all of a test's programs would be one job.
+        command
+            .args(words)
+            .env_remove("LD_PRELOAD")
+            .env_remove("KUBERNETES_SERVICE_HOST")
+            .env_remove("SLURM_JOB_ID");
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"XSCHED_")) {
             command.env_remove(name);
         }

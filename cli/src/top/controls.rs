@@ -111,8 +111,10 @@ impl Controls {
             KeyCode::Enter if typed.is_empty() => return Ok(None),
             KeyCode::Enter => {
                 let parsed = settings::parse("XSCHED_PRIORITY", typed.as_ref());
-                let priority =
-                    parsed.map_err(|advice| anyhow::anyhow!("{typed} is no priority: {advice}"))?.priority;
+                let priority = parsed
+                    .map_err(|advice| anyhow::anyhow!("{typed} is no priority: {advice}"))?
+                    .hints()
+                    .priority;
                 return Ok(Some(set_priority(self.target(rows)?, priority)));
             }
             KeyCode::Backspace => _ = typed.pop(),

@@ -74,6 +74,5 @@ pub fn run() -> anyhow::Result<()> {
 
 fn steer(reader: &mut Reader, pid: u32, request: &Request) -> anyhow::Result<()> {
     let admin = reader.domain.admin()?.context("the domain is gone")?;
-    crate::steer::guard(admin, pid)?;
-    Ok(admin.steer(pid, request)?)
+    crate::steer::apply(admin, &crate::target::Target::Process(pid), request)
 }

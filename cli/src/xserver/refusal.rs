@@ -20,6 +20,7 @@ impl From<anyhow::Error> for Refusal {
 
 impl From<std::io::Error> for Refusal {
     fn from(error: std::io::Error) -> Self {
-        Self(Status::INTERNAL_SERVER_ERROR, error.to_string())
+        let is_refused = error.kind() == std::io::ErrorKind::PermissionDenied;
+        Self(if is_refused { Status::FORBIDDEN } else { Status::INTERNAL_SERVER_ERROR }, error.to_string())
     }
 }

@@ -2,6 +2,7 @@
 
 use sched_core::clock::MICROSECOND;
 use sched_core::model::{Listed, Policy, QueueRequest};
+use sched_core::os;
 use sched_core::table::Admin;
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use super::refusal::Refusal;
 use super::steering::Steering;
 use super::wire::{Listing, Process, Queue, TIMESLICES, policy_name};
 use crate::http::Status;
-use crate::{domain, output};
+use crate::{domain, output, owner, policy};
 
 const NO_QUEUE: &str = "XQueue not found";
 
@@ -36,6 +37,7 @@ struct Overrides {
 impl Service {
     /// Makes the domain if it is missing, and gives it `policy` until [`Self::leave`].
     pub fn with_policy(policy: Policy) -> anyhow::Result<Self> {
+        policy::check_rules(policy)?;
         let overrides = Overrides { policy, replaced: None, has_set_timeslice: false };
         let mut service = Self { overrides: Some(overrides), ..Self::default() };
         service.follow(domain::create().map(Some))?;
@@ -46,7 +48,7 @@ impl Service {
     pub fn leave(&mut self) -> anyhow::Result<()> {
         let (Some(overrides), Some(admin)) = (self.overrides.take(), &self.admin) else { return Ok(()) };
         // What `xsched policy` has set meanwhile stays.
-        if admin.policy() == (overrides.policy, true) {
+        if admin.pinned_policy() == Some(overrides.policy) {
             admin.set_policy(overrides.replaced)?;
         }
         if overrides.has_set_timeslice {
@@ -58,9 +60,24 @@ impl Service {
     /// Follows a domain that is deleted and made again, and passes on hints that have waited for a process.
     pub fn keep_up(&mut self) {
         // A domain that cannot be used is reported to whoever asks next.
-        if let (Ok(()), Some(admin)) = (self.refresh(), &self.admin) {
-            let _ = self.steering.catch_up(admin);
+        if self.refresh().is_ok() {
+            // Whoever has asked for those, they do not count as root's.
+            self.acting_for(Caller::Anonymous, |service| {
+                service.admin.as_ref().map(|admin| service.steering.catch_up(admin))
+            });
         }
+    }
+
+    fn acting_for<T>(&mut self, caller: Caller, work: impl FnOnce(&mut Self) -> T) -> T {
+        let user = match caller {
+            Caller::User(user) if user == owner::user() => os::user(),
+            Caller::User(user) => user,
+            Caller::Anonymous => u32::MAX,
+        };
+        self.admin.iter_mut().for_each(|admin| admin.act_for(user));
+        let result = work(self);
+        self.admin.iter_mut().for_each(|admin| admin.act_for(os::user()));
+        result
     }
 
     fn refresh(&mut self) -> anyhow::Result<()> {
@@ -74,10 +91,9 @@ impl Service {
     fn follow(&mut self, opened: anyhow::Result<Option<Admin>>) -> anyhow::Result<()> {
         let Some(admin) = opened? else { return Ok(()) };
         if let Some(overrides) = &mut self.overrides {
-            let (in_force, is_set) = admin.policy();
+            overrides.replaced = admin.pinned_policy();
             admin.set_policy(Some(overrides.policy))?;
-            overrides.replaced = is_set.then_some(in_force);
-            if is_set && in_force != overrides.policy {
+            if let Some(in_force) = overrides.replaced.filter(|replaced| *replaced != overrides.policy) {
                 let (new, old) = (policy_name(overrides.policy), policy_name(in_force));
                 output::say(format_args!("the policy is {new} in place of {old}, until this server stops"));
             }
@@ -96,6 +112,10 @@ impl Service {
 
     pub fn carry_out(&mut self, call: Call, caller: Caller) -> Answer {
         self.refresh()?;
+        self.acting_for(caller, |service| service.answer(call, caller))
+    }
+
+    fn answer(&mut self, call: Call, caller: Caller) -> Answer {
         match call {
             Call::Queues => Ok(json!(Listing::of(self.steering.queues(self.admin.as_ref())?, caller))),
             Call::Queue(handle) => {
@@ -135,6 +155,7 @@ impl Service {
     }
 
     fn set_policy(&mut self, policy: Policy) -> Answer {
+        policy::check_rules(policy).map_err(|why| Refusal(Status::FORBIDDEN, why.to_string()))?;
         self.created()?.set_policy(Some(policy))?;
         self.overrides.iter_mut().for_each(|overrides| overrides.policy = policy);
         Ok(success())

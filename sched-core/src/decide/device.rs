@@ -10,8 +10,8 @@ use super::switches::SwitchCounter;
 use super::unit::{Shared, UnitState};
 use super::{gang, habit};
 use crate::model::time::Nanos;
-use crate::model::{Entry, Level, Order, Policy, Slice, Standing, Status, Switches};
-use crate::plan::{self, Candidate};
+use crate::model::{Entry, JobId, Level, Order, Policy, Slice, Standing, Status, Switches};
+use crate::plan::{self, Candidate, Plan};
 use crate::policy::DomainHints;
 
 /// What a process remembers of one device from one decision to the next.
@@ -45,16 +45,26 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
         }
     };
     let wake = snapshot.behind(&plan, |unit| !unit.hints.is_sibling_of(&all[others].hints), now);
-    let policy = plan.domain_hints.policy;
+    let DomainHints { policy, authority, .. } = plan.domain_hints;
     if let ([unit], [own]) = (&mut state.units[..], &events.units[..])
         && unit.has_become_busy()
         && must_publish_first(own, plan.orders[others], events)
     {
         let units = vec![Some(unit.conclude(own, own.mode, false, now).0)];
         let (controls, next) = (events.controls, now);
-        return Decision { units, wake, controls, again: true, next, policy, has_found_slices_inert: false };
+        return Decision {
+            units,
+            wake,
+            controls,
+            again: true,
+            next,
+            policy,
+            authority,
+            has_found_slices_inert: false,
+        };
     }
     for (index, unit) in state.units.iter_mut().enumerate().filter(|(_, unit)| !unit.is_skipped) {
+        unit.blame(plan.orders[others + index], || foremost_rival(&all, &plan, others + index, now));
         unit.take_order(plan.orders[others + index], plan.until[others + index], now);
     }
     state.switches.observe(&all, &plan.orders, others, events, now);
@@ -70,7 +80,7 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
     let next = state.units.iter().map(wakes_at).fold(state.switches.next(now), Nanos::min);
     let verdict = |switches: Switches| (switches.outsiders, switches.suspects);
     let again = again || verdict(state.switches.published(now)) != verdict(state.units[0].status.switches);
-    Decision { units, wake, controls, again, next, policy, has_found_slices_inert }
+    Decision { units, wake, controls, again, next, policy, authority, has_found_slices_inert }
 }
 
 /// A unit that becomes busy, and may be held, says so before it follows its order. Of two that do that at once, one then
@@ -78,6 +88,14 @@ pub fn decide(state: &mut DeviceState, snapshot: &Snapshot, events: &Events, now
 fn must_publish_first(own: &UnitEvents, order: Order, events: &Events) -> bool {
     let has_other_news = events.is_repeat || events.counts.is_some() || own.has_other_queues;
     order.standing == Standing::Contested && !has_other_news
+}
+
+fn foremost_rival(all: &[Status], plan: &Plan, own: usize, now: Nanos) -> JobId {
+    let (device, spans_devices) = (all[own].device, plan.domain_hints.policy.spans_devices());
+    let rivals =
+        (0..all.len()).filter(|index| *index != own && (spans_devices || all[*index].device == device));
+    let foremost = rivals.max_by_key(|index| all[*index].precedence(plan.orders[*index], device, now));
+    foremost.map_or(JobId(0), |index| all[index].hints.job)
 }
 
 impl DeviceState {
@@ -125,6 +143,7 @@ impl DeviceState {
             is_exempt: events.is_exempt,
             has_siblings: events.has_siblings,
             is_watched: events.is_watched,
+            is_timed: events.is_timed,
             is_only_unit: events.units.len() == 1,
             has_contenders: events.units.iter().filter(|own| !own.is_suspended()).nth(1).is_some(),
             agent_slot: events.agent_slot,

@@ -1,7 +1,7 @@
 //! What goes into a decision, and what comes out.
 
 use crate::model::time::Nanos;
-use crate::model::{DeviceId, Entry, Group, Hints, Level, Mode, Policy, Slice, Steps};
+use crate::model::{Authority, DeviceId, Entry, Group, Hints, Level, Mode, Policy, Slice, Steps, Waited};
 
 /// What a process's contexts on a device are told at level 3. Its units there share them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +39,8 @@ pub struct Events {
     pub is_exempt: bool,
     /// Whether someone is looking at the domain, so that even a unit with no rival is to be tracked.
     pub is_watched: bool,
+    /// Whether someone has asked for the steps of such a unit, too.
+    pub is_timed: bool,
     /// Whether the process has more than one unit, on all devices together.
     pub has_siblings: bool,
     /// Where the process's agent is woken.
@@ -104,6 +106,7 @@ pub struct Decision {
     pub next: Nanos,
     /// The policy in force.
     pub policy: Policy,
+    pub authority: Authority,
     /// Whether slices have just been found to have no effect.
     pub has_found_slices_inert: bool,
 }
@@ -113,4 +116,6 @@ pub struct UnitDecision {
     pub entry: Entry,
     pub gates_open: bool,
     pub mode: Mode,
+    /// Since the last decision.
+    pub waited: Option<Waited>,
 }

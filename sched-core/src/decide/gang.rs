@@ -13,7 +13,7 @@ pub(super) fn is_in_gang<'a>(
     now: Nanos,
 ) -> bool {
     let busy = || all.clone().filter(|other| other.id != unit.id && other.is_busy(now));
-    let peers = || busy().filter(|other| other.hints.job >> 32 == unit.hints.job >> 32);
+    let peers = || busy().filter(|other| other.hints.lineage >> 32 == unit.hints.lineage >> 32);
     let competes = |peer: &Status| busy().any(|other| other.device == peer.device && other.id != peer.id);
     peers().all(|peer| peer.device != unit.device) && peers().any(competes)
 }

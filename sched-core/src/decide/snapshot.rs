@@ -91,8 +91,10 @@ fn is_alike(a: &Entry, b: &Entry) -> bool {
             counts,
         )
     };
-    let Hints { job, joined_at, .. } = a.status.hints;
-    a.status.hints == Hints { job, joined_at, ..b.status.hints }
+    let Hints { lineage, job, joined_at, .. } = a.status.hints;
+    // Only while it is active does a unit count in its user's part.
+    let user = if a.status.is_active() { b.status.hints.user } else { a.status.hints.user };
+    a.status.hints == Hints { lineage, job, user, joined_at, ..b.status.hints }
         && traits(&a.status) == traits(&b.status)
         && a.order == b.order
 }
@@ -110,7 +112,10 @@ fn merge(merged: &mut Entry, entry: &Entry) {
     all.usage.ran = all.usage.ran.wrapping_add(one.usage.ran);
     all.usage.device_time = all.usage.device_time.wrapping_add(one.usage.device_time);
     all.usage.virtual_time = all.usage.virtual_time.max(one.usage.virtual_time);
-    all.progress_at = all.progress_at.max(one.progress_at);
+    if one.progress_at > all.progress_at {
+        // Whoever has waited for one of them has waited for this one.
+        (all.progress_at, all.hints.job) = (one.progress_at, one.hints.job);
+    }
     all.hints.joined_at = all.hints.joined_at.min(one.hints.joined_at);
     merged.account.holds = merged.account.holds.wrapping_add(entry.account.holds);
 }

@@ -10,8 +10,8 @@ use super::meter::Meter;
 use super::starvation::StarvationCheck;
 use crate::model::time::{HEARTBEAT, LEASE, MILLISECOND, NEVER, Nanos};
 use crate::model::{
-    Account, Entry, Group, Habit, Hints, Hold, Level, Mode, NEVER_RUNS, Order, Policy, Role, Slice, Standing,
-    Starvation, Status, Steps, Switches, Turn, Usage,
+    Account, Entry, Group, Habit, Hints, Hold, JobId, Level, Mode, NEVER_RUNS, Order, Policy, Role, Slice,
+    Standing, Starvation, Status, Steps, Switches, Turn, Usage, Waited,
 };
 
 /// For how long after its last decision a unit may be skipped.
@@ -40,6 +40,12 @@ pub(super) struct UnitState {
     lenient_until: Option<Nanos>,
     /// Whether the device may have had work of its own since the last decision.
     pub has_run: bool,
+    /// The job of the rival that went before it at the last decision.
+    rival: JobId,
+    /// For how long it has been held since then, and how long it has run without having the device.
+    held_for: Option<(Hold, Nanos)>,
+    overlap: Nanos,
+    waited: Option<Waited>,
     last: Option<Last>,
 }
 
@@ -63,6 +69,7 @@ pub(super) struct Shared {
     pub is_inert: bool,
     pub is_exempt: bool,
     pub is_watched: bool,
+    pub is_timed: bool,
     pub has_siblings: bool,
     pub is_only_unit: bool,
     /// Whether more than one of the units is not suspended.
@@ -122,6 +129,9 @@ impl UnitState {
         let (spent, due) =
             self.meter.advance(status, if busy { now + LEASE } else { 0 }, rivals, policy, now);
         self.due = due.min(self.habit.advance(&before, status, own, spent, now));
+        let wanted = now.min(before.busy_until).saturating_sub(before.usage.as_of);
+        self.held_for = self.order.hold.filter(|_| !before.running).map(|why| (why, wanted));
+        self.overlap = spent.ran.saturating_sub(status.usage.device_time - before.usage.device_time);
         self.has_run = before.running || has_progressed;
         // With those below it held, a leader that never pauses needs no long slice, which outsiders would pay for.
         status.bursts = own.bursts || self.shared.is_inert || self.habit.is_unbroken();
@@ -133,6 +143,19 @@ impl UnitState {
             } else {
                 status.running || has_submitted
             };
+    }
+
+    /// Puts the time that it has waited down to its cause. `foremost` finds the job of the rival that goes first now.
+    pub fn blame(&mut self, order: Order, foremost: impl FnOnce() -> JobId) {
+        let earlier = self.rival;
+        if self.overlap > 0 || order.hold == Some(Hold::Rival) {
+            self.rival = foremost();
+        }
+        let waited = match self.held_for.take() {
+            Some((why, time)) => Waited { why, job: earlier, time },
+            None => Waited { why: Hold::Rival, job: self.rival, time: std::mem::take(&mut self.overlap) },
+        };
+        self.waited = Some(waited).filter(|waited| waited.time > 0);
     }
 
     pub fn take_order(&mut self, order: Order, until: Nanos, now: Nanos) {
@@ -262,6 +285,7 @@ impl UnitState {
             stopped,
             lenient,
             times_steps,
+            shows_steps: standing != Standing::Alone || device.is_timed,
             never_runs,
             exempt,
             off: false,
@@ -296,7 +320,8 @@ impl UnitState {
         });
         // The gates of a suspended unit are closed even while it is not busy, as when it waits for another.
         let gates_open = shared.is_exempt || !(order.is_held() || own.is_suspended());
-        (UnitDecision { entry: self.entry(self.wakes_at), gates_open, mode }, is_news || self.was_preempting)
+        let (entry, waited) = (self.entry(self.wakes_at), self.waited.take());
+        (UnitDecision { entry, gates_open, mode, waited }, is_news || self.was_preempting)
     }
 }
 

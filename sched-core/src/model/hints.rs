@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::job::JobId;
 use super::time::{MICROSECOND, Nanos, SECOND};
 
 /// The lengths that a user may give a turn.
@@ -12,6 +13,22 @@ pub const NEVER_RUNS: i32 = -256;
 /// A policy, by its place in the list of policies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Policy(pub(crate) usize);
+
+/// Who has chosen a policy. A later one in this list goes before an earlier one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Authority {
+    /// A process, with `XSCHED_POLICY`; or nobody.
+    #[default]
+    Process,
+    /// A user, from outside.
+    Member,
+    Rules,
+    Root,
+}
+
+impl Authority {
+    pub const ALL: [Self; 4] = [Self::Process, Self::Member, Self::Rules, Self::Root];
+}
 
 /// What the user has said about a process, and who it is. For durations and `k`, zero is "not given".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,10 +46,18 @@ pub struct Hints {
     pub policy: Option<Policy>,
     pub timeslice: Nanos,
     pub k: u16,
+    /// Who has chosen `policy`.
+    pub authority: Authority,
     pub joined_at: Nanos,
     /// Orders the turns. It begins with the parent's pid, so that the processes of one launcher
     /// have the same place on every device.
-    pub job: u64,
+    pub lineage: u64,
+    pub job: JobId,
+    pub user: u32,
+    /// Whether its job has other processes in the domain: its *mates*.
+    pub has_mates: bool,
+    /// Whether `share` is that of a queue, and not its job's.
+    pub has_own_share: bool,
     /// When its grace ends; zero if it has none.
     pub grace_until: Nanos,
     pub paused: bool,
@@ -51,8 +76,13 @@ impl Default for Hints {
             policy: None,
             timeslice: 0,
             k: 0,
+            authority: Authority::Process,
             joined_at: 0,
-            job: 0,
+            lineage: 0,
+            job: JobId(0),
+            user: 0,
+            has_mates: false,
+            has_own_share: false,
             grace_until: 0,
             paused: false,
         }
@@ -72,7 +102,7 @@ impl Hints {
 
     /// Whether both are those of units of one process.
     pub fn is_sibling_of(&self, other: &Self) -> bool {
-        (self.job, self.joined_at) == (other.job, other.joined_at)
+        (self.lineage, self.joined_at) == (other.lineage, other.joined_at)
     }
 
     /// Its priorities under `LAX`, before and after its laxity has run out.
@@ -84,7 +114,7 @@ impl Hints {
     pub fn with(self, hint: QueueHint) -> Self {
         match hint {
             QueueHint::Priority(priority) => Self { priority, ..self },
-            QueueHint::Share(share) => Self { share, ..self },
+            QueueHint::Share(share) => Self { share, has_own_share: true, ..self },
             QueueHint::Deadline(deadline) => Self { deadline, ..self },
             QueueHint::Laxity(laxity, priorities) => {
                 Self { laxity, lax_priorities: Some(priorities), ..self }

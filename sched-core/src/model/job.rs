@@ -42,3 +42,21 @@ pub struct Job {
     pub name: String,
     pub user: u32,
 }
+
+/// The share and the cap that a process has named when it started. It may have left either to its job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Named {
+    pub share: Option<u8>,
+    pub cap: Option<u8>,
+}
+
+impl Named {
+    /// These, with what they leave open taken from `younger`.
+    pub fn or(self, younger: Self) -> Self {
+        Self { share: self.share.or(younger.share), cap: self.cap.or(younger.cap) }
+    }
+
+    pub fn contradicts(self, other: Self) -> bool {
+        self.or(other) != other.or(self)
+    }
+}

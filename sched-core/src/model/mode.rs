@@ -19,6 +19,8 @@ pub struct Mode {
     pub lenient: bool,
     /// Whether its order depends on how long its steps are.
     pub times_steps: bool,
+    /// Whether its steps are timed for people to see.
+    pub shows_steps: bool,
     /// Whether it is suspended or has the priority that never runs. Then even its copies are kept back.
     pub never_runs: bool,
     /// Whether holds are lifted for a call that must wait for all work on the device.

@@ -1,7 +1,8 @@
 //! What is known of a unit's past: what it has had, for whom it has waited, and how long its steps took.
 
 use super::device::DeviceId;
-use super::job::Job;
+use super::job::{Job, JobId};
+use super::order::Hold;
 use super::time::{MICROSECOND, Nanos};
 
 /// What a unit has waited for.
@@ -20,6 +21,15 @@ pub enum Obstacle {
 /// Time in which a unit had work and not the device: it was held, or gave way in the hardware. The longest comes first,
 /// and none is zero.
 pub type Waits = Vec<(Obstacle, Nanos)>;
+
+/// One stretch of that, as a decision finds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waited {
+    pub why: Hold,
+    /// The rival's, if that is why.
+    pub job: JobId,
+    pub time: Nanos,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum End {

@@ -21,6 +21,61 @@ pub struct Request {
     pub page_after: Option<u64>,
 }
 
+impl Request {
+    /// What to call each setting that both give.
+    pub fn shared_with(&self, other: &Self) -> impl Iterator<Item = &'static str> {
+        let given = |it: &Self| {
+            [
+                it.priority.is_some(),
+                it.share.is_some(),
+                it.cap.is_some(),
+                it.deadline.is_some(),
+                it.paused.is_some(),
+            ]
+        };
+        let both = given(self).into_iter().zip(given(other)).map(|(one, other)| one && other);
+        ["priority", "share", "cap", "deadline", "pause"]
+            .into_iter()
+            .zip(both)
+            .filter_map(|(name, both)| both.then_some(name))
+    }
+
+    /// These settings, with those that they leave open taken from `earlier`.
+    pub fn or(self, earlier: Self) -> Self {
+        Self {
+            priority: self.priority.or(earlier.priority),
+            share: self.share.or(earlier.share),
+            cap: self.cap.or(earlier.cap),
+            deadline: self.deadline.or(earlier.deadline),
+            paused: self.paused.or(earlier.paused),
+            ..self
+        }
+    }
+
+    /// Without the settings that `other` gives.
+    pub fn without(self, other: &Self) -> Self {
+        Self {
+            priority: self.priority.filter(|_| other.priority.is_none()),
+            share: self.share.filter(|_| other.share.is_none()),
+            cap: self.cap.filter(|_| other.cap.is_none()),
+            deadline: self.deadline.filter(|_| other.deadline.is_none()),
+            paused: self.paused.filter(|_| other.paused.is_none()),
+            ..self
+        }
+    }
+
+    /// What a user cannot change after root has asked for this. A resume binds nobody, nor does the removal of a cap or
+    /// a deadline.
+    pub fn binding(self) -> Self {
+        Self {
+            cap: self.cap.filter(|cap| *cap < 100),
+            deadline: self.deadline.filter(|deadline| *deadline != 0),
+            paused: self.paused.filter(|paused| *paused),
+            ..self
+        }
+    }
+}
+
 /// What the next command of a queue waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {

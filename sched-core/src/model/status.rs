@@ -3,6 +3,7 @@
 use super::device::{DeviceId, Level};
 use super::habit::Habit;
 use super::hints::Hints;
+use super::order::Order;
 use super::switches::Switches;
 use super::time::Nanos;
 
@@ -104,6 +105,21 @@ impl Status {
     /// Whether it has lapsed while its work could run. That work may be running still, and nobody holds it.
     pub fn has_left_work(&self, now: Nanos) -> bool {
         self.has_lapsed(now) && self.running
+    }
+
+    /// The rival with the greatest of these is the one for which a unit on `device` waits. During a handover none runs,
+    /// and the one that has the turn is about to. One that has just gone idle may still be the cause.
+    pub fn precedence(&self, order: Order, device: DeviceId, now: Nanos) -> impl Ord + use<> {
+        let is_busy = self.is_busy(now);
+        let is_let_run = is_busy && (order.turn || !order.is_held());
+        (
+            is_busy && self.running,
+            is_let_run,
+            self.device == device,
+            !self.yields,
+            self.hints.priority,
+            self.progress_at,
+        )
     }
 
     /// How long it has run since it last brought its usage up to date.

@@ -38,6 +38,12 @@ pub fn unshifted() -> Nanos {
     (time.tv_sec * SECOND as i64 + time.tv_nsec) as Nanos
 }
 
+/// Nanoseconds since 1970, for people. Nothing is scheduled by it.
+pub fn date() -> Nanos {
+    let time = clock_gettime(ClockId::Realtime);
+    (time.tv_sec.max(0) * SECOND as i64 + time.tv_nsec) as Nanos
+}
+
 /// Sleeps for all of `span`, whatever signals come.
 pub fn sleep(span: Nanos) {
     let mut left = timespec(span);

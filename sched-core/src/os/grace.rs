@@ -18,45 +18,75 @@ const RATION: Nanos = 600 * SECOND;
 /// A signal that has been pending for this long is not about to be taken by a thread that waits for it.
 const STUCK: Nanos = 50 * MILLISECOND;
 
-static OWN: Grace = Grace::new();
+static OWN: OwnGrace = OwnGrace::new();
 static HANDLER_CHECK: OnceLock<fn()> = OnceLock::new();
 
-/// Times are on [`clock::unshifted`].
-struct Grace {
-    /// The child of a `fork` has no part in its parent's.
-    pid: AtomicU32,
+/// A process's or a job's. All zeros is none, and every bit pattern is safe to read.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Grace {
     ends_at: AtomicU64,
     next_ration_at: AtomicU64,
 }
 
 impl Grace {
+    pub fn clear(&self) {
+        [&self.ends_at, &self.next_ration_at].iter().for_each(|moment| moment.store(0, SeqCst));
+    }
+
+    pub fn begin(&self, signal: c_int, now: Nanos) {
+        let take_ration = |at| (at <= now).then_some(now + RATION);
+        if signal == libc::SIGTERM || self.next_ration_at.fetch_update(SeqCst, SeqCst, take_ration).is_ok() {
+            self.extend_to(now + GRACE);
+        }
+    }
+
+    pub fn extend_to(&self, end: Nanos) {
+        self.ends_at.fetch_max(end, SeqCst);
+    }
+
+    /// `None` if there is none now.
+    pub fn end(&self, now: impl FnOnce() -> Nanos) -> Option<Nanos> {
+        let end = Some(self.ends_at.load(SeqCst)).filter(|end| *end != 0)?;
+        (1..=GRACE + SECOND).contains(&end.saturating_sub(now())).then_some(end)
+    }
+}
+
+/// Times are on [`clock::unshifted`].
+struct OwnGrace {
+    /// The child of a `fork` has no part in its parent's.
+    pid: AtomicU32,
+    grace: Grace,
+}
+
+impl OwnGrace {
     const fn new() -> Self {
-        Self { pid: AtomicU32::new(0), ends_at: AtomicU64::new(0), next_ration_at: AtomicU64::new(0) }
+        let grace = Grace { ends_at: AtomicU64::new(0), next_ration_at: AtomicU64::new(0) };
+        Self { pid: AtomicU32::new(0), grace }
     }
 
     fn begin(&self, signal: c_int, pid: u32, now: Nanos) {
         if ![0, pid].contains(&self.pid.swap(pid, SeqCst)) {
-            [&self.ends_at, &self.next_ration_at].iter().for_each(|moment| moment.store(0, SeqCst));
+            self.grace.clear();
         }
-        let take_ration = |at| (at <= now).then_some(now + RATION);
-        if signal == libc::SIGTERM || self.next_ration_at.fetch_update(SeqCst, SeqCst, take_ration).is_ok() {
-            self.ends_at.fetch_max(now + GRACE, SeqCst);
-        }
+        self.grace.begin(signal, now);
     }
 
     fn end(&self, pid: u32, now: impl FnOnce() -> Nanos) -> Option<Nanos> {
-        Some(self.ends_at.load(SeqCst)).filter(|end| self.pid.load(SeqCst) == pid && *end > now())
+        self.grace.end(now).filter(|_| self.pid.load(SeqCst) == pid)
     }
 }
 
-/// Says that the process has taken `signal`. Safe in a signal handler.
+/// Says that the process has taken `signal`, and returns whether that tells it to end. Safe in a signal handler.
 ///
 /// Runtimes send the two user's signals to themselves, or have a timer do so, to stop threads or to sample them.
-pub fn note_signal(signal: c_int, is_from_outside: bool) {
+pub fn note_signal(signal: c_int, is_from_outside: bool) -> bool {
     let is_users = [libc::SIGUSR1, libc::SIGUSR2].contains(&signal);
-    if SIGNALS.contains(&signal) && (is_from_outside || !is_users) {
+    let counts = SIGNALS.contains(&signal) && (is_from_outside || !is_users);
+    if counts {
         OWN.begin(signal, std::process::id(), clock::unshifted());
     }
+    counts
 }
 
 /// When the grace of this process, which has `pid`, ends, on [`clock::now`]; `None` if it has none now.
@@ -92,7 +122,7 @@ impl Pending {
             let is_pending = unsafe { libc::sigismember(&pending, signal) } == 1;
             *looks = if is_pending { looks.saturating_add(1) } else { 0 };
             if *looks == 2 {
-                note_signal(signal, true);
+                _ = note_signal(signal, true);
             }
         }
     }
@@ -106,7 +136,7 @@ mod tests {
 
     #[test]
     fn sigterm_always_begins_a_grace_and_the_others_one_in_ten_minutes() {
-        let grace = Grace::new();
+        let grace = OwnGrace::new();
         for (second, signal, end) in [
             (1, SIGINT, Some(31)),
             (20, SIGINT, Some(31)),
@@ -123,7 +153,7 @@ mod tests {
 
     #[test]
     fn a_child_has_neither_its_parents_grace_nor_its_used_ration() {
-        let grace = Grace::new();
+        let grace = OwnGrace::new();
         grace.begin(SIGINT, 7, SECOND);
         assert_eq!(grace.end(8, || SECOND), None);
         grace.begin(SIGINT, 8, 100 * SECOND);

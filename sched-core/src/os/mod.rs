@@ -6,6 +6,7 @@ mod fork;
 pub mod grace;
 mod masks;
 mod nesting;
+mod process;
 mod stat;
 pub mod sync;
 mod threads;
@@ -14,7 +15,8 @@ mod uninterrupted;
 pub use fork::{PerProcess, generation};
 pub use masks::without_fatal_signal;
 pub use nesting::Inside;
-pub(crate) use stat::{Stat, job};
+pub use process::{Process, user};
+pub(crate) use stat::{Stat, lineage};
 pub use threads::{Thread, spawn};
 pub(crate) use threads::{end_if_deserted, has_other_threads};
 pub use uninterrupted::{

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use super::fork::PerProcess;
+use super::process::pid_namespace;
 use super::sync::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,13 +53,10 @@ impl Stat {
 }
 
 /// The launcher in the high half, told apart by its PID namespace, and the process in the low half.
-pub fn job() -> u64 {
-    /// The inode of the first PID namespace.
-    const HOST: u32 = 0xefff_fffc;
-    let namespace = rustix::fs::stat(c"/proc/self/ns/pid").map_or(HOST, |found| found.st_ino as u32);
+pub fn lineage() -> u64 {
+    let namespace = pid_namespace();
     // An odd factor keeps namespaces apart.
-    let launcher =
-        std::os::unix::process::parent_id().wrapping_add((namespace ^ HOST).wrapping_mul(0x9e37_79b1));
+    let launcher = std::os::unix::process::parent_id().wrapping_add(namespace.wrapping_mul(0x9e37_79b1));
     u64::from(launcher) << 32 | u64::from(std::process::id())
 }
 

@@ -5,7 +5,7 @@ use crate::model::time::{NEVER, Nanos};
 use crate::model::{Standing, Status};
 use crate::policy::{DomainHints, UnitView, Verdict};
 
-/// The units that take part, by device and job, with their verdicts; and the round if the policy fixes it.
+/// The units that take part, by device and lineage, with their verdicts; and the round if the policy fixes it.
 pub(crate) fn judge<'a>(
     units: &'a [Status],
     domain_hints: &DomainHints,
@@ -15,7 +15,7 @@ pub(crate) fn judge<'a>(
     let unit = |(index, status)| Candidate::new(index, status, domain_hints, now);
     let mut candidates = Vec::with_capacity(units.len());
     candidates.extend(units.iter().enumerate().filter(takes_part).map(unit));
-    candidates.sort_by_key(|unit| (unit.status.device, unit.status.hints.job));
+    candidates.sort_by_key(|unit| (unit.status.device, unit.status.hints.lineage));
 
     let (lenders, policy, mut round) = (lenders(units, now), domain_hints.policy, None);
     let view = |unit: &Candidate| {

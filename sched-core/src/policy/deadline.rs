@@ -29,7 +29,7 @@ fn judge(units: &[UnitView], domain_hints: &DomainHints, _: Nanos) -> Verdicts {
     }
     let mut earliest: Vec<_> =
         (0..units.len()).filter(|index| units[*index].busy && units[*index].due != NEVER).collect();
-    earliest.sort_by_key(|index| (units[*index].due, units[*index].hints.job));
+    earliest.sort_by_key(|index| (units[*index].due, units[*index].hints.lineage));
     earliest.truncate(domain_hints.k);
     let verdict = |(index, unit)| match has_deadline(unit) {
         true if earliest.contains(&index) => Verdict::Lead,

@@ -1,6 +1,6 @@
 //! Highest priority first over all devices: while a unit is busy, no lower one runs on any device.
 
-use super::rule::{Rule, USUAL, Verdict, Verdicts};
+use super::rule::{Basis, Rule, USUAL, Verdict, Verdicts};
 use super::view::{DomainHints, UnitView};
 use crate::model::QueueHint;
 use crate::model::time::Nanos;
@@ -11,6 +11,7 @@ pub(super) const RULE: Rule = Rule {
     judge,
     spans_devices: true,
     heeds: |hint| matches!(hint, QueueHint::Priority(_)),
+    basis: Basis::Priority,
     ..USUAL
 };
 

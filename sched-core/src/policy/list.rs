@@ -1,10 +1,10 @@
 //! The list of policies, and what a [`Policy`] does by its rule.
 
-use super::rule::{Rule, Verdicts};
+use super::rule::{Basis, Rule, Verdicts};
 use super::view::{DomainHints, UnitView};
 use super::{deadline, fair, feedback, focus, global, laxity, nice, partition, priority, share, strict};
 use crate::model::time::Nanos;
-use crate::model::{Hints, Policy, QueueHint};
+use crate::model::{Hints, NEVER_RUNS, Policy, QueueHint};
 
 /// In XSched's order. A policy's place is its number in the table, so a new one goes last.
 const POLICIES: &[Rule] = &[
@@ -62,6 +62,37 @@ impl Policy {
 
     pub fn spans_devices(self) -> bool {
         self.rule().spans_devices
+    }
+
+    /// Whether a higher priority always goes first.
+    pub fn ranks_by_priority(self) -> bool {
+        self.rule().basis == Basis::Priority
+    }
+
+    /// Whether all units take turns, whatever their priorities.
+    pub fn has_one_rank(self) -> bool {
+        matches!(self.rule().basis, Basis::Jobs | Basis::Users)
+    }
+
+    pub fn divides_by_user(self) -> bool {
+        self.rule().basis == Basis::Users
+    }
+
+    /// What to call each of `hints` that has been given and has no effect.
+    pub fn ignored(self, hints: &Hints) -> impl Iterator<Item = &'static str> + use<> {
+        let (has_laxity, has_deadlines) =
+            (self.heeds(QueueHint::Laxity(0, [0; 2])), self.heeds(QueueHint::Deadline(0)));
+        let has_priorities = has_laxity || self.heeds(QueueHint::Priority(0));
+        let with_usual_share = Hints { share: 100, ..*hints };
+        [
+            ("priority", ![0, NEVER_RUNS].contains(&hints.priority) && !has_priorities),
+            ("share", hints.share != 100 && self.weight(hints) == self.weight(&with_usual_share)),
+            ("deadline", hints.deadline != 0 && !has_deadlines),
+            ("laxity", hints.laxity != 0 && !has_laxity),
+            ("number of earliest deadlines", hints.k > 1 && !has_deadlines),
+        ]
+        .into_iter()
+        .filter_map(|(name, is_ignored)| is_ignored.then_some(name))
     }
 
     pub fn weight(self, hints: &Hints) -> f64 {

@@ -3,6 +3,7 @@
 //! A policy knows nothing of levels, slices or gates; the plan turns verdicts into those, and
 //! also sees to caps, turns and dependencies, which work alike under every policy.
 
+mod agreement;
 mod deadline;
 mod fair;
 mod feedback;

@@ -1,6 +1,6 @@
 //! Turns by share, where the timeslice is one whole round.
 
-use super::rule::{Rule, USUAL, Verdicts};
+use super::rule::{Basis, Rule, USUAL, Verdicts};
 use crate::model::QueueHint;
 
 pub(super) const RULE: Rule = Rule {
@@ -11,5 +11,6 @@ pub(super) const RULE: Rule = Rule {
         ..(USUAL.judge)(units, domain_hints, now)
     },
     heeds: |hint| matches!(hint, QueueHint::Share(_)),
+    basis: Basis::Jobs,
     ..USUAL
 };

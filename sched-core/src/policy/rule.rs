@@ -13,6 +13,7 @@ pub(super) struct Rule {
     pub judge: fn(units: &[UnitView], domain_hints: &DomainHints, now: Nanos) -> Verdicts,
     /// Whether `judge` is given the units of all devices at once, grouped by device.
     pub spans_devices: bool,
+    pub basis: Basis,
     /// A unit's part of the time, relative to those with which it takes turns.
     pub weight: fn(&Hints) -> f64,
     /// The most of a device's time that a unit gets, in percent.
@@ -23,12 +24,24 @@ pub(super) struct Rule {
     pub heeds: fn(QueueHint) -> bool,
 }
 
+/// What decides first of all who runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Basis {
+    Priority,
+    /// All take turns, and time is divided among jobs.
+    Jobs,
+    /// The same, but among users first.
+    Users,
+    Other,
+}
+
 /// What a rule need not spell out.
 pub(super) const USUAL: Rule = Rule {
     names: &[],
     about: "",
     judge: |units, _, _| units.iter().map(|_| Verdict::Share).collect(),
     spans_devices: false,
+    basis: Basis::Other,
     weight: |hints| f64::from(hints.share).max(0.1) / 100.0,
     cap: |hints| hints.cap,
     budget: |_| None,

@@ -1,28 +1,16 @@
 //! What a policy may know.
 
 use crate::model::time::{NEVER, Nanos};
-use crate::model::{DeviceId, Hints, Policy, Status};
+use crate::model::{Authority, DeviceId, Hints, Policy, Status};
 
 /// The hints that hold for a whole domain. Each comes from the oldest member that has named it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DomainHints {
     pub policy: Policy,
+    pub authority: Authority,
     pub timeslice: Option<Nanos>,
     /// How many of the earliest deadlines run at once.
     pub k: usize,
-}
-
-impl DomainHints {
-    pub fn agreed<'a>(all: impl Iterator<Item = &'a Hints> + Clone) -> Self {
-        let oldest = |has_named: fn(&Hints) -> bool| {
-            all.clone().filter(|hints| has_named(hints)).min_by_key(|hints| hints.joined_at)
-        };
-        Self {
-            policy: oldest(|hints| hints.policy.is_some()).and_then(|hints| hints.policy).unwrap_or_default(),
-            timeslice: oldest(|hints| hints.timeslice != 0).map(|hints| hints.timeslice),
-            k: oldest(|hints| hints.k != 0).map_or(1, |hints| hints.k.into()),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

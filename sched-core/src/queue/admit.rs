@@ -13,18 +13,28 @@ impl XQueue {
     /// To be called right before the driver. May wait, but not for a hold if the queue has one-shot gates.
     #[inline]
     pub fn admit(&self, command: Command) -> Permit<'_> {
-        if self.runs_alone() {
+        if self.need_only_count() {
+            self.link().note_step_work();
             return Permit { queue: self, tracking: Tracking::Counted };
         }
         self.await_deferred();
         self.admit_now(command)
     }
 
-    /// Whether a command need only be counted. If so, the caller may go to the driver with no [`Permit`], and then calls
-    /// [`Self::count_alone`] if the driver took the command. Neither can wait or panic.
+    #[inline(always)]
+    fn can_count(&self) -> bool {
+        self.traits.gating != Gating::OneShot && !self.is_managed()
+    }
+
+    fn need_only_count(&self) -> bool {
+        self.can_count() && self.link().mode.is_alone()
+    }
+
+    /// Whether a command need only be counted, and begins no step that is timed. If so, the caller may go to the driver
+    /// with no [`Permit`], and then calls [`Self::count_alone`] if the driver took the command. Neither can wait or panic.
     #[inline(always)]
     pub fn runs_alone(&self) -> bool {
-        self.traits.gating != Gating::OneShot && !self.is_managed() && self.link().mode.is_alone()
+        self.can_count() && self.link().mode.is_unobserved()
     }
 
     /// Threads that give different numbers mostly count in different cache lines.
@@ -51,6 +61,7 @@ impl XQueue {
     pub fn admit_now(&self, command: Command) -> Permit<'_> {
         self.link().bursts.note_work();
         self.link().steps.note_work();
+        self.link().note_step_work();
         match self.traits.gating {
             Gating::OneShot if self.is_managed() => self.admit_single_in_order(command),
             Gating::OneShot => self.admit_single(command),

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::bursts::Bursts;
 use super::mode_cell::ModeCell;
+use super::step_lengths::StepLengths;
 use super::steps::StepClock;
 use crate::model::{DeviceId, Level, Mode, Standing, Turn};
 use crate::os::clock;
@@ -59,6 +60,7 @@ pub struct Link {
     pub(crate) mode: ModeCell,
     pub(crate) bursts: Bursts,
     pub(crate) steps: StepClock,
+    pub(crate) step_lengths: StepLengths,
     /// When a queue last finished something, or the mode changed.
     pub(crate) progress_at: AtomicU64,
     /// Set when work has reached the driver, or is about to, whether or not the unit is held.
@@ -90,6 +92,7 @@ impl Link {
             mode: ModeCell::new(mode),
             bursts,
             steps: StepClock::default(),
+            step_lengths: StepLengths::default(),
             progress_at,
             has_submitted,
             watcher: WakeFlag::new(watcher),
@@ -131,6 +134,13 @@ impl Link {
     pub(super) fn note_submitted(&self) {
         self.has_submitted.store(true, SeqCst);
         self.report(Event::Changed);
+    }
+
+    #[inline]
+    pub(super) fn note_step_work(&self) {
+        if self.mode.get().shows_steps {
+            self.step_lengths.note_work();
+        }
     }
 
     pub(super) fn note_progress(&self) {

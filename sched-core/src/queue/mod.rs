@@ -25,6 +25,7 @@ mod requested;
 mod set;
 mod singles;
 mod steer;
+mod step_lengths;
 mod steps;
 #[cfg(test)]
 mod tests;

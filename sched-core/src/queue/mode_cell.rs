@@ -7,6 +7,7 @@ use crate::model::{Level, Mode, Standing, Turn};
 use crate::os::sync::{self, AtomicU32};
 
 const STANDING: u32 = 0b11;
+const SHOWS_STEPS: u32 = 1 << 6;
 
 fn pack(mode: Mode) -> u32 {
     let Mode { busy, held, stopped, never_runs, exempt, off, lenient, times_steps, .. } = mode;
@@ -15,6 +16,7 @@ fn pack(mode: Mode) -> u32 {
     mode.standing as u32
         | (mode.level as u32) << 2
         | (mode.turn as u32) << 4
+        | (u32::from(mode.shows_steps) * SHOWS_STEPS)
         | flags << 8
         | u32::from(mode.epoch) << 16
 }
@@ -26,8 +28,22 @@ fn unpack(word: u32) -> Mode {
     let standing = Standing::ALL[(word & STANDING) as usize];
     let level = Level::from_number((word >> 2 & 0b11).into()).unwrap_or(Level::Block);
     let turn = [Turn::None, Turn::Sole, Turn::AmongEquals][(word >> 4 & 0b11).min(2) as usize];
-    let epoch = (word >> 16) as u16;
-    Mode { standing, level, busy, held, turn, stopped, lenient, times_steps, never_runs, exempt, off, epoch }
+    let (shows_steps, epoch) = (word & SHOWS_STEPS != 0, (word >> 16) as u16);
+    Mode {
+        standing,
+        level,
+        busy,
+        held,
+        turn,
+        stopped,
+        lenient,
+        times_steps,
+        shows_steps,
+        never_runs,
+        exempt,
+        off,
+        epoch,
+    }
 }
 
 /// Written under the scheduler's lock, read by anyone.
@@ -49,6 +65,12 @@ impl ModeCell {
     #[inline]
     pub fn is_alone(&self) -> bool {
         self.word.load(SeqCst) & STANDING == Standing::Alone as u32
+    }
+
+    /// Whether it is alone, and nobody has asked how long its steps take.
+    #[inline]
+    pub fn is_unobserved(&self) -> bool {
+        self.word.load(SeqCst) & (STANDING | SHOWS_STEPS) == Standing::Alone as u32
     }
 
     pub fn set(&self, mode: Mode) {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::requested::Requested;
 use super::xqueue::XQueue;
-use crate::model::{Group, Level, Limits, Listed, QueueHint, QueueRequest};
+use crate::model::{Group, Level, Limits, Listed, NEVER_RUNS, QueueHint, QueueRequest, Request};
 use crate::os::sync::lock;
 
 static ANY_MANAGED: AtomicBool = AtomicBool::new(false);
@@ -109,14 +109,24 @@ impl XQueue {
         hints.into_iter().flatten().for_each(|hint| requested.hint(hint));
     }
 
-    /// `is_heeded` says whether the policy schedules a queue with such a hint apart from the others.
-    pub(crate) fn group(&self, is_heeded: impl Fn(QueueHint) -> bool) -> Group {
+    /// Forgets the hints whose place `request`, which is for its whole process, takes. A suspension stays.
+    pub(crate) fn follow_process(&self, request: &Request) {
+        lock(&self.steering.requested).hints.retain(|hint| match hint {
+            QueueHint::Priority(priority) => request.priority.is_none() || *priority == NEVER_RUNS,
+            QueueHint::Share(_) => request.share.is_none(),
+            QueueHint::Deadline(_) => request.deadline.is_none(),
+            QueueHint::Laxity(..) => true,
+        });
+    }
+
+    /// `heeded` gives what counts of a hint, if the policy schedules a queue with it apart from the others.
+    pub(crate) fn group(&self, heeded: impl Fn(QueueHint) -> Option<QueueHint>) -> Group {
         let interrupts = self.level() == Level::Interrupt;
         let requested = lock(&self.steering.requested);
         if requested.keep_back() {
             return Group::Suspended { interrupts, by_priority: !requested.is_suspended };
         }
-        requested.hints.iter().copied().find(|hint| is_heeded(*hint)).map_or(Group::Main, Group::Hinted)
+        requested.hints.iter().copied().filter_map(heeded).last().map_or(Group::Main, Group::Hinted)
     }
 
     pub(crate) fn listed(&self) -> Listed {

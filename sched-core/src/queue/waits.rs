@@ -48,6 +48,7 @@ impl XQueue {
         let has_older = || self.with_ledger(|ledger| ledger.entries().any(|entry| entry.id <= newest));
         self.poll(|| self.is_past(Place::Batch(batched)) && !has_older())?;
         self.link().steps.note_end();
+        self.link().step_lengths.note_end();
         self.link().after_wait();
         Ok(())
     }

@@ -67,6 +67,7 @@ fn serve(scheduler: &Scheduler) {
         } else if is_busy {
             decisions.renew();
         }
+        decisions.keep_books(now);
         if let Some(index) = decisions.devices.iter().position(|device| device.state.wants_counts(now)) {
             let device = decisions.devices[index].device;
             drop(decisions);
@@ -97,6 +98,7 @@ fn do_chores(decisions: &mut Decisions, stat: Option<Stat>) -> Result<(), String
         return decisions.reattach();
     }
     decisions.membership.sweep();
+    decisions.membership.table.iter().for_each(|table| decisions.job.confirm(table));
     Ok(())
 }
 

@@ -1,26 +1,33 @@
 //! All that lies under the scheduler's lock, and the loop that decides until nothing is new.
 
+use super::advice::Advice;
 use super::device::Device;
+use super::job::OwnJob;
 use super::mail;
 use super::membership::Membership;
 use super::own_units::{OwnUnit, OwnUnits, Process};
-use super::steering::Steering;
+use super::steering::{Scope, Steering};
 use crate::decide::Snapshot;
 use crate::model::time::HEARTBEAT;
-use crate::model::{DeviceId, Hints, Policy};
+use crate::model::{Authority, DeviceId, Hints, Policy, Record, Request, Terms};
 use crate::os::clock::{self, MILLISECOND, NEVER, Nanos};
 use crate::os::grace;
 use crate::os::sync::lock;
+use crate::settings::Settings;
 use crate::table::{Domain, Table};
 use crate::warn_once;
 
 /// Orders stand after two to four decisions in a row, unless the table changes all the while.
 const MOST_REPEATS: usize = 12;
+/// How often the agent writes the books of a process that is busy. So much is missing from the record of a killed one.
+const BOOKS_PERIOD: Nanos = 50 * MILLISECOND;
 
 #[derive(Default)]
 pub(super) struct Decisions {
     pub membership: Membership,
     pub steering: Steering,
+    pub job: OwnJob,
+    advice: Advice,
     pub devices: Vec<OwnUnits>,
     /// When the next decision is due, and when the agent next wakes by itself.
     pub due: Nanos,
@@ -29,16 +36,58 @@ pub(super) struct Decisions {
     pub is_cut_short: bool,
     /// When a unit was last found busy.
     pub busy_at: Nanos,
+    /// Stands for the history that its records are to go to; zero for none.
+    pub history_key: u64,
+    /// When it started, on [`clock::date`], and when it last wrote its books.
+    began: Nanos,
+    books_at: Nanos,
     pid: u32,
     /// The process's `XSCHED_NAME`.
     name: &'static str,
 }
 
+/// All that a device's units need of a [`Decisions`], which they are a part of.
+macro_rules! process {
+    ($decisions:ident, $table:expr, $agent_slot:expr, $is_repeat:expr) => {
+        Process {
+            table: $table,
+            hints: $table.overrule($decisions.steering.process_hints()),
+            answered: $decisions.steering.answered,
+            name: $decisions.name,
+            named: $decisions.job.named,
+            fixed: $decisions.steering.fixed(),
+            job: &$decisions.job.known,
+            began: $decisions.began,
+            history: $decisions.history_key,
+            agent_slot: $agent_slot,
+            has_siblings: $decisions.units().nth(1).is_some(),
+            is_repeat: $is_repeat,
+        }
+    };
+}
+
 impl Decisions {
-    pub fn new(domain: Option<Domain>, hints: Hints, pid: u32, name: &str) -> Self {
-        let mut new = Self { due: NEVER, pid, name: String::leak(name.into()), ..Self::default() };
-        (new.membership.domain, new.steering.hints) = (domain, hints);
+    /// `unique` tells this process from all others.
+    pub fn new(domain: Option<Domain>, hints: Hints, settings: &Settings, unique: u64) -> Self {
+        let (pid, name) = (std::process::id(), String::leak(settings.name.clone()));
+        let job = OwnJob::new(settings, unique);
+        let steering = Steering {
+            hints: Hints { job: job.id(), user: job.known.job.user, ..hints },
+            own: Request { priority: settings.priority, ..Request::default() },
+            named_by_job: job.named,
+            ..Steering::default()
+        };
+        let mut new =
+            Self { due: NEVER, pid, name, began: job.known.began, job, steering, ..Self::default() };
+        new.membership.domain = domain;
         new
+    }
+
+    /// Takes what the machine's rules say now. It takes effect at the next decision.
+    #[allow(dead_code)]
+    pub fn follow_rules(&mut self, terms: Terms, policy: Option<Policy>) {
+        (self.steering.terms, self.steering.policy_of_rules) = (terms, policy);
+        self.regroup_all();
     }
 
     pub fn units(&self) -> impl Iterator<Item = &OwnUnit> {
@@ -62,21 +111,33 @@ impl Decisions {
 
     pub fn decide(&mut self) {
         let Some((table, agent_slot)) = self.membership.agent_slot() else { return };
-        if mail::read(&table, &mut self.steering, &self.devices) | self.follow_grace() {
+        let read = self.steering.read;
+        if mail::read(&table, &mut self.steering, &self.devices) | self.follow_job(&table) {
             self.regroup_all();
         }
         self.move_queues();
         for count in 1..=MOST_REPEATS {
-            let process = self.process(&table, agent_slot, count > 1);
-            let (mut again, mut policy) = (false, self.steering.policy());
+            let process = process!(self, &table, agent_slot, count > 1);
+            let (mut again, mut policy) = (false, (self.steering.policy(), Authority::Process));
             (self.due, self.is_cut_short) = (NEVER, false);
             for device in &mut self.devices {
                 let decision = device.decide(&process);
                 if decision.has_found_slices_inert {
                     warn_of_holds("setting them has no effect on this GPU");
                 }
-                (again, policy, self.due) =
-                    (again || decision.again, decision.policy, self.due.min(decision.next));
+                (again, policy, self.due) = (
+                    again || decision.again,
+                    (decision.policy, decision.authority),
+                    self.due.min(decision.next),
+                );
+            }
+            if self.job.announce(&table, &self.steering) {
+                again = true;
+                self.follow_job(&table).then(|| self.regroup_all());
+            }
+            if count == 1 && self.steering.read != read {
+                // Whoever has sent mail reads them once it has its answer.
+                self.write_books();
             }
             if !((again | self.follow_policy(policy) | self.move_queues()) || self.answer()) {
                 break;
@@ -95,19 +156,48 @@ impl Decisions {
     /// Renews the leases, and decides unless [that is all](crate::decide::DeviceState::renew) that is needed.
     pub fn renew(&mut self) {
         let Some((table, agent_slot)) = self.membership.agent_slot() else { return };
-        let (process, now) = (self.process(&table, agent_slot, false), clock::now());
-        if grace::end(self.pid).is_none() && self.devices.iter_mut().all(|device| device.renew(&process, now))
-        {
+        let (process, now) = (process!(self, &table, agent_slot, false), clock::now());
+        let has_news = grace::end(self.pid).is_some() || self.job.has_news(&table);
+        if !has_news && self.devices.iter_mut().all(|device| device.renew(&process, now)) {
             (self.due, self.busy_at) = (now + HEARTBEAT, now);
         } else {
             self.decide();
         }
     }
 
-    fn process<'a>(&self, table: &'a Table, agent_slot: u16, is_repeat: bool) -> Process<'a> {
-        let (hints, answered) = (table.overrule(self.steering.process_hints()), self.steering.answered);
-        let has_siblings = self.units().nth(1).is_some();
-        Process { table, hints, answered, name: self.name, agent_slot, has_siblings, is_repeat }
+    /// For the agent, each time that it has woken.
+    pub fn keep_books(&mut self, now: Nanos) {
+        if now >= self.books_at + BOOKS_PERIOD {
+            self.write_books();
+            let hold = self.devices.iter().find_map(|device| device.list[0].hold());
+            self.advice.check_wait(hold, self.pid, now);
+        }
+    }
+
+    fn write_books(&mut self) {
+        let Some((table, agent_slot)) = self.membership.agent_slot() else { return };
+        let (process, now) = (process!(self, &table, agent_slot, false), clock::now());
+        for device in &mut self.devices {
+            device.has_its_slots(&table);
+            device.list.iter_mut().for_each(|own| own.write_books(&process, true, now));
+        }
+        self.books_at = now;
+    }
+
+    /// Those of its own units, as they are now.
+    #[allow(dead_code)]
+    pub fn records(&self) -> Vec<Record> {
+        let Some((table, agent_slot)) = self.membership.agent_slot() else { return Vec::new() };
+        let (process, now) = (process!(self, &table, agent_slot, false), clock::now());
+        self.units().map(|own| own.record(&process, now)).collect()
+    }
+
+    /// Marks its records as those of a process that has ended by itself.
+    pub fn note_exit(&self) {
+        let Some(table) = self.membership.table.as_deref().filter(|table| table.is_whole()) else { return };
+        self.units().for_each(|own| {
+            _ = table.details(own.slot).inspect(|details| details.record.note_exit(own.id()))
+        });
     }
 
     fn wake_agent(&mut self) {
@@ -117,30 +207,32 @@ impl Decisions {
         }
     }
 
-    /// Says whether a grace has begun or ended.
-    fn follow_grace(&mut self) -> bool {
+    /// Says whether queues may belong in other units now.
+    fn follow_job(&mut self, table: &Table) -> bool {
+        let asked = self.job.follow(table, &mut self.steering);
+        let has_new_settings = mail::obey(asked, Scope::Job, &mut self.steering, &self.devices);
+        if self.steering.hints.has_mates && self.steering.differs_from_job() {
+            self.job.leave(table, &mut self.steering);
+            self.job.follow(table, &mut self.steering);
+        }
         let hints = &mut self.steering.hints;
         let had_grace = hints.has_grace();
-        hints.grace_until = grace::end(self.pid).unwrap_or(0);
+        hints.grace_until = self.job.grace(table, grace::end(self.pid)).unwrap_or(0);
         if hints.has_grace() != had_grace {
             log::info!("{}", if had_grace { "the grace is over" } else { "a signal has begun a grace" });
         }
-        hints.has_grace() != had_grace
+        has_new_settings || hints.has_grace() != had_grace
     }
 
     /// Says whether the policy is another than before, and so queues may have moved.
-    fn follow_policy(&mut self, policy: Policy) -> bool {
-        if let Some(named) = self.steering.hints.policy.filter(|named| *named != policy && !self.is_lost()) {
-            let (named, in_force) = (named.name(), policy.name());
-            warn_once!(
-                "XSCHED_POLICY asks for {named}, but the policy of this domain is {in_force}, named by an older \
-                 process, `xsched policy` or `xserver`. Using that; give all one policy, or another XSCHED_DOMAIN."
-            );
-        }
+    fn follow_policy(&mut self, (policy, authority): (Policy, Authority)) -> bool {
         let is_new = self.steering.in_force.replace(policy) != Some(policy);
         if is_new {
             log::info!("the policy of {} is {}", self.membership.name(), policy.name());
             self.regroup_all();
+        }
+        if !self.is_lost() {
+            self.advice.check(&self.steering, (policy, authority));
         }
         is_new
     }
@@ -198,6 +290,7 @@ impl Decisions {
     pub fn reattach(&mut self) -> Result<(), String> {
         // First, since closing it later would drop the new locks, if it is the same file.
         self.membership.detach();
+        self.job.forget_card();
         for own in self.devices.iter_mut().flat_map(|device| &mut device.list) {
             (own.slot, own.is_published, own.is_lost) = (self.membership.claim()?, false, false);
             own.has_other_queues = true;
@@ -210,7 +303,7 @@ impl Decisions {
         if domain.is_some() == self.membership.domain.is_some() {
             return Ok(());
         }
-        self.vacate();
+        self.vacate(false);
         self.wake_agent();
         self.membership.domain = domain;
         self.reattach()
@@ -219,12 +312,21 @@ impl Decisions {
     /// Ends every hold, frees the slots, and wakes those who were waiting for this process.
     pub fn leave(&mut self) {
         self.devices.iter_mut().for_each(OwnUnits::switch_off);
-        self.vacate();
+        self.vacate(true);
     }
 
-    fn vacate(&self) {
-        if let Some(table) = self.membership.table.as_deref().filter(|table| table.is_whole()) {
-            self.units().for_each(|own| table.vacate(own.slot, own.id()));
+    /// Its records stay if this `is_for_good`, and otherwise move with it.
+    fn vacate(&mut self, is_for_good: bool) {
+        if let Some(table) = self.membership.table.clone().filter(|table| table.is_whole()) {
+            self.job.grace(&table, grace::end(self.pid));
+            self.write_books();
+            self.note_exit();
+            for own in self.units().filter(|own| !own.is_lost) {
+                if !is_for_good {
+                    table.drop_record(own.slot);
+                }
+                table.vacate(own.slot, own.id());
+            }
             let now = clock::now();
             let snapshot = Snapshot::of(table.entries(now).map(|(_, entry)| entry), now);
             snapshot.behind_after_leaving(now).into_iter().for_each(|agent_slot| table.wake(agent_slot));

@@ -161,9 +161,15 @@ impl Device {
     /// To be called after the program has waited for some work. That ends a step only if no other is left.
     #[inline]
     pub(super) fn after_wait(&self) {
-        for Unit { link, .. } in self.units().filter(|unit| !unit.link.mode.is_alone()) {
-            if link.mode.get().times_steps && link.steps.is_in_step() && self.has_run_dry(link) {
-                link.steps.note_end();
+        for Unit { link, .. } in self.units().filter(|unit| !unit.link.mode.is_unobserved()) {
+            let times_steps = link.mode.get().times_steps;
+            if ((times_steps && link.steps.is_in_step()) || link.step_lengths.is_in_step())
+                && self.has_run_dry(link)
+            {
+                link.step_lengths.note_end();
+                if times_steps {
+                    link.steps.note_end();
+                }
             }
             link.after_wait();
         }
@@ -173,10 +179,12 @@ impl Device {
     /// a program may poll old events all the while that it keeps the device busy.
     #[inline]
     pub fn after_query(&self) {
-        for Unit { link, .. } in self.units().filter(|unit| !unit.link.mode.is_alone()) {
-            if link.bursts.waited_at().is_some() {
+        for Unit { link, .. } in self.units().filter(|unit| !unit.link.mode.is_unobserved()) {
+            let is_in_step = link.step_lengths.is_in_step();
+            if (link.mode.is_alone() || link.bursts.waited_at().is_some()) && !is_in_step {
                 link.after_wait();
             } else if self.has_run_dry(link) {
+                link.step_lengths.note_end();
                 link.steps.note_end();
                 link.after_wait();
             }

@@ -6,16 +6,22 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::advice;
 use super::membership::Membership;
 use super::own_units::{OwnUnit, OwnUnits};
 use super::steering::Steering;
 use crate::model::{Group, Mode, NEVER_RUNS, QueueHint};
+use crate::os::clock;
 use crate::os::sync::lock;
 use crate::queue::XQueue;
 
 fn group_of(queue: &XQueue, steering: &Steering) -> Group {
-    let hints = steering.hints;
-    match queue.group(|hint| steering.policy().heeds(hint)) {
+    let hints = steering.process_hints();
+    let heeded = |hint| {
+        advice::check_queue_hint(hint, steering);
+        steering.allow(hint).filter(|_| steering.policy().heeds(hint))
+    };
+    match queue.group(heeded) {
         // Only what the program has suspended itself stays so in a grace.
         Group::Suspended { by_priority: true, .. } if hints.has_grace() => {
             Group::Hinted(QueueHint::Priority(NEVER_RUNS))
@@ -88,7 +94,11 @@ impl OwnUnits {
                 has_changed = true;
             }
         }
-        for own in self.list.extract_if(1.., |own| own.queue_count() == 0) {
+        let emptied: Vec<_> = self.list.extract_if(1.., |own| own.queue_count() == 0).collect();
+        for own in emptied {
+            let held_time = own.totals(clock::now())[2];
+            self.list[0].books.take_over(&own.books, held_time);
+            membership.table.iter().filter(|_| !own.is_lost).for_each(|table| table.drop_record(own.slot));
             // A new epoch wakes those who still sleep on its mode.
             let epoch = own.unit.link.mode.get().epoch.wrapping_add(1);
             own.set_mode(Mode { epoch, ..Mode::alone(self.device.level()) });

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::own_units::OwnUnits;
-use super::steering::Steering;
-use crate::model::QueueRequest;
+use super::steering::{Scope, Steering};
+use crate::model::{QueueRequest, Request};
 use crate::os::sync::lock;
 use crate::queue::XQueue;
-use crate::table::Table;
+use crate::table::{Asked, Table};
 
 /// Says whether queues may belong in other units now.
 pub(super) fn read(table: &Table, steering: &mut Steering, devices: &[OwnUnits]) -> bool {
@@ -25,13 +25,7 @@ pub(super) fn read(table: &Table, steering: &mut Steering, devices: &[OwnUnits])
         return false;
     }
     let mail = details.mailbox.take();
-    let (request, hints) = (mail.request, &mut steering.hints);
-    hints.priority = request.priority.unwrap_or(hints.priority);
-    hints.share = request.share.unwrap_or(hints.share);
-    hints.cap = request.cap.unwrap_or(hints.cap);
-    hints.deadline = request.deadline.unwrap_or(hints.deadline);
-    hints.paused = request.paused.unwrap_or(hints.paused);
-    steering.queue_share = steering.queue_share.filter(|_| request.share.is_none());
+    let has_new_settings = obey(mail.settings, Scope::Process, steering, devices);
 
     let queues = || devices.iter().flat_map(live_queues);
     if mail.is_for_queues() {
@@ -40,17 +34,27 @@ pub(super) fn read(table: &Table, steering: &mut Steering, devices: &[OwnUnits])
             .filter(|(request, _)| *request != QueueRequest::default())
             .for_each(|(request, queue)| queue.obey(request));
     }
-    for units in devices.iter().filter(|_| request.list_queues) {
+    for units in devices.iter().filter(|_| mail.list_queues) {
         let all = lock(&units.device.queues);
         for (own, details) in units.list.iter().filter_map(|own| Some((own, table.details(own.slot)?))) {
             let its = all.all().filter(|queue| queue.link().id == own.id());
             details.lists.write_busiest(its.map(|queue| queue.state()).collect());
         }
     }
-    if let Some(cursor) = request.page_after {
+    if let Some(cursor) = mail.page_after {
         details.lists.write_page(cursor, queues().map(|queue| queue.listed()).collect());
     }
-    mail.is_for_queues() || request.priority.is_some()
+    mail.is_for_queues() || has_new_settings
+}
+
+/// Takes settings for all of the process's queues, those with hints of their own too. Says whether there were any.
+pub(super) fn obey(asked: Asked, scope: Scope, steering: &mut Steering, devices: &[OwnUnits]) -> bool {
+    let request = steering.obey(asked, scope);
+    let is_news = request != Request::default();
+    if is_news {
+        devices.iter().flat_map(live_queues).for_each(|queue| queue.follow_process(&request));
+    }
+    is_news
 }
 
 pub(super) fn live_queues(units: &OwnUnits) -> Vec<Arc<XQueue>> {

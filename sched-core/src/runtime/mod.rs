@@ -1,13 +1,16 @@
 //! The scheduler of one process. It owns the threads and the scheduler's lock, feeds [`crate::decide`] with what the
 //! queues and the table say, and carries out what that returns.
 
+mod advice;
 mod agent;
+mod books;
 mod confinement;
 mod controls;
 mod decisions;
 mod device;
 mod groups;
 mod hardware;
+mod job;
 mod mail;
 mod membership;
 mod own_units;
@@ -22,4 +25,4 @@ mod watcher;
 pub use confinement::{Confinement, before_confinement};
 pub use device::{Device, Exemption};
 pub use scheduler::Scheduler;
-pub use start::contain;
+pub use start::{contain, prepare_to_tell_job};

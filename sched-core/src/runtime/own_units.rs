@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use super::books::Books;
 use super::controls::Contexts;
 use super::device::{Device, Unit};
 use crate::decide::{self, Controls, Counts, Decision, DeviceState, Events, Snapshot, UnitEvents};
-use crate::model::{Account, Entry, Group, Hints, Mode, Order, Outsiders, Role, SERIAL_BITS, State, Work};
+use crate::model::{
+    Account, End, Entry, Group, Hints, Hold, Mode, Named, Order, Outsiders, Record, Request, Role,
+    SERIAL_BITS, State, Work,
+};
 use crate::os::clock::{self, Nanos};
 use crate::os::sync::lock;
 use crate::queue::XQueue;
-use crate::table::Table;
+use crate::table::{Card, NewCard, Table};
 
 /// A process's units on one device, as kept under the scheduler's lock.
 pub(super) struct OwnUnits {
@@ -42,6 +46,7 @@ pub(super) struct OwnUnit {
     pub has_other_queues: bool,
     /// The commands, holds and held time that the unit had when it was last used for other queues.
     earlier: [u64; 3],
+    pub books: Books,
     /// The order that has been carried out, and what the journal says.
     order: Order,
     state: Option<State>,
@@ -57,6 +62,13 @@ pub(super) struct Process<'a> {
     /// See [`Account::answered`].
     pub answered: u32,
     pub name: &'a str,
+    pub named: Named,
+    pub fixed: Request,
+    pub job: &'a NewCard,
+    /// When it first used a device, on [`clock::date`].
+    pub began: Nanos,
+    /// See [`Table::write_record`].
+    pub history: u64,
     pub agent_slot: u16,
     pub has_siblings: bool,
     pub is_repeat: bool,
@@ -66,6 +78,7 @@ impl OwnUnit {
     pub fn new(unit: &'static Unit, group: Group, slot: usize) -> Self {
         unit.set_run_out(None);
         unit.link.bursts.forget();
+        unit.link.step_lengths.take();
         let earlier = unit.totals(clock::now());
         let (is_published, is_lost, is_decided, arrivals, order, state, outsiders, work) = Default::default();
         Self {
@@ -78,6 +91,7 @@ impl OwnUnit {
             arrivals,
             has_other_queues: true,
             earlier,
+            books: Books::default(),
             order,
             state,
             outsiders,
@@ -99,7 +113,8 @@ impl OwnUnit {
             } else {
                 process.hints
             },
-            focused: process.table.slot(self.slot).is_some_and(|slot| slot.is_focused(link.id)),
+            focused: process.table.slot(self.slot).is_some_and(|slot| slot.is_focused(link.id))
+                || process.table.is_focused(process.hints.job),
             mode,
             has_work: false,
             has_submitted: link.has_submitted.load(SeqCst) && link.has_submitted.swap(false, SeqCst),
@@ -121,11 +136,12 @@ impl OwnUnit {
         if self.is_lost {
             return;
         } else if !std::mem::replace(&mut self.is_published, true) {
-            details.reset(device_name, process.name);
+            details.reset(device_name, process.name, process.named);
             self.state = None;
+            self.write_books(process, false, now);
         }
-        let totals = self.unit.totals(now);
-        let [commands, holds, held_time] = [0, 1, 2].map(|index| totals[index] - self.earlier[index]);
+        let [commands, holds, held_time] = self.totals(now);
+        self.books.status = entry.status;
         let account =
             Account { group: self.unit.link.number, commands, holds, held_time, answered: process.answered };
         slot.publish(&Entry { account, ..*entry });
@@ -149,6 +165,48 @@ impl OwnUnit {
         }
     }
 
+    /// Why its work is kept back, if it has any.
+    pub fn hold(&self) -> Option<Hold> {
+        self.order.hold.filter(|_| self.unit.link.mode.get().busy)
+    }
+
+    /// Its commands, its holds and its held time.
+    pub fn totals(&self, now: Nanos) -> [u64; 3] {
+        let totals = self.unit.totals(now);
+        [0, 1, 2].map(|index| totals[index] - self.earlier[index])
+    }
+
+    pub fn record(&self, process: &Process, now: Nanos) -> Record {
+        let Books { status, taken_over, waits, .. } = &self.books;
+        // A process may exit right after its work, before any decision has measured that.
+        let device_time = status.usage.device_time + if status.yields { 0 } else { status.unmeasured(now) };
+        Record {
+            unit: self.id(),
+            job: process.job.job.clone(),
+            job_began: process.job.began,
+            began: process.began,
+            last_seen: clock::date(),
+            end: End::NotYet,
+            device: self.unit.link.device,
+            device_time: device_time + taken_over[0],
+            held_time: self.totals(now)[2] + taken_over[1],
+            waits: waits.clone(),
+        }
+    }
+
+    /// Brings up to date what lies beside its slot for people. Unless it `is_written`, nothing is there yet.
+    pub fn write_books(&mut self, process: &Process, is_written: bool, now: Nanos) {
+        let Some(details) = process.table.details(self.slot).filter(|_| self.is_published && !self.is_lost)
+        else {
+            return;
+        };
+        process.table.write_record(self.slot, &self.record(process, now), process.history);
+        details.fixed.replace(&process.fixed);
+        self.books
+            .steps(self.unit.link.step_lengths.take(), is_written, now)
+            .inspect(|steps| details.steps.write(steps));
+    }
+
     /// The one place where a unit's mode changes, but for the watcher's clearing of `busy`.
     pub fn set_mode(&self, mode: Mode) {
         let (Unit { link, holds, .. }, old) = (self.unit, self.unit.link.mode.get());
@@ -158,6 +216,9 @@ impl OwnUnit {
             holds.begin(clock::now());
         } else if old.held && !mode.held {
             holds.end(clock::now());
+        }
+        if mode.shows_steps != old.shows_steps {
+            link.step_lengths.start_anew(mode.busy && mode.shows_steps);
         }
         link.mode.set(mode);
         let for_watcher = |mode: Mode| (mode.epoch, mode.standing, mode.level, mode.off);
@@ -208,6 +269,9 @@ impl OwnUnits {
             own.unit.told_progress_at.store(unit.entry.status.progress_at, Relaxed);
             own.unit.is_running.store(unit.entry.status.running, SeqCst);
             own.set_mode(unit.mode);
+            if let Some(waited) = unit.waited {
+                own.books.note_wait(waited, |job| table.jobs().find(job).map(Card::job));
+            }
             (own.order, own.is_decided) = (unit.entry.order, true);
             own.publish(&unit.entry, process, &self.device_name, now);
         }
@@ -229,7 +293,7 @@ impl OwnUnits {
     }
 
     /// Also notes which of them are lost.
-    fn has_its_slots(&mut self, table: &Table) -> bool {
+    pub fn has_its_slots(&mut self, table: &Table) -> bool {
         for own in &mut self.list {
             own.is_lost =
                 own.is_published && table.slots().get(own.slot).is_none_or(|slot| slot.owner() != own.id());
@@ -253,6 +317,7 @@ impl OwnUnits {
             counts: self.counts.take(),
             is_exempt: hardware.exemptions.load(SeqCst) > 0,
             is_watched: process.table.is_watched(clock::now()),
+            is_timed: process.table.is_timed(clock::now()),
             has_siblings: process.has_siblings,
             agent_slot: process.agent_slot,
             units,

@@ -2,16 +2,70 @@
 
 use super::decisions::Decisions;
 use super::scheduler::Scheduler;
-use crate::model::{Hints, Policy};
+use super::steering::Scope;
+use crate::model::{Hints, Job, Policy, Request};
 use crate::os::sync::lock;
-use crate::table;
+use crate::table::{self, Asked};
 
 impl Scheduler {
     /// The process's hints, with whatever has been changed since it started.
     pub fn hints(&self) -> Hints {
-        lock(&self.decisions).steering.hints
+        lock(&self.decisions).steering.process_hints()
     }
 
+    pub fn job(&self) -> Job {
+        lock(&self.decisions).job.known.job.clone()
+    }
+
+    /// As `xsched set` with this process's pid, but queues keep their own hints. Fails if root has set the same.
+    pub fn steer_process(&self, request: &Request) -> Result<(), String> {
+        self.steer(request, |decisions| {
+            decisions.steering.obey(Asked { by_user: *request, ..Asked::default() }, Scope::Process);
+        })
+    }
+
+    /// The same for all the processes of its job. The others follow within a second, and busy ones within 70 ms.
+    pub fn steer_job(&self, request: &Request) -> Result<(), String> {
+        self.steer(request, |decisions| {
+            decisions.steering.obey(Asked { by_user: *request, ..Asked::default() }, Scope::Job);
+            decisions.job.unsent = request.or(decisions.job.unsent);
+        })
+    }
+
+    fn steer(&self, request: &Request, change: impl FnOnce(&mut Decisions)) -> Result<(), String> {
+        let mut decisions = lock(&self.decisions);
+        if let Some(what) = request.shared_with(&decisions.steering.fixed()).next() {
+            return Err(format!("root has set the {what}, so only root may change it"));
+        }
+        change(&mut decisions);
+        drop(decisions);
+        self.decide_after(Decisions::regroup_all);
+        Ok(())
+    }
+
+    /// Makes its job the active one. Fails if root has chosen another, or the process has not used a device.
+    pub fn focus_job(&self) -> Result<(), String> {
+        let focus = |decisions: &mut Decisions| {
+            let table = decisions.membership.table.as_ref()?;
+            let is_done = table.focus_own(decisions.job.id(), decisions.steering.hints.user == 0);
+            table.wake_all();
+            Some(is_done)
+        };
+        match self.decide_after(focus).flatten() {
+            Some(true) => Ok(()),
+            Some(false) => Err("root has set the focus, so only root may move it".into()),
+            None => Err("this process has not used a device under xsched".into()),
+        }
+    }
+
+    pub fn rename_job(&self, name: &str) {
+        let mut decisions = lock(&self.decisions);
+        (decisions.job.known.job.name, decisions.job.has_new_name) = (name.into(), true);
+        drop(decisions);
+        self.decide_after(|_| ());
+    }
+
+    /// For the hints that hold for the whole domain.
     pub fn change_hints(&self, change: impl FnOnce(&mut Hints)) {
         change(&mut lock(&self.decisions).steering.hints);
         self.decide_after(Decisions::regroup_all);

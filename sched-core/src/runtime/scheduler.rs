@@ -20,6 +20,8 @@ use crate::table;
 
 /// How long the exit path waits for a lock, which the thread of a signal handler may hold.
 const PATIENCE: Nanos = 500 * MILLISECOND;
+/// The same where only the history would be less exact.
+const BRIEF_PATIENCE: Nanos = 20 * MILLISECOND;
 
 pub(super) static SCHEDULER: PerProcess<&'static Scheduler> = PerProcess::new();
 
@@ -46,13 +48,13 @@ impl Scheduler {
     }
 
     pub(crate) fn new(settings: Settings) -> &'static Self {
-        let (pid, job) = (std::process::id(), os::job());
+        let (pid, lineage) = (std::process::id(), os::lineage());
         let cpu_priority = Stat::read().map_or(0, |stat| stat.cpu_priority);
-        let hints = Hints { joined_at: clock::now(), job, cpu_priority, ..settings.hints() };
+        let hints = Hints { joined_at: clock::now(), lineage, cpu_priority, ..settings.hints() };
         let domain = settings.is_shared.then(|| table::member_domain(settings.domain.as_deref()));
-        let decisions = Mutex::new(Decisions::new(domain, hints, pid, &settings.name));
-        let salt =
-            DeviceId::of(&[job, hints.joined_at].map(u64::to_ne_bytes).concat()).0 >> (SERIAL_BITS + 1) | 1;
+        let unique = DeviceId::of(&[lineage, hints.joined_at].map(u64::to_ne_bytes).concat()).0;
+        let decisions = Mutex::new(Decisions::new(domain, hints, &settings, unique));
+        let salt = unique >> (SERIAL_BITS + 1) | 1;
         let (first_device, unscheduled, off, stood_down, reported) = Default::default();
         Box::leak(Box::new(Self {
             settings,
@@ -147,8 +149,16 @@ impl Scheduler {
         self.write_report();
     }
 
+    /// For a process that ends with no exit handlers. It neither allocates nor waits for long.
+    pub fn note_exit(&self) {
+        if self.pid == std::process::id() && !self.is_off() {
+            lock_within(&self.decisions, BRIEF_PATIENCE).inspect(|decisions| decisions.note_exit());
+        }
+        self.write_report();
+    }
+
     /// Writes the report, once. The child of a `vfork` shares our memory, but has nothing to report.
-    pub fn write_report(&self) {
+    fn write_report(&self) {
         let Some(path) = self.settings.report.as_ref().filter(|_| !self.settings.disable) else { return };
         if self.pid != std::process::id() || self.reported.swap(true, SeqCst) {
             return;

@@ -8,11 +8,12 @@ use super::scheduler::{SCHEDULER, Scheduler};
 use super::{agent, watcher};
 use crate::backend::Interrupter;
 use crate::model::duration::Shown;
-use crate::model::{DeviceId, Mode};
+use crate::model::{DeviceId, JobId, Mode};
 use crate::os::sync::lock;
 use crate::os::{self, diag};
 use crate::queue::Owner;
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
+use crate::table::{self, Domain};
 
 /// Runs `work`, which is ours, in a thread that may be the program's. After a panic in it, the
 /// process goes on unscheduled.
@@ -25,6 +26,16 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
         let result = panic::catch_unwind(AssertUnwindSafe(work));
         result.map_err(|fault| Scheduler::get_or_start().fail(&*fault)).ok()
     })?
+}
+
+/// To be called when the library is loaded. A process in a job can then [pass a signal on](table::tell_job) to that.
+pub fn prepare_to_tell_job() {
+    let Some(key) = settings::job_key() else { return };
+    let (settings, _) = Settings::from_env();
+    if settings.is_shared && !settings.disable {
+        let domain = Domain::new(settings.domain.as_deref());
+        table::prepare_to_tell_job(&domain, JobId::of(os::user(), key.as_bytes()));
+    }
 }
 
 /// Exit handlers run in reverse order, so ours runs before those of the drivers that are in use by now.
@@ -76,7 +87,7 @@ impl Scheduler {
             if last.is_none() { spawn(c"xsched-agent", device, move || agent::run(self)) } else { Ok(()) }
         });
         drop(decisions);
-        let (hints, level) = (self.settings().hints(), device.level() as u8);
+        let (hints, level) = (self.hints(), device.level() as u8);
         let (priority, share, cap) = (hints.priority, hints.share, hints.cap);
         let deadline = match hints.deadline {
             0 => String::new(),

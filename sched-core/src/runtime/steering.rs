@@ -1,10 +1,24 @@
-//! What a process has been told, by itself or from outside, on top of its settings.
+//! What a process has been told: by its settings, by itself, by its job, by the machine's rules and from outside.
+//!
+//! What root has set comes first. All else is kept under the ceilings of the rules: what was said to this process alone,
+//! else what its job has, else the rules' default.
 
-use crate::model::{Hints, Policy, QueueHint};
+use crate::model::{Authority, Hints, Named, Policy, QueueHint, Request, Terms};
+use crate::table::Asked;
 
 #[derive(Default)]
 pub(super) struct Steering {
+    /// Its priority, share and cap do not count: [`Self::process_hints`] has those.
     pub hints: Hints,
+    /// The priority that the process has named or been given; and the share and the cap that it alone has been given.
+    pub own: Request,
+    /// The share and the cap that have been set for its job, and that the oldest processes of that have named.
+    pub set_for_job: Named,
+    pub named_by_job: Named,
+    /// What root has set.
+    pub by_root: Request,
+    pub terms: Terms,
+    pub policy_of_rules: Option<Policy>,
     /// The last share that the program has given one of its queues. It is the process's, unless the policy goes by queues.
     pub queue_share: Option<u8>,
     /// The policy that was last in force.
@@ -14,14 +28,97 @@ pub(super) struct Steering {
     pub answered: u32,
 }
 
+/// Whom a request is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    Process,
+    Job,
+}
+
 impl Steering {
     pub fn policy(&self) -> Policy {
         self.in_force.unwrap_or_default()
     }
 
+    /// What its user cannot change. Root's own processes can change all.
+    pub fn fixed(&self) -> Request {
+        if self.hints.user == 0 { Request::default() } else { self.by_root.binding() }
+    }
+
+    /// Returns all that it has taken.
+    pub fn obey(&mut self, Asked { by_user, by_root }: Asked, scope: Scope) -> Request {
+        let by_user = by_user.without(&self.fixed());
+        let request = by_root.or(by_user);
+        self.by_root = by_root.binding().or(self.by_root.without(&request));
+        self.hints.deadline = request.deadline.unwrap_or(self.hints.deadline);
+        self.hints.paused = request.paused.unwrap_or(self.hints.paused);
+        self.queue_share = self.queue_share.filter(|_| request.share.is_none());
+        if scope == Scope::Job {
+            self.set_for_job = Named { share: request.share, cap: request.cap }.or(self.set_for_job);
+            self.own =
+                Request { priority: request.priority, ..Request::default() }.or(self.own.without(&request));
+        } else {
+            self.own = request.or(self.own);
+        }
+        request
+    }
+
+    /// The share and the cap that this process alone has been given.
+    fn personal(&self) -> Named {
+        let queue_share = self.queue_share.filter(|share| !self.policy().heeds(QueueHint::Share(*share)));
+        Named { share: queue_share.or(self.own.share), cap: self.own.cap }
+    }
+
+    /// The priority, the share and the cap that it or its job has asked for.
+    pub fn wanted(&self) -> Request {
+        let Named { share, cap } = self.personal().or(self.set_for_job).or(self.named_by_job);
+        Request { priority: self.own.priority, share, cap, ..Request::default() }
+    }
+
+    /// Whether it has been given another share or cap than its job has.
+    pub fn differs_from_job(&self) -> bool {
+        let usual = Named { share: self.terms.share.or(Some(100)), cap: self.terms.cap.or(Some(100)) };
+        self.personal().contradicts(self.set_for_job.or(self.named_by_job).or(usual))
+    }
+
     /// Those of its main units.
     pub fn process_hints(&self) -> Hints {
-        let share = self.queue_share.map(QueueHint::Share).filter(|hint| !self.policy().heeds(*hint));
-        share.map_or(self.hints, |share| self.hints.with(share))
+        let (Request { priority, share, cap, .. }, Self { by_root, terms, .. }) = (self.wanted(), self);
+        let under = |value: Option<u8>, ceiling: Option<u8>| value.unwrap_or(100).min(ceiling.unwrap_or(100));
+        Hints {
+            priority: by_root
+                .priority
+                .unwrap_or_else(|| self.under_ceiling(priority.or(terms.priority).unwrap_or(0))),
+            share: by_root.share.unwrap_or_else(|| under(share.or(terms.share), terms.max_share)),
+            cap: by_root.cap.unwrap_or_else(|| under(cap.or(terms.cap), terms.max_cap)),
+            policy: self.policy_of_rules.or(self.hints.policy),
+            authority: if self.policy_of_rules.is_some() { Authority::Rules } else { Authority::Process },
+            ..self.hints
+        }
+    }
+
+    fn under_ceiling(&self, priority: i32) -> i32 {
+        priority.min(self.terms.max_priority.unwrap_or(i32::MAX))
+    }
+
+    /// What is left of a queue's hint under the ceilings; `None` if root has decided the matter.
+    pub fn allow(&self, hint: QueueHint) -> Option<QueueHint> {
+        let fixed = self.fixed();
+        match hint {
+            QueueHint::Priority(priority) => {
+                fixed.priority.is_none().then(|| QueueHint::Priority(self.under_ceiling(priority)))
+            }
+            QueueHint::Share(share) => fixed
+                .share
+                .is_none()
+                .then(|| QueueHint::Share(share.min(self.terms.max_share.unwrap_or(100)))),
+            QueueHint::Deadline(_) => fixed.deadline.is_none().then_some(hint),
+            QueueHint::Laxity(laxity, priorities) => fixed.priority.is_none().then(|| {
+                QueueHint::Laxity(
+                    laxity,
+                    priorities.map(|priority| self.under_ceiling(priority.into()) as i16),
+                )
+            }),
+        }
     }
 }

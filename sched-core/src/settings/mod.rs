@@ -1,6 +1,7 @@
 //! Every setting, one row each. Nothing else in the library reads a variable of xsched's.
 
 mod inert;
+pub mod job;
 pub(crate) mod values;
 
 use std::ffi::OsString;
@@ -14,7 +15,7 @@ use values::{
 };
 
 use crate::model::time::{DAY, MICROSECOND, Nanos};
-use crate::model::{Hints, Level, Limits, NEVER_RUNS, Policy, TIMESLICES};
+use crate::model::{Hints, Level, Limits, NEVER_RUNS, Named, Policy, TIMESLICES};
 
 /// A row of the table, for help texts and the reference page.
 pub struct Row {
@@ -47,14 +48,15 @@ macro_rules! settings {
 
 settings! {
     /// Who goes first when programs want the same device: -255 to 255, larger wins. -256 never runs.
-    priority: i32 = 0, shown "0", env "XSCHED_PRIORITY" | "XSCHED_AUTO_XQUEUE_PRIORITY",
-        by |raw| integer(raw, NEVER_RUNS..=255);
+    priority: Option<i32> = None, shown "0", env "XSCHED_PRIORITY" | "XSCHED_AUTO_XQUEUE_PRIORITY",
+        by |raw| integer(raw, NEVER_RUNS..=255).map(Some);
     /// The rule that decides who runs.
     policy: Option<Policy> = None, shown "priority", env "XSCHED_POLICY", by policy;
-    /// A weight from 0 to 100: under `share`, and among equals under `priority`.
-    share: u8 = 100, shown "100", env "XSCHED_SHARE" | "XSCHED_AUTO_XQUEUE_UTILIZATION", by |raw| percent(raw, 0);
-    /// The most of a device's time that the process gets under any policy: 1 to 100 percent.
-    cap: u8 = 100, shown "100", env "XSCHED_CAP", by |raw| percent(raw, 1);
+    /// The job's weight from 0 to 100: under `share`, and among equals under `priority`.
+    share: Option<u8> = None, shown "100", env "XSCHED_SHARE" | "XSCHED_AUTO_XQUEUE_UTILIZATION",
+        by |raw| percent(raw, 0).map(Some);
+    /// The most of a device's time that the job gets under any policy: 1 to 100 percent.
+    cap: Option<u8> = None, shown "100", env "XSCHED_CAP", by |raw| percent(raw, 1).map(Some);
     /// How soon after it arrives work is due, under `deadline`.
     deadline: Nanos = 0, shown "no deadline", env "XSCHED_DEADLINE", by |raw| duration(raw, "", MICROSECOND..=DAY);
     /// The same, if `XSCHED_DEADLINE` is not set, and in microseconds if it has no unit.
@@ -76,8 +78,11 @@ settings! {
     /// With GLB the process is scheduled with its domain. With LCL or APP only its own queues are, by their hints.
     is_shared: bool = true, shown "GLB", env "XSCHED_SCHEDULER",
         by |raw| one_of(raw, &[("GLB", true), ("LCL", false), ("APP", false)]);
-    /// What to call the process in lists, such as the name of its pod or container.
-    name: String = String::new(), shown "no name", env "XSCHED_NAME", by |raw| Ok(raw.to_string_lossy().into());
+    /// Processes of one user with the same value are one job.
+    job: String = String::new(), shown "Slurm's job or the pod, else the process alone", env "XSCHED_JOB",
+        by |raw| Ok(raw.to_string_lossy().into());
+    /// What the job is called in lists, and for `set`, `pause`, `resume`, `focus` and `why`.
+    name: String = String::new(), shown "its program or script", env "XSCHED_NAME", by |raw| Ok(raw.to_string_lossy().into());
     /// With ON, the C API finds an XQueue for every stream and command queue, without one being created.
     auto_xqueue: bool = false, shown "OFF", env "XSCHED_AUTO_XQUEUE", by switch;
     /// The most commands of a queue that may be out of a hold's reach, below level 3.
@@ -112,7 +117,12 @@ impl Settings {
     pub fn hints(&self) -> Hints {
         let Self { priority, share, cap, laxity, policy, timeslice, k, .. } = *self;
         let deadline = if self.deadline == 0 { self.xsched_deadline } else { self.deadline };
+        let (priority, share, cap) = (priority.unwrap_or(0), share.unwrap_or(100), cap.unwrap_or(100));
         Hints { priority, share, cap, deadline, laxity, policy, timeslice, k, ..Hints::default() }
+    }
+
+    pub fn named(&self) -> Named {
+        Named { share: self.share, cap: self.cap }
     }
 
     /// What the user has set for every queue.
@@ -175,6 +185,16 @@ impl Settings {
         warnings.extend(std::env::vars_os().filter_map(remark));
         (settings, warnings)
     }
+}
+
+/// What this process has in common with the others of its job; `None` if it is a job by itself.
+pub fn job_key() -> Option<String> {
+    job::key(variable)
+}
+
+/// Whether this process is in a Slurm job or a pod. All that it starts is then of that job too.
+pub fn enclosing_job() -> Option<String> {
+    job::enclosing(variable)
 }
 
 /// A set-user-ID program gets the defaults: its caller must not choose what files it writes or loads.

@@ -1,11 +1,15 @@
-//! What lies beside each slot, for people and not for other units.
+//! What lies beside each slot, for people and for a process's mates. No order depends on it.
 
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 
+use super::books::{RecordPage, StepsPage};
 use super::journal::Journal;
 use super::lists::Lists;
 use super::mailbox::Mailbox;
+use super::steered::{self, Steered};
+use super::text::Text;
+use crate::model::Named;
 
 /// All zeros is empty, and every bit pattern is safe to read.
 #[repr(C, align(1024))]
@@ -17,35 +21,30 @@ pub struct Details {
     pub(super) device_name: Text<96>,
     /// The process's `XSCHED_NAME`.
     pub(super) name: Text<192>,
+    named: AtomicU32,
+    /// What root has set for the process, and its user cannot change.
+    pub fixed: Steered,
+    pub record: RecordPage,
+    pub steps: StepsPage,
 }
 
-assert_layout!(Details, 2048: mailbox 0, journal 112, lists 632, device_name 1672, name 1768);
+assert_layout!(Details, 3072: mailbox 0, journal 112, lists 632, device_name 1672, name 1768, named 1960, fixed 1968,
+    record 2008, steps 2744);
 
 impl Details {
     /// To be called by a new owner before it publishes.
-    pub fn reset(&self, device_name: &str, name: &str) {
+    pub fn reset(&self, device_name: &str, name: &str, named: Named) {
         self.mailbox.reset();
         self.journal.reset();
         self.lists.reset();
         self.device_name.set(device_name);
         self.name.set(name);
-    }
-}
-
-/// Cut to its room, and filled up with zeros.
-#[repr(transparent)]
-pub(super) struct Text<const ROOM: usize>([AtomicU8; ROOM]);
-
-impl<const ROOM: usize> Text<ROOM> {
-    pub fn set(&self, text: &str) {
-        let end = (0..=text.len().min(ROOM)).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0);
-        let bytes = text[..end].bytes().chain(std::iter::repeat(0));
-        self.0.iter().zip(bytes).for_each(|(place, byte)| place.store(byte, Relaxed));
+        self.named.store(steered::pack(named).into(), SeqCst);
+        self.fixed.clear();
+        self.steps.write(&Default::default());
     }
 
-    pub fn get(&self) -> String {
-        let bytes: Vec<_> =
-            self.0.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0).collect();
-        String::from_utf8_lossy(&bytes).into()
+    pub fn named(&self) -> Named {
+        steered::unpack(self.named.load(SeqCst) as u16)
     }
 }

@@ -2,12 +2,13 @@
 
 use crate::model::time::{DAY, GRACE, Nanos};
 use crate::model::{
-    Account, Counting, DeviceId, Entry, Habit, Hints, Hold, Level, NEVER_RUNS, Order, Outsiders, Policy,
-    Role, Slice, Standing, Starvation, Status, Switches, TIMESLICES, Usage, Work,
+    Account, Authority, Counting, DeviceId, Entry, Habit, Hints, Hold, JobId, Level, NEVER_RUNS, Order,
+    Outsiders, Policy, Role, Slice, Standing, Starvation, Status, Switches, TIMESLICES, Usage, Work,
 };
 
-pub const WORDS: usize = 27;
+pub const WORDS: usize = 29;
 pub const DEVICE_WORD: usize = 2;
+pub const JOB_WORD: usize = 27;
 
 /// Sums of totals up to this cannot overflow.
 const MOST_TOTAL: Nanos = Nanos::MAX / 4;
@@ -68,7 +69,7 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
         hints.laxity,
         hints.timeslice,
         hints.joined_at,
-        hints.job,
+        hints.lineage,
         usage.as_of,
         usage.ran,
         usage.device_time,
@@ -89,10 +90,12 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
             switches.outsiders as u8,
             order.role as u8,
             order.counting as u8,
-            0,
+            (hints.authority as u8) << 2 | u8::from(hints.has_own_share) << 1 | u8::from(hints.has_mates),
         ]),
         usage.starvation.repaid_at,
         switches.counted_to,
+        hints.job.0,
+        hints.user.into(),
     ]
 }
 
@@ -100,10 +103,11 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
 #[inline]
 pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [bytes, quarters, device, waits_for, progress_at, turn_since, switches, rest @ ..] = words;
-    let [deadline, laxity, timeslice, joined_at, job, rest @ ..] = rest;
+    let [deadline, laxity, timeslice, joined_at, lineage, rest @ ..] = rest;
     let [as_of, ran, device_time, virtual_time, recent, ready_at, wakes_at, rest @ ..] = rest;
-    let [commands, holds, held_time, answered, grace_until, more_bytes, repaid_at, counted_to] = rest;
-    let [starving, more_flags, work, duty, outsiders, role, counting, _] = more_bytes.to_le_bytes();
+    let [commands, holds, held_time, answered, grace_until, more_bytes, repaid_at, counted_to, job, user] =
+        rest;
+    let [starving, more_flags, work, duty, outsiders, role, counting, of_job] = more_bytes.to_le_bytes();
     let [is_active, is_in_use, is_dense, wastes_turns, is_fresh, suspects, is_lenient, has_siblings] =
         [0, 1, 2, 3, 4, 5, 6, 7].map(|bit| more_flags >> bit & 1 != 0);
     let [flags, level, standing, slice, policy, share, cap, group] = bytes.to_le_bytes();
@@ -124,8 +128,13 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         policy: Policy::from_number(policy),
         timeslice: if timeslice == 0 { 0 } else { timeslice.clamp(*TIMESLICES.start(), *TIMESLICES.end()) },
         k,
+        authority: Authority::ALL[usize::from(of_job >> 2 & 3)],
         joined_at,
-        job,
+        lineage,
+        job: JobId(job),
+        user: user as u32,
+        has_mates: of_job & 1 != 0,
+        has_own_share: of_job & 2 != 0,
         grace_until: grace_until.min(horizon + GRACE),
         paused,
     };
@@ -202,7 +211,12 @@ mod tests {
             timeslice: 0x100_0000,
             k: 0xb,
             joined_at: 0xc,
-            job: 0xd,
+            authority: Authority::Rules,
+            lineage: 0xd,
+            job: JobId(0x50),
+            user: 0x51,
+            has_mates: true,
+            has_own_share: false,
             grace_until: 0xe,
             paused: false,
         };
@@ -247,7 +261,7 @@ mod tests {
         let words = [
             0x3005_040a_0221_0301, 0x0041_000b_0003_fffe, 0x20, 0x21, 0x22, 0x23, 0x0008_0009_0000_0024,
             6, 7, 0x100_0000, 0xc, 0xd, 0x10, 0x11, 0x12, 1 << 62, 0x13, 0x14, 0x40,
-            0x31, 0x32, 0x33, 0x0027_0028_0000_0035, 0xe, 0x0001_0302_2601_8001, 0x15, 0x25,
+            0x31, 0x32, 0x33, 0x0027_0028_0000_0035, 0xe, 0x0901_0302_2601_8001, 0x15, 0x25, 0x50, 0x51,
         ];
         assert_eq!((encode(&entry), decode(words, DAY)), (words, Some(entry)));
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::details::Details;
+use super::jobs::Jobs;
 use super::slot::Slot;
 use crate::model::time::Nanos;
 use crate::os::sync::{AtomicU32, AtomicU64};
@@ -14,7 +15,7 @@ use crate::os::sync::{AtomicU32, AtomicU64};
 /// The most units in a domain.
 pub const SLOTS: usize = 2048;
 /// Changes with the layout, and with any rule that processes must agree on.
-pub(super) const VERSION: u32 = 5;
+pub(super) const VERSION: u32 = 6;
 /// The oldest version that has been released.
 pub(super) const OLDEST_VERSION: u32 = 2;
 pub(super) const SIZE: usize = size_of::<Layout>();
@@ -28,19 +29,36 @@ pub(super) struct Layout {
     pub extent: AtomicU32,
     /// The number of the policy that has been set from outside, or zero. It is here in every version.
     pub policy: AtomicU32,
+    /// A bit for each of [`Pin`] that root has set. It is here in every version, and zero in version 2.
+    pub by_root: AtomicU32,
     /// Until then someone is looking, and even units with no rival track their work.
     pub watched_until: AtomicU64,
     /// The timeslice that has been set from outside, or zero. It too is here in every version.
     pub timeslice: AtomicU64,
+    /// Until then even units with no rival time their steps.
+    pub timed_until: AtomicU64,
+    /// The job whose processes are all active, or zero.
+    pub focused_job: AtomicU64,
     pub slots: [Slot; SLOTS],
     pub details: [Details; SLOTS],
+    pub jobs: Jobs,
 }
 
-assert_layout!(Layout, 4_719_616: extent 12, policy 16, watched_until 24, timeslice 32, slots 256, details 525_312);
-const _: () = assert!(VERSION == 5, "state the new version's layout");
+/// What is set for a whole domain from outside.
+#[derive(Clone, Copy)]
+pub(super) enum Pin {
+    Policy = 1,
+    Timeslice = 2,
+    Focus = 4,
+}
+
+assert_layout!(Layout, 8_258_560: extent 12, policy 16, by_root 20, watched_until 24, timeslice 32, timed_until 40,
+    focused_job 48, slots 64, details 656_384, jobs 6_947_840);
+const _: () = assert!(VERSION == 6, "state the new version's layout");
 
 const VERSION_AT: usize = 8;
 const POLICY_AT: usize = offset_of!(Layout, policy);
+const BY_ROOT_AT: usize = offset_of!(Layout, by_root);
 const TIMESLICE_AT: usize = offset_of!(Layout, timeslice);
 const HEADER: usize = TIMESLICE_AT + size_of::<Nanos>();
 
@@ -48,6 +66,7 @@ const HEADER: usize = TIMESLICE_AT + size_of::<Nanos>();
 #[derive(Clone, Copy, Default)]
 pub(super) struct Pinned {
     pub policy: u32,
+    pub by_root: u32,
     pub timeslice: Nanos,
 }
 
@@ -58,7 +77,8 @@ pub(super) fn read_header(file: &File) -> Option<(u32, Pinned)> {
     let version = u32::from_ne_bytes(*header.strip_prefix(&MAGIC)?.first_chunk()?);
     let policy = u32::from_ne_bytes(*header[POLICY_AT..].first_chunk()?);
     let timeslice = u64::from_ne_bytes(*header[TIMESLICE_AT..].first_chunk()?);
-    Some((version, Pinned { policy, timeslice }))
+    let by_root = u32::from_ne_bytes(*header[BY_ROOT_AT..].first_chunk()?);
+    Some((version, Pinned { policy, by_root, timeslice }))
 }
 
 pub(super) fn write_header(file: &File, pinned: Pinned) -> io::Result<()> {
@@ -67,6 +87,7 @@ pub(super) fn write_header(file: &File, pinned: Pinned) -> io::Result<()> {
         (0, &MAGIC[..]),
         (VERSION_AT, &VERSION.to_ne_bytes()),
         (POLICY_AT, &pinned.policy.to_ne_bytes()),
+        (BY_ROOT_AT, &pinned.by_root.to_ne_bytes()),
         (TIMESLICE_AT, &pinned.timeslice.to_ne_bytes()),
     ] {
         header[at..][..bytes.len()].copy_from_slice(bytes);

@@ -7,11 +7,9 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::model::time::DAY;
-use crate::model::{Level, NEVER_RUNS, QueueRequest, Request, SERIAL_BITS};
+use super::steered::{Asked, GIVEN, Steered};
+use crate::model::{Level, QueueRequest, Request, SERIAL_BITS};
 
-/// Set in a field that has a value.
-const GIVEN: u64 = 1 << 63;
 const SERIAL: u64 = (1 << SERIAL_BITS) - 1;
 
 /// All zeros is an empty mailbox, and every bit pattern is safe to read.
@@ -20,36 +18,43 @@ pub struct Mailbox {
     sent: AtomicU32,
     /// The unit that the mail is for. Noise, and what was sent to an earlier owner of the slot, have another.
     addressee: AtomicU64,
-    /// The fields of [`Request`] in order, and then those of [`QueueRequest`], each with a queue's serial number above
-    /// its value.
-    fields: [AtomicU64; 12],
+    settings: Steered,
+    /// The other fields of [`Request`] in order, and then those of [`QueueRequest`], each with a queue's serial number
+    /// above its value.
+    fields: [AtomicU64; 7],
 }
 
-assert_layout!(Mailbox, 112: sent 0, addressee 8, fields 16);
+assert_layout!(Mailbox, 112: sent 0, addressee 8, settings 16, fields 56);
 
 /// All that has been asked of a process since it last looked.
 pub struct Mail {
-    pub request: Request,
+    pub settings: Asked,
+    /// As in [`Request`].
+    pub list_queues: bool,
+    pub page_after: Option<u64>,
     for_queues: [Option<u64>; 5],
 }
 
 impl Mailbox {
     pub(super) fn reset(&self) {
         self.fields.iter().chain([&self.addressee]).for_each(|word| word.store(0, SeqCst));
+        self.settings.clear();
         self.sent.store(0, SeqCst);
     }
 
     /// `to_queue` has a queue's handle. Returns the count that answers the mail.
-    pub(super) fn send(&self, addressee: u64, request: &Request, to_queue: (u64, QueueRequest)) -> u32 {
+    pub(super) fn send(
+        &self,
+        addressee: u64,
+        request: &Request,
+        to_queue: (u64, QueueRequest),
+        by_root: bool,
+    ) -> u32 {
         self.addressee.store(addressee, SeqCst);
+        self.settings.write(request, by_root);
         let (handle, queue) = to_queue;
         let named = |value: Option<u32>| value.map(|value| (handle & SERIAL) << 32 | u64::from(value));
         let values = [
-            request.priority.map(|priority| priority.cast_unsigned().into()),
-            request.share.map(u64::from),
-            request.cap.map(u64::from),
-            request.deadline,
-            request.paused.map(u64::from),
             request.list_queues.then_some(1),
             request.page_after,
             named(queue.priority.map(i32::cast_unsigned)),
@@ -73,18 +78,8 @@ impl Mailbox {
         let take = |field: &AtomicU64| {
             Some(field.swap(0, SeqCst)).filter(|word| word & GIVEN != 0).map(|word| word & !GIVEN)
         };
-        let [priority, share, cap, deadline, paused, list_queues, page_after, for_queues @ ..] =
-            self.fields.each_ref().map(take);
-        let request = Request {
-            priority: priority.map(|priority| (priority as i32).clamp(NEVER_RUNS, 255)),
-            share: share.map(|share| share.min(100) as u8),
-            cap: cap.map(|cap| cap.clamp(1, 100) as u8),
-            deadline: deadline.map(|deadline| deadline.min(DAY)),
-            paused: paused.map(|paused| paused != 0),
-            list_queues: list_queues.is_some(),
-            page_after,
-        };
-        Mail { request, for_queues }
+        let [list_queues, page_after, for_queues @ ..] = self.fields.each_ref().map(take);
+        Mail { settings: self.settings.take(), list_queues: list_queues.is_some(), page_after, for_queues }
     }
 }
 

@@ -12,10 +12,14 @@ macro_rules! assert_layout {
 }
 
 mod admin;
+mod beacon;
+mod books;
 mod details;
 mod domain;
 mod encoding;
+mod ended;
 mod file;
+mod jobs;
 mod journal;
 mod kept;
 mod layout;
@@ -27,10 +31,16 @@ mod paths;
 mod shared;
 pub(crate) mod sharing;
 mod slot;
+mod steered;
 mod storage;
+mod text;
 
-pub use admin::{Admin, Change, observe};
+pub use admin::{Admin, Change, LiveJob, observe};
+pub(crate) use beacon::prepare as prepare_to_tell_job;
+pub use beacon::tell_job;
+pub(crate) use books::NAMED_OBSTACLES;
 pub use domain::{Domain, TABLE_FILE};
+pub use jobs::{Card, NewCard};
 pub use journal::KEPT_CHANGES;
 pub use kept::note_start;
 pub(crate) use kept::{keep_open, member_domain};
@@ -38,3 +48,4 @@ pub use layout::SLOTS;
 pub use observed::{Cause, Observed};
 pub use shared::Table;
 pub use slot::Slot;
+pub(crate) use steered::{Asked, Words};

@@ -1,7 +1,7 @@
 //! A unit as people see it.
 
 use crate::model::time::Nanos;
-use crate::model::{Entry, Hold, Policy, Slice, State};
+use crate::model::{Entry, Hold, JobId, Outsiders, Policy, Role, Slice, State, Work};
 
 /// Why a unit is not running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,9 @@ pub struct Observed {
     pub(super) slot: usize,
     /// In the observer's PID namespace; 0 for a process that has no pid there.
     pub pid: u32,
+    pub job: JobId,
+    /// As the process has said.
+    pub user: u32,
     pub device: u64,
     /// See [`crate::model::Account::group`].
     pub group: u8,
@@ -39,6 +42,12 @@ pub struct Observed {
     pub state: State,
     pub held_by: Option<Cause>,
     pub busy: bool,
+    /// Whether it has had work in the last second.
+    pub is_active: bool,
+    pub work: Work,
+    pub role: Role,
+    /// What the unit has noticed of them.
+    pub outsiders: Outsiders,
     pub held: bool,
     /// Whether it let its lease run out while it was busy, as a process does that is stopped.
     pub lapsed: bool,
@@ -72,30 +81,18 @@ impl Observed {
         let is_rival = |(_, other, _): &&Live| {
             other.status.id != status.id && (is_beside(other) || policy.spans_devices())
         };
-        // During a handover none runs, and the one that has the turn is about to. One that has just gone idle may
-        // still be the cause.
-        let foremost =
-            all.iter().filter(is_rival).max_by_key(|(_, other @ Entry { status, order, .. }, _)| {
-                let is_let_run = status.is_busy(now) && (order.turn || !order.is_held());
-                (
-                    runs(other),
-                    is_let_run,
-                    is_beside(other),
-                    !status.yields,
-                    status.hints.priority,
-                    status.progress_at,
-                )
-            });
-        let by_rival = foremost.map(|(_, _, pid)| Cause::Process(*pid));
+        let precedence = |(_, other, _): &&Live| other.status.precedence(other.order, status.device, now);
+        let foremost = || all.iter().filter(is_rival).max_by_key(precedence);
+        let by_rival = || foremost().map(|(_, _, pid)| Cause::Process(*pid));
         let (state, held_by) = match (entry.state(now), entry.hold(now)) {
             (state, Some(Hold::Pause)) => (state, Some(Cause::Pause)),
             (state, Some(Hold::Priority)) => (state, Some(Cause::Priority)),
             (state, Some(Hold::Cap)) => (state, Some(Cause::Cap)),
-            (state, Some(Hold::Rival)) => (state, by_rival),
+            (state, Some(Hold::Rival)) => (state, by_rival()),
             (State::Yielding, None)
-                if foremost.is_some_and(|(_, other, _)| runs(other) && is_beside(other)) =>
+                if foremost().is_some_and(|(_, other, _)| runs(other) && is_beside(other)) =>
             {
-                (State::Yielding, by_rival)
+                (State::Yielding, by_rival())
             }
             (State::Yielding, None) => (State::Running, None),
             (state, None) => (state, None),
@@ -104,6 +101,8 @@ impl Observed {
             id: status.id,
             slot,
             pid,
+            job: hints.job,
+            user: hints.user,
             device: status.device.0,
             group: account.group,
             priority: hints.priority,
@@ -117,6 +116,10 @@ impl Observed {
             state,
             held_by,
             busy,
+            is_active: status.is_active(),
+            work: status.habit.work,
+            role: order.role,
+            outsiders: status.switches.outsiders,
             held: order.is_held(),
             lapsed: status.has_lapsed(now),
             waits: status.waits_for != 0,

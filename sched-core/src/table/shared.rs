@@ -6,15 +6,19 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::details::Details;
 use super::domain::Domain;
 use super::file::TableFile;
-use super::kept;
-use super::layout::{Layout, SLOTS, bytes_of};
+use super::jobs::Jobs;
+use super::layout::{Layout, Pin, SLOTS, bytes_of};
 use super::mapping::Mapping;
 use super::slot::Slot;
+use super::{beacon, kept};
 use crate::model::time::{LEASE, Nanos, SECOND};
-use crate::model::{DeviceId, Entry, Hints, Policy, TIMESLICES};
+use crate::model::{Authority, DeviceId, Entry, Hints, JobId, Policy, TIMESLICES};
+use crate::os::clock;
 
 /// How long the domain counts as watched after someone has said that it is.
 pub(super) const WATCH: Nanos = 3 * SECOND;
+/// The longest for which steps can be asked for at once.
+pub(super) const MOST_TIMING: Nanos = 600 * SECOND;
 
 pub struct Table {
     /// `None` for a table that only this process has.
@@ -27,6 +31,7 @@ pub struct Table {
 impl Table {
     /// Closing any descriptor of a file drops the process's locks on it, so a process has one table at a time.
     pub fn attach(domain: &Domain) -> io::Result<Self> {
+        beacon::MEMBER.store(std::process::id(), SeqCst);
         let file = kept::open(domain)?;
         Ok(Self { map: file.map(true)?, file: Some(file), is_members: true })
     }
@@ -54,14 +59,46 @@ impl Table {
         self.layout().details.get(index)
     }
 
+    pub fn jobs(&self) -> &Jobs {
+        &self.layout().jobs
+    }
+
     /// What has been set from outside counts as named by every unit.
     pub fn overrule(&self, mut hints: Hints) -> Hints {
         let timeslice = Some(self.layout().timeslice.load(SeqCst)).filter(|set| TIMESLICES.contains(set));
-        overrule(
-            &mut hints,
-            &Hints { policy: self.policy(), timeslice: timeslice.unwrap_or(0), ..Hints::default() },
-        );
+        let (policy, timeslice) = (self.policy(), timeslice.unwrap_or(0));
+        let authority = if self.is_by_root(Pin::Policy) { Authority::Root } else { Authority::Member };
+        overrule(&mut hints, &Hints { policy, authority, timeslice, ..Hints::default() });
         hints
+    }
+
+    pub(super) fn is_by_root(&self, pin: Pin) -> bool {
+        self.layout().by_root.load(SeqCst) & pin as u32 != 0
+    }
+
+    pub(super) fn note_pin(&self, pin: Pin, is_by_root: bool) {
+        let changed = |bits: u32| Some(if is_by_root { bits | pin as u32 } else { bits & !(pin as u32) });
+        _ = self.layout().by_root.fetch_update(SeqCst, SeqCst, changed);
+    }
+
+    /// Whether root has made a process active that is still there.
+    pub(super) fn is_focus_fixed(&self) -> bool {
+        self.is_by_root(Pin::Focus) && self.entries(clock::now()).any(|(_, entry)| entry.status.focused)
+    }
+
+    /// For a member, which makes its own job the active one. Says whether root has left that to it.
+    pub fn focus_own(&self, job: JobId, is_root: bool) -> bool {
+        let may = is_root || !self.is_focus_fixed();
+        if may {
+            self.slots().iter().for_each(|slot| slot.set_focus(false));
+            self.layout().focused_job.store(job.0, SeqCst);
+            self.note_pin(Pin::Focus, false);
+        }
+        may
+    }
+
+    pub fn is_focused(&self, job: JobId) -> bool {
+        job.0 != 0 && self.layout().focused_job.load(SeqCst) == job.0
     }
 
     /// The policy that has been set from outside.
@@ -71,6 +108,10 @@ impl Table {
 
     pub fn is_watched(&self, now: Nanos) -> bool {
         (now..now + WATCH + LEASE).contains(&self.layout().watched_until.load(SeqCst))
+    }
+
+    pub fn is_timed(&self, now: Nanos) -> bool {
+        (now..now + MOST_TIMING + LEASE).contains(&self.layout().timed_until.load(SeqCst))
     }
 
     pub fn entries(&self, now: Nanos) -> impl Iterator<Item = (usize, Entry)> {
@@ -87,24 +128,39 @@ impl Table {
         self.slots().iter().enumerate().filter_map(move |(index, slot)| {
             let mut entry = (!is_skipped(slot.owner(), slot.device())).then(|| slot.read(now))??;
             overrule(&mut entry.status.hints, &pinned);
+            entry.status.focused |= self.is_focused(entry.status.hints.job);
             Some((index, entry))
         })
     }
 
-    /// Locks a slot that no live process owns, other than those that are this process's already.
+    /// The slots of the units of a job.
+    pub fn slots_of(&self, job: JobId) -> impl Iterator<Item = usize> {
+        let is_its = move |(_, slot): &(usize, &Slot)| slot.job() == job && slot.owner() != 0;
+        self.slots().iter().enumerate().filter(is_its).map(|(index, _)| index)
+    }
+
+    /// Locks a slot that no live process owns, other than those that are this process's already. One with a record that
+    /// has yet to go to its history is taken last.
     pub fn claim(&self, mine: &[usize]) -> Option<usize> {
+        let is_free = |slot: &Slot| slot.owner() == 0 && slot.history.load(SeqCst) == 0;
         let in_state =
-            |free: bool| (0..SLOTS).filter(move |index| (self.layout().slots[*index].owner() == 0) == free);
+            |free: bool| (0..SLOTS).filter(move |index| is_free(&self.layout().slots[*index]) == free);
         let mut candidates = in_state(true).chain(in_state(false)).filter(|index| !mine.contains(index));
         let index =
             candidates.find(|index| self.file.as_ref().is_none_or(|it| it.try_lock(bytes_of(*index))))?;
+        self.drop_record(index);
         self.layout().extent.fetch_max(index as u32 + 1, SeqCst);
         Some(index)
     }
 
     /// Empties a slot of this process's, unless someone else has taken it.
     pub fn vacate(&self, index: usize, owner: u64) {
-        self.slot(index).filter(|slot| slot.owner() == owner).inspect(|slot| slot.clear());
+        self.slot(index).filter(|slot| slot.owner() == owner).inspect(|slot| self.clear(slot));
+    }
+
+    fn clear(&self, slot: &Slot) {
+        slot.clear();
+        self.jobs().find(slot.job()).inspect(|card| card.note_change());
     }
 
     /// Lets others claim a slot that has been vacated.
@@ -133,10 +189,14 @@ impl Table {
         let Some(file) = &self.file else { return false };
         let is_dead = file.is_open() && file.try_keep_free(bytes_of(index));
         if is_dead {
-            slot.clear();
+            self.clear(slot);
             file.unlock(bytes_of(index));
         }
         is_dead
+    }
+
+    pub fn wake_all(&self) {
+        self.entries(clock::now()).for_each(|(_, entry)| self.wake(entry.agent_slot));
     }
 
     /// Wakes the agent that sleeps in this slot, if there is such a slot.
@@ -146,7 +206,9 @@ impl Table {
 }
 
 fn overrule(hints: &mut Hints, pinned: &Hints) {
-    hints.policy = pinned.policy.or(hints.policy);
+    if pinned.policy.is_some() && (hints.policy.is_none() || pinned.authority > hints.authority) {
+        (hints.policy, hints.authority) = (pinned.policy, pinned.authority);
+    }
     if pinned.timeslice != 0 {
         hints.timeslice = pinned.timeslice;
     }

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::encoding::{self, WORDS};
 use crate::model::time::{LEASE, Nanos};
-use crate::model::{DeviceId, Entry};
+use crate::model::{DeviceId, Entry, JobId};
 use crate::os::sync::{AtomicU64, Wakeup, fence};
 
 /// All the words are treated alike, so loom, whose work doubles with each, is shown only the first.
@@ -23,7 +23,7 @@ const MODELLED: usize = 2;
 
 /// All zeros is a free slot, and every bit pattern is safe to read.
 #[derive(Default)]
-#[repr(C, align(256))]
+#[repr(C, align(64))]
 pub struct Slot {
     /// The id of the unit that has the slot, or zero. Stored last when the slot is taken.
     owner: AtomicU64,
@@ -33,11 +33,14 @@ pub struct Slot {
     other_words: [std::sync::atomic::AtomicU64; WORDS - MODELLED],
     /// Written from outside: the id of the unit here, if it has been made the active process.
     focus: AtomicU64,
+    /// Stands for the history that the record beside the slot is to go to; zero if there is none, or it has gone there.
+    /// It outlasts the owner.
+    pub(super) history: std::sync::atomic::AtomicU64,
     /// Where the agent sleeps, in the first slot of its process.
     pub wakeup: Wakeup,
 }
 
-assert_layout!(Slot, 256: owner 0, busy_until 8, first_words 16, other_words 32, focus 232, wakeup 240);
+assert_layout!(Slot, 320: owner 0, busy_until 8, first_words 16, other_words 32, focus 248, history 256, wakeup 264);
 
 impl Slot {
     pub fn owner(&self) -> u64 {
@@ -46,6 +49,10 @@ impl Slot {
 
     pub(super) fn device(&self) -> DeviceId {
         DeviceId(self.other_words[encoding::DEVICE_WORD - MODELLED].load(Relaxed))
+    }
+
+    pub(super) fn job(&self) -> JobId {
+        JobId(self.other_words[encoding::JOB_WORD - MODELLED].load(Relaxed))
     }
 
     pub fn publish(&self, entry: &Entry) {

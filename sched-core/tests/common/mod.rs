@@ -7,7 +7,7 @@ use sched_core::plan::{self, Plan};
 
 /// An idle unit that has seen no rival yet.
 pub fn idle(id: u64, priority: i32, level: Level) -> Entry {
-    let status = Status::idle(id, DeviceId(1), Hints { priority, job: id, ..Hints::default() }, level);
+    let status = Status::idle(id, DeviceId(1), Hints { priority, lineage: id, ..Hints::default() }, level);
     Entry { status, order: Order::default(), wakes_at: NEVER, agent_slot: 0, account: Account::default() }
 }
 

@@ -12,7 +12,7 @@ use crate::{LEVELS, assert_near, priority, share};
 
 /// Two jobs with a process on each of two devices. The second device's start later, and in the other order.
 fn two_jobs_on_two_devices(mut world: World, shares: [u8; 2]) -> Record {
-    let job = |job: usize| (Hints { job: 100 + job as u64, ..share(shares[job]) }, ENDLESS);
+    let job = |job: usize| (Hints { lineage: 100 + job as u64, ..share(shares[job]) }, ENDLESS);
     world = world.with([job(0), job(1)]).after(37 * MILLISECOND);
     world.device = DeviceId(1);
     world.with([job(1)]).after(230 * MILLISECOND).with([job(0)]).after(SECOND).run(2 * SECOND)

@@ -70,8 +70,8 @@ fn quiet(span: Nanos, status: Status) -> Status {
 /// Gives the units ids from 1 and, unless they have one, jobs in the same order.
 fn table(units: &[Status]) -> Vec<Status> {
     let name = |(unit, id): (&Status, u64)| {
-        let job = if unit.hints.job == 0 { id } else { unit.hints.job };
-        Status { id, hints: Hints { job, ..unit.hints }, ..*unit }
+        let lineage = if unit.hints.lineage == 0 { id } else { unit.hints.lineage };
+        Status { id, hints: Hints { lineage, ..unit.hints }, ..*unit }
     };
     units.iter().zip(1..).map(name).collect()
 }
@@ -231,7 +231,7 @@ fn a_leader_that_works_in_bursts_holds_the_others_while_it_is_busy() {
 
 #[test]
 fn units_of_one_process_yield_to_each_other_by_holds() {
-    let ours = |status: Status| Status { hints: Hints { job: 1, ..status.hints }, ..status };
+    let ours = |status: Status| Status { hints: Hints { lineage: 1, ..status.hints }, ..status };
     check(&[
         ("higher is busy", &[ours(busy(1)), ours(busy(0))], "-, held"),
         ("higher is idle", &[ours(idle(1)), ours(busy(0))], "-, -"),

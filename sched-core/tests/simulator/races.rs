@@ -8,7 +8,7 @@ use crate::load::ENDLESS;
 use crate::process::Process;
 
 fn idle(id: u64, hints: Hints) -> Process {
-    let mut process = Process::new(id, DeviceId(0), Hints { job: id, ..hints }, Level::Interrupt);
+    let mut process = Process::new(id, DeviceId(0), Hints { lineage: id, ..hints }, Level::Interrupt);
     process.decide(&Snapshot::default(), false, DAY);
     process
 }

@@ -49,9 +49,9 @@ impl World {
     pub fn join(&mut self, hints: Hints, load: Load) {
         let index = self.processes.len();
         let id = index as u64 + 1;
-        let (policy, job) =
-            (hints.policy.or(self.policy.take()), if hints.job == 0 { id } else { hints.job });
-        let hints = Hints { policy, job, joined_at: self.now + id, ..hints };
+        let (policy, lineage) =
+            (hints.policy.or(self.policy.take()), if hints.lineage == 0 { id } else { hints.lineage });
+        let hints = Hints { policy, lineage, joined_at: self.now + id, ..hints };
         self.processes.push(Process::new(id, self.device, hints, self.level));
         self.decide(index);
         self.set_load(index, load);

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use sched_core::clock::{DAY, MICROSECOND, Nanos};
-use sched_core::model::{Hints, NEVER_RUNS, Policy, QueueHint, TIMESLICES};
+use sched_core::model::{Hints, NEVER_RUNS, Policy, QueueHint, Request, TIMESLICES};
 use sched_core::table::SLOTS;
 use sched_core::{Scheduler, warn_once};
 
@@ -130,7 +130,10 @@ extern "C-unwind" fn XSetProcessPriority(priority: i32) -> XResult {
             return XResult::INVALID_VALUE
                 .because(format_args!("the priority is {priority}; give one from -256 to 255"));
         }
-        hint_process(|hints| hints.priority = priority)
+        let request = Request { priority: Some(priority), ..Request::default() };
+        Scheduler::get_or_start()
+            .steer_process(&request)
+            .or_else(|why| XResult::INVALID_VALUE.because(format_args!("{why}")))
     })
 }
 

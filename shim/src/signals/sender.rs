@@ -1,12 +1,14 @@
 //! Who has sent a signal, which decides whether it begins a grace.
 
 use std::ffi::c_int;
+use std::os::unix::process::parent_id;
 
 use libc::siginfo_t;
-use sched_core::os;
+use sched_core::{os, table};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sender {
+    Parent,
     Another,
     Itself,
     /// A timer, a terminal or a limit.
@@ -18,6 +20,7 @@ impl Sender {
     pub fn new(code: c_int, pid: u32) -> Self {
         match code {
             libc::SI_USER | libc::SI_QUEUE | libc::SI_TKILL if pid == std::process::id() => Self::Itself,
+            libc::SI_USER | libc::SI_QUEUE | libc::SI_TKILL if pid == parent_id() => Self::Parent,
             libc::SI_USER | libc::SI_QUEUE | libc::SI_TKILL => Self::Another,
             _ => Self::Kernel,
         }
@@ -29,6 +32,8 @@ impl Sender {
     }
 
     pub fn note(self, signal: c_int) {
-        os::grace::note_signal(signal, self == Self::Another);
+        if os::grace::note_signal(signal, matches!(self, Self::Parent | Self::Another)) {
+            os::unnoticed(|| table::tell_job(signal, self == Self::Parent));
+        }
     }
 }

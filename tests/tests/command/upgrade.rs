@@ -1,18 +1,20 @@
 //! What an earlier release has left in a domain.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use xsched_tests::opencl::C;
-use xsched_tests::{Domain, Program, skip};
+use xsched_tests::{Domain, Program, is_root, skip};
 
 use crate::ask::{ask, refused};
 use crate::xsched;
 
 const VERSION_AT: usize = 8;
 const EXTENT_AT: usize = 12;
-const HEADER: usize = 256;
+const BY_ROOT: Range<usize> = 20..24;
+const HEADER: usize = 40;
 
 /// The golden image.
 fn version_2() -> Vec<u8> {
@@ -49,7 +51,7 @@ fn the_command_and_the_library_replace_an_old_table_and_keep_what_is_pinned() {
             let (before, old) = (fs::read(domain.table()).unwrap(), File::open(domain.table()).unwrap());
             open(&domain);
             let after = fs::read(domain.table()).unwrap();
-            assert_eq!((after[VERSION_AT], pinned_in(&after)), (5, pinned_in(&before)), "version {version}");
+            assert_eq!((after[VERSION_AT], pinned_in(&after)), (6, pinned_in(&before)), "version {version}");
             assert_eq!(ask(&domain, "policy"), policy);
             // An old program may still have it mapped, without a lock.
             let mut left = vec![0; old.metadata().unwrap().size() as usize];
@@ -73,8 +75,11 @@ fn the_same_commands_write_the_header_of_the_golden_image() {
     ask(&domain, "policy fair");
     let xcli = Program::new(xsched_tests::artifact("xsched", "xcli")).args(["hint", "--timeslice", "7000"]);
     xcli.arg("--domain").arg(domain.path()).run().assert_success();
-    let (new, golden) = (fs::read(domain.table()).unwrap(), version_2());
-    assert_eq!((new.len(), pinned_in(&new)), (golden.len(), pinned_in(&golden)));
+    let mut new = fs::read(domain.table()).unwrap();
+    // Version 2 did not say who had pinned them.
+    assert_eq!(new[BY_ROOT.start], if is_root() { 3 } else { 0 });
+    new[BY_ROOT].fill(0);
+    assert_eq!(pinned_in(&new), pinned_in(&version_2()));
 }
 
 #[test]

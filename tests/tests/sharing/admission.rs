@@ -128,7 +128,8 @@ pub fn annotations_mean_what_the_settings_do(cluster: &Cluster) {
         let pod = cluster.create(&labelled(json!({"xsched/enabled": label}), annotations));
         let variables = variables(cluster, &pod, &pod["spec"]["containers"][0]);
         let (settings, warnings) = Settings::parse(|name| variables.get(name).map(Into::into));
-        assert_eq!(((settings.priority, settings.share, settings.cap), warnings), (meant, vec![]));
+        let hints = settings.hints();
+        assert_eq!(((hints.priority, hints.share, hints.cap), warnings), (meant, vec![]));
     }
 }
 

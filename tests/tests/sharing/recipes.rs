@@ -20,7 +20,7 @@ fn the_task_prolog_exports_valid_settings_and_keeps_other_preloads() {
     let exported =
         |name: &str| outcome.stdout.lines().find_map(|line| line.strip_prefix(&format!("export {name}=")));
     let (settings, warnings) = Settings::parse(|name| exported(name).map(Into::into));
-    assert_eq!((settings.priority, &*settings.name, warnings), (-10, "job_42", vec![]));
+    assert_eq!((settings.priority, &*settings.name, warnings), (Some(-10), "job_42", vec![]));
     assert_eq!(exported("LD_PRELOAD"), Some("libm.so.6:/var/lib/xsched/lib/libxsched.so"));
 }
 

@@ -41,7 +41,9 @@ fn a_hold_stops_a_kernel_that_the_watcher_has_not_seen_yet() {
 
     rig.change(|mode| mode.standing = Standing::Preempting);
     let permit = rig.queue.admit(Command::default());
-    scheduler.change_hints(|hints| hints.priority = NEVER_RUNS);
+    scheduler
+        .steer_process(&crate::model::Request { priority: Some(NEVER_RUNS), ..Default::default() })
+        .unwrap();
     assert!(stopped.is_done());
     drop(permit);
     scheduler.stand_down(format_args!("the test is over"));

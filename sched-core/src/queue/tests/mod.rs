@@ -177,7 +177,8 @@ struct HeldUnit(
 impl HeldUnit {
     fn new() -> Self {
         let directory = TempDir::new().unwrap();
-        let settings = Settings { priority: NEVER_RUNS, domain: Some(directory.path().into()), ..defaults() };
+        let settings =
+            Settings { priority: Some(NEVER_RUNS), domain: Some(directory.path().into()), ..defaults() };
         let scheduler = Scheduler::new(settings);
         Self(scheduler, scheduler.device(DeviceId(1), "a fake", || None).unwrap(), directory)
     }

@@ -48,7 +48,8 @@ pub struct Member {
 impl Member {
     pub fn new(index: usize, domain: u8, hints: Hints, level: Level, now: Nanos) -> Self {
         let id = index as u64 + 1;
-        let status = Status::idle(id, DeviceId(0), Hints { job: id << 32, joined_at: id, ..hints }, level);
+        let status =
+            Status::idle(id, DeviceId(0), Hints { lineage: id << 32, joined_at: id, ..hints }, level);
         let (order, agent_slot, account) = (Order::default(), index as u16, Default::default());
         Self {
             domain,
