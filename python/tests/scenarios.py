@@ -5,13 +5,16 @@ import ctypes
 import gc
 import inspect
 import os
+import re
 import sys
 import threading
 import time
 import warnings
 import weakref
 from contextlib import contextmanager
+from datetime import timedelta
 from types import SimpleNamespace
+from unittest import mock
 
 import xsched
 from xsched import XPolicyType, XQueueState, XResult, XSched, XSchedulerType
@@ -325,6 +328,65 @@ def preloaded_a_child_starts_afresh_and_may_leave_the_block():
     if child:
         assert os.waitpid(child, 0)[1] == 0
         Cuda().work(None)
+
+
+def preloaded_the_jobs_settings_are_set_and_read():
+    def settings():
+        return xsched.get_share(), xsched.get_cap(), xsched.get_deadline(), xsched.get_name()
+
+    assert settings() == (100, 100, None, "scenarios.py")
+    xsched.set_share(25)
+    xsched.set_name("größe")
+    Cuda().work(None)
+    xsched.set_cap(50)
+    xsched.focus()
+    assert settings() == (25, 50, None, "größe")
+    for deadline, seconds in (0.02, 0.02), (timedelta(minutes=1), 60), (None, None):
+        xsched.set_deadline(deadline)
+        assert xsched.get_deadline() == seconds
+    assert re.fullmatch("j[0-9a-f]{12}", xsched.get_job_id())
+
+    for setter, values in [
+        (xsched.set_share, [-1, 101]),
+        (xsched.set_cap, [0, 2**32 + 5]),
+        (xsched.set_deadline, [0, 86_401, float("nan")]),
+        (xsched.set_name, ["", "a\0b", "é" * 97, "\udc80"]),
+    ]:
+        for bad in values:
+            with raises(ValueError, f"not {bad!r}"):
+                setter(bad)
+        with raises(TypeError):
+            setter(b"5")
+    assert settings() == (25, 50, None, "größe")
+
+
+def preloaded_a_pause_keeps_work_back_until_the_resume():
+    _, xq = new_queue()
+    ran = threading.Event()
+    xsched.pause()
+    submit(xq, lambda _: ran.set())
+    assert xsched.is_paused() and not ran.wait(0.1)
+    xsched.resume()
+    assert not xsched.is_paused() and ran.wait(30)
+    XSched.XQueueWaitAll(xq)
+
+
+def preloaded_a_block_runs_though_its_priority_is_refused():
+    refusal = mock.patch.object(XSched, "XSetProcessPriority", return_value=XResult.kXSchedErrorNotAllowed)
+    with refusal, warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        with xsched.priority(10):
+            Cuda().work(None)
+    assert said and xsched.get_priority() == 0
+
+
+def unloaded_a_cap_says_that_it_has_no_effect():
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        xsched.set_cap(50)
+    assert [(it.filename, "a cap has no effect" in str(it.message)) for it in said] == [(__file__, True)]
+    _, xq = new_queue()
+    XSched.XQueueWait(xq, submit(xq, lambda _: None))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,11 @@ SCENARIOS = re.findall(r"^def ((either|preloaded|unloaded)_\w+)", (HERE / "scena
 CASES = [
     (name, way) for name, ways in SCENARIOS for way in ("preloaded", "unloaded") if ways in ("either", way)
 ]
+# A setting that a scenario gives, and that its policy has no use for.
+IGNORED = {
+    "either_every_function_works_with_xscheds_parameter_names": "earliest deadlines",
+    "preloaded_the_jobs_settings_are_set_and_read": "deadline",
+}
 LOADED_COPIES = (
     "import xsched; print(*{line.split()[-1] for line in open('/proc/self/maps') if 'xsched.so' in line})"
 )
@@ -45,11 +50,15 @@ def python(tmp_path, package):
         "XSCHED_REPORT": tmp_path / "report",
     }
 
-    def run(*arguments, fails=False, **variables):
+    def run(*arguments, fails=False, ignored=None, **variables):
         done = subprocess.run(
             [sys.executable, *arguments], env=usual | variables, capture_output=True, text=True, timeout=60
         )
         assert (done.returncode != 0) == fails, done.stderr
+        if ignored:
+            notice = rf"xsched\[.*{ignored} has no effect under the policy.*\n"
+            done.stderr, count = re.subn(notice, "", done.stderr)
+            assert count == 1
         assert "xsched[" not in done.stderr
         return done
 
@@ -59,7 +68,12 @@ def python(tmp_path, package):
 @pytest.mark.parametrize(("name", "way"), CASES)
 def test_scenario(python, tmp_path, name, way):
     (tmp_path / "lib/libxsched.so").symlink_to(LIBRARY)
-    done = python(HERE / "scenarios.py", name, LD_PRELOAD=LIBRARY if way == "preloaded" else "")
+    done = python(
+        HERE / "scenarios.py",
+        name,
+        ignored=IGNORED.get(name),
+        LD_PRELOAD=LIBRARY if way == "preloaded" else "",
+    )
     assert ("ZeroDivisionError" in done.stderr) if "exception" in name else not done.stderr
     assert json.loads((tmp_path / "report").read_text().splitlines()[-1])["commands"] > 0
 
@@ -125,9 +139,8 @@ def test_the_names_and_numbers_are_those_of_the_headers(python):
     facts += [f"{name} == {value}" for name, value in re.findall(r"#define (\w+) (\S+)", types)]
     enums = re.findall(r"typedef enum \{(.*?)\} (\w+);", types, re.S)
     facts += [f"{name}.__members__ == dict({members.strip()})" for members, name in enums]
-    functions = re.findall(
-        r"^XResult (\w+)", (folder / "xqueue.h").read_text() + (folder / "hint.h").read_text(), re.M
-    )
+    headers = "".join((folder / name).read_text() for name in ("xqueue.h", "hint.h", "job.h"))
+    functions = re.findall(r"^XResult (\w+)", headers, re.M)
     facts += [f"XSched.{name.removesuffix('Ex')}" for name in functions]
     assert len(enums) == 11 and len(facts) > 60
     program = "from xsched import *\nUINT64_MAX = 2**64 - 1\n" + "\n".join(f"assert {fact}" for fact in facts)

@@ -3,12 +3,29 @@
     xsched.set_priority(10)                      # from now on
     with xsched.priority(10): ...                # for a while
     xsched.set_priority(10, stream=stream)       # one stream, against the process's others too
+    xsched.set_cap(50)                           # the whole job, as with its share and its name
 
 `XSched` has the functions of the C API, and `xsched.cuda`, `xsched.hip` and `xsched.ascend` its constructors.
 """
 
 from ._core import XSched
-from ._priority import XSchedError, get_priority, priority, set_priority
+from ._errors import XSchedError
+from ._job import (
+    focus,
+    get_cap,
+    get_deadline,
+    get_job_id,
+    get_name,
+    get_share,
+    is_paused,
+    pause,
+    resume,
+    set_cap,
+    set_deadline,
+    set_name,
+    set_share,
+)
+from ._priority import get_priority, priority, set_priority
 from ._types import (
     NO_DEADLINE,
     NO_LAXITY,
@@ -83,7 +100,20 @@ __all__ = [
     "XSched",
     "XSchedError",
     "XSchedulerType",
+    "focus",
+    "get_cap",
+    "get_deadline",
+    "get_job_id",
+    "get_name",
     "get_priority",
+    "get_share",
+    "is_paused",
+    "pause",
     "priority",
+    "resume",
+    "set_cap",
+    "set_deadline",
+    "set_name",
     "set_priority",
+    "set_share",
 ]

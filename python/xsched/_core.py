@@ -1,4 +1,4 @@
-"""The functions of xsched/xqueue.h and xsched/hint.h."""
+"""The functions of xsched/xqueue.h, xsched/hint.h and xsched/job.h."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from ctypes import byref, c_int32, c_int64
 from typing import Callable
 
 from ._callbacks import QueueCallback, forget_hw_queue, forget_xqueue, make_command, make_custom_queue, submit
-from ._library import call, i32, i64, last_error, make, u64
+from ._library import call, i32, i64, last_error, make, read_text, u64
 from ._types import (
     TIMESLICE_UNLIMITED,
     Deadline,
@@ -197,3 +197,73 @@ class XSched:
         """The priority of the process."""
         prio = c_int32()
         return call("XGetProcessPriority", byref(prio)), prio.value
+
+    @staticmethod
+    def XSetProcessDeadline(ddl_us: Deadline) -> XResult:
+        """Sets the deadline of every queue that has none of its own, or `NO_DEADLINE`."""
+        return call("XSetProcessDeadline", i64(ddl_us))
+
+    @staticmethod
+    def XGetProcessDeadline() -> tuple[XResult, Deadline]:
+        """The deadline of the process."""
+        ddl_us = c_int64()
+        return call("XGetProcessDeadline", byref(ddl_us)), ddl_us.value
+
+    @staticmethod
+    def XSetJobShare(share: Utilization) -> XResult:
+        """Sets the job's weight: 0 to 100."""
+        return call("XSetJobShare", i32(share))
+
+    @staticmethod
+    def XGetJobShare() -> tuple[XResult, Utilization]:
+        """The job's weight."""
+        share = c_int32()
+        return call("XGetJobShare", byref(share)), share.value
+
+    @staticmethod
+    def XSetJobCap(percent: int) -> XResult:
+        """Sets the most of a device's time that the job gets: 1 to 100 percent."""
+        return call("XSetJobCap", i32(percent))
+
+    @staticmethod
+    def XGetJobCap() -> tuple[XResult, int]:
+        """The job's cap."""
+        percent = c_int32()
+        return call("XGetJobCap", byref(percent)), percent.value
+
+    @staticmethod
+    def XSetJobName(name: str) -> XResult:
+        """Sets what the job is called: 1 to 192 bytes of UTF-8."""
+        text = str.encode(name, errors="surrogatepass")
+        return call("XSetJobName", None if b"\0" in text else text)  # C would take only a part of it.
+
+    @staticmethod
+    def XGetJobName() -> tuple[XResult, str]:
+        """What the job is called."""
+        return read_text("XGetJobName")
+
+    @staticmethod
+    def XGetJobId() -> tuple[XResult, str]:
+        """The job's id."""
+        return read_text("XGetJobId")
+
+    @staticmethod
+    def XPauseJob() -> XResult:
+        """Keeps the job off its devices until it is resumed."""
+        return call("XPauseJob")
+
+    @staticmethod
+    def XResumeJob() -> XResult:
+        """Lets the job use its devices again."""
+        return call("XResumeJob")
+
+    @staticmethod
+    def XIsPaused() -> tuple[XResult, bool]:
+        """Whether this process is paused, with its job or by itself."""
+        paused = c_int32()
+        return call("XIsPaused", byref(paused)), bool(paused.value)
+
+    @staticmethod
+    def XFocusJob() -> XResult:
+        """Makes the job the active one, which goes first under AWF."""
+        return call("XFocusJob")

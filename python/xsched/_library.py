@@ -69,6 +69,12 @@ def make(name: str, *arguments: object) -> tuple[XResult, int]:
     return call(name, ctypes.byref(handle), *arguments), handle.value
 
 
+def read_text(name: str) -> tuple[XResult, str]:
+    """Calls a function whose parameters are a place for a short text, and its size."""
+    text = ctypes.create_string_buffer(256)
+    return call(name, text, u64(len(text))), text.value.decode(errors="replace")
+
+
 def last_error() -> str:
     text: bytes = _library.XGetLastError()
     return text.decode(errors="replace")

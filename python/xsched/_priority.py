@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-import operator
 import os
 import threading
 import warnings
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, TypeVar, cast
 
 from ._core import XSched, hinted_priorities
+from ._errors import check, warn_unless_preloaded, within
 from ._streams import address_of, make_hw_queue
 from ._types import (
     PRIORITY_MAX,
@@ -26,12 +26,6 @@ from ._types import (
 
 _PROCESS: XQueueHandle = 0
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-class XSchedError(RuntimeError):
-    """A call of the library failed, with this `result`."""
-
-    result = XResult.kXSchedErrorUnknown
 
 
 @dataclass(eq=False)
@@ -68,7 +62,7 @@ def set_priority(priority: Priority, *, stream: object = None) -> None:
     priority = _checked_priority(priority)
     target = _target(stream)
     with _lock:
-        _check(_apply(target, priority))
+        check(_apply(target, priority))
 
 
 def get_priority(*, stream: object = None) -> Priority:
@@ -78,7 +72,7 @@ def get_priority(*, stream: object = None) -> Priority:
         if own is not None:
             return own
     result, priority = XSched.XGetProcessPriority()
-    _check(result)
+    check(result)
     return priority
 
 
@@ -99,7 +93,7 @@ class priority:
         target = _target(self._stream)
         with _lock:
             block = _Block(target, get_priority() if target == _PROCESS else _own(target))
-            _check(_apply(target, self._priority))
+            check(_apply(target, self._priority))
             _blocks.append(block)
             self._open.append(block)
 
@@ -156,7 +150,12 @@ def _apply(target: XQueueHandle, priority: Priority | None) -> XResult:
         _followers.discard(target)
         return XSched.XHintPriority(target, priority)
     _followers.difference_update([xq for xq in _followers if not _follows(xq, priority)])
-    return XSched.XSetProcessPriority(priority)
+    result = XSched.XSetProcessPriority(priority)
+    if result != XResult.kXSchedErrorNotAllowed:
+        return result
+    # Root may set a priority at any time, and that must not end a server that has a block for each request.
+    warnings.warn(XSched.XGetLastError(), RuntimeWarning, stacklevel=3)
+    return XResult.kXSchedSuccess
 
 
 def _follows(xq: XQueueHandle, priority: Priority) -> bool:
@@ -164,16 +163,8 @@ def _follows(xq: XQueueHandle, priority: Priority) -> bool:
 
 
 def _checked_priority(priority: Priority) -> Priority:
-    priority = operator.index(priority)
-    if not PRIORITY_NO_EXECUTE <= priority <= PRIORITY_MAX:
-        raise ValueError(f"a priority is from {PRIORITY_NO_EXECUTE} to {PRIORITY_MAX}, not {priority}")
-    if not XSched.XIsPreloaded()[1]:
-        warnings.warn(
-            "xsched is not preloaded, so a priority has no effect on this program's kernels. "
-            "Start it with `xsched run -- python ...`.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
+    priority = within("a priority", priority, PRIORITY_NO_EXECUTE, PRIORITY_MAX)
+    warn_unless_preloaded("a priority", stacklevel=4)
     return priority
 
 
@@ -184,16 +175,9 @@ def _target(stream: object) -> XQueueHandle:
     result, xq = XSched.XQueueGet(address)
     if result != XResult.kXSchedSuccess:
         result, hwq = make_hw_queue(address)
-        _check(result)
+        check(result)
         result, xq = XSched.XQueueCreate(
             hwq, XPreemptLevel.kPreemptLevelBlock, XQueueCreateFlag.kQueueCreateFlagNone
         )
-        _check(result)
+        check(result)
     return xq
-
-
-def _check(result: XResult) -> None:
-    if result != XResult.kXSchedSuccess:
-        error = XSchedError(f"{result.name}: {XSched.XGetLastError()}")
-        error.result = result
-        raise error

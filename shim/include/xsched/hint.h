@@ -34,11 +34,15 @@ XResult XHintKDeadline(size_t k);
 
 /* Sets the priority of the process, in place of XSCHED_PRIORITY. It holds for every queue that has none of its
  * own, now and later, on all devices. Children do not inherit it. One outside -256 to 255 gives
- * kXSchedErrorInvalidValue. */
+ * kXSchedErrorInvalidValue. If root has set the priority, the result is kXSchedErrorNotAllowed. */
 XResult XSetProcessPriority(Priority prio);
 
 /* Gives the priority of the process. */
 XResult XGetProcessPriority(Priority *prio);
+
+/* The same for its deadline, in place of XSCHED_DEADLINE: 1 us to a day, or NO_DEADLINE. */
+XResult XSetProcessDeadline(Deadline ddl_us);
+XResult XGetProcessDeadline(Deadline *ddl_us);
 
 #ifdef __cplusplus
 }

@@ -12,6 +12,7 @@
 #define XSCHED_XSCHED_H
 
 #include "hint.h"
+#include "job.h"
 #include "types.h"
 #include "xqueue.h"
 

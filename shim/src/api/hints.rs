@@ -1,11 +1,11 @@
-//! The `XHint*` functions, and those for the whole process. A value out of range is no error, as in XSched.
+//! The `XHint*` functions. A value out of range is no error, as in XSched.
 
 use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use sched_core::clock::{DAY, MICROSECOND, Nanos};
-use sched_core::model::{Hints, NEVER_RUNS, Policy, QueueHint, Request, TIMESLICES};
+use sched_core::model::{Hints, NEVER_RUNS, Policy, QueueHint, TIMESLICES};
 use sched_core::table::SLOTS;
 use sched_core::{Scheduler, warn_once};
 
@@ -121,25 +121,6 @@ extern "C-unwind" fn XHintKDeadline(k: usize) -> XResult {
             _ => hints.k = k.min(SLOTS) as u16,
         })
     })
-}
-
-#[unsafe(no_mangle)]
-extern "C-unwind" fn XSetProcessPriority(priority: i32) -> XResult {
-    call("XSetProcessPriority", || {
-        if !(NEVER_RUNS..=255).contains(&priority) {
-            return XResult::INVALID_VALUE
-                .because(format_args!("the priority is {priority}; give one from -256 to 255"));
-        }
-        let request = Request { priority: Some(priority), ..Request::default() };
-        Scheduler::get_or_start()
-            .steer_process(&request)
-            .or_else(|why| XResult::INVALID_VALUE.because(format_args!("{why}")))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C-unwind" fn XGetProcessPriority(out: Place<i32>) -> XResult {
-    call("XGetProcessPriority", || out.fill(|| Ok(Scheduler::get_or_start().hints().priority)))
 }
 
 #[unsafe(no_mangle)]

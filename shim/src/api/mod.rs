@@ -9,6 +9,7 @@ mod custom;
 mod exit;
 mod hints;
 mod history;
+mod job;
 mod native;
 mod natives;
 mod objects;

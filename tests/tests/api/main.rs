@@ -5,6 +5,7 @@ mod bench;
 mod environment;
 mod examples;
 mod headers;
+mod job;
 mod linking;
 mod processes;
 mod scenarios;

@@ -12,11 +12,12 @@ macro_rules! files {
 pub type Files = &'static [(&'static str, &'static str)];
 
 pub const HEADERS: Files = files!("../../../shim/include/":
-    "xsched/xsched.h" "xsched/types.h" "xsched/xqueue.h" "xsched/hint.h" "xsched/cuda/hal.h" "xsched/hip/hal.h"
+    "xsched/xsched.h" "xsched/types.h" "xsched/xqueue.h" "xsched/hint.h" "xsched/job.h"
+    "xsched/cuda/hal.h" "xsched/hip/hal.h"
     "xsched/ascend/hal.h" "xsched/levelzero/hal.h" "xsched/opencl/hal.h" "xsched/opencl/cmdq.h");
 pub const SCENARIOS: Files = files!("c/":
     "check.h" "device.h" "work.h" "main.c" "cuda.c" "opencl.c" "custom.c" "cuda_only.c" "opencl_only.c"
-    "custom_only.c" "plain.c" "commands.c" "handles.c" "hints.c" "queues.c" "suspension.c");
+    "custom_only.c" "plain.c" "commands.c" "handles.c" "hints.c" "job.c" "queues.c" "suspension.c");
 pub const KERNELS: Files = files!("../../cuda-client/src/": "kernels.ptx");
 
 pub fn write(folder: &Path, files: Files) {

@@ -15,6 +15,7 @@
 #include "commands.c"
 #include "handles.c"
 #include "hints.c"
+#include "job.c"
 #include "queues.c"
 #include "suspension.c"
 

@@ -1,0 +1,96 @@
+"""Does for this process and its job what `xsched set`, `pause`, `resume` and `focus` do."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TypeVar
+
+from ._core import XSched
+from ._errors import check, warn_unless_preloaded, within
+from ._types import NO_DEADLINE, UTILIZATION_MAX, UTILIZATION_MIN, XResult
+
+_DAY = 86_400
+_Value = TypeVar("_Value")
+
+
+def _value(answer: tuple[XResult, _Value]) -> _Value:
+    check(answer[0])
+    return answer[1]
+
+
+def set_share(share: int) -> None:
+    """Sets the job's weight, from 0 to 100. It holds for all of its processes, now and later."""
+    check(XSched.XSetJobShare(within("a share", share, UTILIZATION_MIN, UTILIZATION_MAX)))
+    warn_unless_preloaded("a share")
+
+
+def get_share() -> int:
+    """The share in force."""
+    return _value(XSched.XGetJobShare())
+
+
+def set_cap(percent: int) -> None:
+    """Sets the most of a device's time that the job's processes get together, from 1 to 100 percent."""
+    check(XSched.XSetJobCap(within("a cap", percent, 1, 100)))
+    warn_unless_preloaded("a cap")
+
+
+def get_cap() -> int:
+    """The cap in force. 100 is none."""
+    return _value(XSched.XGetJobCap())
+
+
+def set_deadline(seconds: float | timedelta | None) -> None:
+    """Sets how soon after it arrives this process's work is due, under the policy `deadline`."""
+    if isinstance(seconds, timedelta):
+        seconds = seconds.total_seconds()
+    if seconds is not None and not 1e-6 <= seconds <= _DAY:
+        raise ValueError(f"a deadline is from 0.000001 to {_DAY} seconds, or None, not {seconds}")
+    check(XSched.XSetProcessDeadline(NO_DEADLINE if seconds is None else round(seconds * 1e6)))
+    warn_unless_preloaded("a deadline")
+
+
+def get_deadline() -> float | None:
+    """The deadline in force, in seconds."""
+    micros = _value(XSched.XGetProcessDeadline())
+    return None if micros == NO_DEADLINE else micros / 1e6
+
+
+def set_name(name: str) -> None:
+    """Sets what the job is called in `xsched ps`, the history and elsewhere: 1 to 192 bytes of UTF-8."""
+    result = XSched.XSetJobName(name)
+    if result == XResult.kXSchedErrorInvalidValue:
+        raise ValueError(f"a name is 1 to 192 bytes of UTF-8, none of them zero, not {name!r}")
+    check(result)
+
+
+def get_name() -> str:
+    """What the job is called."""
+    return _value(XSched.XGetJobName())
+
+
+def get_job_id() -> str:
+    """The job's id, as the command shows and takes it."""
+    return _value(XSched.XGetJobId())
+
+
+def pause() -> None:
+    """Keeps the job off its devices until it is resumed. This returns, but a wait for the GPU does not."""
+    check(XSched.XPauseJob())
+    warn_unless_preloaded("a pause")
+
+
+def resume() -> None:
+    """Lets the job use its devices again."""
+    check(XSched.XResumeJob())
+
+
+def is_paused() -> bool:
+    """Whether this process is paused, with its job or by itself."""
+    return _value(XSched.XIsPaused())
+
+
+def focus() -> None:
+    """Makes the job the active one, which goes first under the policy AWF. Use a device before this."""
+    check(XSched.XFocusJob())
+    warn_unless_preloaded("the focus")

@@ -1,0 +1,165 @@
+//! The functions for the process and for its job, which do what the command does. A value out of range is an error.
+
+use std::ffi::{CStr, c_char};
+use std::ops::RangeInclusive;
+
+use sched_core::Scheduler;
+use sched_core::clock::{DAY, MICROSECOND};
+use sched_core::model::{Hints, NEVER_RUNS, Request};
+
+use super::outcome::{Failure, Place, XResult, call};
+
+const NO_DEADLINE: i64 = -1;
+/// In bytes, as the table has room for.
+const LONGEST_NAME: usize = 192;
+
+fn within(what: &str, value: impl Into<i64>, range: RangeInclusive<i64>) -> Result<i64, Failure> {
+    let (value, least, most) = (value.into(), range.start(), range.end());
+    if !range.contains(&value) {
+        return XResult::INVALID_VALUE
+            .because(format_args!("the {what} is {value}; give one from {least} to {most}"));
+    }
+    Ok(value)
+}
+
+fn ask(request: impl FnOnce(&Scheduler) -> Result<(), String>) -> Result<(), Failure> {
+    request(Scheduler::get_or_start()).or_else(|why| XResult::NOT_ALLOWED.because(why))
+}
+
+fn tell<T>(out: Place<T>, value: impl FnOnce(Hints) -> T) -> Result<(), Failure> {
+    out.fill(|| Ok(value(Scheduler::get_or_start().hints())))
+}
+
+/// The program's room for a text. It vouches for so many bytes at a pointer that is not null.
+struct Buffer(*mut c_char, usize);
+
+impl Buffer {
+    fn fill(self, text: &str) -> Result<(), Failure> {
+        let (Self(start, size), bytes) = (self, [text.as_bytes(), b"\0"].concat());
+        if start.is_null() {
+            return XResult::INVALID_VALUE.because("the pointer for the result is null");
+        } else if size < bytes.len() {
+            return XResult::INVALID_VALUE
+                .because(format_args!("it needs {} bytes, and has {size}", bytes.len()));
+        }
+        // SAFETY: the header demands `size` bytes at `start`, and these are no more.
+        unsafe { start.copy_from_nonoverlapping(bytes.as_ptr().cast(), bytes.len()) };
+        Ok(())
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XSetProcessPriority(priority: i32) -> XResult {
+    call("XSetProcessPriority", || {
+        let priority = Some(within("priority", priority, NEVER_RUNS.into()..=255)? as i32);
+        ask(|scheduler| scheduler.steer_process(&Request { priority, ..Request::default() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XGetProcessPriority(out: Place<i32>) -> XResult {
+    call("XGetProcessPriority", || tell(out, |hints| hints.priority))
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XSetProcessDeadline(micros: i64) -> XResult {
+    call("XSetProcessDeadline", || {
+        let deadline = Some(match micros {
+            NO_DEADLINE => 0,
+            _ => {
+                within("deadline", micros, 1..=(DAY / MICROSECOND).cast_signed())?.cast_unsigned()
+                    * MICROSECOND
+            }
+        });
+        ask(|scheduler| scheduler.steer_process(&Request { deadline, ..Request::default() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XGetProcessDeadline(out: Place<i64>) -> XResult {
+    let micros = |hints: Hints| match hints.deadline {
+        0 => NO_DEADLINE,
+        nanos => nanos.div_ceil(MICROSECOND).cast_signed(),
+    };
+    call("XGetProcessDeadline", || tell(out, micros))
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XSetJobShare(share: i32) -> XResult {
+    call("XSetJobShare", || {
+        let share = Some(within("share", share, 0..=100)? as u8);
+        ask(|scheduler| scheduler.steer_job(&Request { share, ..Request::default() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XGetJobShare(out: Place<i32>) -> XResult {
+    call("XGetJobShare", || tell(out, |hints| hints.share.into()))
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XSetJobCap(percent: i32) -> XResult {
+    call("XSetJobCap", || {
+        let cap = Some(within("cap", percent, 1..=100)? as u8);
+        ask(|scheduler| scheduler.steer_job(&Request { cap, ..Request::default() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XGetJobCap(out: Place<i32>) -> XResult {
+    call("XGetJobCap", || tell(out, |hints| hints.cap.into()))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn XSetJobName(name: *const c_char) -> XResult {
+    call("XSetJobName", || {
+        // SAFETY: the header demands a C string.
+        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_str().map(str::trim_ascii));
+        let Some(name) = name.and_then(Result::ok).filter(|name| (1..=LONGEST_NAME).contains(&name.len()))
+        else {
+            return XResult::INVALID_VALUE
+                .because(format_args!("give a name of 1 to {LONGEST_NAME} bytes of UTF-8"));
+        };
+        Scheduler::get_or_start().rename_job(name);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XGetJobName(out: *mut c_char, size: usize) -> XResult {
+    call("XGetJobName", || {
+        // `XSCHED_NAME` may be longer.
+        let name = Scheduler::get_or_start().job().name;
+        let end = (0..=LONGEST_NAME).rfind(|end| name.is_char_boundary(*end)).unwrap_or(0);
+        Buffer(out, size).fill(&name[..end])
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XGetJobId(out: *mut c_char, size: usize) -> XResult {
+    call("XGetJobId", || Buffer(out, size).fill(&Scheduler::get_or_start().job().id.to_string()))
+}
+
+fn pause(paused: bool) -> Result<(), Failure> {
+    ask(|scheduler| scheduler.steer_job(&Request { paused: Some(paused), ..Request::default() }))
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XPauseJob() -> XResult {
+    call("XPauseJob", || pause(true))
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XResumeJob() -> XResult {
+    call("XResumeJob", || pause(false))
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XIsPaused(out: Place<i32>) -> XResult {
+    call("XIsPaused", || tell(out, |hints| hints.paused.into()))
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XFocusJob() -> XResult {
+    call("XFocusJob", || ask(Scheduler::focus_job))
+}

@@ -1,0 +1,63 @@
+// The functions for the process and its job.
+#include "work.h"
+
+SCENARIO(bad_values_for_the_job_change_nothing) {
+    char text[XSCHED_JOB_NAME_SIZE + 1] = {0};
+    int32_t share, cap;
+    Deadline deadline;
+    INVALID(XSetJobShare(-1));
+    INVALID(XSetJobShare(256));
+    INVALID(XSetJobCap(0));
+    INVALID(XSetJobCap(101));
+    INVALID(XSetProcessDeadline(0));
+    INVALID(XSetProcessDeadline(INT64_MAX));
+    INVALID(XSetJobName(NULL));
+    INVALID(XSetJobName(" "));
+    INVALID(XSetJobName("\xff"));
+    INVALID(XSetJobName(memset(text, 'a', XSCHED_JOB_NAME_SIZE)));
+    INVALID(XGetJobCap(NULL));
+    INVALID(XGetJobName(NULL, sizeof text));
+    INVALID(XGetJobId(text, XSCHED_JOB_ID_SIZE - 1));
+    GIVES(kXSchedErrorNotAllowed, XFocusJob());
+    OK(XGetJobShare(&share));
+    OK(XGetJobCap(&cap));
+    OK(XGetProcessDeadline(&deadline));
+    REQUIRE(share == 100 && cap == 100 && deadline == NO_DEADLINE && text[0] == 'a');
+    // The test gives it 100 letters of two bytes, after one of one.
+    OK(XGetJobName(text, XSCHED_JOB_NAME_SIZE));
+    COMPARE(strlen(text), ==, 191);
+    struct queue *queue = new_queue(1);
+    submit(queue, 1);
+    stop(queue);
+}
+
+// Answers each order with its result, and then with all that the getters say.
+SCENARIO(steers_its_job) {
+    struct queue *queue = new_queue(1);
+    char line[64], verb[16], word[32], name[XSCHED_JOB_NAME_SIZE], id[XSCHED_JOB_ID_SIZE];
+    while (fgets(line, sizeof line, stdin)) {
+        sscanf(line, "%15s %31s", verb, word);
+        XResult result = !strcmp(verb, "share")      ? XSetJobShare(atoi(word))
+                         : !strcmp(verb, "cap")      ? XSetJobCap(atoi(word))
+                         : !strcmp(verb, "deadline") ? XSetProcessDeadline(atoi(word))
+                         : !strcmp(verb, "priority") ? XSetProcessPriority(atoi(word))
+                         : !strcmp(verb, "name")     ? XSetJobName(word)
+                         : !strcmp(verb, "pause")    ? XPauseJob()
+                         : !strcmp(verb, "resume")   ? XResumeJob()
+                         : !strcmp(verb, "focus")    ? XFocusJob()
+                                                     : kXSchedSuccess;
+        if (!strcmp(verb, "submit"))
+            submit(queue, 1);
+        else if (!strcmp(verb, "stop"))
+            stop(queue);
+        if (result) {
+            printf("%d %s\n", result, XGetLastError());
+            continue;
+        }
+        int32_t share, cap, paused;
+        Deadline deadline;
+        REQUIRE(!XGetJobShare(&share) && !XGetJobCap(&cap) && !XGetProcessDeadline(&deadline) && !XIsPaused(&paused));
+        REQUIRE(!XGetJobName(name, sizeof name) && !XGetJobId(id, sizeof id));
+        printf("%s %s share=%d cap=%d deadline=%lld paused=%d\n", id, name, share, cap, (long long)deadline, paused);
+    }
+}
