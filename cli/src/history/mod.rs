@@ -8,12 +8,14 @@ mod since;
 
 use anyhow::{Context, anyhow};
 use jiff::{Timestamp, ZonedDateTime};
-use sched_core::history::Destination;
+use sched_core::history::{Destination, lines};
+use sched_core::model::time::MILLISECOND;
+use sched_core::table::{Admin, LiveJob};
 
 use self::jobs::Live;
 use self::read::Reader;
 use self::show::Format;
-use crate::{output, rules, settings, users};
+use crate::{domain, output, rules, settings, users};
 
 const VARIABLE: &str = "XSCHED_HISTORY";
 
@@ -80,10 +82,29 @@ fn destination() -> anyhow::Result<Destination> {
         .with_context(|| format!("there is no history: {why_none}"))
 }
 
+/// The files, with the records that still wait in the domain's table, and the jobs that live there.
 fn read(destination: &Destination) -> anyhow::Result<(Reader, Live)> {
+    let admin = domain::open().unwrap_or_else(|why| {
+        output::say(format_args!("{why:#}. So live jobs may be listed, and killed ones may be missing"));
+        None
+    });
+    // A job may begin or end while the files are read, so this is asked before and after.
+    let live = || {
+        let began = |job: &LiveJob| Timestamp::from_millisecond((job.began / MILLISECOND).cast_signed()).ok();
+        admin.iter().flat_map(Admin::jobs).filter_map(move |job| Some((job.job.id, began(&job)?)))
+    };
+    let mut jobs: Live = live().collect();
+    let mut waiting = admin.as_ref().map(|admin| admin.ended(destination.key())).unwrap_or_default();
+    if let Some(admin) = admin.as_ref().filter(|admin| admin.is_writable() && !waiting.is_empty())
+        && destination.append(&waiting).is_ok()
+    {
+        waiting.drain(..).for_each(|record| admin.forget(record.unit));
+    }
     let mut reader = Reader::default();
     reader.read_history(&destination.file())?;
-    Ok((reader, Live::new()))
+    reader.read(lines(&waiting).as_bytes())?;
+    jobs.extend(live());
+    Ok((reader, jobs))
 }
 
 fn point_out_unread(reader: &Reader, destination: &Destination) {

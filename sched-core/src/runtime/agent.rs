@@ -19,7 +19,7 @@ const CHORE_PERIOD: Nanos = 500 * MILLISECOND;
 const IDLE_PERIOD: Nanos = SECOND;
 
 /// The thread's body. It outlasts scheduling for as long as others of ours could keep the process alive.
-pub(super) fn run(scheduler: &Scheduler) {
+pub(super) fn run(scheduler: &'static Scheduler) {
     scheduler.devices().next().and_then(|device| device.main.link.contain(|| serve(scheduler)));
     while os::has_other_threads() && !scheduler.is_exiting() {
         clock::sleep(CHORE_PERIOD);
@@ -35,7 +35,7 @@ pub(super) fn end_if_deserted(scheduler: &Scheduler) -> Option<Stat> {
     os::end_if_deserted(|| scheduler.devices().any(is_launching))
 }
 
-fn serve(scheduler: &Scheduler) {
+fn serve(scheduler: &'static Scheduler) {
     let (mut chores_at, mut pending, mut has_news) = (0, Pending::default(), true);
     loop {
         // Outside the lock, for which a launch may be waiting.
@@ -68,6 +68,7 @@ fn serve(scheduler: &Scheduler) {
             decisions.renew();
         }
         decisions.keep_books(now);
+        scheduler.history().inspect(|history| history.tend(&decisions, has_chores, now));
         if let Some(index) = decisions.devices.iter().position(|device| device.state.wants_counts(now)) {
             let device = decisions.devices[index].device;
             drop(decisions);

@@ -10,6 +10,7 @@ mod decisions;
 mod device;
 mod groups;
 mod hardware;
+mod history;
 mod job;
 mod mail;
 mod membership;

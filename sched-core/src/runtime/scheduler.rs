@@ -9,7 +9,9 @@ use std::sync::{Mutex, OnceLock};
 
 use super::decisions::Decisions;
 use super::device::{Device, MOST_QUEUES};
+use super::history::Historian;
 use super::report::Report;
+use crate::history::Destination;
 use crate::model::{DeviceId, Hints, Level, SERIAL_BITS};
 use crate::os::clock::{self, MILLISECOND, Nanos};
 use crate::os::sync::{lock, lock_within};
@@ -35,6 +37,8 @@ pub struct Scheduler {
     /// The first of a list that only grows, so that hooks and signal handlers can walk it without a lock.
     pub(super) first_device: OnceLock<&'static Device>,
     pub(super) unscheduled: OnceLock<&'static Device>,
+    /// Empty if the process has no history.
+    history: OnceLock<Historian>,
     off: AtomicBool,
     stood_down: AtomicBool,
     reported: AtomicBool,
@@ -55,18 +59,28 @@ impl Scheduler {
         let unique = DeviceId::of(&[lineage, hints.joined_at].map(u64::to_ne_bytes).concat()).0;
         let decisions = Mutex::new(Decisions::new(domain, hints, &settings, unique));
         let salt = unique >> (SERIAL_BITS + 1) | 1;
-        let (first_device, unscheduled, off, stood_down, reported) = Default::default();
-        Box::leak(Box::new(Self {
+        let (first_device, unscheduled, history, off, stood_down, reported) = Default::default();
+        let new: &Self = Box::leak(Box::new(Self {
             settings,
             pid,
             salt,
             decisions,
             first_device,
             unscheduled,
+            history,
             off,
             stood_down,
             reported,
-        }))
+        }));
+        if let Some(destination) = Destination::choose(new.settings.history.clone()) {
+            lock(&new.decisions).history_key = destination.key();
+            new.history.get_or_init(|| Historian::new(destination, &new.decisions));
+        }
+        new
+    }
+
+    pub(super) fn history(&'static self) -> Option<&'static Historian> {
+        self.history.get().filter(|_| !self.settings.disable)
     }
 
     pub fn settings(&self) -> &Settings {
@@ -135,7 +149,7 @@ impl Scheduler {
     }
 
     /// Unless this thread `may_lock`, or if the lock is slow to come, the agent leaves the table for us.
-    pub(super) fn exit(&self, may_lock: bool) {
+    pub(super) fn exit(&'static self, may_lock: bool) {
         if self.pid == std::process::id() && !self.off.swap(true, SeqCst) {
             if let Some(mut decisions) = may_lock.then(|| lock_within(&self.decisions, PATIENCE)).flatten() {
                 decisions.leave();
@@ -147,12 +161,18 @@ impl Scheduler {
             }
         }
         self.write_report();
+        if let Some(history) = self.history().filter(|_| may_lock && self.pid == std::process::id()) {
+            history.exit(self.is_exiting());
+        }
     }
 
     /// For a process that ends with no exit handlers. It neither allocates nor waits for long.
-    pub fn note_exit(&self) {
+    pub fn note_exit(&'static self) {
         if self.pid == std::process::id() && !self.is_off() {
-            lock_within(&self.decisions, BRIEF_PATIENCE).inspect(|decisions| decisions.note_exit());
+            let decisions = lock_within(&self.decisions, BRIEF_PATIENCE).inspect(|it| it.note_exit());
+            if let Some((history, decisions)) = self.history().zip(decisions) {
+                history.exit_by_agent(decisions);
+            }
         }
         self.write_report();
     }

@@ -7,6 +7,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::ExitStatusExt;
 
+use sched_core::history::{FILE_SIZE, generation};
 use xsched_tests::{Program, Rig, artifact, find_program, is_root, on_gpu, skip};
 
 use crate::stage::{self, NOBODY, assert_gives_way, set_mode, steps, take};
@@ -96,6 +97,21 @@ fn the_log_the_profile_a_local_table_fork_and_exit() {
     assert!(!child.finish().assert_success().warnings().is_empty());
     assert_eq!(rig.domain.assert_scheduled(pid).commands, 3);
     assert!(fs::read_to_string(rig.domain.scratch().join("profile")).unwrap().contains(r#""name":"empty""#));
+}
+
+#[test]
+fn making_and_rotating_a_history() {
+    let rig = rig!();
+    let file = rig.domain.scratch().join(".local/state/xsched/history.jsonl");
+    let at_home =
+        steps(&rig).env("XSCHED_HISTORY", "").env("HOME", rig.domain.scratch()).env("XDG_STATE_HOME", "");
+    play(&at_home, "launch").assert_clean();
+    fs::File::options().write(true).open(&file).unwrap().set_len(FILE_SIZE).unwrap();
+    let mut child = steps(&rig).env("XSCHED_HISTORY", &file).spawn();
+    take(&mut child, "launch");
+    child.send("_exit");
+    child.finish().assert_clean();
+    assert!(generation(&file, 1).exists() && fs::read_to_string(&file).unwrap().contains("exited"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `xsched history`, and what programs leave for it.
 
 mod listing;
+mod recording;
 
 use std::path::PathBuf;
 
