@@ -5,7 +5,10 @@ use std::fmt;
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use crate::{output, text};
+use crate::{command_line, output, text};
+
+/// The blanks between two columns.
+pub const GAP: usize = 2;
 
 /// A table under bold headings, for [`output::print`]. On a terminal, lines are cut at its edge.
 pub struct Grid {
@@ -13,6 +16,7 @@ pub struct Grid {
     to_right: Vec<bool>,
     lines: Vec<(Style, Vec<String>)>,
     edge: Option<usize>,
+    ends_in_commands: bool,
 }
 
 impl Grid {
@@ -20,12 +24,22 @@ impl Grid {
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, bool)>) -> Self {
         let (headings, to_right) =
             columns.into_iter().map(|(heading, right)| (heading.to_owned(), right)).unzip();
-        Self { to_right, lines: vec![(Style::new().bold(), headings)], edge: output::width() }
+        Self {
+            to_right,
+            lines: vec![(Style::new().bold(), headings)],
+            edge: output::width(),
+            ends_in_commands: false,
+        }
     }
 
     /// For a table that goes elsewhere than to stdout.
     pub fn cut_at(self, edge: Option<usize>) -> Self {
         Self { edge, ..self }
+    }
+
+    /// Says that the last column holds command lines, which have a better way to be shortened than a cut.
+    pub fn ending_in_commands(self) -> Self {
+        Self { ends_in_commands: true, ..self }
     }
 
     pub fn push(&mut self, style: Style, cells: impl IntoIterator<Item: fmt::Display>) {
@@ -49,7 +63,12 @@ impl fmt::Display for Grid {
                 let blanks = " ".repeat(width - cell.width());
                 if *to_right { blanks + cell } else { format!("{cell}{blanks}") }
             };
-            let line = cells.iter().zip(&widths).zip(&self.to_right).map(pad).collect::<Vec<_>>().join("  ");
+            let mut cells: Vec<_> = cells.iter().zip(&widths).zip(&self.to_right).map(pad).collect();
+            if let Some((command, before)) = cells.split_last_mut().filter(|_| self.ends_in_commands) {
+                let used: usize = before.iter().map(|cell| cell.width() + GAP).sum();
+                *command = command_line::fit(command.trim_end(), edge.saturating_sub(used));
+            }
+            let line = cells.join(&" ".repeat(GAP));
             writeln!(f, "{style}{}{style:#}", text::fit(line.trim_end(), edge))?;
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! The `xsched` command. It reads and writes a domain's table, and needs no daemon.
 
+mod columns;
+mod command_line;
 mod container;
 mod doctor;
 mod domain;
@@ -10,6 +12,7 @@ mod interrupt;
 mod library;
 mod manual;
 mod output;
+mod outsiders;
 mod owner;
 mod policy;
 mod profile;
@@ -22,12 +25,14 @@ mod settings;
 mod share_domain;
 mod stats;
 mod steer;
+mod steps;
 mod target;
 mod text;
 mod timeline;
 mod top;
 mod trace;
 mod users;
+mod why;
 mod xcli;
 mod xserver;
 
@@ -56,6 +61,8 @@ enum Command {
     /// Show the processes live, with a timeline of who had each device
     #[command(after_help = top::KEYS_HELP)]
     Top,
+    /// Say why a job is slow or stands still, and what to do about it
+    Why(why::Args),
     /// List the jobs that have ended: whose they were, what they had, and who held them up
     History(history::Args),
     /// Change the priority, share, cap or deadline of a running job or process
@@ -83,6 +90,8 @@ enum Command {
     Doctor(doctor::Args),
     #[command(name = doctor::PROBE, hide = true)]
     DoctorProbe,
+    #[command(name = outsiders::nvml::PROBE, hide = true)]
+    NvmlProbe,
     /// Run a program, and show the device time of each of its kernels
     Profile(profile::Args),
     /// Serve XSched's HTTP interface. Programs are scheduled with or without it
@@ -132,6 +141,7 @@ impl Cli {
             Command::Run(args) => run::run(args),
             Command::Ps(args) => ps::run(args).map(succeed),
             Command::Top => top::run().map(succeed),
+            Command::Why(args) => why::run(args).map(succeed),
             Command::History(args) => history::run(args).map(succeed),
             Command::Set(args) => steer::set(args).map(succeed),
             Command::Pause(process) => steer::pause(process, true).map(succeed),
@@ -145,6 +155,7 @@ impl Cli {
             Command::Man => manual::man(Self::command()).map(succeed),
             Command::Doctor(args) => doctor::run(args).map(succeed),
             Command::DoctorProbe => doctor::probe::run().map(succeed),
+            Command::NvmlProbe => outsiders::nvml::run().map(succeed),
             Command::Profile(args) => profile::run(args),
             Command::Xserver(args) => xserver::run(args).map(succeed),
             Command::Xcli(args) => xcli::run(args, is_domain_given, under_own_name("xcli")),

@@ -4,24 +4,30 @@ use std::thread;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use sched_core::model::{QueueState, State};
 use sched_core::table::Admin;
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
-use crate::grid::Grid;
+use crate::grid::{GAP, Grid};
+use crate::outsiders::{self, Lookout, Survey};
 use crate::queues::{self, Queue};
 use crate::stats::{self, Row, Stat, Value};
-use crate::{domain, output};
+use crate::{columns, domain, output, steps};
 
 /// How long a process with no rival is watched before its queues are listed. It tracks them only when watched.
 const WATCH_TIME: Duration = Duration::from_millis(100);
+/// How long `--outsiders` waits for NVML. It has nothing else to show.
+const LONG_PATIENCE: Duration = Duration::from_secs(10);
 
 const USUAL: &[Stat] = {
     use stats::*;
     &[
         PID,
+        USER,
+        JOB,
         DEVICE,
         QUEUE_GROUP,
         PRIORITY,
@@ -32,6 +38,10 @@ const USUAL: &[Stat] = {
         COMMANDS,
         DEVICE_SECONDS,
         HELD_SECONDS,
+        STEP_P50,
+        STEP_P99,
+        STEP_WAIT,
+        STEP_WAIT_JOB,
         WORKLOAD,
         COMMAND,
     ]
@@ -39,6 +49,10 @@ const USUAL: &[Stat] = {
 const BESIDE_QUEUES: &[Stat] = {
     use stats::*;
     &[PID, PROGRAM, WORKLOAD, DEVICE, QUEUE_GROUP, PRIORITY, STATE, HELD_BY]
+};
+const OF_STEPS: &[Stat] = {
+    use stats::*;
+    &[STEPS, STEP_P50, STEP_P99, STEP_WAIT, STEP_WAIT_JOB, STEP_WAIT_REASON]
 };
 
 #[derive(clap::Args)]
@@ -58,56 +72,131 @@ pub struct Args {
     /// Show every column
     #[arg(short, long, conflicts_with_all = ["json", "output"])]
     long: bool,
+    /// List only the processes that use an NVIDIA GPU from outside the domain
+    #[arg(long, conflicts_with_all = ["queues", "output", "long"])]
+    outsiders: bool,
+}
+
+impl Args {
+    fn is_usual_table(&self) -> bool {
+        !self.json && !self.long && !self.queues && self.output.is_empty()
+    }
+
+    /// The columns, of which some may turn out to be empty. JSON has them all.
+    fn columns(&self) -> Vec<&'static Stat> {
+        let named = |name: &String| stats::ALL.iter().find(|stat| key(stat).matches(name, true));
+        match self {
+            Self { long: true, .. } | Self { json: true, .. } => stats::ALL
+                .iter()
+                .filter(|stat| stat.key != stats::COMMAND.key)
+                .chain([&stats::COMMAND])
+                .collect(),
+            Self { output, .. } if !output.is_empty() => output.iter().filter_map(named).collect(),
+            Self { queues: true, .. } => BESIDE_QUEUES.iter().collect(),
+            _ => USUAL.iter().collect(),
+        }
+    }
+
+    fn shows_any(&self, stats: &[Stat]) -> bool {
+        self.columns().iter().any(|column| stats.iter().any(|stat| stat.key == column.key))
+    }
 }
 
 #[derive(Serialize)]
-struct Listed {
+struct Listed<'a> {
     #[serde(flatten)]
-    row: Row,
+    row: &'a Row,
     #[serde(skip_serializing_if = "Option::is_none")]
     queues: Option<Vec<Queue>>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let listed = domain::open()?.map_or(Ok(Vec::new()), |admin| list(&admin, args.queues))?;
-    if args.json { output::print_json(&listed) } else { output::print(grid(&args, &listed)) }
+    let admin = domain::open()?;
+    let rows = || admin.as_ref().map(stats::rows).unwrap_or_default();
+    if args.outsiders {
+        return list_outsiders(rows, args.json);
+    }
+    let wants_outsiders = args.is_usual_table() || args.shows_any(&[stats::OUTSIDERS]);
+    let mut lookout = if wants_outsiders { Lookout::start() } else { Lookout::default() };
+    admin.as_ref().map_or(Ok(()), |admin| ask_members(admin, &args))?;
+    let rows = lookout.look(outsiders::PATIENCE, rows);
+    lookout.survey.warning().inspect(|warning| output::say(warning));
+
+    let asked = admin.as_ref().filter(|_| args.queues);
+    let queues = |row: &Row| asked.map(|admin| admin.queues(&row.unit).into_iter().map(Queue).collect());
+    let listed: Vec<_> = rows.iter().map(|row| Listed { row, queues: queues(row) }).collect();
+    if args.json {
+        return output::print_json(&listed);
+    }
+    output::print(grid(&args, &rows, &listed))?;
+    match lookout.survey.outsiders() {
+        found @ [_, ..] if args.is_usual_table() => {
+            output::print(format_args!("\nOutside the domain:\n{}", outsiders::table(found, output::width())))
+        }
+        _ => Ok(()),
+    }
 }
 
-fn list(admin: &Admin, with_queues: bool) -> anyhow::Result<Vec<Listed>> {
-    if with_queues && !admin.units().is_empty() {
+fn list_outsiders(rows: impl FnOnce() -> Vec<Row>, as_json: bool) -> anyhow::Result<()> {
+    let mut lookout = Lookout::start();
+    lookout.look(LONG_PATIENCE, rows);
+    match lookout.survey {
+        Survey::Known(_, found) if as_json => output::print_json(&found),
+        Survey::Known(_, found) => output::print(outsiders::table(&found, output::width())),
+        Survey::Refused(why) | Survey::Failed(why) => bail!("cannot list the outsiders: {why}"),
+        Survey::Unknown => {
+            bail!(
+                "cannot list the outsiders: {} of NVIDIA's driver cannot be loaded",
+                outsiders::nvml::LIBRARY
+            )
+        }
+    }
+}
+
+/// Has them publish what they keep only on request.
+fn ask_members(admin: &Admin, args: &Args) -> anyhow::Result<()> {
+    if args.shows_any(OF_STEPS) {
+        steps::ask_briefly(admin);
+    }
+    if args.queues && !admin.units().is_empty() {
         admin.watch();
         thread::sleep(WATCH_TIME);
         admin.ask_for_queues().context("cannot ask the processes for their queues")?;
     }
-    let listed = |row: Row| {
-        let queues = with_queues.then(|| admin.queues(&row.unit).into_iter().map(Queue).collect());
-        Listed { row, queues }
+    Ok(())
+}
+
+/// Those of `all` that fit before the command line, and then that.
+fn fitting(all: &[&'static Stat], rows: &[Row], edge: usize) -> Vec<&'static Stat> {
+    let width = |stat: &Stat| {
+        rows.iter().map(|row| columns::cell(stat, row).width()).fold(stat.heading.len(), usize::max) + GAP
     };
-    Ok(stats::rows(admin).into_iter().map(listed).collect())
+    let before = all.iter().filter(|stat| stat.key != stats::COMMAND.key);
+    let mut kept = before.map(|stat| (*stat, width(stat))).collect();
+    columns::narrow(&mut kept, rows, edge);
+    kept.into_iter().map(|(stat, _)| stat).chain([&stats::COMMAND]).collect()
 }
 
-fn columns(args: &Args, listed: &[Listed]) -> Vec<&'static Stat> {
-    let suits = |stat: &&Stat| stat.suits(listed.iter().map(|it| &it.row));
-    let named = |name: &String| stats::ALL.iter().find(|stat| key(stat).matches(name, true));
-    match args {
-        Args { long: true, .. } => {
-            stats::ALL.iter().filter(|stat| stat.key != stats::COMMAND.key).chain([&stats::COMMAND]).collect()
-        }
-        Args { output, .. } if !output.is_empty() => output.iter().filter_map(named).collect(),
-        Args { queues: true, .. } => BESIDE_QUEUES.iter().filter(suits).collect(),
-        _ => USUAL.iter().filter(suits).collect(),
+fn grid(args: &Args, rows: &[Row], listed: &[Listed]) -> Grid {
+    let (mut of_row, of_queue) = (args.columns(), if args.queues { queues::ALL } else { &[] });
+    if !args.long && args.output.is_empty() {
+        of_row.retain(|stat| stat.suits(rows.iter()));
     }
-}
-
-fn grid(args: &Args, listed: &[Listed]) -> Grid {
-    let (of_row, of_queue) = (columns(args, listed), if args.queues { queues::ALL } else { &[] });
+    let edge = output::width().filter(|_| args.is_usual_table());
+    if let Some(edge) = edge {
+        of_row = fitting(&of_row, rows, edge);
+    }
     let mut lines = Vec::new();
     for Listed { row, queues } in listed {
         let queues = queues.as_deref().unwrap_or_default();
+        let of_process = |stat: &&Stat| match (stat.read)(row) {
+            Value::Text(_) if edge.is_some() => Value::Text(columns::cell(stat, row)),
+            value => value,
+        };
         // A process with no queue still has a line.
         for index in 0..queues.len().max(1) {
             let read = |stat: &Stat<QueueState>| queues.get(index).map_or(Value::Null, |q| (stat.read)(&q.0));
-            let values = of_row.iter().map(|stat| (stat.read)(row)).chain(of_queue.iter().map(read));
+            let values = of_row.iter().map(of_process).chain(of_queue.iter().map(read));
             lines.push((style(row.unit.state), values.collect::<Vec<_>>()));
         }
     }
@@ -115,7 +204,8 @@ fn grid(args: &Args, listed: &[Listed]) -> Grid {
     let is_numbers = |column: usize| lines.iter().any(|(_, values)| values[column].is_number());
     let mut grid = Grid::new(headings.enumerate().map(|(column, heading)| (heading, is_numbers(column))));
     lines.into_iter().for_each(|(style, values)| grid.push(style, values));
-    grid
+    let ends_in_commands = !args.queues && of_row.last().is_some_and(|stat| stat.key == stats::COMMAND.key);
+    if ends_in_commands { grid.ending_in_commands() } else { grid }
 }
 
 fn style(state: State) -> Style {
@@ -139,5 +229,10 @@ fn glossary() -> String {
             .map(|stat| format!("  {} ({})\n      {}\n", stat.key, stat.heading, stat.meaning()))
             .collect()
     }
-    format!("Keys, and their headings:\n{}\nFor each queue:\n{}", entries(stats::ALL), entries(queues::ALL))
+    format!(
+        "Keys, and their headings:\n{}\nFor each queue:\n{}\nFor each outsider:\n{}",
+        entries(stats::ALL),
+        entries(queues::ALL),
+        entries(outsiders::ALL)
+    )
 }

@@ -5,9 +5,14 @@ mod metrics;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use sched_core::clock::{Nanos, SECOND};
+
 use crate::domain::Follower;
 use crate::http::{self, Request, Response, Server, Status};
 use crate::{output, stats};
+
+/// For how long after a scrape the members time their steps. Prometheus forgets a series that is scraped less often.
+const TIMING: Nanos = 300 * SECOND;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +46,10 @@ fn answer(request: &Request, follower: &mut Follower) -> Response {
 }
 
 fn scrape(follower: &mut Follower) -> anyhow::Result<String> {
-    let found = follower.admin()?.map(|admin| (admin.policy().0, stats::rows(admin)));
-    let (policy, rows) = found.unwrap_or_default();
+    let Some(admin) = follower.admin()? else { return Ok(metrics::page(Default::default(), &[])) };
+    admin.time_steps(TIMING);
+    let with_waits = |row: stats::Row| (admin.record(&row.unit).waits, row);
+    let (policy, rows): (_, Vec<_>) =
+        (admin.policy().0, stats::rows(admin).into_iter().map(with_waits).collect());
     Ok(metrics::page(policy, &rows))
 }

@@ -1,30 +1,42 @@
 //! The statistics of a process on a device, one row each. Tables, JSON, metrics and help all come from here.
 
-use std::fmt;
+mod value;
 
-use sched_core::clock::{Nanos, SECOND};
-use sched_core::model::State;
-use sched_core::model::duration::Shown;
+use std::rc::Rc;
+
+use sched_core::model::{Job, Obstacle, RecentSteps, State, StepTimes};
 use sched_core::table::{Admin, Cause, Observed};
 use serde::{Serialize, Serializer};
+use unicode_width::UnicodeWidthStr;
 
-use crate::{container, text};
+pub use self::value::{Value, seconds};
+use crate::{command_line, container, text, users};
 
 /// One process on one device, or a group of its queues there. Its texts are safe to show.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Row {
     pub unit: Observed,
     pub program: String,
     pub command: String,
     pub device_name: String,
     pub workload: Option<String>,
+    pub job: Job,
+    pub user: String,
+    pub steps: StepTimes,
+    /// Those on its device, as in JSON. `None` where nobody has asked NVML, or it cannot tell.
+    pub outsiders: Option<Rc<[serde_json::Value]>>,
 }
 
 impl Row {
     pub fn of(admin: &Admin, unit: Observed) -> Self {
         let named = Some(admin.name(&unit)).filter(|name| !name.is_empty());
+        let job = admin.job(&unit);
         Self {
             unit,
+            job: Job { name: text::safe(&job.name), ..job },
+            user: users::name(text::real_user(unit.pid).unwrap_or(unit.user)),
+            steps: admin.steps(&unit),
+            outsiders: None,
             program: text::program_name(unit.pid),
             command: text::command_line(unit.pid),
             device_name: text::safe(admin.device_name(&unit)),
@@ -40,6 +52,17 @@ impl Row {
     /// `command`, after the workload's name if there is one.
     pub fn titled(&self, command: &str) -> String {
         self.workload.as_ref().map_or_else(|| command.into(), |name| format!("[{name}] {command}"))
+    }
+
+    /// The same for its own command line, in at most `columns`. The name goes if it would leave too few.
+    pub fn titled_within(&self, columns: usize) -> String {
+        let title = Some(self.titled("")).filter(|title| title.width() <= columns / 2).unwrap_or_default();
+        let command = command_line::fit(&self.command, columns - title.width());
+        title + &command
+    }
+
+    fn of_steps(&self, read: impl Fn(&RecentSteps) -> Value) -> Value {
+        self.steps.recent.as_ref().map_or(Null, read)
     }
 }
 
@@ -80,8 +103,8 @@ impl<T> Stat<T> {
 impl Stat {
     /// Whether a table has this column without being asked. Some have it only if it says something.
     pub fn suits<'a>(&self, mut rows: impl Iterator<Item = &'a Row>) -> bool {
-        ![WORKLOAD.key, QUEUE_GROUP.key, GRACE.key].contains(&self.key)
-            || rows.any(|row| (self.read)(row) != Null)
+        let optional = [WORKLOAD, QUEUE_GROUP, GRACE, STEP_P50, STEP_P99, STEP_WAIT, STEP_WAIT_JOB];
+        optional.iter().all(|stat| stat.key != self.key) || rows.any(|row| (self.read)(row) != Null)
     }
 }
 
@@ -98,12 +121,18 @@ macro_rules! stats {
 pub(crate) use stats;
 
 use Metric::{Counter, Gauge, Label, Omitted, OneOf};
-use Value::{Device, Flag, Integer, Null, NullBecause, Seconds, Text};
+use Value::{Device, Flag, Integer, List, Null, NullBecause, Ratio, Seconds, Text};
 
 stats! {
     of Row;
     /// The process; 0 if it has no pid in this PID namespace.
     PID: "pid", "PID", Label, |row| Integer(row.unit.pid.into());
+    /// The name of its real user, or else the number.
+    USER: "user", "USER", Label, |row| Text(row.user.clone());
+    /// The name of its job.
+    JOB: "job", "JOB", Label, |row| Text(row.job.name.clone());
+    /// The job's id, which tells jobs of the same name apart.
+    JOB_ID: "job_id", "JOBID", Label, |row| Text(row.job.id.to_string());
     /// Its short name.
     PROGRAM: "program", "PROGRAM", Label, |row| Text(row.program.clone());
     /// Its command line.
@@ -119,9 +148,9 @@ stats! {
         |row| if row.unit.group == 0 { Null } else { Integer(row.unit.group.into()) };
     /// Its priority: larger wins.
     PRIORITY: "priority", "PRI", Gauge, |row| Integer(row.unit.priority.into());
-    /// Its weight when it takes turns.
+    /// Its job's weight when it takes turns.
     SHARE: "share", "SHARE", Gauge, |row| Integer(row.unit.share.into());
-    /// The most of the device's time that it gets, in percent.
+    /// The most of the device's time that its job gets, in percent.
     CAP: "cap", "CAP", Gauge, |row| Integer(row.unit.cap.into());
     /// How soon its work is due, if it has a deadline.
     DEADLINE: "deadline_seconds", "DEADLINE", Gauge,
@@ -153,6 +182,24 @@ stats! {
     DEVICE_SECONDS: "device_seconds", "TIME", Counter, |row| Seconds(row.unit.device_time);
     /// How long it has been held with work to do. Measured.
     HELD_SECONDS: "held_seconds", "HELD", Counter, |row| Seconds(row.unit.held_time);
+    /// How many of its recent steps have been timed. A step lasts from work arriving until the program has waited for it.
+    STEPS: "recent_steps", "STEPS", Gauge, |row| Integer(row.steps.recent.as_ref().map_or(0, |it| it.count).into());
+    /// The median time of those steps.
+    STEP_P50: "step_p50_seconds", "P50", Gauge, |row| row.of_steps(|it| Seconds(it.p50));
+    /// Their 99th percentile.
+    STEP_P99: "step_p99_seconds", "P99", Gauge, |row| row.of_steps(|it| Seconds(it.p99));
+    /// The part of their time in which it was held or gave way, from 0 to 1.
+    STEP_WAIT: "step_wait_ratio", "WAIT", Gauge, |row| row.of_steps(|it| Ratio(ratio(it.waited, it.total)));
+    /// The name of the job for which they waited most. Where there is none, tables show the reason.
+    STEP_WAIT_JOB: "step_wait_job", "FOR", Omitted, |row| row.of_steps(|it| match &it.waited_for {
+        Some(Obstacle::Job(job)) => Text(text::safe(&job.name)),
+        other => other.as_ref().map(obstacle_name).map_or(Null, NullBecause),
+    });
+    /// What they waited for most: job (see step_wait_job), others (jobs too many to name), cap, pause or priority.
+    STEP_WAIT_REASON: "step_wait_reason", "REASON", Omitted,
+        |row| row.of_steps(|it| it.waited_for.as_ref().map_or(Null, |it| Text(obstacle_name(it).into())));
+    /// The processes on its device that are outside the domain, if NVML can tell. Tables show their number.
+    OUTSIDERS: "outsiders", "OUTSIDERS", Omitted, |row| row.outsiders.clone().map_or(Null, List);
 }
 
 /// The names of the values of [`State`] in their order, and then the name that replaces them during a grace.
@@ -172,54 +219,19 @@ pub fn cause_name(cause: Cause) -> &'static str {
     }
 }
 
-pub fn seconds(nanos: Nanos) -> f64 {
-    nanos as f64 / SECOND as f64
-}
-
-/// A statistic's value. It is displayed for people, and serialized for programs.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Value {
-    Null,
-    /// Null to programs; people see the word.
-    NullBecause(&'static str),
-    Flag(bool),
-    Integer(i128),
-    Seconds(Nanos),
-    Device(u64),
-    Text(String),
-}
-
-impl Value {
-    pub fn is_number(&self) -> bool {
-        matches!(self, Integer(_) | Seconds(_))
+pub fn obstacle_name(obstacle: &Obstacle) -> &'static str {
+    match obstacle {
+        Obstacle::Job(_) => "job",
+        Obstacle::OtherJobs => "others",
+        Obstacle::Cap => cause_name(Cause::Cap),
+        Obstacle::Pause => cause_name(Cause::Pause),
+        Obstacle::Priority => cause_name(Cause::Priority),
     }
 }
 
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(&match self {
-            Null => "-".into(),
-            NullBecause(word) => (*word).into(),
-            Flag(flag) => if *flag { "yes" } else { "no" }.into(),
-            Integer(number) => number.to_string(),
-            Seconds(nanos) => Shown(*nanos).to_string(),
-            Device(id) => format!("{:06x}", id >> 40),
-            Text(text) => text.clone(),
-        })
-    }
-}
-
-impl Serialize for Value {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Null | NullBecause(_) => serializer.serialize_none(),
-            Flag(flag) => flag.serialize(serializer),
-            Integer(number) => number.serialize(serializer),
-            Seconds(nanos) => seconds(*nanos).serialize(serializer),
-            Device(id) => format!("{id:016x}").serialize(serializer),
-            Text(text) => text.serialize(serializer),
-        }
-    }
+/// At most 1, and 0 of nothing.
+pub fn ratio(part: u64, whole: u64) -> f64 {
+    part.min(whole) as f64 / whole.max(1) as f64
 }
 
 impl Serialize for Row {

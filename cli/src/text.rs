@@ -7,6 +7,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The most of a command line that is read, in bytes.
 const COMMAND_LINE: u64 = 4096;
+/// What stands for a name that cannot be read.
+pub const UNKNOWN: &str = "?";
 
 /// One line that cannot steer a terminal: control characters and invalid UTF-8 become escapes, such as `\x1b`.
 pub fn safe(bytes: impl AsRef<[u8]>) -> String {
@@ -55,7 +57,19 @@ pub fn command_line(pid: u32) -> String {
 
 /// The kernel's short name for a process; `?` if it cannot be read. Already [`safe`].
 pub fn program_name(pid: u32) -> String {
-    safe(read(pid, "comm").strip_suffix(b"\n").unwrap_or(b"?"))
+    safe(read(pid, "comm").strip_suffix(b"\n").unwrap_or(UNKNOWN.as_bytes()))
+}
+
+/// A process's real user, by our numbers. In a container it may have another number for itself.
+pub fn real_user(pid: u32) -> Option<u32> {
+    status(pid, "Uid:")?.parse().ok()
+}
+
+/// The first word after `field` in `/proc/PID/status`.
+pub fn status(pid: u32, field: &str) -> Option<String> {
+    let status = read(pid, "status");
+    let line = status.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(field.as_bytes()))?;
+    String::from_utf8_lossy(line).split_whitespace().next().map(str::to_owned)
 }
 
 /// The start of `/proc/PID/NAME`. Empty if the process has ended or is hidden.

@@ -1,13 +1,16 @@
 //! The statistics in Prometheus's text format.
 
-use sched_core::model::Policy;
+use std::collections::BTreeMap;
+
+use sched_core::model::{Obstacle, Policy, STEP_BOUNDS, StepTimes, Waits};
 
 use crate::stats::{self, Metric, Row, Stat, Value};
+use crate::text;
 
-pub fn page(policy: Policy, rows: &[Row]) -> String {
+pub fn page(policy: Policy, rows: &[(Waits, Row)]) -> String {
     // Processes of other PID namespaces all have pid 0, and two series must never have the same labels.
-    let labelled: Vec<_> =
-        rows.iter().filter(|row| row.unit.pid != 0).map(|row| (labels(row), row)).collect();
+    let with_pid = rows.iter().filter(|(_, row)| row.unit.pid != 0);
+    let labelled: Vec<_> = with_pid.map(|(waits, row)| (labels(row), row, waits)).collect();
     let of_policy = vec![(label("policy", policy.name()), "1".into())];
     let of_rows = stats::ALL.iter().filter_map(|stat| {
         let (suffix, kind) = match stat.metric {
@@ -15,19 +18,62 @@ pub fn page(policy: Policy, rows: &[Row]) -> String {
             Metric::Gauge | Metric::OneOf(_) => ("", "gauge"),
             Metric::Counter => ("_total", "counter"),
         };
-        let all = labelled.iter().flat_map(|(labels, row)| samples(stat, labels, row)).collect();
+        let all = labelled.iter().flat_map(|(labels, row, _)| samples(stat, labels, row)).collect();
         Some(family(&format!("{}{suffix}", stat.key), kind, stat.meaning(), all))
     });
-    [family("policy_info", "gauge", "The policy in force.", of_policy)].into_iter().chain(of_rows).collect()
+    let waited = labelled.iter().flat_map(|(labels, _, waits)| waited(labels, waits)).collect();
+    let mut steps =
+        family("step_seconds", "histogram", "The times of its steps, while they are timed.", Vec::new());
+    steps.extend(labelled.iter().map(|(labels, row, _)| histogram("step_seconds", labels, &row.steps)));
+    let last = [
+        family(
+            "waited_seconds_total",
+            "counter",
+            "How long it has been held or given way, and for what.",
+            waited,
+        ),
+        steps,
+    ];
+    let first = family("policy_info", "gauge", "The policy in force.", of_policy);
+    [first].into_iter().chain(of_rows).chain(last).collect()
 }
 
 /// Labels and a number.
 type Sample = (String, String);
 
 fn family(name: &str, kind: &str, help: &str, samples: Vec<Sample>) -> String {
-    let lines: String =
-        samples.iter().map(|(labels, number)| format!("xsched_{name}{{{labels}}} {number}\n")).collect();
-    format!("# HELP xsched_{name} {help}\n# TYPE xsched_{name} {kind}\n{lines}")
+    format!("# HELP xsched_{name} {help}\n# TYPE xsched_{name} {kind}\n{}", lines(name, samples))
+}
+
+fn lines(name: &str, samples: impl IntoIterator<Item = Sample>) -> String {
+    samples.into_iter().map(|(labels, number)| format!("xsched_{name}{{{labels}}} {number}\n")).collect()
+}
+
+/// Each of Prometheus's buckets includes those before it.
+fn histogram(name: &str, labels: &str, steps: &StepTimes) -> String {
+    let bounds = (0..STEP_BOUNDS).map(|index| stats::seconds(StepTimes::bound(index)).to_string());
+    let mut count = 0_u64;
+    let buckets = bounds.chain(["+Inf".into()]).zip(steps.buckets).map(|(bound, more)| {
+        count = count.saturating_add(more);
+        (format!("{labels},{}", label("le", &bound)), count.to_string())
+    });
+    lines(&format!("{name}_bucket"), buckets)
+        + &lines(&format!("{name}_sum"), [(labels.into(), stats::seconds(steps.total).to_string())])
+        + &lines(&format!("{name}_count"), [(labels.into(), count.to_string())])
+}
+
+fn waited(labels: &str, waits: &Waits) -> Vec<Sample> {
+    // An id can come back with a later job, and the two then have one series.
+    let mut totals = BTreeMap::<_, u64>::new();
+    for (obstacle, time) in waits {
+        let mut labels = format!("{labels},{}", label("cause", stats::obstacle_name(obstacle)));
+        if let Obstacle::Job(job) = obstacle {
+            let (name, id) = (text::safe(&job.name), job.id.to_string());
+            labels += &format!(",{},{}", label("for_job_name", &name), label("for_job_id", &id));
+        }
+        totals.entry(labels).and_modify(|total| *total = total.saturating_add(*time)).or_insert(*time);
+    }
+    totals.into_iter().map(|(labels, time)| (labels, stats::seconds(time).to_string())).collect()
 }
 
 fn samples(stat: &Stat, labels: &str, row: &Row) -> Vec<Sample> {
@@ -41,7 +87,9 @@ fn samples(stat: &Stat, labels: &str, row: &Row) -> Vec<Sample> {
 
 fn labels(row: &Row) -> String {
     let stats = stats::ALL.iter().filter(|stat| stat.metric == Metric::Label);
-    stats.filter_map(|stat| Some(label(stat.key, &plain((stat.read)(row))?))).collect::<Vec<_>>().join(",")
+    // Prometheus gives every series a label `job` of its own.
+    let name = |stat: &Stat| if stat.key == stats::JOB.key { "job_name" } else { stat.key };
+    stats.filter_map(|stat| Some(label(name(stat), &plain((stat.read)(row))?))).collect::<Vec<_>>().join(",")
 }
 
 /// The texts of a [`Row`] have no line breaks, which are all else that would need an escape.

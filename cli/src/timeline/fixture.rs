@@ -1,7 +1,7 @@
-//! Made-up domains for tests. Times are in milliseconds, and a unit's id is its pid.
+//! Made-up domains for tests. Times are in milliseconds, and a unit's id and its job's are its pid.
 
 use sched_core::clock::MILLISECOND;
-use sched_core::model::State;
+use sched_core::model::{Job, JobId, State};
 use sched_core::table::Observed;
 
 use super::spans::{Event, Span, Timeline};
@@ -14,12 +14,17 @@ pub fn row(pid: u32, device: u64, priority: i32, command: &str) -> Row {
     let mut unit = Observed::default();
     (unit.id, unit.pid, unit.device, unit.priority) = (pid.into(), pid, device, priority);
     (unit.share, unit.cap, unit.level) = (100, 100, 3);
+    unit.job = JobId(pid.into());
+    let name =
+        command.split(' ').find(|word| word.ends_with(".py")).unwrap_or(command).trim_start_matches("./");
     Row {
+        job: Job { id: unit.job, name: name.into(), user: 1000 },
+        user: "ann".into(),
         unit,
         program: command.into(),
         command: command.into(),
         device_name: "NVIDIA H200".into(),
-        workload: None,
+        ..Row::default()
     }
 }
 

@@ -1,5 +1,7 @@
 //! The timeline on the screen: under each device, a lane for each of its processes.
 
+use std::collections::HashMap;
+
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use sched_core::clock::Nanos;
@@ -8,6 +10,7 @@ use sched_core::model::duration::Shown;
 use unicode_width::UnicodeWidthStr;
 
 use super::history::{Column, Lane};
+use super::items::{Item, Key};
 use crate::stats::{self, Row};
 use crate::text;
 
@@ -63,44 +66,46 @@ impl Widths {
         Line::from(" ".repeat(self.label + self.columns % 20) + &marks.collect::<String>()).dim()
     }
 
-    /// The lines, and which of them is the selected unit's. Lanes are in the order of `rows`, and those of
+    /// The lines, and which of them is the first that is selected. Lanes are in the order of `items`, and those of
     /// units that have left come last.
     pub fn lines(
         &self,
         mut lanes: Vec<Lane>,
-        rows: &[Row],
-        selected: Option<u64>,
+        items: &[Item],
+        selected: Option<Key>,
     ) -> (Vec<Line<'static>>, usize) {
-        let place = |lane: &Lane| rows.iter().position(|row| row.unit.id == lane.who.unit.id);
+        let units = items.iter().filter(|item| item.totals.is_none());
+        let places: HashMap<_, _> = units.map(|item| item.row.unit.id).zip(0_usize..).collect();
+        let place = |lane: &Lane| places.get(&lane.who.unit.id).copied();
         lanes.sort_by_cached_key(|lane| (lane.who.unit.device, place(lane).unwrap_or(usize::MAX)));
-        let (mut lines, mut focus) = (Vec::new(), 0);
+        let (mut lines, mut focus) = (Vec::new(), None);
         for device in lanes.chunk_by(|a, b| a.who.unit.device == b.who.unit.device) {
             let name = device[0].who.device_label();
             lines.push(
                 Line::from(format!("{}{:>PERCENT$}", pad(&name, self.label + self.columns), "RAN")).bold(),
             );
             for lane in device {
-                let is_selected = Some(lane.who.unit.id) == selected && place(lane).is_some();
-                focus = if is_selected { lines.len() } else { focus };
+                let is_selected = selected.is_some_and(|key| key.covers(&lane.who)) && place(lane).is_some();
+                focus = focus.or(is_selected.then_some(lines.len()));
                 let label = self.label(&lane.who, is_selected);
                 let label = if place(lane).is_some() { label } else { label.dim() };
                 let columns = lane.columns.iter().map(cell);
                 lines.push([label].into_iter().chain(columns).chain([percent(&lane.columns)]).collect());
             }
         }
-        (lines, focus)
+        (lines, focus.unwrap_or(0))
     }
 
     fn label(&self, who: &Row, is_selected: bool) -> Span<'static> {
-        let path = who.command.split(' ').next().unwrap_or_default();
-        let command = who.titled(&who.command[path.rfind('/').map_or(0, |slash| slash + 1)..]);
         let group = if who.unit.group == 0 { String::new() } else { format!("/{}", who.unit.group) };
-        let label = format!("{} {}{group} {command}", if is_selected { '>' } else { ' ' }, who.unit.pid);
+        let start = format!("{} {}{group} ", if is_selected { '>' } else { ' ' }, who.unit.pid);
+        let command = who.titled_within((self.label - 1).saturating_sub(start.len()));
+        let label = start + &command;
         (pad(&label, self.label - 1) + " ").into()
     }
 }
 
-fn pad(text: &str, columns: usize) -> String {
+pub fn pad(text: &str, columns: usize) -> String {
     let text = text::fit(text, columns);
     let blanks = " ".repeat(columns.saturating_sub(text.width()));
     text + &blanks

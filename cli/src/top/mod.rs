@@ -2,8 +2,10 @@
 
 mod controls;
 mod history;
+mod items;
 mod lanes;
 mod screen;
+mod table;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -18,12 +20,14 @@ use self::history::History;
 use self::screen::Screen;
 use self::terminal::Terminal;
 use crate::interrupt::Interrupt;
+use crate::outsiders::Lookout;
+use crate::target::Target;
 use crate::timeline::{POLL, Reader};
-use crate::{output, stats};
+use crate::{output, rules, stats};
 
 const REDRAW: Duration = Duration::from_millis(250);
 
-pub const KEYS_HELP: &str = "Up and Down (or k and j) select a process. + and - change its priority, r asks for \
+pub const KEYS_HELP: &str = "Up and Down (or k and j) select a job or a process. + and - change its priority, r asks for \
     a new one, and p pauses or resumes it. [ and ] zoom the timeline out and in, and q quits.";
 
 pub fn run() -> anyhow::Result<()> {
@@ -31,7 +35,8 @@ pub fn run() -> anyhow::Result<()> {
     let (end, stop) = (Interrupt::to_end()?, Interrupt::on(&[libc::SIGTSTP])?);
     let mut terminal = Terminal::open()?;
     let (mut history, mut controls) = (History::default(), Controls::default());
-    let (mut rows, mut draw_at, has_color) = (Vec::new(), Instant::now(), output::has_color());
+    let (mut items, mut draw_at, has_color) = (Vec::new(), Instant::now(), output::has_color());
+    let mut lookout = Lookout::start();
     while !end.take() {
         history.extend(reader.poll());
         if Instant::now() >= draw_at {
@@ -39,13 +44,17 @@ pub fn run() -> anyhow::Result<()> {
             let trouble = admin.as_ref().err().map(|error| format!("{error:#}"));
             let admin = admin.ok().flatten();
             let policy = admin.as_ref().map(|admin| admin.policy().0);
-            rows = admin.map(|admin| stats::rows(admin)).unwrap_or_default();
-            controls.follow(&rows);
+            let rows =
+                lookout.look(Duration::ZERO, || admin.map(|admin| stats::rows(admin)).unwrap_or_default());
+            items = items::by_job(&rows);
+            controls.follow(&items);
             let lanes = |columns| history.lanes(&reader.timeline, controls.column(), columns);
             terminal.draw(Screen {
                 rows: &rows,
+                items: &items,
+                outsiders: lookout.survey.outsiders(),
                 policy,
-                trouble,
+                trouble: trouble.or_else(|| lookout.survey.warning()),
                 lanes: &lanes,
                 controls: &controls,
                 has_color,
@@ -56,13 +65,13 @@ pub fn run() -> anyhow::Result<()> {
         let event = terminal.event_within(POLL)?;
         let key = event.as_ref().and_then(|event| event.as_key_press_event());
         match key
-            .and_then(|key| controls.press(key, &rows))
+            .and_then(|key| controls.press(key, &items))
             .or_else(|| stop.take().then_some(Action::Suspend))
         {
             Some(Action::Quit) => break,
             Some(Action::Suspend) => terminal.suspend()?,
-            Some(Action::Steer { pid, request, done }) => {
-                controls.report(steer(&mut reader, pid, &request).map(|()| done));
+            Some(Action::Steer { target, request, done }) => {
+                controls.report(steer(&mut reader, &target, &request).map(|lowered| lowered.unwrap_or(done)));
             }
             None if event.is_none() => continue,
             None => {}
@@ -72,7 +81,13 @@ pub fn run() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn steer(reader: &mut Reader, pid: u32, request: &Request) -> anyhow::Result<()> {
+/// Returns what to tell the user if a value was over its ceiling.
+fn steer(reader: &mut Reader, target: &Target, request: &Request) -> anyhow::Result<Option<String>> {
     let admin = reader.domain.admin()?.context("the domain is gone")?;
-    crate::steer::apply(admin, &crate::target::Target::Process(pid), request)
+    // `apply` would lower it too, but say so on stderr, across the screen.
+    let user = sched_core::os::user();
+    let terms = if user == 0 { Default::default() } else { rules::terms_for(user)? };
+    let (lowered, excesses) = terms.lower(*request);
+    crate::steer::apply(admin, target, &lowered)?;
+    Ok(excesses.first().map(ToString::to_string))
 }

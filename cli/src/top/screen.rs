@@ -2,34 +2,20 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::{Line, Span};
+use ratatui::style::{Color, Stylize};
+use ratatui::text::Line;
 use ratatui::widgets::Widget;
 use sched_core::model::Policy;
 
 use super::controls::Controls;
 use super::history::Lane;
+use super::items::Item;
 use super::lanes::{self, Widths};
-use crate::stats::{self, Row, Stat};
+use super::table;
+use crate::outsiders::Outsider;
+use crate::stats::Row;
 use crate::text;
 
-/// Each statistic before the command, its least width, and the narrowest screen that shows it.
-const COLUMNS: [(Stat, usize, usize); 14] = [
-    (stats::PID, 5, 0),
-    (stats::DEVICE, 6, 72),
-    (stats::QUEUE_GROUP, 1, 0),
-    (stats::PRIORITY, 3, 0),
-    (stats::SHARE, 3, 100),
-    (stats::CAP, 3, 100),
-    (stats::DEADLINE, 3, 120),
-    (stats::STATE, 8, 0),
-    (stats::HELD_BY, 5, 40),
-    (stats::LEVEL, 1, 60),
-    (stats::COMMANDS, 6, 90),
-    (stats::HOLDS, 5, 120),
-    (stats::DEVICE_SECONDS, 6, 50),
-    (stats::HELD_SECONDS, 6, 60),
-];
 /// The keys in the line of help. Narrow screens lose the last ones.
 const KEYS: [(&str, &str); 6] = [
     ("q", "quit"),
@@ -46,9 +32,12 @@ const TIMELINE_FRAME: usize = 2;
 
 pub struct Screen<'a> {
     pub rows: &'a [Row],
+    /// The same rows, by job.
+    pub items: &'a [Item],
+    pub outsiders: &'a [Outsider],
     /// `None` while there is no domain.
     pub policy: Option<Policy>,
-    /// Why the domain cannot be read.
+    /// Why the domain or the outsiders cannot be read.
     pub trouble: Option<String>,
     /// Gives the lanes with this many columns.
     pub lanes: &'a dyn Fn(usize) -> Vec<Lane>,
@@ -69,21 +58,24 @@ impl Widget for Screen<'_> {
 
 impl Screen<'_> {
     fn lines(&self, width: usize, height: usize) -> Vec<Line<'static>> {
-        let (headings, rows) = self.table(width);
+        let selected = self.controls.position(self.items);
+        let (headings, rows) = table::members(self.rows, self.items, selected, width);
+        let outsiders = table::outsiders(self.outsiders, width, height.saturating_sub(FRAME) / 4);
         let widths = Widths::of(width);
         let lanes = (self.lanes)(widths.columns);
-        let (lanes, focus) = widths.lines(lanes, self.rows, self.controls.selected);
+        let (lanes, focus) = widths.lines(lanes, self.items, self.controls.selected);
 
         // The table and the timeline each get the lines that they need, or else half. The table gets all until
         // there is room for two lanes.
-        let room = height.saturating_sub(FRAME).max(1);
+        let room = height.saturating_sub(FRAME + outsiders.len()).max(1);
         let shared = room.saturating_sub(TIMELINE_FRAME);
         let lane_room = lanes.len().min(shared - rows.len().min(shared.div_ceil(2)));
         let has_timeline = !lanes.is_empty() && lane_room >= lanes.len().min(3) && widths.columns >= 20;
         let row_room = if has_timeline { shared - lane_room } else { room };
 
         let mut lines = vec![self.title(row_room), headings];
-        lines.extend(around(rows, self.controls.position(self.rows).unwrap_or(0), row_room));
+        lines.extend(around(rows, selected.unwrap_or(0), row_room));
+        lines.extend(outsiders);
         if has_timeline {
             lines.push(Line::default());
             lines.extend(around(lanes, focus, lane_room));
@@ -103,46 +95,20 @@ impl Screen<'_> {
         pids.sort_unstable();
         pids.dedup_by(|a, b| a == b && *a != 0);
         let mut facts = format!("  {} process{}", pids.len(), if pids.len() == 1 { "" } else { "es" });
+        let jobs = self.items.iter().filter(|item| item.is_job()).count();
+        if jobs < pids.len() {
+            facts += &format!(" in {jobs} job{}", if jobs == 1 { "" } else { "s" });
+        }
+        if !self.outsiders.is_empty() {
+            facts += &format!(", {} outside", self.outsiders.len());
+        }
         if let Some(policy) = self.policy {
             facts += &format!(", policy {}", policy.name());
         }
-        if self.rows.len() > row_room {
-            facts += &format!(", {row_room} of {} rows shown", self.rows.len());
+        if self.items.len() > row_room {
+            facts += &format!(", {row_room} of {} rows shown", self.items.len());
         }
         Line::from(vec!["xsched top".bold(), facts.into()])
-    }
-
-    fn table(&self, width: usize) -> (Line<'static>, Vec<Line<'static>>) {
-        let mut headings = String::from(" ");
-        let mut lines: Vec<_> = self.rows.iter().map(|_| Line::from(" ")).collect();
-        let shown =
-            COLUMNS.iter().filter(|(stat, _, narrowest)| width >= *narrowest && stat.suits(self.rows.iter()));
-        for (stat, least, _) in shown {
-            let cells: Vec<_> = self.rows.iter().map(|row| (stat.read)(row).to_string()).collect();
-            let size = cells.iter().map(String::len).fold(stat.heading.len().max(*least), usize::max);
-            let is_state = stat.key == stats::STATE.key;
-            let align =
-                |text: &str| if is_state { format!("  {text:size$}") } else { format!(" {text:>size$}") };
-            headings += &align(stat.heading);
-            for ((line, cell), row) in lines.iter_mut().zip(&cells).zip(self.rows) {
-                line.push_span(Span::styled(
-                    align(cell),
-                    if is_state { lanes::style(row.unit.state) } else { Style::new() },
-                ));
-            }
-        }
-        let left = width.saturating_sub(headings.len() + 2);
-        for (line, row) in lines.iter_mut().zip(self.rows) {
-            line.push_span(format!("  {}", text::fit(&row.titled(&row.command), left)));
-            if Some(row.unit.id) == self.controls.selected {
-                line.spans[0] = ">".into();
-                line.style = Style::new().bold();
-            }
-        }
-        if lines.is_empty() {
-            lines.push("  No program uses a device under xsched. Start one: xsched run -- COMMAND".into());
-        }
-        (Line::from(format!("{headings}  {}", stats::COMMAND.heading)).reversed(), lines)
     }
 
     fn notice(&self, width: usize) -> Option<Line<'static>> {
@@ -158,7 +124,8 @@ impl Screen<'_> {
     }
 
     fn help(&self, width: usize) -> Line<'static> {
-        let selected = self.controls.position(self.rows).map(|position| self.rows[position].unit.paused);
+        let selected =
+            self.controls.position(self.items).map(|position| self.items[position].row.unit.paused);
         let keys =
             if self.controls.typed.is_some() { &[("Enter", "set"), ("Esc", "cancel")][..] } else { &KEYS };
         let mut line = Line::default();

@@ -3,17 +3,19 @@ use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Color;
 use sched_core::clock::{MILLISECOND, SECOND};
-use sched_core::model::Policy;
 use sched_core::model::State::{Held, Idle, Paused, Running, Yielding};
+use sched_core::model::{JobId, Obstacle, Policy, RecentSteps};
 use sched_core::table::Cause;
 
 use super::*;
+use crate::outsiders::{Found, Outsider};
 use crate::stats::Row;
 use crate::timeline::fixture::{GPU, OTHER_GPU, Script, row};
 use crate::timeline::{Event, Timeline};
 
 struct Snapshot {
     rows: Vec<Row>,
+    outsiders: Vec<Outsider>,
     timeline: Timeline,
     history: History,
     controls: Controls,
@@ -25,8 +27,8 @@ impl Snapshot {
     fn new(rows: Vec<Row>, Script(mut timeline): Script) -> Self {
         let (mut history, mut controls) = (History::default(), Controls::default());
         history.extend(timeline.advance(5 * SECOND));
-        controls.follow(&rows);
-        Self { rows, timeline, history, controls, has_color: true }
+        controls.follow(&items::by_job(&rows));
+        Self { rows, outsiders: Vec::new(), timeline, history, controls, has_color: true }
     }
 
     fn typical() -> Self {
@@ -54,6 +56,29 @@ impl Snapshot {
         Self::new(rows, script)
     }
 
+    /// A server, and beneath it a job of two workers.
+    fn with_workers() -> Self {
+        let python = "/home/bob/miniconda3/envs/vision/bin/python3.11 -u /home/bob/src/train.py --epochs 90";
+        let mut rows =
+            vec![row(4312, GPU, 10, "python serve.py"), row(4290, GPU, 0, python), row(4291, GPU, 0, python)];
+        let server = Obstacle::Job(rows[0].job.clone());
+        for (row, millis) in rows.iter_mut().zip([2, 140, 150]) {
+            let (p50, p99) = (millis * MILLISECOND, millis * 3 * MILLISECOND / 2);
+            row.steps.recent =
+                Some(RecentSteps { count: 50, p50, p99, total: 100, ..RecentSteps::default() });
+            (row.unit.state, row.unit.device_time) = (Running, 20 * SECOND);
+        }
+        for row in &mut rows[1..] {
+            (row.job.id, row.job.name, row.user) = (JobId(4290), "train.py".into(), "bob".into());
+            (row.unit.state, row.unit.held_by) = (Yielding, Some(Cause::Process(4312)));
+            row.steps
+                .recent
+                .iter_mut()
+                .for_each(|it| (it.waited, it.waited_for) = (36, Some(server.clone())));
+        }
+        Self::new(rows.clone(), Script::of(rows))
+    }
+
     fn many() -> Self {
         let rows: Vec<_> = (100..140).map(|pid| row(pid, GPU, 0, "job")).collect();
         Self::new(rows.clone(), Script::of(rows))
@@ -61,9 +86,18 @@ impl Snapshot {
 
     fn draw(&self, width: u16, height: u16) -> Buffer {
         let lanes = |columns| self.history.lanes(&self.timeline, self.controls.column(), columns);
-        let Self { rows, controls, has_color, .. } = self;
-        let policy = Some(Policy::default());
-        let screen = Screen { rows, policy, trouble: None, lanes: &lanes, controls, has_color: *has_color };
+        let Self { rows, outsiders, controls, has_color, .. } = self;
+        let (policy, items) = (Some(Policy::default()), &items::by_job(rows));
+        let screen = Screen {
+            rows,
+            items,
+            outsiders,
+            policy,
+            trouble: None,
+            lanes: &lanes,
+            controls,
+            has_color: *has_color,
+        };
         let mut terminal = ratatui::Terminal::new(TestBackend::new(width, height)).unwrap();
         terminal.draw(|frame| frame.render_widget(screen, frame.area())).unwrap();
         terminal.backend().buffer().clone()
@@ -80,12 +114,15 @@ impl Snapshot {
     /// What the last of the keys asks for.
     fn press(&mut self, keys: &str) -> Option<Action> {
         let code = |key| if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) };
-        keys.chars().fold(None, |_, key| self.controls.press(code(key).into(), &self.rows))
+        keys.chars().fold(None, |_, key| self.controls.press(code(key).into(), &items::by_job(&self.rows)))
     }
 
+    /// A job goes by its id, which is the pid of its first process.
     fn request(&mut self, keys: &str) -> Option<(u32, Option<i32>, Option<bool>)> {
         match self.press(keys)? {
-            Action::Steer { pid, request, .. } => Some((pid, request.priority, request.paused)),
+            Action::Steer { target: Target::Job(job), request, .. } => {
+                Some((job.id.0 as u32, request.priority, request.paused))
+            }
             other => panic!("{keys:?} gave {other:?}"),
         }
     }
@@ -102,16 +139,16 @@ fn eighty_columns_show_the_rows_the_lanes_and_the_keys() {
         Snapshot::typical().text(80, 17),
         "
 xsched top  4 processes, policy priority
-    PID DEVICE PRI  STATE       BY LV   TIME   HELD  COMMAND
->  4312 a1b2c3  10  running      -  3  1m15s  250ms  /usr/bin/python3 serve.py …
-   4290 a1b2c3   0  yielding  4312  3  1m15s  250ms  python train.py 日 本 語  --e…
-   4355 a1b2c3  -5  paused   pause  3  1m15s  250ms  ./render
-     77 d4e5f6   0  held       cap  3  1m15s  250ms  hashcat
+    PID  USER  JOB      DEVICE PRI  STATE       BY   TIME  COMMAND
+>  4312  ann   serve.py a1b2c3  10  running      -  1m15s  python3 serve.py --p…
+   4290  ann   train.py a1b2c3   0  yielding  4312  1m15s  python train.py 日 本 …
+   4355  ann   render   a1b2c3  -5  paused   pause  1m15s  ./render
+     77  ann   hashcat  d4e5f6   0  held       cap  1m15s  hashcat
 
 a1b2c3 NVIDIA H200                                                           RAN
 > 4312 python3 serve.py… ··········▂▂▂▂▂▂▂▂▂▂▂▂▂▂▂▂▂▂▂▂··········▇▇▇▇▇▇▇▇▇▇  32%
   4290 python train.py … ▇▇▇▇▇▇▇▇▇▇▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▇▇▇▇▇▇▇▇▇▇~~~~~~~~~~  68%
-  4355 render            ·····××××××××××××××××××××××××××××××===============   0%
+  4355 ./render          ·····××××××××××××××××××××××××××××××===============   0%
   4400 ended             ··········                                           0%
 d4e5f6 NVIDIA H200                                                           RAN
   77 hashcat             ▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇▇×××××××××××××××××××××××××  50%
@@ -129,8 +166,8 @@ fn a_small_screen_keeps_what_matters() {
         "
 xsched top  4 processes, policy priority
     PID PRI  STATE       BY  COMMAND
->  4312  10  running      -  /usr/bin/p…
-   4290   0  yielding  4312  python tra…
+>  4312  10  running      -  serve.py -…
+   4290   0  yielding  4312  train.py …
    4355  -5  paused   pause  ./render
 
 q quit   ↑↓ select   p pause
@@ -144,7 +181,7 @@ fn a_wide_screen_has_more_statistics() {
     let headings: Vec<_> = text.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(
         headings.join(" "),
-        "PID DEVICE PRI SHARE CAP DEADLINE STATE BY LV CMDS HOLDS TIME HELD COMMAND"
+        "PID USER JOB DEVICE PRI SHARE CAP DEADLINE STATE BY LV CMDS HOLDS TIME HELD COMMAND"
     );
     assert!(text.contains("--epochs 90 --batch 256\n"), "{text}");
 }
@@ -186,7 +223,7 @@ fn without_colour_the_text_is_the_same() {
 }
 
 #[test]
-fn keys_steer_the_selected_process() {
+fn keys_steer_the_selected_job() {
     for (keys, wanted) in [
         ("+", Some((4312, Some(11), None))),
         ("j-", Some((4290, Some(-1), None))),
@@ -206,12 +243,56 @@ fn a_group_of_queues_is_marked_and_is_no_process_to_steer() {
     (rows[0].unit.id, rows[0].unit.group) = (8, 1);
     rows.iter_mut().for_each(|row| row.workload = Some("web".into()));
     let mut top = Snapshot::new(rows.clone(), Script::of(rows));
-    assert_eq!(top.request("+"), None);
+    assert_eq!(top.request("+"), Some((7, Some(1), None)));
+    assert_eq!(top.request("j+"), None);
     let screen = top.text(80, 24);
     for wanted in ["1 process,", "QGROUP", "> 7/1 [web] serve", "  7 [web] serve", "the process's own row"] {
         assert!(screen.contains(wanted), "no {wanted:?} in\n{screen}");
     }
-    assert_eq!(top.request("j+"), Some((7, Some(1), None)));
+    assert!(matches!(top.press("j+"), Some(Action::Steer { target: Target::Process(7), .. })));
+}
+
+#[test]
+fn a_hundred_columns_show_jobs_with_their_processes_steps_and_outsiders() {
+    let mut top = Snapshot::with_workers();
+    let found = Found { pid: Some(1290), memory: Some(54 << 20), ..Found::default() };
+    let (user, command) = (Some("gdm".into()), Some("/usr/bin/gnome-shell".into()));
+    let unnamed = Outsider { device: GPU, ..Outsider::default() };
+    top.outsiders = vec![Outsider { found, user, command, ..unnamed.clone() }, unnamed.clone(), unnamed];
+    assert_screen(
+        top.text(100, 16),
+        "
+xsched top  3 processes in 2 jobs, 3 outside, policy priority
+    PID  USER  JOB      PRI  STATE       BY   TIME   P50   P99 WAIT  FOR       COMMAND
+>  4312  ann   serve.py  10  running      -  20.0s   2ms   3ms   0%  -         python serve.py
+         bob   train.py   0  yielding  4312  40.0s 150ms 225ms  36%  serve.py  2 processes
+   4290                   0  yielding  4312  20.0s 140ms 210ms  36%  serve.py  └ train.py --epochs …
+   4291                   0  yielding  4312  20.0s 150ms 225ms  36%  serve.py  └ train.py --epochs …
+  outside, on a1b2c3: 1290  gdm  54MiB  /usr/bin/gnome-shell
+  outside, on a1b2c3: 2 more processes that cannot be named
+
+a1b2c3 NVIDIA H200                                                                               RAN
+> 4312 python serve.py                       ··················································   0%
+  4290 python3.11 -u train.py…               ··················································   0%
+  4291 python3.11 -u train.py…               ··················································   0%
+                                   ╵-6s                ╵-4s                ╵-2s             now
+▇ running  ~ yielding  × held  = paused  · idle
+q quit   ↑↓ select   p pause   +- priority   r set priority   [] zoom
+",
+    );
+    assert!(top.text(100, 9).contains("outside: 3; see xsched ps --outsiders"));
+}
+
+#[test]
+fn a_key_reaches_a_job_from_its_line_and_one_process_from_beneath_it() {
+    let mut top = Snapshot::with_workers();
+    top.rows[1].unit.paused = true;
+    assert_eq!(top.request("jp"), Some((4290, None, Some(true))));
+    top.press("jj");
+    for _ in ["beside its sibling", "once it is all that is left of its job"] {
+        assert!(matches!(top.press("p"), Some(Action::Steer { target: Target::Process(4291), .. })));
+        top.rows.retain(|row| row.unit.pid != 4290);
+    }
 }
 
 #[test]
@@ -232,7 +313,7 @@ fn a_key_meant_for_a_process_that_has_left_hits_no_other() {
     let mut top = Snapshot::typical();
     top.press("r5");
     top.rows.remove(0);
-    top.controls.follow(&top.rows);
+    top.controls.follow(&items::by_job(&top.rows));
     assert_eq!((top.press("\n"), top.press("p")), (None, None));
     assert_eq!(top.request("jp"), Some((4290, None, Some(true))));
 }
@@ -251,5 +332,5 @@ fn ctrl_c_quits_even_at_the_prompt() {
     let mut top = Snapshot::typical();
     top.press("r");
     let ctrl_c = KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL);
-    assert_eq!(top.controls.press(ctrl_c, &top.rows), Some(Action::Quit));
+    assert_eq!(top.controls.press(ctrl_c, &[]), Some(Action::Quit));
 }

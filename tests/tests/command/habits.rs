@@ -21,7 +21,7 @@ fn a_terminal_gets_styles_and_lines_that_fit_unless_no_color_is_set() {
         program.env("NO_COLOR", no_color).spawn().line()
     };
     assert!(on_terminal("").starts_with("\x1b[1mPID"));
-    assert_eq!(on_terminal("1"), "PID  DEVICE  PRI  STATE  BY  …\r");
+    assert_eq!(on_terminal("1"), "PID  PRI  STATE  BY  COMMAND\r");
     assert!(ask(&domain, "ps").starts_with("PID"));
 }
 

@@ -19,6 +19,7 @@ mod ask;
 mod habits;
 mod history;
 mod library;
+mod outsiders;
 mod profile;
 mod ps;
 mod queue_groups;
@@ -26,6 +27,7 @@ mod run;
 mod serve;
 mod stalled_clients;
 mod steering;
+mod why;
 mod xserver;
 
 mod pty;

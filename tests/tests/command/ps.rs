@@ -3,10 +3,11 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use xsched_tests::{Domain, gpu_turn, opencl};
+use xsched_tests::{Domain, Program, gpu_turn, opencl};
 
 use crate::ask::{ODD_NAME_SHOWN, ask, assert_row, has, refused, row, rows, start_oddly_named, wait_row};
-use crate::client::{STEADY, leave_all, wait_for};
+use crate::client::{BURSTS, STEADY, leave_all, wait_for};
+use crate::pty::Pty;
 use crate::rig::{Rig, URGENT, WARM_UP, client_path};
 use crate::xsched;
 
@@ -14,10 +15,16 @@ at_each_level! {
     it_says_who_holds_up_whom [2, 3],
     queues_say_what_they_wait_for [3],
     time_goes_to_the_process_that_has_the_device [3],
+    it_says_for_whom_steps_wait [3],
 }
 
 fn words_of_lines(text: &str) -> Vec<Vec<&str>> {
     text.lines().map(|line| line.split_whitespace().collect()).collect()
+}
+
+/// The lines before those of outsiders, which a real GPU may have.
+fn members(table: &str) -> Vec<&str> {
+    table.lines().take_while(|line| !line.is_empty()).collect()
 }
 
 fn it_says_who_holds_up_whom(rig: &Rig) {
@@ -153,7 +160,7 @@ fn a_missing_domain_is_an_empty_list_and_is_not_made() {
     for _ in ["missing", "without a table"] {
         assert_eq!(ask(&domain, "ps --json"), "[]\n");
         assert_eq!(ask(&domain, "ps --json --queues"), "[]\n");
-        assert_eq!(ask(&domain, "ps").lines().count(), 1);
+        assert_eq!(members(&ask(&domain, "ps")).len(), 1);
         assert!(!domain.table().exists());
         fs::create_dir_all(domain.path()).expect("the scratch folder is writable");
     }
@@ -179,7 +186,7 @@ fn an_odd_command_line_stays_text() {
     let row = row(&domain, echo.pid());
     assert!(has(&row, &json!({"program": ODD_NAME_SHOWN, "command": command})), "{row:#}");
     let table = ask(&domain, "ps");
-    assert!(table.lines().count() == 2 && table.ends_with(&format!("  {command}\n")), "{table}");
+    assert!(matches!(members(&table)[..], [_, line] if line.ends_with(&format!("  {command}"))), "{table}");
     domain.assert_scheduled(echo.finish().assert_clean().pid);
 }
 
@@ -187,4 +194,68 @@ fn an_odd_command_line_stays_text() {
 fn columns_are_named_by_key_or_heading_in_any_case() {
     let table = ask(&Domain::new(), "ps -o PID,PRI,time,Held_By");
     assert_eq!(words_of_lines(&table).concat(), ["PID", "PRI", "TIME", "BY"]);
+}
+
+#[test]
+fn rows_name_the_user_and_the_job() {
+    let rig = Rig::new(2);
+    let worker = || rig.client(0).env("XSCHED_JOB", "pair").env("XSCHED_NAME", "workers");
+    let clients = rig.join([worker(), worker(), rig.client(0)]);
+    let [first, second, other] = clients.each_ref().map(|client| row(&rig.domain, client.pid));
+    let id = Program::new("sh").args(["-c", "id -un 2>/dev/null || true"]).run().stdout;
+    let user = id.trim_end();
+    assert!(has(&first, &json!({"job": "workers", "workload": "workers", "user": user})), "{first:#}");
+    assert!(has(&other, &json!({"job": "cuda-client", "user": user})), "{other:#}");
+    assert!(first["job_id"] == second["job_id"] && first["job_id"] != other["job_id"], "{first:#} {other:#}");
+    let (table, pid) = (ask(&rig.domain, "ps"), clients[0].pid.to_string());
+    assert!(words_of_lines(&table).iter().any(|line| line.starts_with(&[&pid, user, "workers"])), "{table}");
+    leave_all(clients);
+}
+
+#[test]
+fn a_lone_server_gets_step_times_by_being_asked() {
+    let rig = Rig::new(3);
+    let [mut server] = rig.join([rig.client(0)]);
+    server.start(BURSTS);
+    server.advance(9);
+    let timed =
+        wait_for("timed", || row(&rig.domain, server.pid), |row| row["recent_steps"].as_u64() > Some(2));
+    let [p50, p99] =
+        ["step_p50_seconds", "step_p99_seconds"].map(|key| timed[key].as_f64().expect("seconds"));
+    // Each step has three kernels of 1 ms.
+    assert!(0.002 < p50 && p50 <= p99, "{timed:#}");
+    assert!(
+        has(&timed, &json!({"step_wait_ratio": 0.0, "step_wait_job": null, "step_wait_reason": null})),
+        "{timed:#}"
+    );
+    assert!(words_of_lines(&ask(&rig.domain, "ps"))[0].ends_with(&["P50", "P99", "WAIT", "COMMAND"]));
+    server.leave();
+}
+
+fn it_says_for_whom_steps_wait(rig: &Rig) {
+    let [mut urgent, mut lower] = rig.join([rig.client(URGENT).env("XSCHED_NAME", "server"), rig.client(0)]);
+    urgent.start(BURSTS);
+    lower.start("kernel micros=2000 batch=5 wait=stream");
+    let row = wait_row(&rig.domain, lower.pid, json!({"step_wait_job": "server", "step_wait_reason": "job"}));
+    assert!(row["step_wait_ratio"].as_f64().is_some_and(|part| 0.0 < part && part <= 1.0), "{row:#}");
+    leave_all([urgent, lower]);
+}
+
+#[test]
+fn a_terminal_keeps_the_script_of_a_long_command() {
+    let (_turn, domain) = (gpu_turn(), Domain::new());
+    let folder = domain.scratch().join("miniconda3/envs/a-long-name-for-an-environment/bin");
+    fs::create_dir_all(&folder).expect("the scratch folder is writable");
+    let python = folder.join("python3.11");
+    fs::rename(opencl::C::Echo.compile(&domain, "echo", &[opencl::LINK_TO_LOADER]), &python)
+        .expect("it is ours");
+    let program = domain.program(python).args(["-u", "/home/somebody/projects/vision/experiments/train.py"]);
+    let mut echo = opencl::start_echo(&opencl::on_device(program.env("XSCHED_NAME", "run")));
+    opencl::echo_until_in_table(&domain, &mut echo);
+    for view in ["ps", "top"] {
+        let mut command = crate::top::command(&domain);
+        command.arg(view);
+        Pty::spawn(command).expect(&[&echo.pid().to_string(), " run ", "train.py"]);
+    }
+    domain.assert_scheduled(echo.finish().assert_clean().pid);
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use xsched_tests::{Child, Domain, Program, TIMEOUT, find_program, gpu_turn, skip, wait_until};
 
 use crate::ask::{ODD_NAME_SHOWN, ask, refused, row, start_oddly_named};
+use crate::client::{BURSTS, leave_all, wait_for};
 use crate::rig::Rig;
 use crate::xsched;
 
@@ -65,7 +66,8 @@ fn the_metrics_agree_with_ps_and_follow_the_domain() {
         client.wait_idle();
         ask(&rig.domain, &format!("pause {}", client.pid));
         let (page, row) = (server.metrics(), row(&rig.domain, client.pid));
-        let pid = format!("pid=\"{}\",program=\"cuda-client\",device={}", client.pid, row["device"]);
+        let job = format!("user={},job_name={},job_id={}", row["user"], row["job"], row["job_id"]);
+        let pid = format!("pid=\"{}\",{job},program=\"cuda-client\",device={}", client.pid, row["device"]);
         for name in ["priority", "level", "commands_total", "device_seconds_total", "held_seconds_total"] {
             let wanted = row[name.trim_end_matches("_total")].as_f64().expect("a number");
             let found = sample(&page, &format!("xsched_{name}"), &pid);
@@ -78,6 +80,45 @@ fn the_metrics_agree_with_ps_and_follow_the_domain() {
         client.leave();
         fs::remove_dir_all(rig.domain.path()).expect("it is ours");
     }
+}
+
+#[test]
+fn scraping_keeps_a_lone_servers_steps_timed() {
+    let rig = Rig::new(3);
+    let server = Server::start(&rig.domain);
+    let [mut client] = rig.join([rig.client(0)]);
+    client.start(BURSTS);
+    let count = |page: &String| sample(page, "xsched_step_seconds_count", "");
+    let page = wait_for("timed", || server.metrics(), |page| count(page) > Some(9.0));
+    let lines = page.lines().filter(|line| line.starts_with("xsched_step_seconds_bucket"));
+    let buckets: Vec<f64> = lines.filter_map(|line| line.rsplit_once(' ')?.1.parse().ok()).collect();
+    assert!(buckets.is_sorted() && buckets.last().copied() == count(&page), "{page}");
+    // Each step has three kernels of 1 ms. The first may have been timed only in part.
+    assert!(
+        sample(&page, "xsched_step_seconds_bucket", "le=\"0.001024\"").is_some_and(|few| few <= 1.0),
+        "{page}"
+    );
+    assert!(sample(&page, "xsched_step_seconds_sum", "") > count(&page).map(|count| count * 0.002), "{page}");
+    client.leave();
+}
+
+#[test]
+fn waits_are_counted_by_cause_and_job() {
+    let Some(promtool) = find_program("promtool") else { skip!("promtool is not installed") };
+    let rig = Rig::new(2);
+    let server = Server::start(&rig.domain);
+    let holder = rig.holder().env("XSCHED_NAME", "a \"b\"\n");
+    let [mut urgent, mut lower] = rig.join([holder, rig.client(0).env("XSCHED_CAP", "20")]);
+    urgent.start(BURSTS);
+    lower.start(BURSTS);
+    let causes = ["cause=\"cap\"}", r#"cause="job",for_job_name="a \"b\""#];
+    let has_both =
+        |page: &String| causes.iter().all(|it| sample(page, "xsched_waited_seconds_total", it) > Some(0.0));
+    let page = wait_for("both causes", || server.metrics(), has_both);
+    let mut checker = Program::new(&promtool).args(["check", "metrics"]).spawn();
+    checker.send(&page);
+    checker.finish().assert_success();
+    leave_all([urgent, lower]);
 }
 
 #[test]

@@ -5,21 +5,28 @@ use std::process::Command;
 use sched_core::model::State;
 use xsched_tests::{Domain, artifact, wait_until};
 
-use crate::client::STEADY;
+use crate::client::{STEADY, leave_all};
 use crate::pty::Pty;
 use crate::rig::{Rig, URGENT};
 use crate::xsched;
 
 const HELP: &[&str] = &["q quit", "select"];
 
-fn top(domain: &Domain, no_color: &str) -> Pty {
+/// The command with no arguments, for a [`Pty`].
+pub fn command(domain: &Domain) -> Command {
     let mut command = Command::new(artifact("xsched", "xsched"));
+    command.env_clear().env("XSCHED_DOMAIN", domain.path()).env("XSCHED_CONFIG", "/dev/null");
     command
-        .arg("top")
-        .env_clear()
-        .env("XSCHED_CONFIG", "/dev/null")
-        .env("XSCHED_DOMAIN", domain.path())
-        .env("NO_COLOR", no_color);
+}
+
+fn top(domain: &Domain, no_color: &str) -> Pty {
+    let mut command = command(domain);
+    command.env("NO_COLOR", no_color);
+    start(command)
+}
+
+pub fn start(mut command: Command) -> Pty {
+    command.arg("top");
     let mut top = Pty::spawn(command);
     top.expect(HELP);
     top
@@ -54,6 +61,28 @@ fn it_shows_programs_that_come_later_and_its_keys_steer_them() {
         rig.assert_scheduled(&client.child.finish());
     }
     top.expect(&["No program"]);
+}
+
+#[test]
+fn its_keys_reach_a_whole_job_or_one_of_its_processes() {
+    let rig = Rig::new(2);
+    let worker = || rig.client(0).env("XSCHED_JOB", "pair").env("XSCHED_NAME", "workers");
+    let workers = rig.join([worker(), worker()]);
+    let mut top = top(&rig.domain, "");
+    top.expect(&["2 processes in 1 job"]);
+    top.expect(&[">", "workers", "2 processes"]);
+    let wait_for = |wanted: [(i32, bool); 2]| {
+        rig.domain.wait_for_units(&format!("{wanted:?}"), |units| {
+            let mut found: Vec<_> = units.iter().map(|unit| (unit.priority, unit.paused)).collect();
+            found.sort_unstable();
+            found == wanted
+        })
+    };
+    top.press("+p");
+    wait_for([(1, true), (1, true)]);
+    top.press("pj+");
+    wait_for([(1, false), (2, false)]);
+    leave_all(workers);
 }
 
 #[test]

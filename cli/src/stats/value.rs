@@ -1,0 +1,71 @@
+//! What a statistic can be.
+
+use std::fmt;
+use std::rc::Rc;
+
+use sched_core::clock::{Nanos, SECOND};
+use sched_core::model::duration::Shown;
+use serde::{Serialize, Serializer};
+
+use Value::{Bytes, Device, Flag, Integer, List, Null, NullBecause, Ratio, Seconds, Text};
+
+pub fn seconds(nanos: Nanos) -> f64 {
+    nanos as f64 / SECOND as f64
+}
+
+/// A statistic's value. It is displayed for people, and serialized for programs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    /// Null to programs; people see the word.
+    NullBecause(&'static str),
+    Flag(bool),
+    Integer(i128),
+    Seconds(Nanos),
+    /// From 0 to 1; people see a percentage.
+    Ratio(f64),
+    Bytes(u64),
+    Device(u64),
+    Text(String),
+    /// People see its length.
+    List(Rc<[serde_json::Value]>),
+}
+
+impl Value {
+    pub fn is_number(&self) -> bool {
+        matches!(self, Integer(_) | Seconds(_) | Ratio(_) | Bytes(_) | List(_))
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&match self {
+            Null => "-".into(),
+            NullBecause(word) => (*word).into(),
+            Flag(flag) => if *flag { "yes" } else { "no" }.into(),
+            Integer(number) => number.to_string(),
+            Seconds(nanos) => Shown(*nanos).to_string(),
+            Device(id) => format!("{:06x}", id >> 40),
+            Ratio(ratio) => format!("{:.0}%", ratio * 100.0),
+            Bytes(bytes) => format!("{}MiB", bytes.div_ceil(1 << 20)),
+            Text(text) => text.clone(),
+            List(items) => items.len().to_string(),
+        })
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Null | NullBecause(_) => serializer.serialize_none(),
+            Flag(flag) => flag.serialize(serializer),
+            Integer(number) => number.serialize(serializer),
+            Seconds(nanos) => seconds(*nanos).serialize(serializer),
+            Device(id) => format!("{id:016x}").serialize(serializer),
+            Ratio(ratio) => ratio.serialize(serializer),
+            Bytes(bytes) => bytes.serialize(serializer),
+            Text(text) => text.serialize(serializer),
+            List(items) => items.serialize(serializer),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! `xsched why`: looks at a job for half a second, and says what holds it.
+
+mod case;
+mod own;
+mod reasons;
+mod rivals;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use sched_core::model::Wait;
+use sched_core::table::{Admin, Observed};
+
+use self::case::{Case, Member};
+use crate::outsiders::{self, Lookout};
+use crate::stats::{self, Row};
+use crate::target::{self, Target};
+use crate::{domain, output, steps, text};
+
+const LOOK: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A job's name or id, or a pid, as `xsched ps` lists them
+    #[arg(value_name = "JOB", value_parser = target::word)]
+    target: String,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let directory = domain::current()?.directory;
+    let admin = domain::open()?.with_context(|| {
+        format!(
+            "{} is not in the domain: nothing has run in {}",
+            target::describe(&args.target),
+            directory.display()
+        )
+    })?;
+    let case = gather(&admin, &args.target)?;
+    output::print(reasons::explain(&case).iter().map(|reason| text::safe(reason) + "\n").collect::<String>())
+}
+
+fn gather(admin: &Admin, asked: &str) -> anyhow::Result<Case> {
+    let (target, mut lookout) = (target::find(admin, asked)?, Lookout::start());
+    let had_work = |unit: &Observed| unit.ran.saturating_add(unit.held_time);
+    let before: HashMap<_, _> = admin.units().iter().map(|unit| (unit.id, had_work(unit))).collect();
+    let began = Instant::now();
+    if admin.units().iter().any(|unit| target.has(unit)) {
+        admin.time_steps(steps::AFTER_A_LOOK);
+        thread::sleep(LOOK);
+        admin.refresh();
+    }
+    // A user who may only read the table does without.
+    let has_queues = admin.ask_for_queues().is_ok();
+    let rows = lookout.look(outsiders::PATIENCE, || stats::rows(admin));
+    let looked = began.elapsed().as_nanos() as u64;
+    lookout.survey.warning().inspect(|warning| output::say(warning));
+
+    let (own, others): (Vec<_>, _) = rows.into_iter().partition(|row| target.has(&row.unit));
+    let member = |row: Row| Member {
+        fixed: admin.fixed(&row.unit),
+        waits: admin.record(&row.unit).waits,
+        is_stopped: is_stopped(row.unit.pid),
+        is_parked: has_queues && admin.queues(&row.unit).iter().any(|queue| queue.waits_for == Wait::Program),
+        duty: before
+            .get(&row.unit.id)
+            .map(|was| stats::ratio(had_work(&row.unit).saturating_sub(*was), looked)),
+        row,
+    };
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let (title, handle, launcher) = match &target {
+        Target::Process(pid) => {
+            let of_job = own.first().map(|row| format!(" of job {}", row.job.name)).unwrap_or_default();
+            (format!("Process {pid}{of_job}"), pid.to_string(), None)
+        }
+        Target::Job(job) => {
+            let live = admin.jobs().into_iter().find(|live| live.job.id == job.id);
+            let is_typable = asked.chars().all(is_plain) && !asked.starts_with('-');
+            let handle = if is_typable { asked.into() } else { job.id.to_string() };
+            (format!("Job {}", job.name), handle, live.and_then(|live| live.launcher))
+        }
+    };
+    Ok(Case {
+        title,
+        handle,
+        policy: admin.policy().0,
+        stopped_launcher: launcher.filter(|pid| is_stopped(*pid)),
+        members: own.into_iter().map(member).collect(),
+        others,
+        outsiders: lookout.survey.outsiders().to_vec(),
+    })
+}
+
+/// By a signal, or by a debugger.
+fn is_stopped(pid: u32) -> bool {
+    text::status(pid, "State:").is_some_and(|state| state.eq_ignore_ascii_case("T"))
+}

@@ -1,0 +1,59 @@
+//! The answer of `xsched why`: a pure function from the facts to sentences.
+
+use sched_core::model::duration::Shown;
+
+use super::case::Case;
+use super::{own, rivals};
+use crate::stats::{self, Value};
+
+/// A line that names the job, and then one for each reason: what stops it before what slows it.
+pub fn explain(case: &Case) -> Vec<String> {
+    let Some(first) = case.members.first() else {
+        let unused = "It has not used a device under xsched yet. If it should have by now, `xsched doctor` shows \
+            whether its driver is found, and XSCHED_LOG=info what the library sees.";
+        return [format!("{}:", case.title)]
+            .into_iter()
+            .chain(own::stopped(case))
+            .chain([unused.into()])
+            .collect();
+    };
+    let found = |reasons: &[fn(&Case) -> Option<String>]| -> Vec<_> {
+        reasons.iter().filter_map(|reason| reason(case)).collect()
+    };
+    let mut holds = found(&[own::stopped, own::paused, own::suspended, own::never_runs, own::capped]);
+    holds.extend(rivals::in_the_way(case));
+    holds.extend(found(&[rivals::low_level, rivals::outside]));
+    if holds.is_empty() {
+        holds.push("Nothing in xsched holds it.".into());
+    }
+    let remarks = found(&[
+        own::in_grace,
+        own::lapsed,
+        own::parked,
+        own::waits_for_other_device,
+        own::idle,
+        own::seldom_busy,
+        own::without_effect,
+        steps,
+    ]);
+    let heading = format!("{} ({}), under the policy {}:", case.title, first.row.user, case.policy.name());
+    [heading].into_iter().chain(holds).chain(remarks).collect()
+}
+
+/// Those of its slowest row.
+fn steps(case: &Case) -> Option<String> {
+    let timed = case.members.iter().filter_map(|it| Some((it.row.unit.pid, it.row.steps.recent.as_ref()?)));
+    let (pid, recent) = timed.max_by_key(|(_, recent)| recent.p99)?;
+    let whose =
+        if case.members.len() == 1 { String::new() } else { format!(" in its slowest process, {pid},") };
+    let times = match (recent.count, Shown(recent.p50), Shown(recent.p99)) {
+        (1, only, _) => format!("Its last step{whose} took {only:#}"),
+        (count, p50, p99) => {
+            format!("Its last {count} steps{whose} took {p50:#} at the median and {p99:#} at p99")
+        }
+    };
+    Some(format!(
+        "{times}, of which {} was waiting.",
+        Value::Ratio(stats::ratio(recent.waited, recent.total))
+    ))
+}

@@ -1,0 +1,190 @@
+use sched_core::clock::{MILLISECOND, SECOND};
+use sched_core::model::{JobId, Obstacle, Outsiders, Policy, RecentSteps, Role};
+use sched_core::table::Observed;
+
+use super::case::{Case, Member};
+use super::reasons::explain;
+use crate::outsiders::{Found, Outsider};
+use crate::stats::Row;
+use crate::timeline::fixture::{GPU, OTHER_GPU, row};
+
+const FREE: &str = "Nothing in xsched holds it.";
+
+fn at_work(pid: u32, priority: i32, command: &str) -> Row {
+    let mut row = row(pid, GPU, priority, command);
+    (row.unit.is_active, row.unit.busy, row.unit.ran) = (true, true, 10 * SECOND);
+    row
+}
+
+fn member(pid: u32) -> Member {
+    let mut row = at_work(pid, 0, "train.py");
+    (row.job.id, row.unit.job) = (JobId(1), JobId(1));
+    Member { row, duty: Some(1.0), ..Member::default() }
+}
+
+impl Case {
+    fn unit(&mut self) -> &mut Observed {
+        &mut self.members[0].row.unit
+    }
+
+    fn under(&mut self, policy: &str) -> &mut Self {
+        self.policy = Policy::named(policy).unwrap();
+        self
+    }
+
+    /// Adds a job for which it has waited so many seconds.
+    fn rival(&mut self, priority: i32, seconds: u64) -> &mut Observed {
+        let row = at_work(20 + self.others.len() as u32, priority, "serve.py");
+        self.members[0].waits.push((Obstacle::Job(row.job.clone()), seconds * SECOND));
+        self.others.push(row);
+        &mut self.others.last_mut().unwrap().unit
+    }
+}
+
+/// How a lone, busy job is changed, and for each line after the heading the parts that it has, with `*` between them.
+type Scene = (fn(&mut Case), &'static [&'static str]);
+
+#[track_caller]
+fn check(scenes: &[Scene]) {
+    for (change, wanted) in scenes {
+        let (title, handle) = ("Job train.py".into(), "train.py".into());
+        let mut case = Case { title, handle, members: vec![member(1)], ..Case::default() };
+        change(&mut case);
+        let lines = explain(&case);
+        let matches = |(line, parts): (&String, &&str)| parts.split('*').all(|part| line.contains(part));
+        let is_right = lines.len() == wanted.len() + 1 && lines[1..].iter().zip(*wanted).all(matches);
+        assert!(is_right && lines[0].starts_with("Job train.py"), "wanted {wanted:#?}, got {lines:#?}");
+    }
+}
+
+#[test]
+fn it_names_the_setting_that_holds_a_job_and_who_can_undo_it() {
+    check(&[
+        (|it| it.unit().paused = true, &["It is paused*`xsched resume train.py`"]),
+        (
+            |it| (it.unit().paused, it.members[0].fixed.paused) = (true, Some(true)),
+            &["It is paused*only root*`sudo xsched resume train.py`"],
+        ),
+        (|it| (it.unit().paused, it.unit().grace) = (true, 9 * SECOND), &[FREE, "told to end*9s more"]),
+        (|it| (it.unit().paused, it.unit().group) = (true, 1), &["suspended*Only its program"]),
+        (|it| it.unit().priority = -256, &["-256, which never runs*`xsched set train.py -p 0`"]),
+        (|it| it.unit().cap = 20, &[FREE]),
+        (
+            |it| (it.unit().cap, it.members[0].waits) = (20, vec![(Obstacle::Cap, 8 * SECOND)]),
+            &["cap of 20%*for 8s, 80% of*`xsched set train.py --cap 100`"],
+        ),
+        (
+            |it| (it.under("SPUP").unit().share, it.members[0].waits) = (30, vec![(Obstacle::Cap, SECOND)]),
+            &["share of 30, which under SPUP is also a cap*--share 100"],
+        ),
+        (
+            |it| it.under("share").unit().priority = 5,
+            &[FREE, "priority has no effect under the policy share"],
+        ),
+        (
+            |it| (it.unit().deadline, it.unit().focused) = (SECOND, true),
+            &[FREE, "deadline and focus have no effect under the policy priority"],
+        ),
+    ]);
+}
+
+#[test]
+fn it_tells_when_the_program_itself_has_no_work() {
+    check(&[
+        (|_| {}, &[FREE]),
+        (|it| it.members.clear(), &["has not used a device"]),
+        (
+            |it| (it.members, it.stopped_launcher) = (vec![], Some(7)),
+            &["`kill -CONT 7`", "has not used a device"],
+        ),
+        (
+            |it| (it.members[0].is_stopped, it.unit().lapsed) = (true, true),
+            &["Process 1 is stopped*`kill -CONT 1`"],
+        ),
+        (|it| it.unit().lapsed = true, &[FREE, "no sign of life"]),
+        (|it| (it.unit().is_active, it.unit().busy) = (false, false), &[FREE, "no work in the last second"]),
+        (|it| (it.members[0].is_parked, it.members[0].duty) = (true, Some(0.0)), &[FREE, "user event"]),
+        (|it| it.unit().waits = true, &[FREE, "another device"]),
+        (|it| it.members[0].duty = Some(0.2), &[FREE, "less than half of the time*CPU"]),
+    ]);
+}
+
+#[test]
+fn it_names_the_rivals_that_matter_and_what_they_cost() {
+    check(&[
+        (
+            |it| _ = it.rival(10, 4),
+            &["gives way to ann's job serve.py*priority 10 against 0*4s, 40% of*`xsched set train.py -p 10`"],
+        ),
+        (|it| _ = it.rival(-1, 0), &[FREE]),
+        (|it| it.rival(-1, 0).level = 2, &["serve.py is at level 2*`xsched doctor`"]),
+        (|it| it.rival(10, 4).paused = true, &[FREE]),
+        (|it| it.rival(10, 0).device = OTHER_GPU, &[FREE]),
+        (|it| it.under("HHPF").rival(10, 1).device = OTHER_GPU, &["gives way"]),
+        (|it| _ = it.rival(0, 0), &["side by side with ann's job serve.py*`xsched set train.py -p 1`"]),
+        (|it| it.rival(0, 1).job = JobId(1), &["other processes of its job*`xsched why j000000000001`"]),
+        (
+            |it| {
+                (it.unit().role, it.unit().share, it.under("share").rival(9, 7).user) =
+                    (Role::TakesTurns, 25, 5)
+            },
+            &["takes turns*share of 25 against 100*among users first*7s, 70%*train.py --share 100"],
+        ),
+        (|it| _ = it.under("share").rival(0, 5), &["`xsched set j000000000014 --share 50`"]),
+        (
+            |it| (it.unit().role, _) = (Role::TakesTurns, it.under("fair").rival(4, 6)),
+            &["takes turns*priority 0 against 4*-p 5"],
+        ),
+        (|it| it.under("AWF").rival(0, 1).focused = true, &["has the focus*`xsched focus train.py`"]),
+        (
+            |it| it.under("deadline").rival(0, 1).deadline = 20 * MILLISECOND,
+            &["deadline of 20ms*--deadline 20000us"],
+        ),
+        (|it| _ = it.under("CHPF").rival(0, 1), &["competes with*CHPF*nice value"]),
+        (
+            |it| (0..1000).for_each(|index| _ = it.rival(1, u64::from(index >= 998))),
+            &["cost it 1s", "cost it 1s", "gives way", "997 more jobs"],
+        ),
+    ]);
+}
+
+#[test]
+fn it_names_the_outsiders_on_its_own_device() {
+    fn outsider(device: u64, pid: Option<u32>) -> Outsider {
+        let (user, command) = (pid.map(|_| "bob".into()), pid.map(|_| "python mine.py".into()));
+        Outsider { device, found: Found { pid, ..Found::default() }, user, command, is_preloaded: None }
+    }
+    check(&[
+        (|it| it.outsiders = vec![outsider(OTHER_GPU, Some(9))], &[FREE]),
+        (
+            |it| it.outsiders = vec![outsider(GPU, Some(9)), outsider(GPU, None)],
+            &[
+                "may take its time: process 9 (bob, python mine.py) and 1 more process that cannot be named*`xsched run`",
+            ],
+        ),
+        (|it| it.unit().outsiders = Outsiders::Heavy, &["take much of its device's time. No priority"]),
+    ]);
+}
+
+#[test]
+fn a_job_of_many_processes_gets_as_few_sentences_and_the_steps_of_its_slowest() {
+    fn steps(p99: u64) -> Option<RecentSteps> {
+        let (p50, p99) = (2 * MILLISECOND, p99 * MILLISECOND);
+        Some(RecentSteps { count: 50, p50, p99, total: SECOND, waited: SECOND / 4, waited_for: None })
+    }
+    check(&[
+        (
+            |it| it.members[0].row.steps.recent = steps(3),
+            &[FREE, "Its last 50 steps took 2ms at the median and 3ms at p99, of which 25% was waiting."],
+        ),
+        (
+            |it| {
+                it.members = (1..=1000).map(member).collect();
+                it.members[1..].iter_mut().for_each(|member| member.row.unit.paused = true);
+                it.members[0].row.unit.priority = -256;
+                (it.members[4].row.steps.recent, it.members[5].row.steps.recent) = (steps(9), steps(3));
+            },
+            &["Each of its processes 2, 3, 4 and 996 more is paused", "Its process 1 has", "process, 5,*9ms"],
+        ),
+    ]);
+}
