@@ -69,7 +69,7 @@ def base_environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if name == "XSCHED_LOG" or not name.startswith(("XSCHED_", "LD_PRELOAD", "PYTHONDONTWRITEBYTECODE"))
     }
-    return bytecode_cache() | inherited | {"XSCHED_HISTORY": "off"}
+    return bytecode_cache() | inherited | {"XSCHED_CONFIG": "/dev/null", "XSCHED_HISTORY": "off"}
 
 
 def bytecode_cache() -> dict[str, str]:

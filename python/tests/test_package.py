@@ -45,6 +45,7 @@ def python(tmp_path, package):
     usual = {
         "PYTHONPATH": package.parent,
         "LD_LIBRARY_PATH": tmp_path,
+        "XSCHED_CONFIG": "/dev/null",
         "XSCHED_DOMAIN": tmp_path / "domain",
         "XSCHED_HISTORY": "off",
         "XSCHED_REPORT": tmp_path / "report",

@@ -15,7 +15,7 @@ const MOST_BYTES: u64 = 1 << 20;
 const NOTHING: &str = "/dev/null";
 
 /// The file of the rules.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     path: PathBuf,
     /// A file that somebody has named must exist.
@@ -31,10 +31,6 @@ impl Version {
         let marks =
             |it: Stat| [it.st_dev, it.st_ino, it.st_size as _, it.st_ctime as _, it.st_ctime_nsec as _];
         Self(stat(path).ok().map(marks))
-    }
-
-    pub fn is_missing(self) -> bool {
-        self.0.is_none()
     }
 }
 
@@ -52,7 +48,7 @@ impl Source {
     }
 
     /// `None` if there are no rules.
-    pub fn read(&self) -> Result<Option<Vec<u8>>, String> {
+    pub(super) fn read(&self) -> Result<Option<Vec<u8>>, String> {
         match (!self.is_nothing()).then(|| read(&self.path)).transpose() {
             Err(why) if why.kind() == ErrorKind::NotFound && !self.is_named => Ok(None),
             read => read.map_err(|why| {

@@ -13,7 +13,8 @@ use crate::settings::History;
 use crate::settings::values::{self, Parsed};
 
 const TOP_KEYS: [&str; 3] = ["domain", "policy", "history"];
-const TERM_KEYS: [&str; 6] = ["priority", "share", "cap", "max_priority", "max_share", "max_cap"];
+/// In the order of the fields of [`Terms`].
+pub const TERM_KEYS: [&str; 6] = ["priority", "share", "cap", "max_priority", "max_share", "max_cap"];
 /// The most characters of the file that a message repeats in one piece.
 const QUOTED: usize = 100;
 

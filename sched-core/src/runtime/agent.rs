@@ -4,6 +4,7 @@
 
 use super::decisions::{Decisions, warn_of_holds};
 use super::device::Device;
+use super::rules;
 use super::scheduler::Scheduler;
 use crate::backend::Error;
 use crate::decide::Counts;
@@ -41,11 +42,13 @@ fn serve(scheduler: &'static Scheduler) {
         // Outside the lock, for which a launch may be waiting.
         let has_chores = clock::now() >= chores_at;
         let stat = has_chores.then(|| end_if_deserted(scheduler)).flatten();
+        let verdict = has_chores.then(|| rules::news(clock::now())).flatten();
         let mut decisions = lock(&scheduler.decisions);
         if scheduler.is_off() {
             return decisions.leave();
         }
         decisions.agent_wakes_at = 0;
+        verdict.inspect(|&(terms, policy)| decisions.follow_rules(terms, policy));
 
         if has_chores || decisions.is_lost() {
             (chores_at, has_news) = (clock::now() + CHORE_PERIOD, true);

@@ -1,5 +1,6 @@
 //! Staying in the domain through a change of root, namespaces or user.
 
+use super::rules;
 use super::scheduler::Scheduler;
 use crate::os::{PerProcess, Stat, clock};
 use crate::settings::Settings;
@@ -20,8 +21,8 @@ pub enum Confinement {
 pub fn before_confinement(change: Confinement) {
     static COUNTS_FORKS: PerProcess<()> = PerProcess::new();
     let (from_env, _) = Settings::from_env();
-    let &Settings { disable, is_shared, domain: ref chosen, .. } =
-        Scheduler::get().map_or(&from_env, Scheduler::settings);
+    let settings = Scheduler::get().map_or(&from_env, Scheduler::settings);
+    let &Settings { disable, is_shared, .. } = settings;
     // SAFETY: getauxval has no preconditions.
     if disable || unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
         return;
@@ -31,6 +32,9 @@ pub fn before_confinement(change: Confinement) {
     if change == Confinement::Root {
         Stat::read();
     }
+    // A member's settings have the rules' domain already, as it was when the member started.
+    let of_the_rules = rules::keep(settings).filter(|_| Scheduler::get().is_none());
+    let chosen = settings.domain.clone().or(of_the_rules);
     // Another user has another default domain.
     if is_shared && (change != Confinement::User || chosen.is_some()) {
         table::keep_open(chosen.as_deref(), change == Confinement::Root);

@@ -84,7 +84,6 @@ impl Decisions {
     }
 
     /// Takes what the machine's rules say now. It takes effect at the next decision.
-    #[allow(dead_code)]
     pub fn follow_rules(&mut self, terms: Terms, policy: Option<Policy>) {
         (self.steering.terms, self.steering.policy_of_rules) = (terms, policy);
         self.regroup_all();

@@ -18,6 +18,7 @@ mod own_units;
 pub mod profile;
 mod report;
 mod requests;
+mod rules;
 mod scheduler;
 mod start;
 mod steering;

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use super::device::Device;
 use super::scheduler::{SCHEDULER, Scheduler};
-use super::{agent, watcher};
+use super::{agent, rules, watcher};
 use crate::backend::Interrupter;
 use crate::model::duration::Shown;
 use crate::model::{DeviceId, JobId, Mode};
@@ -56,11 +56,14 @@ impl Scheduler {
     /// The first call reads the settings, and says what is wrong with them.
     pub fn get_or_start() -> &'static Self {
         SCHEDULER.get_or_init(|| {
-            let (settings, warnings) = Settings::from_env();
+            let (mut settings, warnings) = Settings::from_env();
             diag::init(settings.log_filter());
             warnings.iter().for_each(|warning| log::warn!("{warning}"));
             run_exit_first();
-            Self::new(settings)
+            let verdict = rules::start(&mut settings);
+            let new = Self::new(settings);
+            verdict.inspect(|&(terms, policy)| lock(&new.decisions).follow_rules(terms, policy));
+            new
         })
     }
 

@@ -75,6 +75,8 @@ settings! {
     domain: Option<PathBuf> = None, shown "/dev/shm/xsched-UID", env "XSCHED_DOMAIN", by domain;
     /// The file with the machine's rules.
     config: Option<PathBuf> = None, shown "/etc/xsched.toml", env "XSCHED_CONFIG", by file;
+    /// Set by `xsched run`: the numbers of users and groups that only the name service knows, for the rules.
+    account: String = String::new(), shown "none", env "XSCHED_ACCOUNT", by |raw| Ok(raw.to_string_lossy().into());
     /// With GLB the process is scheduled with its domain. With LCL or APP only its own queues are, by their hints.
     is_shared: bool = true, shown "GLB", env "XSCHED_SCHEDULER",
         by |raw| one_of(raw, &[("GLB", true), ("LCL", false), ("APP", false)]);

@@ -127,6 +127,36 @@ fn a_jail_and_the_default_domain() {
     rig.domain.assert_scheduled(play(&reporting, "chroot, launch").assert_clean().pid);
 }
 
+/// Has `rig`'s programs find their domain by rules, which give them `cap`.
+fn under_rules(rig: &Rig, cap: u8) -> Program {
+    let (file, domain) = (rig.domain.scratch().join("rules.toml"), rig.domain.path());
+    fs::write(&file, format!("domain = {domain:?}\ndefaults.cap = {cap}\n[groups.elsewhere]\n")).unwrap();
+    steps(rig).without_env("XSCHED_DOMAIN").env("XSCHED_CONFIG", file)
+}
+
+#[test]
+fn reading_and_following_the_rules() {
+    let rig = rig!();
+    let mut child = under_rules(&rig, 80).spawn();
+    let pid = take(&mut child, "launch");
+    rig.domain.wait_for(pid, "capped", |unit| unit.cap == 80);
+    fs::write(rig.domain.scratch().join("rules.toml"), "defaults.cap = 70").unwrap();
+    rig.domain.wait_for(pid, "capped anew", |unit| unit.cap == 70);
+    child.finish().assert_clean();
+}
+
+#[test]
+fn the_rules_go_along_into_a_jail() {
+    let rig = rig!();
+    if !is_root() || !crate::can_unshare() {
+        skip!("needs root and mount namespaces");
+    }
+    let mut child = under_rules(&rig, 80).spawn();
+    let pid = take(&mut child, "chroot, launch");
+    rig.domain.wait_for(pid, "capped", |unit| unit.cap == 80);
+    child.finish().assert_clean();
+}
+
 #[test]
 fn sharing_a_table_with_a_group_and_with_the_owner_of_its_directory() {
     const MEMBER: u32 = 54_001;
