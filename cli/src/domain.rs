@@ -5,12 +5,31 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use sched_core::table::{Admin, Domain, TABLE_FILE};
 
 use crate::{rules, settings};
 
 pub const VARIABLE: &str = "XSCHED_DOMAIN";
+/// Where shared domains are, unless the user says otherwise.
+pub const USUAL_PARENT: &str = "/run/xsched";
+
+/// The directory that `--domain` means. A bare name must be one that exists, unless the command `is_for_making` it:
+/// a new private folder would part its programs from those that the user means to join.
+pub fn meant_by(given: &Path, is_for_making: bool) -> anyhow::Result<PathBuf> {
+    let (here, usual) = (std::path::absolute(given)?, Path::new(USUAL_PARENT).join(given));
+    if given.file_name() != Some(given.as_os_str()) || here.join(TABLE_FILE).exists() {
+        return Ok(here);
+    }
+    match (usual.exists(), here.exists()) {
+        (false, true) => Ok(here),
+        (false, false) if !is_for_making => {
+            let (given, usual) = (given.display(), usual.display());
+            bail!("there is no domain ./{given} or {usual}. To make a private one here, give ./{given}")
+        }
+        _ => Ok(usual),
+    }
+}
 
 pub fn current() -> anyhow::Result<Domain> {
     // A view that lasts stays where it is when the rules change or break, as the members do.
@@ -53,7 +72,11 @@ pub fn create_output(path: &Path) -> io::Result<File> {
 }
 
 fn cannot_open(domain: &Domain) -> String {
-    format!("cannot open the domain {}", domain.directory.display())
+    let whose = match (chosen(), rules::current()) {
+        (Ok(None), Ok(Some(rules))) if rules.domain.is_some() => ", which the machine's rules name",
+        _ => "",
+    };
+    format!("cannot open the domain {}{whose}", domain.directory.display())
 }
 
 /// For views that last: follows the domain as it appears, is deleted and is made again.

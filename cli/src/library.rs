@@ -3,6 +3,7 @@
 mod file;
 mod store;
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -23,18 +24,30 @@ pub fn preload() -> anyhow::Result<OsString> {
 /// An absolute path by which the loader can preload the library: the one beside the command or in `../lib`,
 /// else a copy, which is made now if need be.
 pub fn path() -> anyhow::Result<PathBuf> {
+    match installed() {
+        Some(found) if check_name(&found).and_then(|()| check_mapping(&found)).is_ok() => Ok(found),
+        _ => store::install(&bytes()?),
+    }
+}
+
+/// The library that goes with this command.
+pub fn bytes() -> anyhow::Result<Cow<'static, [u8]>> {
+    match installed() {
+        Some(found) => Ok(fs::read(&found).with_context(|| format!("cannot read {found:?}"))?.into()),
+        None if EMBEDDED.is_empty() => bail!(
+            "there is no {NAME} beside {:?} or in ../lib, and this build carries no copy. \
+             Run `cargo build`, or install a release build",
+            env::current_exe().unwrap_or_default()
+        ),
+        None => Ok(EMBEDDED.into()),
+    }
+}
+
+fn installed() -> Option<PathBuf> {
     let command = env::current_exe().unwrap_or_default();
     let mut above = command.ancestors().skip(1);
     let places = [above.next().map(|bin| bin.join(NAME)), above.next().map(|top| top.join("lib").join(NAME))];
-    match places.into_iter().flatten().find(|place| place.is_file()) {
-        Some(found) if check_name(&found).and_then(|()| check_mapping(&found)).is_ok() => Ok(found),
-        Some(found) => store::install(&fs::read(&found).with_context(|| format!("cannot read {found:?}"))?),
-        None if EMBEDDED.is_empty() => bail!(
-            "there is no {NAME} beside {command:?} or in ../lib, and this build carries no copy. \
-             Run `cargo build`, or install a release build"
-        ),
-        None => store::install(EMBEDDED),
-    }
+    places.into_iter().flatten().find(|place| place.is_file())
 }
 
 /// Adds our library to `preloads`. It takes the place of any other copy, since two would schedule each command

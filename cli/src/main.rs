@@ -18,10 +18,12 @@ mod policy;
 mod profile;
 mod ps;
 mod queues;
+mod replace;
 mod rules;
 mod run;
 mod serve;
 mod settings;
+mod setup;
 mod share_domain;
 mod stats;
 mod steer;
@@ -45,7 +47,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 #[derive(Parser)]
 #[command(name = "xsched", version)]
 struct Cli {
-    /// The directory of the table to use [default: $XSCHED_DOMAIN, or /dev/shm/xsched-UID]
+    /// The directory of the table to use [default: $XSCHED_DOMAIN, or that of /etc/xsched.toml, or /dev/shm/xsched-UID]
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 100)]
     domain: Option<PathBuf>,
     #[command(subcommand)]
@@ -75,6 +77,8 @@ enum Command {
     Focus(steer::Whom),
     /// Show or set the rule that decides who runs
     Policy(policy::Args),
+    /// Make this machine a shared GPU server, or undo that
+    Setup(setup::Args),
     /// Share devices between users and containers
     #[command(subcommand)]
     Domain(share_domain::Command),
@@ -133,9 +137,13 @@ impl Cli {
     fn run(self) -> anyhow::Result<ExitCode> {
         let is_domain_given = self.domain.is_some();
         if let Some(directory) = self.domain {
-            let directory = std::path::absolute(directory)?;
+            let directory =
+                domain::meant_by(&directory, matches!(self.command, Command::Setup(_) | Command::Domain(_)))?;
             // SAFETY: there is no other thread yet.
             unsafe { std::env::set_var(domain::VARIABLE, directory) };
+        }
+        if self.command.needs_sound_rules() {
+            rules::current()?;
         }
         match self.command {
             Command::Run(args) => run::run(args),
@@ -148,6 +156,7 @@ impl Cli {
             Command::Resume(process) => steer::pause(process, false).map(succeed),
             Command::Focus(process) => steer::focus(process).map(succeed),
             Command::Policy(args) => policy::run(args).map(succeed),
+            Command::Setup(args) => setup::run(args).map(succeed),
             Command::Domain(command) => share_domain::run(command).map(succeed),
             Command::Trace(args) => trace::run(args).map(succeed),
             Command::Serve(args) => serve::run(args).map(succeed),
@@ -160,6 +169,16 @@ impl Cli {
             Command::Xserver(args) => xserver::run(args).map(succeed),
             Command::Xcli(args) => xcli::run(args, is_domain_given, under_own_name("xcli")),
         }
+    }
+}
+
+impl Command {
+    /// The others help to mend a machine whose rules are broken.
+    fn needs_sound_rules(&self) -> bool {
+        !matches!(
+            self,
+            Self::Setup(_) | Self::Doctor(_) | Self::DoctorProbe | Self::Completions(_) | Self::Man
+        )
     }
 }
 

@@ -1,11 +1,19 @@
 //! The machine's rules, for the command.
 
+use std::ffi::OsString;
+use std::path::Path;
+
 use anyhow::anyhow;
 use sched_core::model::Terms;
-use sched_core::rules::{Account, Kind, Names, Rules};
+use sched_core::rules::{Account, Kind, NAMES_FILE, Names, Rules};
 use sched_core::settings::Settings;
 
-use crate::users;
+use sched_core::table::Domain;
+
+use crate::{replace, users};
+
+/// The kernel starts no program with a variable of over 128 KiB.
+const MOST_IN_A_VARIABLE: usize = 32 << 10;
 
 /// Read anew at each call; `None` if there are none.
 pub fn current() -> anyhow::Result<Option<Rules>> {
@@ -18,8 +26,31 @@ pub fn terms_for(uid: u32) -> anyhow::Result<Terms> {
     let account = users::account(uid);
     let local = rules.local_names(&account);
     let others = from_name_service(&rules, &account, &local);
-    let kept = rules.domain.as_deref().map(Names::kept_in).unwrap_or_default();
-    Ok(rules.terms(&account, &local.or(others).or(kept)))
+    let kept = rules.domain.as_deref().map(|domain| Names::kept_in(&Domain::new(Some(domain)).directory));
+    Ok(rules.terms(&account, &local.or(others).or(kept.unwrap_or_default())))
+}
+
+/// The variables by which a program that is started now finds the rules, and its user's place in them.
+pub fn variables() -> anyhow::Result<Vec<(&'static str, OsString)>> {
+    let Some(rules) = current()? else { return Ok(Vec::new()) };
+    let account = Account::own();
+    let names = from_name_service(&rules, &account, &rules.local_names(&account));
+    rules.domain.inspect(|domain| leave_in(domain, names.clone()));
+    let names = Some(names.to_string()).filter(|text| (1..MOST_IN_A_VARIABLE).contains(&text.len()));
+    // As an absolute path, since the program may change its directory.
+    let file = Settings::from_env().0.config.map(|path| ("XSCHED_CONFIG", path.into()));
+    Ok(file.into_iter().chain(names.map(|text| ("XSCHED_ACCOUNT", text.into()))).collect())
+}
+
+/// Adds `names` to those in the machine's domain, for programs that start without this command.
+pub fn leave_in(domain: &Path, names: Names) {
+    let directory = Domain::new(Some(domain)).directory;
+    let before = Names::kept_in(&directory);
+    let after = names.or(before.clone());
+    if after != before {
+        // Only a member can, and only once the domain is there.
+        let _ = replace::file(&directory.join(NAMES_FILE), after.to_string().as_bytes(), 0o644);
+    }
 }
 
 /// What `local` lacks of the rules' groups, and of the names of `account`. With the latter a program can also tell

@@ -15,7 +15,7 @@ use clap::ValueHint;
 use sched_core::model::Policy;
 use sched_core::settings::ROWS;
 
-use crate::{library, output, settings};
+use crate::{library, output, rules, settings};
 
 pub const STATUS_HELP: &str = "The exit status is the program's, or 125 if xsched fails, 126 if the program \
                                cannot be run, and 127 if it is not found.";
@@ -56,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Warns if the preload cannot reach the program.
 pub fn scheduled(words: &[OsString]) -> anyhow::Result<Command> {
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env("LD_PRELOAD", library::preload()?);
+    command.args(&words[1..]).env("LD_PRELOAD", library::preload()?).envs(rules::variables()?);
     inherited::pass_on(&mut command);
     if let Some(warning) = obstacles::warning(&words[0]) {
         output::say(warning);

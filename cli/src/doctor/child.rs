@@ -91,6 +91,8 @@ impl Probe {
             command.env_remove(name);
         }
         command.env("XSCHED_HISTORY", "off");
+        // The machine's rules could lower a probe's priority, or cap it.
+        command.env("XSCHED_CONFIG", "/dev/null");
         let child = Child::start(configure(command.arg(PROBE)), OwnedFd::from(theirs).into());
         let child = child.context("cannot start a probe")?;
         Ok(Self { socket: BufReader::new(ours), child, timeout, is_hung: false })

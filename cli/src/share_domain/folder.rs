@@ -7,12 +7,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use sched_core::rules::NAMES_FILE;
 use sched_core::table::TABLE_FILE;
 
+use crate::domain::USUAL_PARENT;
 use crate::owner;
-
-/// Where domains are, unless the user says otherwise.
-pub const USUAL_PARENT: &str = "/run/xsched";
 
 /// A directory as it shall be.
 pub struct Folder<'a> {
@@ -58,12 +57,24 @@ impl Folder<'_> {
             ensure!(!is_shared, "it is shared by the group {} already", found.gid());
             ensure!(found.mode() & libc::S_ISVTX == 0, "it is for everybody's files. Give a directory in it");
             let mut names = fs::read_dir(self.path)?.flatten().map(|entry| entry.file_name());
-            if let Some(other) = names.find(|name| name != TABLE_FILE) {
+            if let Some(other) = names.find(|name| name != TABLE_FILE && name != NAMES_FILE) {
                 bail!("it holds {other:?}. Give a new or empty directory");
             }
             self.hand_over(&folder)?;
         }
-        self.share_table().context("cannot share its table")
+        self.share(&self.path.join(TABLE_FILE)).context("cannot share its table")
+    }
+
+    /// Makes the directory for a `file` that all members write to, whatever else is in it.
+    pub fn make_for(&self, file: &Path) -> anyhow::Result<()> {
+        self.hand_over(&self.open()?.0)?;
+        Ok(self.share(file)?)
+    }
+
+    pub fn is_made(&self) -> bool {
+        let is_right =
+            |it: Metadata| it.is_dir() && (it.gid(), it.mode() & 0o7777) == (self.group, self.mode);
+        fs::symlink_metadata(self.path).is_ok_and(is_right)
     }
 
     /// The nearest directory above that the group's members cannot pass.
@@ -100,25 +111,24 @@ impl Folder<'_> {
         Ok(folder.set_permissions(Permissions::from_mode(self.mode))?)
     }
 
-    /// Gives the group a table that is already there. The group's users may have put any file in its place.
-    fn share_table(&self) -> io::Result<()> {
+    /// Gives the group a file that is already there. The group's users may have put any file in its place.
+    fn share(&self, path: &Path) -> io::Result<()> {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
-        let Ok(table) = OpenOptions::new().read(true).custom_flags(flags).open(self.path.join(TABLE_FILE))
-        else {
+        let Ok(file) = OpenOptions::new().read(true).custom_flags(flags).open(path) else {
             return Ok(());
         };
-        let (found, mode) = (table.metadata()?, self.mode & 0o666);
+        let (found, mode) = (file.metadata()?, self.mode & 0o666);
         let is_shared = found.mode() & mode == mode && (mode == 0o666 || found.gid() == self.group);
         if is_shared || !found.is_file() || found.nlink() != 1 {
             return Ok(());
         }
-        fchown(&table, None, Some(self.group))?;
-        table.set_permissions(Permissions::from_mode(mode))
+        fchown(&file, None, Some(self.group))?;
+        file.set_permissions(Permissions::from_mode(mode))
     }
 }
 
 /// Says whether `path` is new. Everybody can pass its new parents, whatever the umask.
-fn make_with_parents(path: &Path, mode: u32) -> io::Result<bool> {
+pub fn make_with_parents(path: &Path, mode: u32) -> io::Result<bool> {
     if let Some(above) = path.parent().filter(|above| !above.exists())
         && make_with_parents(above, 0o755)?
     {

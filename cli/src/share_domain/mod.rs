@@ -1,19 +1,19 @@
 //! `xsched domain create`: a domain for the members of a group.
 
 mod folder;
+mod shared;
 
-use std::ffi::CString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow};
 use clap::ValueHint;
-use sched_core::table::{Admin, Domain};
+use sched_core::rules::Kind;
+use sched_core::table::Domain;
 
-use self::folder::{Folder, USUAL_PARENT};
-use crate::{domain, output, owner};
-
-const TMPFILES: &str = "/etc/tmpfiles.d";
+pub use self::folder::make_with_parents;
+pub use self::shared::{Members, Shared};
+use crate::domain::{self, USUAL_PARENT};
+use crate::{output, replace, users};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,28 +41,21 @@ pub struct Args {
 }
 
 pub fn run(Command::Create(args): Command) -> anyhow::Result<()> {
-    let group = group_id(args.group.trim())?;
-    let directory = args.directory()?;
-    let folders = if args.containers {
-        let above = directory.parent().context("/ cannot be a domain")?;
-        vec![Folder { path: above, group, mode: 0o750 }, Folder { path: &directory, group, mode: 0o777 }]
-    } else {
-        vec![Folder { path: &directory, group, mode: 0o2770 }]
-    };
-    let boot_file = args.at_boot.then(|| boot_file(&directory)).transpose()?;
-    make(&folders).with_context(|| format!("cannot make the domain {}", directory.display()))?;
-    if let Some(path) = boot_file {
-        let lines: String = folders.iter().map(tmpfiles_line).collect();
-        let written = fs::create_dir_all(TMPFILES).and_then(|()| fs::write(&path, lines));
+    let group = group_id(&args.group)?;
+    let members = if args.containers { Members::GroupAndContainers(group) } else { Members::Group(group) };
+    let shared = Shared { directory: args.directory()?, members };
+    let boot_file = args
+        .at_boot
+        .then(|| shared.boot_file())
+        .transpose()
+        .map_err(|what| anyhow!("--at-boot needs {what}"))?;
+    shared.make()?;
+    if let Some((path, lines)) = boot_file {
+        let written = make_with_parents(path.parent().unwrap_or(&path), 0o755)
+            .and_then(|_| replace::file(&path, lines.as_bytes(), 0o644));
         written.with_context(|| format!("the domain is made, but cannot write {}", path.display()))?;
     }
-    if let Some(closed) = folders[0].closed_above() {
-        output::say(format_args!(
-            "warning: the group may not enter {}; `chmod o+x` on it would let it",
-            closed.display()
-        ));
-    }
-    output::print(format_args!("{}\n", directory.display()))
+    output::print(format_args!("{}\n", shared.directory.display()))
 }
 
 impl Args {
@@ -77,32 +70,8 @@ impl Args {
     }
 }
 
-fn make(folders: &[Folder]) -> anyhow::Result<()> {
-    let [outer @ .., domain] = folders else { bail!("it has no directory") };
-    outer.iter().try_for_each(|folder| folder.make_outer(domain.path))?;
-    domain.make_domain()?;
-    // Made now, the table does not become the property of whichever user comes first.
-    Admin::create(&Domain::new(Some(domain.path)))?;
-    Ok(())
-}
-
-fn group_id(name: &str) -> anyhow::Result<u32> {
-    // SAFETY: the name is a C string, and there is no other thread that could overwrite the answer.
-    let named = |name: CString| unsafe { libc::getgrnam(name.as_ptr()).as_ref().map(|group| group.gr_gid) };
-    let number = name.parse().ok().filter(|number| *number != u32::MAX);
-    let found = CString::new(name).ok().and_then(named).or(number);
-    found.with_context(|| format!("there is no group {name:?}; `getent group` lists them"))
-}
-
-fn boot_file(directory: &Path) -> anyhow::Result<PathBuf> {
-    let text = directory.to_string_lossy();
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._+@-".contains(c));
-    ensure!(is_plain, "--at-boot needs a path of letters, digits and /._+@-, which {directory:?} is not");
-    let name = text.strip_prefix(USUAL_PARENT).unwrap_or(&text).replace('-', "--").replace('/', "-");
-    Ok(Path::new(TMPFILES).join(format!("xsched{name}.conf")))
-}
-
-/// The owner and the group are numbers, since the names of a directory service are not known that early in a boot.
-fn tmpfiles_line(Folder { path, group, mode }: &Folder) -> String {
-    format!("d {} {mode:04o} {} {group} -\n", path.display(), owner::user())
+pub fn group_id(name: &str) -> anyhow::Result<u32> {
+    let name = name.trim();
+    users::find(Kind::Group, name)
+        .with_context(|| format!("there is no group {name:?}; `getent group` lists them"))
 }

@@ -48,7 +48,7 @@ fn the_program_is_scheduled_under_the_commands_pid_and_with_its_flags() {
 #[test]
 fn flags_become_settings_and_later_ones_are_the_programs() {
     let domain = Domain::new();
-    let flags = "-p 3 --share 20 --cap 50% --deadline 20ms --policy fair --domain here";
+    let flags = "-p 3 --share 20 --cap 50% --deadline 20ms --policy fair --domain ./here";
     let show = r#"echo $XSCHED_PRIORITY $XSCHED_SHARE $XSCHED_CAP $XSCHED_DEADLINE $XSCHED_POLICY \
         ${XSCHED_DOMAIN#"$PWD"} "$@""#;
     let program =

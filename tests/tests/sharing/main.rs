@@ -6,10 +6,13 @@ mod containers;
 mod groups;
 mod kubelet;
 mod kubernetes;
+mod machine;
 mod node;
 mod podman;
 mod recipes;
+mod rules;
 mod runc;
+mod setup;
 
 use std::path::{Path, PathBuf};
 
