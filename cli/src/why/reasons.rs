@@ -22,7 +22,7 @@ pub fn explain(case: &Case) -> Vec<String> {
     };
     let mut holds = found(&[own::stopped, own::paused, own::suspended, own::never_runs, own::capped]);
     holds.extend(rivals::in_the_way(case));
-    holds.extend(found(&[rivals::low_level, rivals::outside]));
+    holds.extend(found(&[rivals::among_themselves, rivals::low_level, rivals::outside]));
     if holds.is_empty() {
         holds.push("Nothing in xsched holds it.".into());
     }

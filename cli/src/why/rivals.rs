@@ -147,6 +147,23 @@ pub fn in_the_way(case: &Case) -> Vec<String> {
     all.into_iter().map(|(sentence, _)| sentence).collect()
 }
 
+/// For a whole job. For one process, its siblings are among the rivals.
+pub fn among_themselves(case: &Case) -> Option<String> {
+    let job = case.members.first()?.row.unit.job;
+    let waits = case.members.iter().flat_map(|member| &member.waits);
+    let own = waits.filter(|(obstacle, _)| matches!(obstacle, Obstacle::Job(its) if its.id == job));
+    let waited = own.fold(0, |sum: Nanos, (_, time)| sum.saturating_add(*time));
+    let is_whole = case.members.len() > 1 && case.others.iter().all(|row| row.unit.job != job);
+    (is_whole && waited > 0).then(|| {
+        format!(
+            "Its processes share a device, and have waited {:#} for each other, {} of their time with work. \
+             With fewer on each device, each would be faster.",
+            Shown(waited),
+            Value::Ratio(stats::ratio(waited, case.had_work()))
+        )
+    })
+}
+
 fn goes_by_priority(policy: Policy) -> bool {
     Policy::named("fair") == Some(policy)
 }

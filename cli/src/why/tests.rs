@@ -135,6 +135,13 @@ fn it_names_the_rivals_that_matter_and_what_they_cost() {
             |it| (it.unit().role, _) = (Role::TakesTurns, it.under("fair").rival(4, 6)),
             &["takes turns*priority 0 against 4*-p 5"],
         ),
+        (
+            |it| {
+                it.members.push(member(2));
+                it.members[1].waits = vec![(Obstacle::Job(it.members[0].row.job.clone()), 9 * SECOND)];
+            },
+            &["waited 9s for each other, 45% of"],
+        ),
         (|it| it.under("AWF").rival(0, 1).focused = true, &["has the focus*`xsched focus train.py`"]),
         (
             |it| it.under("deadline").rival(0, 1).deadline = 20 * MILLISECOND,
