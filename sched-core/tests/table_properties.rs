@@ -45,7 +45,7 @@ fn plausible(rng: &mut Rng, now: Nanos) -> Entry {
     entry.status.progress_at = progress_at;
     let (hints, usage) = (&mut entry.status.hints, &mut entry.status.usage);
     (usage.as_of, usage.virtual_time, usage.recent) =
-        (beat_at, rng.f64() * 2e8, rng.u64(..100 * MILLISECOND));
+        (beat_at, [(); 3].map(|()| rng.f64() * 2e8), rng.u64(..100 * MILLISECOND));
     (usage.ready_at, hints.deadline) = (progress_at, pick(rng, &[0, 20 * MILLISECOND]));
     (hints.policy, hints.share) = (Policy::from_number(rng.u8(..40)), pick(rng, &[0, 25, 100, 100]));
     entry
@@ -101,7 +101,11 @@ fn check(entries: &[Entry], now: Nanos, seed: u64) {
             .unwrap()
             .entry
             .status;
-        assert!(newcomer.usage.virtual_time.is_finite(), "no room to count; {}", case());
+        assert!(
+            newcomer.usage.virtual_time.iter().all(|time| time.is_finite()),
+            "no room to count; {}",
+            case()
+        );
     }
     for device in statuses.iter().map(|status| status.device) {
         let busy = || {

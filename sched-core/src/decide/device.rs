@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::events::{Controls, Decision, Events, UnitDecision, UnitEvents};
+use super::kin::Kin;
 use super::load::Load;
 use super::slice_check::{Reading, SliceCheck};
 use super::snapshot::Snapshot;
@@ -161,7 +162,8 @@ impl DeviceState {
             if others > 2 && before.busy_until != 0 && gang::is_in_gang(&before, all.iter(), now) {
                 unit.habit.note_gang(now);
             }
-            unit.measure(&events.units[index], &rivals, domain_hints.policy, now);
+            let kin = Kin::of(&before, all, domain_hints.policy, now);
+            unit.measure(&events.units[index], &rivals, &kin, domain_hints.policy, now);
             if unit.has_run || (unit.status.busy_until != 0 && !unit.order.is_held()) {
                 self.switches.note_running(now);
             }
@@ -198,11 +200,11 @@ impl DeviceState {
                     continue;
                 };
                 let equals = class.iter().copied().filter(|other| other.index != own.index);
-                unit.status.usage.virtual_time = unit.meter.align(own, equals.clone(), now);
+                unit.status.usage.virtual_time =
+                    unit.meter.align(own, equals.clone(), domain_hints.policy.divides_by_user(), now);
                 if unit.status.habit.is_fresh && unit.meter.has_just_woken() {
                     let virtual_time = unit.status.usage.virtual_time;
-                    unit.status.habit.is_fresh =
-                        !habit::is_ahead(virtual_time, own.weight, equals.clone(), now);
+                    unit.status.habit.is_fresh = !habit::is_ahead(own, virtual_time, equals.clone(), now);
                 }
                 unit.starvation.note_equals(own, equals);
             }

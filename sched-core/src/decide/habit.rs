@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use super::events::UnitEvents;
-use super::meter::Spent;
+use super::meter::{MOST_AHEAD, Spent};
+use crate::model::Tier;
 use crate::model::time::{MICROSECOND, MILLISECOND, NEVER, Nanos, SECOND};
 use crate::model::{Habit, Status, Steps, Work};
-use crate::plan::Candidate;
+use crate::plan::{self, Candidate};
 
 /// The longest light step, with the switch before it.
 const LIGHT: Nanos = 600 * MICROSECOND;
@@ -210,15 +211,19 @@ fn decay(x: f64) -> f64 {
     1.0 / (1.0 + x * (1.0 + x / 2.0 * (1.0 + x / 3.0)))
 }
 
-/// Whether a unit that has just woken has had more than its part.
+/// Whether a unit that has just woken has had more than its part, or its job or its user has. Their other units put those
+/// ahead by up to a round, and then make up for this one.
 pub(super) fn is_ahead<'a>(
-    virtual_time: f64,
-    weight: f64,
-    mut equals: impl Iterator<Item = &'a Candidate<'a>>,
+    own: &Candidate,
+    virtual_time: [f64; 3],
+    equals: impl Iterator<Item = &'a Candidate<'a>> + Clone,
     now: Nanos,
 ) -> bool {
-    equals.any(|other| {
-        let lead = FRESH_LEAD[usize::from(other.status.habit.is_fresh)] as f64 / weight;
-        other.ready && virtual_time > other.status.virtual_time(other.weight, now) + lead
+    Tier::ALL.into_iter().any(|tier| {
+        let has_kin = equals.clone().any(|other| other.ready && other.parties.agree(own.parties, tier));
+        plan::rivals(own, equals.clone(), tier, now).iter().any(|rival| {
+            let lead = if has_kin { MOST_AHEAD } else { FRESH_LEAD[usize::from(rival.is_fresh)] };
+            rival.is_ready && virtual_time[tier as usize] > rival.virtual_time + lead as f64 / own.weight
+        })
     })
 }

@@ -4,10 +4,11 @@
 //! several run at once, *device time* is inferred: those that yield get what the others leave, and the others split
 //! their overlap evenly.
 
+use super::kin::Kin;
 use super::load::{Load, Total};
 use crate::model::time::{MILLISECOND, NEVER, Nanos};
-use crate::model::{Level, Policy, Status, Work};
-use crate::plan::Candidate;
+use crate::model::{Level, Policy, Status, Tier, Usage, Work};
+use crate::plan::{self, Candidate, Party};
 use crate::policy::Verdict;
 
 /// Caps are granted, and recent time wears off, at multiples of this, and so at the same moments everywhere.
@@ -20,7 +21,7 @@ const LEAST_GATED: Nanos = 4 * MILLISECOND;
 /// How far behind its busy equals a unit may be when it wakes. More would let a newcomer monopolize.
 const CREDIT: Nanos = 40 * MILLISECOND;
 /// How far ahead of its equals a unit may be when one of them comes or goes.
-const MOST_AHEAD: Nanos = 200 * MILLISECOND;
+pub(super) const MOST_AHEAD: Nanos = 200 * MILLISECOND;
 /// A unit on a short slice may be getting nothing, so it checks its cap no more often. What it overdraws is repaid.
 const CHECK_IN_GAPS: Nanos = 5 * MILLISECOND;
 const MOST_RECENT: Nanos = 150 * MILLISECOND;
@@ -65,12 +66,12 @@ fn scaled(time: Nanos, part: Nanos, whole: Nanos) -> Nanos {
 #[derive(Debug, Default)]
 pub(super) struct Meter {
     rivals_ran: Total,
-    /// Device time that no tick has granted yet.
-    spent: Nanos,
+    /// The cap by which its debt was last reckoned; zero for none.
+    cap: Nanos,
     /// Device time since `ready_at`.
     served: Nanos,
-    /// The verdict under which it last competed, and the sum of the ids of its equals then.
-    verdict: Option<Verdict>,
+    /// The verdict under which it last competed, whether that was by user, and the sum of the ids of its equals then.
+    verdict: Option<(Verdict, bool)>,
     equals: u64,
     /// Whether it was ready before the last call of `advance`.
     was_ready: bool,
@@ -84,6 +85,7 @@ impl Meter {
         status: &mut Status,
         busy_until: Nanos,
         rivals: &Load,
+        kin: &Kin,
         policy: Policy,
         now: Nanos,
     ) -> (Spent, Nanos) {
@@ -93,7 +95,7 @@ impl Meter {
         self.verdict = self.verdict.filter(|_| !(busy && before.hints.never_runs()));
         let multiples = |length: Nanos| (now / length).saturating_sub(before.usage.as_of / length);
         let ((used, spent @ Spent { ran, .. }), ticks) =
-            (self.device_time(&before, rivals, now), multiples(TICK));
+            (self.device_time(&before, rivals, kin, now), multiples(TICK));
         // With turns on several devices, a turn is charged in full whatever the leaders leave of it, so that the devices
         // stay in step. Otherwise the charge is the device time, but at least an eighth of the turn. Beneath a leader
         // that never rests the device time is zero, and the turn must still pass on.
@@ -101,7 +103,10 @@ impl Meter {
         let decay = ticks.saturating_mul(DECAY / (rivals.busy + 1));
 
         let usage = &mut status.usage;
-        usage.virtual_time += charge as f64 / policy.weight(&before.hints);
+        let weight = policy.weight(&before.hints);
+        for (tier, time) in usage.virtual_time.iter_mut().enumerate() {
+            *time = time.max(kin.virtual_time[tier]) + charge as f64 / weight.max(kin.weight[tier]);
+        }
         usage.recent = (before.recent_time(now) + used).min(MOST_RECENT).saturating_sub(decay);
         (usage.as_of, usage.ran, usage.device_time) = (now, usage.ran + ran, usage.device_time + used);
         let cap = policy.cap(&before.hints);
@@ -109,8 +114,9 @@ impl Meter {
         let is_gated =
             usage.throttled && before.level < Level::Interrupt && before.habit.work == Work::Middling;
         let least = if is_gated { LEAST_GATED.min(TICK / 200 * Nanos::from(cap.unwrap_or(0))) } else { 0 };
-        let allowance_left =
-            self.charge_cap(cap, used, period, multiples(period)).filter(|left| *left >= least);
+        self.charge_cap(usage, cap, used, kin, before.usage.as_of / period * period);
+        let uncharged = kin.uncharged / (rivals.running + u64::from(before.running)).max(1);
+        let allowance_left = allowance(usage, cap, uncharged, period).filter(|left| *left >= least);
         usage.throttled = cap.is_some() && allowance_left.is_none();
 
         let budget = policy.budget(&before.hints);
@@ -130,13 +136,17 @@ impl Meter {
     }
 
     /// The device time that the unit has had since its usage was last brought up to date, and the same for its steps.
-    fn device_time(&mut self, unit: &Status, rivals: &Load, now: Nanos) -> (Nanos, Spent) {
+    fn device_time(&mut self, unit: &Status, rivals: &Load, kin: &Kin, now: Nanos) -> (Nanos, Spent) {
         let (known, ran) = (self.rivals_ran.try_grow_to(rivals.unyielding), unit.unmeasured(now));
         let (overlap, count) = (known.unwrap_or(0), rivals.running.max(1));
         let used = if unit.yields {
             ran.saturating_sub(overlap)
         } else {
-            ran - overlap.min(ran * count) / (count + 1)
+            // Mates start and stop together, so those that run now may not be those that have run beside it.
+            let least = if kin.active > 0 { 1 } else { count };
+            let count =
+                (overlap as f64 / ran.max(1) as f64).clamp(least as f64, count.max(kin.active) as f64);
+            ran - ((overlap as f64).min(ran as f64 * count) / (count + 1.0)) as Nanos
         };
 
         let overlap = known.unwrap_or(ran * rivals.running);
@@ -144,43 +154,63 @@ impl Meter {
         (used, Spent { ran, alone, used: if unit.yields { alone } else { shared } })
     }
 
-    /// Returns the device time that the cap, if there is one, still allows. It is granted at each `period`, of which
-    /// `count` have begun, and a unit can save up one tick's worth.
-    fn charge_cap(&mut self, cap: Option<u8>, used: Nanos, period: Nanos, count: u64) -> Option<Nanos> {
-        let of = |span: Nanos| span / 100 * Nanos::from(cap.unwrap_or(0));
-        self.spent = cap.map_or(0, |_| (self.spent + used).saturating_sub(count.saturating_mul(of(period))));
-        // What is too little to be worth waking for is left.
-        of(TICK).checked_sub(self.spent).filter(|left| *left > of(period) / 64)
+    /// Adds what has been `used` to the job's debt, which the cap has paid off up to `granted_to`.
+    fn charge_cap(&mut self, usage: &mut Usage, cap: Option<u8>, used: Nanos, kin: &Kin, granted_to: Nanos) {
+        let old = std::mem::replace(&mut self.cap, cap.unwrap_or(0).into());
+        let owed = usage.cap_repaid_at.saturating_sub(granted_to) * old;
+        usage.cap_repaid_at = match self.cap {
+            0 => 0,
+            cap => (granted_to + owed / cap).max(kin.cap_repaid_at) + used * 100 / cap,
+        };
     }
 
     pub fn has_just_woken(&self) -> bool {
         !self.was_ready
     }
 
-    /// The virtual time of a ready unit, brought close to that of its `equals` if it has just woken or they have changed.
-    /// It is only ever raised, so that two units that do this at once cannot change places.
+    /// The virtual times of a ready unit, each brought close to those of its rivals on that tier if its party has just
+    /// woken or its `equals` have changed. They are only ever raised, so that two units that do this at once cannot change
+    /// places.
     pub fn align<'a>(
         &mut self,
         own: &Candidate,
         equals: impl Iterator<Item = &'a Candidate<'a>> + Clone,
+        by_user: bool,
         now: Nanos,
-    ) -> f64 {
-        let was_ready = self.was_ready;
-        let is_new = self.verdict.replace(own.verdict) != Some(own.verdict);
+    ) -> [f64; 3] {
+        let is_new = self.verdict.replace((own.verdict, by_user)) != Some((own.verdict, by_user));
         let ids = equals.clone().fold(0, |ids, other| other.status.id.wrapping_add(ids));
         let have_changed = std::mem::replace(&mut self.equals, ids) != ids || is_new;
-        if was_ready && !have_changed {
+        if self.was_ready && !have_changed {
             return own.status.usage.virtual_time;
         }
-        let time = |unit: &Candidate| unit.status.virtual_time(unit.weight, now);
-        // How far they have got: the least served of those that are ready, else the most served of all.
-        let least_ready = equals.clone().filter(|other| other.ready).map(time).reduce(f64::min);
-        let reached = least_ready
-            .or_else(|| equals.clone().map(time).reduce(f64::max))
-            .filter(|_| is_new || !was_ready);
-        let front =
-            equals.filter(|_| have_changed).map(|other| time(other) - MOST_AHEAD as f64 / other.weight);
-        let floor = front.chain(reached).fold(0.0, f64::max) - CREDIT as f64 / own.weight;
-        own.status.usage.virtual_time.max(floor)
+        Tier::ALL.map(|tier| {
+            let was_ready = self.was_ready
+                || equals.clone().any(|other| other.ready && other.parties.agree(own.parties, tier));
+            let rivals = plan::rivals(own, equals.clone(), tier, now);
+            let time = |party: &Party| party.virtual_time;
+            // How far they have got: the least served of those that are ready, else the most served of all.
+            let least_ready = rivals.iter().filter(|party| party.is_ready).map(time).reduce(f64::min);
+            let reached = least_ready
+                .or_else(|| rivals.iter().map(time).reduce(f64::max))
+                .filter(|_| is_new || !was_ready);
+            let front = rivals
+                .iter()
+                .filter(|_| have_changed)
+                .map(|party| time(party) - MOST_AHEAD as f64 / party.weight);
+            let kin = equals.clone().filter(|other| other.ready && other.parties.agree(own.parties, tier));
+            let weight = kin.map(|other| other.weight).fold(own.weight, f64::max);
+            let floor = front.chain(reached).fold(0.0, f64::max) - CREDIT as f64 / weight;
+            own.status.usage.virtual_time[tier as usize].max(floor)
+        })
     }
+}
+
+/// The device time that the cap, if there is one, still allows. It is granted at each `period`, and a job can save up one
+/// tick's worth.
+fn allowance(usage: &Usage, cap: Option<u8>, uncharged: Nanos, period: Nanos) -> Option<Nanos> {
+    let of = |span: Nanos| span * Nanos::from(cap.unwrap_or(0)) / 100;
+    let spent = of(usage.cap_repaid_at.saturating_sub(usage.as_of / period * period)) + uncharged;
+    // What is too little to be worth waking for is left.
+    of(TICK).checked_sub(spent).filter(|left| *left > of(period) / 64)
 }

@@ -8,6 +8,7 @@ mod device;
 mod events;
 mod gang;
 mod habit;
+mod kin;
 mod linger;
 mod load;
 mod meter;
@@ -15,6 +16,7 @@ mod outsiders;
 mod slice_check;
 mod snapshot;
 mod starvation;
+mod stuck;
 mod switches;
 mod unit;
 

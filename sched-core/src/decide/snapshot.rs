@@ -9,7 +9,7 @@ use crate::model::{Entry, Habit, Hints, Outsiders, Status, Switches};
 use crate::plan::{Plan, plan};
 
 /// How many kinds of idle units are looked for. Units of further kinds keep an entry each.
-const MOST_KINDS: usize = 16;
+const MOST_KINDS: usize = 48;
 
 /// An idle process publishes each second. After this it has been stopped, and what it said of late no longer holds.
 const SILENCE: Nanos = 3 * SECOND;
@@ -76,6 +76,7 @@ impl Snapshot {
 fn is_at_rest(unit: &Status, now: Nanos) -> bool {
     (unit.busy_until, unit.waits_for, unit.usage.ready_at, unit.recent_time(now)) == (0, 0, 0, 0)
         && !(unit.running || unit.has_siblings || unit.hints.has_grace())
+        && !(unit.hints.has_mates && (unit.is_active() || unit.usage.cap_repaid_at > now))
 }
 
 fn is_alike(a: &Entry, b: &Entry) -> bool {
@@ -92,9 +93,9 @@ fn is_alike(a: &Entry, b: &Entry) -> bool {
         )
     };
     let Hints { lineage, job, joined_at, .. } = a.status.hints;
-    // Only while it is active does a unit count in its user's part.
-    let user = if a.status.is_active() { b.status.hints.user } else { a.status.hints.user };
-    a.status.hints == Hints { lineage, job, user, joined_at, ..b.status.hints }
+    // The virtual times of two users' jobs are on different scales.
+    a.status.hints.user == b.status.hints.user
+        && a.status.hints == Hints { lineage, job, joined_at, ..b.status.hints }
         && traits(&a.status) == traits(&b.status)
         && a.order == b.order
 }
@@ -111,7 +112,8 @@ fn merge(merged: &mut Entry, entry: &Entry) {
     all.switches.counted_to = all.switches.counted_to.min(one.switches.counted_to);
     all.usage.ran = all.usage.ran.wrapping_add(one.usage.ran);
     all.usage.device_time = all.usage.device_time.wrapping_add(one.usage.device_time);
-    all.usage.virtual_time = all.usage.virtual_time.max(one.usage.virtual_time);
+    all.usage.virtual_time =
+        [0, 1, 2].map(|tier| all.usage.virtual_time[tier].max(one.usage.virtual_time[tier]));
     if one.progress_at > all.progress_at {
         // Whoever has waited for one of them has waited for this one.
         (all.progress_at, all.hints.job) = (one.progress_at, one.hints.job);

@@ -122,9 +122,10 @@ impl SwitchCounter {
             has_turn: orders[main].turn,
             membership: 0,
         };
-        // One with brief steps may run as a guest, unless that would be on a short slice.
+        // One with brief steps may run as a guest, and a worker beside its mates, unless that would be on a short slice.
         let is_exclusive = |unit: &Status, order: &Order| {
-            order.role == Role::TakesTurns && (order.slice == Slice::Short || !unit.habit.work.is_brief())
+            order.role == Role::TakesTurns
+                && (order.slice == Slice::Short || !(unit.habit.work.is_brief() || unit.hints.has_mates))
         };
         let own_slice = is_exclusive(&all[main], &orders[main]).then_some(orders[main].slice);
         let is_with_own = |unit: &Status, order: &Order| {

@@ -5,9 +5,11 @@
 
 use super::events::{Controls, Events, UnitDecision, UnitEvents};
 use super::habit::HabitMeter;
+use super::kin::Kin;
 use super::load::Load;
 use super::meter::Meter;
 use super::starvation::StarvationCheck;
+use super::stuck::StuckCheck;
 use crate::model::time::{HEARTBEAT, LEASE, MILLISECOND, NEVER, Nanos};
 use crate::model::{
     Account, Entry, Group, Habit, Hints, Hold, JobId, Level, Mode, NEVER_RUNS, Order, Policy, Role, Slice,
@@ -29,6 +31,7 @@ pub(super) struct UnitState {
     pub meter: Meter,
     pub habit: HabitMeter,
     pub starvation: StarvationCheck,
+    stuck: StuckCheck,
     /// When its order or its accounts next call for a decision, and when it has promised the next one.
     pub due: Nanos,
     pub wakes_at: Nanos,
@@ -119,7 +122,7 @@ impl UnitState {
     }
 
     /// Brings the status up to `now`. A unit that was stopped for longer than its lease comes back like an idle one.
-    pub fn measure(&mut self, own: &UnitEvents, rivals: &Load, policy: Policy, now: Nanos) {
+    pub fn measure(&mut self, own: &UnitEvents, rivals: &Load, kin: &Kin, policy: Policy, now: Nanos) {
         let (before, status, busy) = (self.status, &mut self.status, own.mode.busy || own.has_work);
         let has_progressed = own.progress_at > status.progress_at;
         status.progress_at = status.progress_at.max(own.progress_at);
@@ -127,8 +130,10 @@ impl UnitState {
             (status.progress_at, status.turn_since) = (status.progress_at.max(now), 0);
         }
         let (spent, due) =
-            self.meter.advance(status, if busy { now + LEASE } else { 0 }, rivals, policy, now);
+            self.meter.advance(status, if busy { now + LEASE } else { 0 }, rivals, kin, policy, now);
         self.due = due.min(self.habit.advance(&before, status, own, spent, now));
+        self.due =
+            self.due.min(self.stuck.advance(status, (!has_progressed).then_some(spent.alone), kin, now));
         let wanted = now.min(before.busy_until).saturating_sub(before.usage.as_of);
         self.held_for = self.order.hold.filter(|_| !before.running).map(|why| (why, wanted));
         self.overlap = spent.ran.saturating_sub(status.usage.device_time - before.usage.device_time);
@@ -255,6 +260,12 @@ impl UnitState {
             // Nobody waits for its turn to end, so its watcher can be as slow as that of a sole holder.
             Order { role: Role::SideBySide, hold: None, standing: Standing::Contested, .. }
                 if level == Level::Interrupt =>
+            {
+                Turn::Sole
+            }
+            // It runs in the turn of a mate.
+            Order { role: Role::TakesTurns, turn: false, hold: None, .. }
+                if self.status.busy_until != 0 && own.hints.has_mates =>
             {
                 Turn::Sole
             }

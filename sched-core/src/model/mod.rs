@@ -14,6 +14,7 @@ mod requests;
 mod status;
 mod switches;
 mod terms;
+mod tier;
 pub mod time;
 
 pub use device::{DeviceId, DeviceKind, Level, Slice};
@@ -29,3 +30,4 @@ pub use requests::{Listed, QueueRequest, QueueState, Request, SERIAL_BITS, Wait}
 pub use status::{Starvation, Status, Usage};
 pub use switches::{Outsiders, Switches};
 pub use terms::{Excess, Terms};
+pub use tier::{Parties, Tier};

@@ -53,8 +53,11 @@ pub struct Usage {
     pub ran: Nanos,
     /// The part of `ran` that is inferred to be its own, and not that of a rival that ran too.
     pub device_time: Nanos,
-    /// Its device time over its weight, on a scale that it shares with its equals.
-    pub virtual_time: f64,
+    /// For each [tier](super::Tier), its party's device time over its weight, on a scale that the party shares with its
+    /// rivals there. Each unit of a party keeps a copy, and the highest counts.
+    pub virtual_time: [f64; 3],
+    /// When the cap will have granted all that its job has had. Of these too the highest counts.
+    pub cap_repaid_at: Nanos,
     /// Its recent device time, which wears off.
     pub recent: Nanos,
     /// When its present work began; zero if it has none.
@@ -125,10 +128,6 @@ impl Status {
     /// How long it has run since it last brought its usage up to date.
     pub fn unmeasured(&self, now: Nanos) -> Nanos {
         if self.running { now.min(self.busy_until).saturating_sub(self.usage.as_of) } else { 0 }
-    }
-
-    pub fn virtual_time(&self, weight: f64, now: Nanos) -> f64 {
-        self.usage.virtual_time + self.unmeasured(now) as f64 / weight
     }
 
     /// While a unit is idle, its recent time falls by half of the time that passes.

@@ -1,7 +1,7 @@
 //! A unit while its order is being planned.
 
 use crate::model::time::{NEVER, Nanos};
-use crate::model::{Hold, Level, Order, Status, Work};
+use crate::model::{Hold, Level, Order, Parties, Slice, Status, Tier, Work};
 use crate::policy::{DomainHints, Verdict};
 
 /// A unit that takes part in scheduling, and its order so far.
@@ -11,7 +11,9 @@ pub(crate) struct Candidate<'a> {
     pub status: &'a Status,
     /// Busy, and within its cap.
     pub ready: bool,
+    /// Its own, or its job's. A party weighs as much as its heaviest unit.
     pub weight: f64,
+    pub parties: Parties,
     pub is_capped: bool,
     pub verdict: Verdict,
     /// Whether it is below the leaders, and the hardware can take the device from it for them.
@@ -26,7 +28,19 @@ impl<'a> Candidate<'a> {
         let (ready, weight) = (status.is_ready(now), domain_hints.policy.weight(&status.hints));
         let (verdict, order) = (Verdict::Run, Order::default());
         let is_capped = domain_hints.policy.cap(&status.hints).is_some();
-        Self { index, status, ready, weight, is_capped, verdict, is_preemptible: false, order, until: NEVER }
+        let parties = Parties::of(status, domain_hints.policy.divides_by_user());
+        Self {
+            index,
+            status,
+            ready,
+            weight,
+            parties,
+            is_capped,
+            verdict,
+            is_preemptible: false,
+            order,
+            until: NEVER,
+        }
     }
 
     /// Whether both are on one device.
@@ -36,6 +50,15 @@ impl<'a> Candidate<'a> {
 
     pub fn is_sibling_of(&self, other: &Self) -> bool {
         self.status.hints.is_sibling_of(&other.status.hints)
+    }
+
+    /// Whether both are workers of one job that may run at once, and so have one turn. On short slices they would
+    /// starve each other.
+    pub fn runs_with(&self, other: &Self) -> bool {
+        self.parties.agree(other.parties, Tier::Job)
+            && !self.is_sibling_of(other)
+            && self.weight == other.weight
+            && ![self.order.slice, other.order.slice].contains(&Slice::Short)
     }
 
     /// Whether those that yield must do so now.

@@ -4,6 +4,7 @@
 
 mod candidate;
 mod orders;
+mod parties;
 mod ranks;
 mod relief;
 mod roles;
@@ -13,4 +14,5 @@ mod verdicts;
 
 pub(crate) use candidate::Candidate;
 pub use orders::{Plan, plan};
+pub(crate) use parties::{Party, rivals};
 pub(crate) use verdicts::judge;

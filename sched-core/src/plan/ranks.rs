@@ -1,6 +1,7 @@
 //! Holds and slices by rank, on one device.
 
-use super::candidate::{Candidate, best_rank, have_one_weight};
+use super::candidate::{Candidate, best_rank};
+use super::parties::have_even_parts;
 use super::roles;
 use crate::model::{Counting, Level, Outsiders, Role, Slice, Standing};
 use crate::policy::Verdict;
@@ -91,7 +92,9 @@ fn active_sharers<'a, 'b>(candidates: &'a [Candidate<'b>]) -> impl Iterator<Item
 fn is_one_leader(candidates: &[Candidate]) -> bool {
     let sharing = || active_sharers(candidates);
     let may_overlap = sharing().map(|unit| u32::from(unit.status.count)).sum::<u32>() > 1
-        && sharing().any(|unit| unit.is_brief() || unit.order.role == Role::SideBySide);
+        && sharing().any(|unit| {
+            unit.is_brief() || unit.order.role == Role::SideBySide || unit.status.hints.has_mates
+        });
     let mut free = candidates.iter().filter(|unit| matches!(unit.verdict, Verdict::Run | Verdict::Lead));
     !may_overlap && free.next().is_none_or(|first| free.all(|unit| unit.is_sibling_of(first)))
 }
@@ -99,7 +102,7 @@ fn is_one_leader(candidates: &[Candidate]) -> bool {
 /// Outsiders matter if some unit `is_followed` by slices, and to equals that would lose by their turns.
 fn ask_for_counts(candidates: &mut [Candidate], is_followed: bool) {
     let are_equal =
-        active_sharers(candidates).nth(1).is_some() && have_one_weight(active_sharers(candidates));
+        active_sharers(candidates).nth(1).is_some() && have_even_parts(active_sharers(candidates));
     let counting = match candidates.iter().any(|unit| unit.ready && unit.status.switches.suspects) {
         _ if !(is_followed || are_equal) => return,
         true => Counting::Often,

@@ -4,6 +4,7 @@
 //! take turns only if their shares ask for it, or if a unit above them is in use and needs the way clear.
 
 use super::candidate::{Candidate, have_one_weight};
+use super::parties::have_even_parts;
 use crate::model::{Outsiders, Role, Work};
 use crate::policy::Verdict;
 
@@ -73,7 +74,7 @@ fn by_shares(equals: &mut [&mut Candidate], outsiders: Outsiders) {
     let wastes_turns = is_slow_round
         || outsiders != Outsiders::Unseen
         || active(equals).any(|unit| unit.status.habit.wastes_turns);
-    if wastes_turns && have_one_weight(active(equals)) {
+    if wastes_turns && have_even_parts(active(equals)) {
         return give(equals, |_| Role::SideBySide);
     }
     let others = active(equals).filter(|unit| unit.ready && !unit.status.habit.is_fresh);

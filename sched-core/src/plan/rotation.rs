@@ -1,10 +1,11 @@
 //! Whose turn it is among equals.
 //!
 //! Rounds begin at multiples of their length on the shared clock. What is left of a round is divided so
-//! that all end it with the same virtual time, and the parts are served in the order of the jobs. So debts
+//! that all end it with the same virtual time, and the parts are served in the order of the lineages. So debts
 //! are repaid, an idle unit's time goes to the others, and devices with the same jobs change turns together.
 
 use super::candidate::Candidate;
+use super::parties::Division;
 use crate::model::time::{MICROSECOND, NEVER, Nanos, SECOND};
 
 /// A turn with less than this left is over.
@@ -51,8 +52,8 @@ pub(super) fn first_fresh(equals: &[&Candidate], now: Nanos) -> Option<Choice> {
     Some(Choice { winner, holder, until: NEVER, overdue: now.saturating_sub(woke_at(&winner)) })
 }
 
-/// `equals` are ready, and in the order of their jobs.
-pub(super) fn choose(equals: &[&Candidate], round: Round, now: Nanos) -> Option<Choice> {
+/// `equals` are ready, and in the order of their lineages.
+pub(super) fn choose(equals: &[&Candidate], division: &Division, round: Round, now: Nanos) -> Option<Choice> {
     let all = || 0..equals.len();
     let claimed_at = |index: usize| equals[index].status.turn_since;
     let holder = holder(equals);
@@ -61,13 +62,14 @@ pub(super) fn choose(equals: &[&Candidate], round: Round, now: Nanos) -> Option<
     }
 
     let (elapsed, least) = (now % round.length, round.least_turn);
-    let parts = divide(equals, (round.length - elapsed) as f64, now);
+    let parts = division.divide((round.length - elapsed) as f64, holder, now);
+    let running = holder.map_or(&[][..], |holder| division.company(holder));
     let is_due =
         |index: &usize| parts[*index] >= if Some(*index) == holder { NEGLIGIBLE } else { least as f64 };
     // A kernel that overruns for this long may be waiting for one that is held with it, however deep its debt.
     let stuck_at = |index: usize| {
         let status = equals[index].status;
-        if Some(index) != holder && status.running { status.progress_at + SECOND } else { NEVER }
+        if status.running && !running.contains(&index) { status.progress_at + SECOND } else { NEVER }
     };
     let is_stuck = |index: &usize| stuck_at(*index) <= now;
     let round_ends = round.end(now);
@@ -88,20 +90,4 @@ pub(super) fn choose(equals: &[&Candidate], round: Round, now: Nanos) -> Option<
         overdue.min(now.saturating_sub(claimed_at(holder) + least))
     });
     Some(Choice { winner, holder, until, overdue })
-}
-
-/// Each one's part of `time`, negative for those that will still be ahead at its end.
-fn divide(equals: &[&Candidate], time: f64, now: Nanos) -> Vec<f64> {
-    let virtual_time = |unit: &Candidate| unit.status.virtual_time(unit.weight, now);
-    let mut rising: Vec<_> = equals.iter().map(|unit| (virtual_time(unit), unit.weight)).collect();
-    rising.sort_by(|a, b| a.0.total_cmp(&b.0));
-    // The time fills up the least served first, like water. Levels count from the lowest, to keep them small.
-    let (lowest, mut level, mut weights, mut volume) = (rising[0].0, f64::INFINITY, 0.0, time);
-    for (reached, weight) in rising {
-        if reached - lowest < level {
-            (weights, volume) = (weights + weight, volume + weight * (reached - lowest));
-            level = volume / weights;
-        }
-    }
-    equals.iter().map(|unit| unit.weight * (level - (virtual_time(unit) - lowest))).collect()
 }

@@ -5,9 +5,10 @@
 //! counts, and the claimant starts once the others say that their work is off the device.
 
 use super::candidate::{Candidate, best_rank};
+use super::parties::Division;
 use super::rotation::{self, Choice, Round};
 use crate::model::time::{MICROSECOND, MILLISECOND, NEVER, Nanos};
-use crate::model::{Level, Role, Slice};
+use crate::model::{Level, Role, Slice, Tier};
 use crate::policy::Verdict;
 
 /// The mean turn, unless the user sets it. A handover idles the device for 1 ms at level 3, and for a fifth of that below.
@@ -46,7 +47,12 @@ impl Rounds {
     pub fn new(candidates: &[Candidate], timeslice: Option<Nanos>, fixed: Option<Nanos>) -> Self {
         let round = |takes_turns: fn(&&Candidate) -> bool, turn_at_level_3| {
             let count_on = |device: &[Candidate]| {
-                device.iter().filter(takes_turns).map(|unit| u64::from(unit.status.count)).sum()
+                // Workers that share have one turn together. Those of one launcher are neighbours here.
+                let are_one = |a: &Candidate, b: &Candidate| {
+                    [a.verdict, b.verdict] == [Verdict::Share; 2] && a.runs_with(b)
+                };
+                let jobs = device.chunk_by(are_one).map(|job| &job[0]);
+                jobs.filter(takes_turns).map(|unit| u64::from(unit.status.count)).sum()
             };
             let counts = || candidates.chunk_by(Candidate::is_beside).map(count_on);
             let count: u64 = counts().max().unwrap_or(0).max(1);
@@ -84,7 +90,8 @@ fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now
     let equals: Vec<_> = candidates.iter().filter(|unit| competes(unit)).collect();
     let (round, fresh) = (shortened(round, &equals), rotation::first_fresh(&equals, now));
     let is_fresh = fresh.is_some();
-    let Some(choice) = fresh.or_else(|| rotation::choose(&equals, round, now)) else { return };
+    let division = Division::of(&equals);
+    let Some(choice) = fresh.or_else(|| rotation::choose(&equals, &division, round, now)) else { return };
     // A handover among units with brief steps needs no control, and so delays no leader.
     let needs_controls = equals.iter().any(|unit| !unit.is_brief());
     let (winner, until) = match choice.holder {
@@ -95,11 +102,16 @@ fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now
         }
         _ => (choice.winner, choice.until),
     };
-    let (winner, is_awaited) = (equals[winner], equals.len() > 1);
+    let company: Vec<_> = division.company(winner).iter().map(|place| equals[*place].index).collect();
+    let winner = equals[winner];
+    // A worker hands the turn on to a mate as soon as it waits. For the job's sake it keeps it through short gaps.
+    let is_mate =
+        |other: &&&Candidate| other.parties.agree(winner.parties, Tier::Job) && !other.is_sibling_of(winner);
+    let is_awaited = equals.len() > company.len() && equals.iter().filter(is_mate).count() < company.len();
 
     let claimed_at = if winner.status.turn_since == 0 { now } else { winner.status.turn_since };
     let patience_ends = |other: &Candidate| match other.status.level {
-        _ if other.index == winner.index || !other.status.running => None,
+        _ if !other.status.running || company.contains(&other.index) => None,
         Level::Interrupt => {
             let may_be_short = other.order.slice == Slice::Short || other.status.yields;
             // A brief step ends by itself. Beside it the winner would get little, and yet be charged.
@@ -118,7 +130,7 @@ fn grant_among(candidates: &mut [Candidate], verdict: Verdict, round: Round, now
         unit.until = unit.until.min(until);
         unit.order.turn = unit.index == winner;
         unit.order.is_awaited = unit.order.turn && is_awaited;
-        if !unit.order.turn {
+        if !company.contains(&unit.index) {
             unit.order.is_lenient = unit.is_brief();
             unit.hold();
         } else if let Some(starts_at) = starts_at {

@@ -6,7 +6,7 @@ use crate::model::{
     Outsiders, Policy, Role, Slice, Standing, Starvation, Status, Switches, TIMESLICES, Usage, Work,
 };
 
-pub const WORDS: usize = 29;
+pub const WORDS: usize = 32;
 pub const DEVICE_WORD: usize = 2;
 pub const JOB_WORD: usize = 27;
 
@@ -73,7 +73,7 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
         usage.as_of,
         usage.ran,
         usage.device_time,
-        usage.virtual_time.to_bits(),
+        usage.virtual_time[0].to_bits(),
         usage.recent,
         usage.ready_at,
         entry.wakes_at,
@@ -96,18 +96,22 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
         switches.counted_to,
         hints.job.0,
         hints.user.into(),
+        usage.virtual_time[1].to_bits(),
+        usage.virtual_time[2].to_bits(),
+        usage.cap_repaid_at,
     ]
 }
 
-/// No moment in the result is after `horizon`, but for the end of a grace and of a count.
+/// No moment in the result is after `horizon`, but for the end of a grace, of a count and of a debt.
 #[inline]
 pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [bytes, quarters, device, waits_for, progress_at, turn_since, switches, rest @ ..] = words;
     let [deadline, laxity, timeslice, joined_at, lineage, rest @ ..] = rest;
-    let [as_of, ran, device_time, virtual_time, recent, ready_at, wakes_at, rest @ ..] = rest;
-    let [commands, holds, held_time, answered, grace_until, more_bytes, repaid_at, counted_to, job, user] =
+    let [as_of, ran, device_time, of_user, recent, ready_at, wakes_at, rest @ ..] = rest;
+    let [commands, holds, held_time, answered, grace_until, more_bytes, repaid_at, counted_to, rest @ ..] =
         rest;
-    let [starving, more_flags, work, duty, outsiders, role, counting, of_job] = more_bytes.to_le_bytes();
+    let [job, user, of_job, of_unit, cap_repaid_at] = rest;
+    let [starving, more_flags, work, duty, outsiders, role, counting, last_flags] = more_bytes.to_le_bytes();
     let [is_active, is_in_use, is_dense, wastes_turns, is_fresh, suspects, is_lenient, has_siblings] =
         [0, 1, 2, 3, 4, 5, 6, 7].map(|bit| more_flags >> bit & 1 != 0);
     let [flags, level, standing, slice, policy, share, cap, group] = bytes.to_le_bytes();
@@ -128,13 +132,13 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         policy: Policy::from_number(policy),
         timeslice: if timeslice == 0 { 0 } else { timeslice.clamp(*TIMESLICES.start(), *TIMESLICES.end()) },
         k,
-        authority: Authority::ALL[usize::from(of_job >> 2 & 3)],
+        authority: Authority::ALL[usize::from(last_flags >> 2 & 3)],
         joined_at,
         lineage,
         job: JobId(job),
         user: user as u32,
-        has_mates: of_job & 1 != 0,
-        has_own_share: of_job & 2 != 0,
+        has_mates: last_flags & 1 != 0,
+        has_own_share: last_flags & 2 != 0,
         grace_until: grace_until.min(horizon + GRACE),
         paused,
     };
@@ -144,8 +148,9 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
         as_of: as_of.min(horizon),
         ran: ran.min(MOST_TOTAL),
         device_time: device_time.min(MOST_TOTAL),
-        virtual_time: Some(f64::from_bits(virtual_time))
-            .filter(|time| (0.0..MOST_VIRTUAL_TIME).contains(time))?,
+        virtual_time: Some([of_user, of_job, of_unit].map(f64::from_bits))
+            .filter(|times| times.iter().all(|time| (0.0..MOST_VIRTUAL_TIME).contains(time)))?,
+        cap_repaid_at: cap_repaid_at.min(horizon + DAY),
         recent: recent.min(MOST_TOTAL),
         ready_at: ready_at.min(horizon),
         throttled,
@@ -224,7 +229,8 @@ mod tests {
             as_of: 0x10,
             ran: 0x11,
             device_time: 0x12,
-            virtual_time: 2.0,
+            virtual_time: [2.0, 8.0, 32.0],
+            cap_repaid_at: 0x16,
             recent: 0x13,
             ready_at: 0x14,
             throttled: false,
@@ -262,6 +268,7 @@ mod tests {
             0x3005_040a_0221_0301, 0x0041_000b_0003_fffe, 0x20, 0x21, 0x22, 0x23, 0x0008_0009_0000_0024,
             6, 7, 0x100_0000, 0xc, 0xd, 0x10, 0x11, 0x12, 1 << 62, 0x13, 0x14, 0x40,
             0x31, 0x32, 0x33, 0x0027_0028_0000_0035, 0xe, 0x0901_0302_2601_8001, 0x15, 0x25, 0x50, 0x51,
+            0x4020 << 48, 0x4040 << 48, 0x16,
         ];
         assert_eq!((encode(&entry), decode(words, DAY)), (words, Some(entry)));
 

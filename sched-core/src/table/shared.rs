@@ -148,7 +148,7 @@ impl Table {
         let mut candidates = in_state(true).chain(in_state(false)).filter(|index| !mine.contains(index));
         let index =
             candidates.find(|index| self.file.as_ref().is_none_or(|it| it.try_lock(bytes_of(*index))))?;
-        self.drop_record(index);
+        self.layout().slots[index].history.store(0, SeqCst);
         self.layout().extent.fetch_max(index as u32 + 1, SeqCst);
         Some(index)
     }

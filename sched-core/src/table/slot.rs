@@ -40,7 +40,7 @@ pub struct Slot {
     pub wakeup: Wakeup,
 }
 
-assert_layout!(Slot, 320: owner 0, busy_until 8, first_words 16, other_words 32, focus 248, history 256, wakeup 264);
+assert_layout!(Slot, 320: owner 0, busy_until 8, first_words 16, other_words 32, focus 272, history 280, wakeup 288);
 
 impl Slot {
     pub fn owner(&self) -> u64 {

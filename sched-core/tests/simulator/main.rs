@@ -4,6 +4,7 @@ mod caps;
 mod devices;
 mod grace;
 mod invariants;
+mod jobs;
 mod load;
 mod measured;
 mod orders;

@@ -59,7 +59,7 @@ fn claimed(ago: Nanos, status: Status) -> Status {
 
 /// One that has had `lead` more than its equals.
 fn ahead(lead: Nanos, mut status: Status) -> Status {
-    status.usage.virtual_time += lead as f64;
+    status.usage.virtual_time = status.usage.virtual_time.map(|time| time + lead as f64);
     status
 }
 
