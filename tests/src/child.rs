@@ -18,6 +18,8 @@ pub struct Child {
     command: String,
     stdout: Receiver<String>,
     stderr: Receiver<String>,
+    /// What has been taken from `stderr` so far.
+    told: String,
     timeout: Duration,
 }
 
@@ -37,7 +39,7 @@ impl Child {
         let mut process = launch.spawn().unwrap_or_else(|why| panic!("cannot start `{command}`: {why}"));
         let stdout = lines_of(process.stdout.take().expect("stdout is piped"));
         let stderr = lines_of(process.stderr.take().expect("stderr is piped"));
-        Self { process, reaped: false, command, stdout, stderr, timeout }
+        Self { process, reaped: false, command, stdout, stderr, told: String::new(), timeout }
     }
 
     pub fn pid(&self) -> u32 {
@@ -98,6 +100,17 @@ impl Child {
         self.has_reached(libc::WEXITED)
     }
 
+    /// Waits until `words` are on its stderr. They are still in its outcome.
+    #[track_caller]
+    pub fn wait_told(&mut self, words: &str) {
+        while !self.told.contains(words) {
+            match self.stderr.recv_timeout(self.timeout) {
+                Ok(line) => self.told += &line,
+                Err(_) => self.fail(&format!("it was not told {words:?}")),
+            }
+        }
+    }
+
     /// Waits until a signal has stopped or ended the process.
     #[track_caller]
     pub fn wait_until_still(&self) {
@@ -143,7 +156,7 @@ impl Child {
         let rest = |lines: &Receiver<String>| {
             std::iter::from_fn(|| lines.recv_timeout(self.timeout).ok()).collect::<String>()
         };
-        let (stdout, stderr) = (rest(&self.stdout), rest(&self.stderr));
+        let (stdout, stderr) = (rest(&self.stdout), self.told.clone() + &rest(&self.stderr));
         Outcome { command: self.command.clone(), pid: self.pid(), status, stdout, stderr }
     }
 }

@@ -6,6 +6,7 @@ use super::decisions::{Decisions, warn_of_holds};
 use super::device::Device;
 use super::rules;
 use super::scheduler::Scheduler;
+use super::strangers::Strangers;
 use crate::backend::Error;
 use crate::decide::Counts;
 use crate::model::time::{HEARTBEAT, MILLISECOND, Nanos, SECOND};
@@ -38,11 +39,15 @@ pub(super) fn end_if_deserted(scheduler: &Scheduler) -> Option<Stat> {
 
 fn serve(scheduler: &'static Scheduler) {
     let (mut chores_at, mut pending, mut has_news) = (0, Pending::default(), true);
+    let mut strangers = Strangers::default();
     loop {
         // Outside the lock, for which a launch may be waiting.
         let has_chores = clock::now() >= chores_at;
         let stat = has_chores.then(|| end_if_deserted(scheduler)).flatten();
         let verdict = has_chores.then(|| rules::news(clock::now())).flatten();
+        if has_chores && !scheduler.is_off() {
+            strangers.look(scheduler);
+        }
         let mut decisions = lock(&scheduler.decisions);
         if scheduler.is_off() {
             return decisions.leave();

@@ -22,6 +22,7 @@ mod rules;
 mod scheduler;
 mod start;
 mod steering;
+mod strangers;
 mod watcher;
 
 pub use confinement::{Confinement, before_confinement};

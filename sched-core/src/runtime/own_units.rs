@@ -19,7 +19,7 @@ use crate::table::{Card, NewCard, Table};
 /// A process's units on one device, as kept under the scheduler's lock.
 pub(super) struct OwnUnits {
     pub device: &'static Device,
-    device_name: String,
+    pub device_name: String,
     /// Those that are in use, in the order of their numbers.
     pub list: Vec<OwnUnit>,
     pub state: DeviceState,
@@ -27,7 +27,7 @@ pub(super) struct OwnUnits {
     pub counts: Option<Counts>,
     contexts: Contexts,
     /// The last one that was read. It stands in for the table while that is written over.
-    snapshot: Snapshot,
+    pub snapshot: Snapshot,
 }
 
 pub(super) struct OwnUnit {

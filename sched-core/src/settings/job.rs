@@ -34,7 +34,6 @@ fn text(lookup: &impl Fn(&str) -> Option<OsString>, name: &str) -> Option<String
 }
 
 pub(super) fn enclosing(lookup: impl Fn(&str) -> Option<OsString>) -> Option<String> {
-    let given = || text(&lookup, "XSCHED_JOB").filter(|key| key.starts_with(POD));
     let pod = || {
         text(&lookup, "KUBERNETES_SERVICE_HOST")?;
         // The containers of a pod share this file. Pods in different namespaces may have the same name.
@@ -42,13 +41,15 @@ pub(super) fn enclosing(lookup: impl Fn(&str) -> Option<OsString>) -> Option<Str
             rustix::fs::stat(c"/etc/hosts").map(|found| (found.st_dev, found.st_ino)).unwrap_or_default();
         Some(format!("{POD}{}:{}:{}", text(&lookup, "HOSTNAME").unwrap_or_default(), hosts.0, hosts.1))
     };
-    text(&lookup, "SLURM_JOB_ID").map(|id| format!("{SLURM}{id}")).or_else(given).or_else(pod)
+    text(&lookup, "SLURM_JOB_ID").map(|id| format!("{SLURM}{id}")).or_else(pod)
 }
 
 pub(super) fn key(lookup: impl Fn(&str) -> Option<OsString>) -> Option<String> {
     match (text(&lookup, "XSCHED_JOB"), enclosing(&lookup)) {
         // `sbatch` passes on the environment of the job in which it was called.
-        (Some(key), Some(slurm)) if slurm.starts_with(SLURM) && is_unique(&key) && !key.ends_with(&slurm) => {
+        (Some(key), Some(slurm))
+            if slurm.starts_with(SLURM) && key.starts_with(RUN) && !key.ends_with(&slurm) =>
+        {
             Some(slurm)
         }
         (key, enclosing) => key.or(enclosing),
@@ -62,7 +63,9 @@ pub fn fresh_key(unique: u64, enclosing: Option<&str>) -> String {
 
 /// Whether a process with this key is of the same job as earlier ones, even if none of those is left.
 pub fn is_unique(key: &str) -> bool {
-    [RUN, SLURM, POD].iter().any(|start| key.starts_with(start))
+    // The chart gives a pod's UUID.
+    let is_uuid = key.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    is_uuid || [RUN, SLURM, POD].iter().any(|start| key.starts_with(start))
 }
 
 /// The name of the program or script in a command line. It is never another argument, which could be a secret.

@@ -24,7 +24,7 @@ use crate::os;
 use crate::os::clock::{self, MILLISECOND};
 
 /// A program started with stdout closed must not print into the table.
-const LOWEST_DESCRIPTOR: RawFd = libc::STDERR_FILENO + 1;
+pub(super) const LOWEST_DESCRIPTOR: RawFd = libc::STDERR_FILENO + 1;
 
 /// An open table file. The program may close the descriptor and reuse its number, so it is checked
 /// before it is locked or closed.
@@ -165,32 +165,31 @@ impl TableFile {
 
     /// Also succeeds on what this process has locked already. An empty range is the whole file.
     pub fn try_lock(&self, bytes: Range<usize>) -> bool {
-        self.record_lock(libc::F_SETLK, libc::F_WRLCK, bytes).is_some()
+        record_lock(&self.file, libc::F_SETLK, libc::F_WRLCK, bytes).is_some()
     }
 
     /// Succeeds only if no process owns these bytes, and keeps it so. Unlike [`Self::try_lock`], it does not make this
     /// process their [holder](Self::holder).
     pub fn try_keep_free(&self, bytes: Range<usize>) -> bool {
-        self.record_lock(libc::F_SETLK, libc::F_RDLCK, bytes).is_some()
+        record_lock(&self.file, libc::F_SETLK, libc::F_RDLCK, bytes).is_some()
     }
 
     pub fn unlock(&self, bytes: Range<usize>) {
-        self.record_lock(libc::F_SETLK, libc::F_UNLCK, bytes);
+        record_lock(&self.file, libc::F_SETLK, libc::F_UNLCK, bytes);
     }
 
     /// The other process that has locked these bytes: its pid in our namespace, or 0 if it has none there.
     pub fn holder(&self, bytes: Range<usize>) -> Option<u32> {
-        let found = self.record_lock(libc::F_GETLK, libc::F_RDLCK, bytes)?;
+        let found = record_lock(&self.file, libc::F_GETLK, libc::F_RDLCK, bytes)?;
         (i32::from(found.l_type) != libc::F_UNLCK).then_some(found.l_pid.max(0) as u32)
     }
+}
 
-    fn record_lock(&self, command: i32, kind: i32, bytes: Range<usize>) -> Option<libc::flock> {
-        let (l_start, l_len) = (bytes.start as _, bytes.len() as _);
-        let mut lock =
-            libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
-        // SAFETY: both commands take a pointer to a `flock`, and neither waits.
-        (unsafe { libc::fcntl(self.file.as_raw_fd(), command, &mut lock) } == 0).then_some(lock)
-    }
+pub(super) fn record_lock(file: &File, command: i32, kind: i32, bytes: Range<usize>) -> Option<libc::flock> {
+    let (l_start, l_len) = (bytes.start as _, bytes.len() as _);
+    let mut lock = libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
+    // SAFETY: both commands take a pointer to a `flock`, and neither waits.
+    (unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } == 0).then_some(lock)
 }
 
 impl Drop for TableFile {

@@ -15,9 +15,11 @@ mod rig;
 #[path = "../cuda/usage.rs"]
 mod usage;
 
+mod advice;
 mod ask;
 mod habits;
 mod history;
+mod jobs;
 mod library;
 mod outsiders;
 mod profile;

@@ -1,0 +1,87 @@
+//! Noticing that a member of another domain uses the same device.
+//!
+//! Domains have no file in common, and may not read each other's. But anyone may take a read lock on a file of `/proc`,
+//! which hinders nobody. Each member locks bytes whose places stand for its device and its domain.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::fs::{CWD, Mode, OFlags, fstat, openat, stat};
+use rustix::io::fcntl_dupfd_cloexec;
+
+use super::domain::Domain;
+use super::file::{LOWEST_DESCRIPTOR, TableFile, record_lock};
+use super::paths::Identity;
+use crate::model::DeviceId;
+
+const DOMAINS: u64 = 1 << 32;
+
+pub struct Presence {
+    /// The program may close it and reuse its number, so it is checked before each use, and never closed.
+    file: &'static File,
+    identity: Identity,
+    /// The domain's place in each circle.
+    place: u64,
+    /// The circles in which it shows itself, and those in which it looks for others.
+    shows_in: [u64; 2],
+    looks_in: [u64; 2],
+}
+
+impl Presence {
+    /// A default domain is compared with all others. Two that users have chosen are meant to be apart, unless they lie in
+    /// one directory.
+    pub fn new(domain: &Domain) -> Option<Self> {
+        let file = openat(CWD, c"/proc/version", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let file = &*Box::leak(Box::new(File::from(fcntl_dupfd_cloexec(file, LOWEST_DESCRIPTOR).ok()?)));
+        let hash = |bytes: &[u8]| DeviceId::of(bytes).0;
+        let found = stat(&domain.directory).ok()?;
+        let place = hash([found.st_dev, found.st_ino].map(u64::to_ne_bytes).as_flattened()) % DOMAINS;
+        let all = stat(c"/dev/shm").map_or(0, |found| found.st_dev) << 1;
+        let (defaults, neighbours) = (all | 1, hash(domain.directory.parent()?.as_os_str().as_bytes()));
+        let (shows_in, looks_in) = match domain.chosen {
+            None => ([all, defaults], [all; 2]),
+            Some(_) => ([all, neighbours], [defaults, neighbours]),
+        };
+        Some(Self { file, identity: Identity::of(&fstat(file).ok()?), place, shows_in, looks_in })
+    }
+
+    fn lock(
+        &self,
+        command: i32,
+        kind: i32,
+        circle: u64,
+        device: DeviceId,
+        places: Range<u64>,
+    ) -> Option<libc::flock> {
+        let start = (DeviceId::of([circle, device.0].map(u64::to_ne_bytes).as_flattened()).0 >> 34) * DOMAINS;
+        let is_usable = !places.is_empty() && TableFile::is_behind(self.file.as_raw_fd(), self.identity);
+        is_usable.then(|| {
+            record_lock(
+                self.file,
+                command,
+                kind,
+                (start + places.start) as usize..(start + places.end) as usize,
+            )
+        })?
+    }
+
+    /// It lasts until the process ends, or closes a descriptor of the same file.
+    pub fn show(&self, device: DeviceId) {
+        for circle in self.shows_in {
+            self.lock(libc::F_SETLK, libc::F_RDLCK, circle, device, self.place..self.place + 1);
+        }
+    }
+
+    /// The pid of a member of another domain that has used `device`; 0 if it has none in our namespace.
+    pub fn stranger(&self, device: DeviceId) -> Option<u32> {
+        let ranges = self
+            .looks_in
+            .into_iter()
+            .flat_map(|circle| [(circle, 0..self.place), (circle, self.place + 1..DOMAINS)]);
+        let mut found = ranges
+            .filter_map(|(circle, places)| self.lock(libc::F_GETLK, libc::F_WRLCK, circle, device, places));
+        found.find(|lock| i32::from(lock.l_type) != libc::F_UNLCK).map(|lock| lock.l_pid.max(0) as u32)
+    }
+}
