@@ -62,12 +62,22 @@ def find_gpu() -> tuple[str, str] | None:
     return (card, driver) if answer.returncode == 0 else None
 
 
+NOT_INHERITED = (
+    "XSCHED_",
+    "LD_PRELOAD",
+    "PYTHONDONTWRITEBYTECODE",
+    "SLURM_JOB_ID",
+    "KUBERNETES_SERVICE_HOST",
+)
+"""With one of the last two, all workers would be one job."""
+
+
 def base_environment() -> dict[str, str]:
     """This process's environment, without what would schedule a baseline or slow every import."""
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name == "XSCHED_LOG" or not name.startswith(("XSCHED_", "LD_PRELOAD", "PYTHONDONTWRITEBYTECODE"))
+        if name == "XSCHED_LOG" or not name.startswith(NOT_INHERITED)
     }
     return bytecode_cache() | inherited | {"XSCHED_CONFIG": "/dev/null", "XSCHED_HISTORY": "off"}
 

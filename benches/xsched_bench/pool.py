@@ -27,6 +27,8 @@ class Role:
     """Within one arm and program, roles with the same domain are scheduled together."""
     settings: tuple[tuple[str, str], ...] = ()
     """More variables, for the arms with the preload."""
+    user: int | None = None
+    """Another user to run as, which only root can ask for. It keeps root's access to files."""
 
 
 WorkerId = tuple[Arm, Role]
@@ -123,6 +125,9 @@ class Pool:
             settings = dict(arm.settings)
             library = settings.pop("LD_PRELOAD", self.machine.library)
             environment |= {**settings, "LD_PRELOAD": f"{library} {environment.get('LD_PRELOAD', '')}"}
+        if role.user is not None:
+            ids = [f"--reuid={role.user}", f"--regid={role.user}", "--clear-groups"]
+            command = ["setpriv", *ids, "--inh-caps=+dac_override", "--ambient-caps=+dac_override", *command]
         return Worker(f"{arm.name}/{role.program.value}/{role.name}", command, environment, self._timeout)
 
     def _arm_environment(self, arm: Arm, role: Role) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """The cases for shares, caps, deadlines and MLFQ: the same on the GPU and on PoCL, but for their targets."""
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..arms import LEVEL2, LEVEL3, NONE
 from ..case import Case
@@ -9,12 +11,13 @@ from ..machine import Program
 from ..pool import Role
 from ..results import Target
 from .periodic import Deadlines, Interactive, Task
-from .shares import Cap, Lending, Shares
+from .shares import Cap, Crowd, Lending, Shares
 
 STEADY = Job(Kernels(2, 0.002), depth=16)
 SYNCING = Job(Kernels(1, 0.0002), depth=0)
 DEEP = Job(Kernels(1, 0.020), depth=12)
 CAP = 30
+USERS = (54_001, 54_002)
 TASKS = (Task(0.020, Kernels(2, 0.005)), Task(0.050, Kernels(5, 0.0125)), Task(0.100, Kernels(8, 0.020)))
 
 
@@ -67,12 +70,29 @@ def policy_cases(program: Program) -> list[Case]:
             targets=(Target("error_points", "<=", 3),),
         )
 
+    def crowd(name: str, summary: str, members: tuple[Role, ...]) -> Case:
+        return Crowd(
+            name=f"{prefix}-{name}",
+            summary=f"{where}under share, {summary}",
+            roles=members,
+            arms=(NONE, level),
+            jobs=(STEADY,) * len(members),
+            shares=(50, 50),
+            seconds=3,
+            targets=(Target("error_points", "<=", 3),),
+        )
+
+    workers = roles("workers", [*[{"XSCHED_JOB": "four"}] * 4, {}], XSCHED_POLICY="share")
+    jobs = roles("users", [{}] * 11, XSCHED_POLICY="share")
+    of_users = tuple(replace(role, user=USERS[role is jobs[-1]]) for role in jobs)
     deadlines = [{"XSCHED_DEADLINE": f"{task.period * 1e3:.0f}ms"} for task in TASKS]
     return [
         even(50, 30, 20),
         even(75, 25),
         mixed("syncing", "waiting for each 200 us kernel beside a queue of 20 ms ones", SYNCING, DEEP),
         mixed("deep", "queueing 20 ms kernels beside waits for each 200 us one", DEEP, SYNCING),
+        crowd("workers", "a job of four workers against a job of one", workers),
+        *[crowd("users", "ten jobs of one user against one of another", of_users)] * (os.geteuid() == 0),
         Lending(
             name=f"{prefix}-idle",
             summary=f"{where}a share of 25 once the 75 goes idle",
@@ -89,6 +109,15 @@ def policy_cases(program: Program) -> list[Case]:
             job=STEADY,
             cap=CAP,
             targets=(Target("error_points", "<=", 2),),
+        ),
+        Cap(
+            name=f"{prefix}-job-cap",
+            summary=f"{where}a cap of {CAP} for a job of four workers, alone, over every 2 s",
+            roles=roles("job-cap", [{"XSCHED_CAP": CAP, "XSCHED_JOB": "four"}] * 4),
+            arms=(level,),
+            job=STEADY,
+            cap=CAP,
+            targets=(Target("error_points", "<=", 3),),
         ),
         Deadlines(
             name=f"{prefix}-deadlines",

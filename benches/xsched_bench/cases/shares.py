@@ -61,6 +61,20 @@ class Shares(Case):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Crowd(Shares):
+    """All roles but the last are one job, or one user's jobs. Together they are to get the first of `shares`."""
+
+    def _compare(self, arm: Arm, times: list[float]) -> Row:
+        crowd = 100 * sum(times[:-1]) / sum(times)
+        figures = {
+            "crowd_percent": crowd,
+            "error_points": abs(crowd - self.shares[0]),
+            "throughput": sum(times),
+        }
+        return self.row(arm, figures)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Lending(Case):
     """The first role goes idle but stays in the domain. The second is measured from that moment."""
 
@@ -89,7 +103,7 @@ class Lending(Case):
 
 @dataclass(frozen=True, kw_only=True)
 class Cap(Case):
-    """One capped job on an idle device, measured from its first steps."""
+    """One capped job on an idle device, measured from its first steps. Each role is a worker of it."""
 
     job: Job
     cap: int
@@ -98,28 +112,27 @@ class Cap(Case):
     """The cap must hold over every stretch of this many seconds."""
 
     def measure(self, run: Run) -> list[Row]:
-        (role,) = self.roles
-        (step,) = prepare(run, ([role], self.job.step))
+        (step,) = prepare(run, (self.roles, self.job.step))
 
-        def trial(arm: Arm, _: int) -> Span:
-            worker = run.worker(arm, role)
+        def trial(arm: Arm, _: int) -> list[Span]:
             if arm == ALONE:
-                return run_alone(worker, step, self.job.depth, run.options)
-            start([worker], step, self.job.depth)
+                return [run_alone(run.worker(arm, self.roles[0]), step, self.job.depth, run.options)]
+            workers = [run.worker(arm, role) for role in self.roles]
+            start(workers, step, self.job.depth)
             window = watch(run.seconds(arm, self.seconds))
-            return stop([worker])[0], window
+            return [(progress, window) for progress in stop(workers)]
 
-        spans = run.interleave(trial, run.options.rounds)
-        alone = stats.rate(spans[ALONE])
+        trials = run.interleave(trial, run.options.rounds)
+        alone = stats.rate([spans[0] for spans in trials[ALONE]])
 
         def figures(arm: Arm) -> dict[str, float]:
             percents = [
-                100 * stats.rate([(progress, stretch)]) / alone
-                for progress, window in spans[arm]
-                for stretch in window.stretches(run.seconds(arm, self.over))
+                100 * sum(stats.rate([(progress, stretch)]) for progress, _ in spans) / alone
+                for spans in trials[arm]
+                for stretch in spans[0][1].stretches(run.seconds(arm, self.over))
             ]
             return {
-                "percent": 100 * stats.rate(spans[arm]) / alone,
+                "percent": 100 * sum(stats.rate(spans) for spans in zip(*trials[arm], strict=True)) / alone,
                 "lowest": min(percents),
                 "highest": max(percents),
                 "error_points": max(abs(percent - self.cap) for percent in percents),
