@@ -59,5 +59,5 @@ fn from_name_service(rules: &Rules, account: &Account, local: &Names) -> Names {
     let groups = rules.names().filter(|(kind, name)| *kind == Kind::Group && local.id(*kind, name).is_none());
     let ids = Kind::ALL.into_iter().flat_map(|kind| account.ids(kind).iter().map(move |id| (kind, *id)));
     let ids = ids.filter(|(kind, id)| local.name(*kind, *id).is_none());
-    users::look_up(groups.map(|(kind, name)| (kind, name.into())).collect(), ids.collect())
+    users::look_up(groups.map(|(kind, name)| (kind, name.into())).collect(), ids.collect(), users::PATIENCE)
 }

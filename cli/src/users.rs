@@ -15,7 +15,9 @@ use sched_core::sync::lock;
 use crate::text;
 
 /// How long an answer may take.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_secs(1);
+/// The same for the keeper's commands, which are rare, and cannot do without it. A large group takes long at first.
+pub const LONG_PATIENCE: Duration = Duration::from_secs(15);
 /// The most room that is offered for one entry, which lists all of a group's members.
 const MOST_BYTES: usize = 64 << 20;
 
@@ -31,7 +33,8 @@ pub fn name(uid: u32) -> String {
     }
     let local =
         || Names::local(|kind, _, id| (kind, id) == (Kind::User, uid)).name(Kind::User, uid).map(Into::into);
-    let Some(answer) = in_time(move || name_of(Kind::User, uid)).or_else(|| local().map(Some)) else {
+    let Some(answer) = in_time(PATIENCE, move || name_of(Kind::User, uid)).or_else(|| local().map(Some))
+    else {
         // The service may answer later.
         return uid.to_string();
     };
@@ -40,14 +43,14 @@ pub fn name(uid: u32) -> String {
 
 /// The user with this name or number.
 pub fn id(name: &str) -> Option<u32> {
-    find(Kind::User, name)
+    find(Kind::User, name, PATIENCE)
 }
 
 /// The user or group with this name or number.
-pub fn find(kind: Kind, name: &str) -> Option<u32> {
+pub fn find(kind: Kind, name: &str, patience: Duration) -> Option<u32> {
     let (owned, number) = (name.to_owned(), name.parse().ok().filter(|number| *number != u32::MAX));
     let local = Names::local(|its_kind, its_name, _| (its_kind, its_name) == (kind, name)).id(kind, name);
-    local.or(number).or_else(|| in_time(move || id_of(kind, &owned))?)
+    local.or(number).or_else(|| in_time(patience, move || id_of(kind, &owned))?)
 }
 
 /// The groups that `uid` gets at a login. For this command's own user, those that it has.
@@ -56,14 +59,14 @@ pub fn account(uid: u32) -> Account {
     if uid == own.user {
         return own;
     }
-    Account { user: uid, groups: in_time(move || groups_of(uid)).flatten().unwrap_or_default() }
+    Account { user: uid, groups: in_time(PATIENCE, move || groups_of(uid)).flatten().unwrap_or_default() }
 }
 
 /// Looks up `names` and `ids`, in that order, as far as it gets in time.
-pub fn look_up(names: Vec<(Kind, String)>, ids: Vec<(Kind, u32)>) -> Names {
+pub fn look_up(names: Vec<(Kind, String)>, ids: Vec<(Kind, u32)>, patience: Duration) -> Names {
     let (sender, answers) = mpsc::channel();
     if !names.is_empty() || !ids.is_empty() {
-        in_time(move || {
+        in_time(patience, move || {
             let by_name =
                 names.into_iter().filter_map(|(kind, name)| Some((kind, id_of(kind, &name)?, name)));
             let by_id = ids.into_iter().filter_map(|(kind, id)| Some((kind, id, name_of(kind, id)?)));
@@ -76,13 +79,13 @@ pub fn look_up(names: Vec<(Kind, String)>, ids: Vec<(Kind, u32)>) -> Names {
 }
 
 /// Runs `lookup` on a thread, which is left behind if it takes too long.
-fn in_time<T: Send + 'static>(lookup: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+fn in_time<T: Send + 'static>(patience: Duration, lookup: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     if IS_STUCK.load(SeqCst) {
         return None;
     }
     let (sender, answer) = mpsc::channel();
     thread::Builder::new().spawn(move || _ = sender.send(lookup())).ok()?;
-    let in_time = answer.recv_timeout(PATIENCE).ok();
+    let in_time = answer.recv_timeout(patience).ok();
     if in_time.is_none() {
         IS_STUCK.store(true, SeqCst);
         let _ = thread::Builder::new().spawn(move || {

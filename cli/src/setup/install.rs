@@ -191,6 +191,7 @@ impl Setup {
             }
         };
         let folder = path.parent().unwrap_or(path).to_owned();
+        self.record.history = Some(folder.clone());
         if members.folder(&folder).is_made() {
             return;
         }
@@ -226,8 +227,11 @@ impl Setup {
         }
         let local = rules.local_names(&Account::own());
         let remote: Vec<_> = rules.names().filter(|(kind, name)| local.id(*kind, name).is_none()).collect();
-        let found =
-            users::look_up(remote.iter().map(|(kind, name)| (*kind, name.to_string())).collect(), Vec::new());
+        let found = users::look_up(
+            remote.iter().map(|(kind, name)| (*kind, name.to_string())).collect(),
+            Vec::new(),
+            users::LONG_PATIENCE,
+        );
         for (kind, name) in remote.into_iter().filter(|(kind, name)| found.id(*kind, name).is_none()) {
             self.plan.note(format!("The rules name the {} {name:?}, which was not found.", kind.word()));
         }
@@ -261,6 +265,6 @@ impl Setup {
 
 fn whom(members: Members) -> String {
     let Some(group) = members.group() else { return "all users".into() };
-    let names = users::look_up(Vec::new(), vec![(Kind::Group, group)]);
+    let names = users::look_up(Vec::new(), vec![(Kind::Group, group)], users::PATIENCE);
     format!("the group {}", names.name(Kind::Group, group).map_or_else(|| group.to_string(), String::from))
 }

@@ -20,6 +20,8 @@ pub struct Record {
     /// `None` if all users may join.
     pub group: Option<u32>,
     pub domains: BTreeSet<PathBuf>,
+    /// The directory of the history.
+    pub history: Option<PathBuf>,
     /// The text that setup gave the rules. Any other is the keeper's.
     pub rules: Option<String>,
     /// Files and directories that were not there before.

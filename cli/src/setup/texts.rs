@@ -52,7 +52,7 @@ if [ -r {LIBRARY} ] &&
     *) export LD_PRELOAD="${{LD_PRELOAD:+$LD_PRELOAD:}}{LIBRARY}" ;;
     esac
     # Lets the library know a user and groups that come from LDAP or SSSD.
-    {COMMAND} run /bin/sh -c : >/dev/null 2>&1 || :
+    XSCHED_DISABLE=1 {COMMAND} run /bin/sh -c : >/dev/null 2>&1 || :
 fi
 "#
     )

@@ -100,17 +100,18 @@ impl Undo {
         }
     }
 
+    /// Its members need the history's directory too, when they end.
     fn domain(&mut self, directory: &Path) {
-        if !self.record.has(directory) {
-            return;
-        }
         if sched_core::observe(directory).is_ok_and(|units| !units.is_empty()) {
-            let shown = directory.display();
-            self.plan.note(format!(
-                "{shown} stays for the programs that use it. Run this again when they have ended."
-            ));
-            self.in_use.insert(directory.into());
-        } else {
+            let needed = [Some(directory.to_owned()), self.record.history.clone()].into_iter().flatten();
+            for path in needed.filter(|path| self.record.has(path)) {
+                let shown = path.display();
+                self.plan.note(format!(
+                    "{shown} stays for the programs that use it. Run this again when they have ended."
+                ));
+                self.in_use.insert(path);
+            }
+        } else if self.record.has(directory) {
             [TABLE_FILE, NAMES_FILE].into_iter().for_each(|name| self.remove(directory.join(name)));
         }
     }
@@ -133,10 +134,9 @@ impl Undo {
         for folder in others {
             if is_free(self, folder)
                 && !self.remove_if_empty(folder)
-                && !made.iter().any(|path| path.parent() == Some(folder))
+                && self.record.history.as_ref() == Some(folder)
             {
-                self.plan
-                    .note(format!("{} stays, since it holds files such as the history.", folder.display()));
+                self.plan.note(format!("The history stays in {}.", folder.display()));
             }
         }
         if self.in_use.is_empty() {

@@ -72,6 +72,6 @@ impl Args {
 
 pub fn group_id(name: &str) -> anyhow::Result<u32> {
     let name = name.trim();
-    users::find(Kind::Group, name)
+    users::find(Kind::Group, name, users::LONG_PATIENCE)
         .with_context(|| format!("there is no group {name:?}; `getent group` lists them"))
 }

@@ -122,6 +122,20 @@ fn undo_spares_programs_shells_edited_rules_and_the_history() {
 }
 
 #[test]
+fn a_job_that_outlives_the_undo_is_still_recorded() {
+    let machine = machine!();
+    machine.run("xsched setup");
+    let client =
+        Client::idle(&machine.shell(ALICE, "exec /usr/local/bin/xsched run --name last opencl-client"));
+    machine.wait_row(DOMAIN, &client, json!({}));
+    assert!(machine.run("xsched setup --undo").contains("programs still preload it"));
+    finish(client).assert_clean();
+    assert!(machine.run("xsched setup --undo").contains("The history stays in /var/lib/xsched/history."));
+    assert_eq!(machine.run("ls /var/lib/xsched; test ! -e /run/xsched"), "history\n");
+    assert!(machine.run("xsched setup >/dev/null; xsched history").contains("last"));
+}
+
+#[test]
 fn what_was_there_before_is_used_and_never_removed() {
     let machine = machine!();
     machine.run(&format!(
