@@ -31,6 +31,7 @@ fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() {
     for words in ["ps", "ps --json", "policy --list", "completions zsh", "man"] {
         let run = |stdout: Stdio| {
             let mut command = Command::new(artifact("xsched", "xsched"));
+            command.env("XSCHED_CONFIG", "/dev/null");
             command.args(words.split(' ')).env("XSCHED_DOMAIN", domain.path()).stdout(stdout);
             command.output().expect("it starts")
         };

@@ -56,7 +56,9 @@ fn members_are_scheduled_together_and_steer_only_their_own() {
     node.xsched(&format!("pause {urgent_pid}")).run().assert_success();
     low.request("check");
     node.wait_row(json!({"pid": low_pid, "cap": 90, "workload": null}));
-    second.runs(node.xsched(&format!("resume {urgent_pid}"))).run().assert_success();
+    let resume = node.xsched(&format!("resume {urgent_pid}"));
+    assert_refused(&second.runs(resume.clone()).run(), "only root may resume it");
+    resume.run().assert_success();
     for client in [low, urgent] {
         client.into_child().finish().assert_clean();
     }
