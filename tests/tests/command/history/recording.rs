@@ -304,7 +304,7 @@ fn two_users_share_the_history_of_the_rules() {
         fs::set_permissions(path, Permissions::from_mode(0o2770)).unwrap();
     }
     fs::write(&rules, format!("history = {folder:?}\n")).and_then(|()| fs::copy(library(), &copy)).unwrap();
-    let by_rules = |program: Program| program.env("XSCHED_HISTORY", &folder).env("XSCHED_CONFIG", &rules);
+    let by_rules = |program: Program| program.env("XSCHED_HISTORY", "").env("XSCHED_CONFIG", &rules);
     let of = |user: u32, name: &str| {
         let own = |name: &str| domain.scratch().join(format!("{name}-{user}"));
         let ids = [format!("--reuid={user}"), format!("--regid={user}"), format!("--groups={GROUP}")];
