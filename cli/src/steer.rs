@@ -1,7 +1,7 @@
 //! `xsched set`, `pause`, `resume` and `focus`. Each returns once the change is in force.
 
 use anyhow::{Context, ensure};
-use sched_core::model::{Hints as Given, NEVER_RUNS, Policy, Request};
+use sched_core::model::{Excess, Hints as Given, NEVER_RUNS, Policy, Request};
 use sched_core::table::Admin;
 
 use crate::settings::Hints;
@@ -32,7 +32,7 @@ pub struct Set {
 
 pub fn set(Set { whom, hints, name }: Set) -> anyhow::Result<()> {
     let ((admin, target), request) = (whom.find()?, hints.request());
-    apply(&admin, &target, &request)?;
+    apply(&admin, &target, &request)?.iter().for_each(output::say);
     if let Some(name) = name {
         let of_process = || admin.units().iter().find(|unit| target.has(unit)).map(|unit| unit.job);
         let job = if let Target::Job(job) = &target { Some(job.id) } else { of_process() };
@@ -96,16 +96,17 @@ impl Whom {
     }
 }
 
-/// Returns once the change is in force. A value over its ceiling is lowered, which this says.
-pub fn apply(admin: &Admin, target: &Target, request: &Request) -> anyhow::Result<()> {
+/// Returns once the change is in force. Values over their ceilings are lowered, and returned. Root has none.
+pub fn apply(admin: &Admin, target: &Target, request: &Request) -> anyhow::Result<Vec<Excess>> {
     guard(admin, target)?;
-    let (lowered, remarks) = under_ceilings(*request)?;
+    let user = sched_core::os::user();
+    let terms = if user == 0 { Default::default() } else { rules::terms_for(user)? };
+    let (lowered, excesses) = terms.lower(*request);
     match target {
         Target::Process(pid) => admin.steer(*pid, &lowered)?,
         Target::Job(job) => admin.steer_job(job.id, &lowered)?,
     }
-    remarks.into_iter().for_each(output::say);
-    Ok(())
+    Ok(excesses)
 }
 
 /// Refuses what is another user's. A request that would fail anyway passes, so that it gets its own error.
@@ -126,14 +127,6 @@ fn guard(admin: &Admin, target: &Target) -> anyhow::Result<()> {
         return Ok(());
     }
     Ok(units.first().map_or(Ok(()), |unit| owner::may_steer(owner::user(), unit.pid))?)
-}
-
-/// Root is bound by no ceiling.
-fn under_ceilings(request: Request) -> anyhow::Result<(Request, Vec<String>)> {
-    let user = sched_core::os::user();
-    let terms = if user == 0 { Default::default() } else { rules::terms_for(user)? };
-    let (lowered, excesses) = terms.lower(request);
-    Ok((lowered, excesses.iter().map(ToString::to_string).collect()))
 }
 
 fn say_if_in_grace(admin: &Admin, target: &Target) {

@@ -1,4 +1,4 @@
-"""What torchrun starts under `xsched run` is one job. The test prints the rates and the parts that it has seen.
+"""What torchrun starts under `xsched run` is one job. The test prints the rates that it has seen.
 
 XSCHED_TEST_GPU=1 python3 -m pytest -s tests/gpu/test_torchrun.py
 """

@@ -62,7 +62,7 @@ class Shares(Case):
 
 @dataclass(frozen=True, kw_only=True)
 class Crowd(Shares):
-    """All roles but the last are one job, or one user's jobs. Together they are to get the first of `shares`."""
+    """All roles but the last are one job, or one user's jobs. They are to get the first of `shares`."""
 
     def _compare(self, arm: Arm, times: list[float]) -> Row:
         crowd = 100 * sum(times[:-1]) / sum(times)

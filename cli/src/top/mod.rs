@@ -23,7 +23,7 @@ use crate::interrupt::Interrupt;
 use crate::outsiders::Lookout;
 use crate::target::Target;
 use crate::timeline::{POLL, Reader};
-use crate::{output, rules, stats};
+use crate::{output, stats};
 
 const REDRAW: Duration = Duration::from_millis(250);
 
@@ -84,10 +84,5 @@ pub fn run() -> anyhow::Result<()> {
 /// Returns what to tell the user if a value was over its ceiling.
 fn steer(reader: &mut Reader, target: &Target, request: &Request) -> anyhow::Result<Option<String>> {
     let admin = reader.domain.admin()?.context("the domain is gone")?;
-    // `apply` would lower it too, but say so on stderr, across the screen.
-    let user = sched_core::os::user();
-    let terms = if user == 0 { Default::default() } else { rules::terms_for(user)? };
-    let (lowered, excesses) = terms.lower(*request);
-    crate::steer::apply(admin, target, &lowered)?;
-    Ok(excesses.first().map(ToString::to_string))
+    Ok(crate::steer::apply(admin, target, request)?.first().map(ToString::to_string))
 }

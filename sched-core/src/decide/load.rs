@@ -18,6 +18,10 @@ impl Total {
         })
     }
 
+    pub fn add(&mut self, unit: &Status, time: Nanos) {
+        (self.ids, self.time) = (self.ids.wrapping_add(unit.id), self.time.wrapping_add(time));
+    }
+
     /// How long `units` have run.
     pub fn ran<'a>(units: impl Iterator<Item = &'a Status>, now: Nanos) -> Self {
         Self::of(units, |unit| unit.usage.ran.wrapping_add(unit.unmeasured(now)))

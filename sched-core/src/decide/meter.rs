@@ -6,7 +6,7 @@
 
 use super::kin::Kin;
 use super::load::{Load, Total};
-use crate::model::time::{MILLISECOND, NEVER, Nanos};
+use crate::model::time::{DAY, MILLISECOND, NEVER, Nanos};
 use crate::model::{Level, Policy, Status, Tier, Usage, Work};
 use crate::plan::{self, Candidate, Party};
 use crate::policy::Verdict;
@@ -66,6 +66,9 @@ fn scaled(time: Nanos, part: Nanos, whole: Nanos) -> Nanos {
 #[derive(Debug, Default)]
 pub(super) struct Meter {
     rivals_ran: Total,
+    /// As in [`Kin`], when it last looked.
+    kin_had: [Total; 3],
+    capped_had: Total,
     /// The cap by which its debt was last reckoned; zero for none.
     cap: Nanos,
     /// Device time since `ready_at`.
@@ -105,7 +108,10 @@ impl Meter {
         let usage = &mut status.usage;
         let weight = policy.weight(&before.hints);
         for (tier, time) in usage.virtual_time.iter_mut().enumerate() {
-            *time = time.max(kin.virtual_time[tier]) + charge as f64 / weight.max(kin.weight[tier]);
+            let theirs = self.kin_had[tier].grow_to(kin.device_time[tier]) as f64
+                / weight.max(kin.active_weight[tier]);
+            *time =
+                (*time + theirs).max(kin.virtual_time[tier]) + charge as f64 / weight.max(kin.weight[tier]);
         }
         usage.recent = (before.recent_time(now) + used).min(MOST_RECENT).saturating_sub(decay);
         (usage.as_of, usage.ran, usage.device_time) = (now, usage.ran + ran, usage.device_time + used);
@@ -157,10 +163,12 @@ impl Meter {
     /// Adds what has been `used` to the job's debt, which the cap has paid off up to `granted_to`.
     fn charge_cap(&mut self, usage: &mut Usage, cap: Option<u8>, used: Nanos, kin: &Kin, granted_to: Nanos) {
         let old = std::mem::replace(&mut self.cap, cap.unwrap_or(0).into());
-        let owed = usage.cap_repaid_at.saturating_sub(granted_to) * old;
+        let theirs = Some(self.capped_had.grow_to(kin.capped_time)).filter(|_| old == self.cap).unwrap_or(0);
+        let owed =
+            (usage.cap_repaid_at.saturating_sub(granted_to) * old).saturating_add(theirs.saturating_mul(100));
         usage.cap_repaid_at = match self.cap {
             0 => 0,
-            cap => (granted_to + owed / cap).max(kin.cap_repaid_at) + used * 100 / cap,
+            cap => (granted_to + (owed / cap).min(DAY)).max(kin.cap_repaid_at) + used * 100 / cap,
         };
     }
 

@@ -126,7 +126,7 @@ impl XQueue {
         if requested.keep_back() {
             return Group::Suspended { interrupts, by_priority: !requested.is_suspended };
         }
-        requested.hints.iter().copied().filter_map(heeded).last().map_or(Group::Main, Group::Hinted)
+        requested.hints.iter().copied().find_map(heeded).map_or(Group::Main, Group::Hinted)
     }
 
     pub(crate) fn listed(&self) -> Listed {

@@ -28,6 +28,7 @@ pub(super) struct Decisions {
     pub steering: Steering,
     pub job: OwnJob,
     advice: Advice,
+    rules: (Terms, Option<Policy>),
     pub devices: Vec<OwnUnits>,
     /// When the next decision is due, and when the agent next wakes by itself.
     pub due: Nanos,
@@ -85,7 +86,11 @@ impl Decisions {
 
     /// Takes what the machine's rules say now. It takes effect at the next decision.
     pub fn follow_rules(&mut self, terms: Terms, policy: Option<Policy>) {
-        (self.steering.terms, self.steering.policy_of_rules) = (terms, policy);
+        self.rules = (terms, policy);
+        // A process that schedules only its own queues may order them as it likes.
+        let only_caps = Terms { cap: terms.cap, max_cap: terms.max_cap, ..Terms::default() };
+        (self.steering.terms, self.steering.policy_of_rules) =
+            if self.membership.domain.is_some() { self.rules } else { (only_caps, None) };
         self.regroup_all();
     }
 
@@ -184,7 +189,6 @@ impl Decisions {
     }
 
     /// Those of its own units, as they are now.
-    #[allow(dead_code)]
     pub fn records(&self) -> Vec<Record> {
         let Some((table, agent_slot)) = self.membership.agent_slot() else { return Vec::new() };
         let (process, now) = (process!(self, &table, agent_slot, false), clock::now());
@@ -305,7 +309,7 @@ impl Decisions {
         self.vacate(false);
         self.wake_agent();
         self.membership.domain = domain;
-        self.reattach()
+        self.reattach().map(|()| self.follow_rules(self.rules.0, self.rules.1))
     }
 
     /// Ends every hold, frees the slots, and wakes those who were waiting for this process.

@@ -72,6 +72,25 @@ fn a_job_has_one_cap_whatever_its_workers_do() {
 }
 
 #[test]
+fn no_charge_is_lost_when_workers_decide_at_the_same_moment() {
+    for level in LEVELS {
+        let racing = |hints| {
+            let mut world = World::new("share", level);
+            (world.lateness, world.has_races) = (0, true);
+            world.with([(worker(1, hints), ENDLESS); 4])
+        };
+        assert_near(&split(racing(cap(30)), 4), &[30.0, 0.0], 1.0, level);
+        assert_near(&split(racing(plain()).with([(plain(), ENDLESS)]), 4), &[50.0, 50.0], 1.5, level);
+        assert_near(
+            &split(racing(plain()).with([(of_user(1, plain()), ENDLESS)]), 4),
+            &[50.0, 50.0],
+            1.5,
+            level,
+        );
+    }
+}
+
+#[test]
 fn a_user_gains_nothing_by_starting_more() {
     for level in LEVELS {
         for policy in ["share", "fair"] {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use sched_core::clock::{DAY, MICROSECOND, NEVER, Nanos};
 use sched_core::decide::Snapshot;
-use sched_core::model::{DeviceId, Hints, Level, Policy, Slice, Status};
+use sched_core::model::{DeviceId, Entry, Hints, Level, Policy, Slice, Status};
 
 use crate::load::Load;
 use crate::process::{Process, Told};
@@ -19,6 +19,9 @@ pub struct World {
     pub device: DeviceId,
     /// The most by which a sleeping process wakes late.
     pub lateness: Nanos,
+    /// Whether processes that decide at one moment all read the table before any of them has written to it.
+    pub has_races: bool,
+    table_before: Option<(Nanos, Vec<Entry>)>,
     policy: Option<Policy>,
     rng: Rng,
 }
@@ -37,7 +40,17 @@ impl World {
 
     pub fn seeded(policy: Policy, level: Level, seed: u64) -> Self {
         let (policy, rng, lateness) = (Some(policy), Rng::with_seed(seed), 100 * MICROSECOND);
-        Self { now: DAY, processes: Vec::new(), level, device: DeviceId(0), lateness, policy, rng }
+        Self {
+            now: DAY,
+            processes: Vec::new(),
+            level,
+            device: DeviceId(0),
+            lateness,
+            has_races: false,
+            table_before: None,
+            policy,
+            rng,
+        }
     }
 
     pub fn with(mut self, programs: impl IntoIterator<Item = (Hints, Load)>) -> Self {
@@ -143,16 +156,27 @@ impl World {
 
     fn decide(&mut self, index: usize) {
         let now = self.now;
+        let table = |world: &Self| world.processes.iter().map(|process| process.entry).collect::<Vec<_>>();
+        if self
+            .table_before
+            .as_ref()
+            .is_none_or(|(at, entries)| (*at, entries.len()) != (now, self.processes.len()))
+        {
+            self.table_before = self.has_races.then(|| (now, table(self)));
+        }
+        let is_first = self.processes[index].status.usage.as_of < now;
         for round in 0..MOST_ROUNDS {
-            let others = self.processes.iter().enumerate().filter(|(other, _)| *other != index);
-            let snapshot = Snapshot::of(others.map(|(_, process)| process.entry), now);
+            let stale = self.table_before.clone().filter(|_| round == 0 && is_first);
+            let others = stale.map_or_else(|| table(self), |(_, entries)| entries).into_iter().enumerate();
+            let snapshot =
+                Snapshot::of(others.filter(|(other, _)| *other != index).map(|(_, entry)| entry), now);
             let decision = self.processes[index].decide(&snapshot, round > 0, now);
             for other in decision.wake {
                 let process = &mut self.processes[usize::from(other)];
                 process.wakes_at = process.wakes_at.min(now + self.rng.u64(..=self.lateness));
                 process.is_woken = true;
             }
-            if !decision.again {
+            if !(decision.again || (self.has_races && round == 0)) {
                 self.processes[index].wakes_at += self.rng.u64(..=self.lateness);
                 return;
             }

@@ -1,6 +1,6 @@
-"""torch_workers.py FOLDER: trains under torchrun, with gradients averaged by Gloo, so that the workers wait for each other.
+"""torch_workers.py FOLDER: trains under torchrun. The workers wait for each other in Gloo's collectives.
 
-Each worker writes its count of steps to FOLDER/RANK. After SIGTERM they agree to stop, and say so with a digest.
+Each writes a byte for each step to FOLDER/RANK. After SIGTERM they agree to stop, and say so with a digest.
 """
 
 import hashlib

@@ -108,11 +108,14 @@ fn set_changes_only_what_it_is_given() {
         ("--priority=-255", -255, 0, 30, Some(0.02)),
         ("-p255 --deadline none --cap 100", 255, 0, 100, None),
     ] {
-        ask(&rig.domain, &format!("set {} {flags}", client.pid));
+        let outcome = xsched(&rig.domain).args(format!("set {} {flags}", client.pid).split(' ')).run();
+        let remark =
+            "xsched: a priority has no effect under the policy deadline; see `xsched policy --list`\n";
+        assert_eq!(outcome.assert_success().stderr, if priority == 3 { "" } else { remark });
         let wanted = json!({"priority": priority, "share": share, "cap": cap, "deadline_seconds": deadline});
         assert_row(&rig.domain, client.pid, wanted);
     }
-    client.leave();
+    client.leave_warned(3, "priority has no effect");
 }
 
 #[test]
@@ -224,9 +227,12 @@ fn a_policy_from_outside_overrules_the_processes_until_it_is_reset() {
     assert_eq!(ask(domain, "policy"), "HHPF\n");
     assert!(!urgent.unit().held);
     wait_row(domain, lower.pid, json!({"held_by": urgent.pid}));
-    for client in [urgent, lower] {
-        domain.assert_scheduled(client.child.finish().assert_one_warning(&["HHPF", "xsched policy"]).pid);
-    }
+    domain.assert_scheduled(lower.child.finish().assert_one_warning(&["HHPF", "xsched policy"]).pid);
+    let outcome = urgent.child.finish();
+    let is_told =
+        |warnings: &[&str]| matches!(warnings, [a, b] if a.contains("HHPF") && b.contains("no effect"));
+    assert!(is_told(&outcome.assert_success().warnings()), "{outcome}");
+    domain.assert_scheduled(outcome.pid);
 }
 
 #[test]
