@@ -33,6 +33,14 @@ impl Outcome {
         self.assert_success()
     }
 
+    /// The same, but it may have been told that the policy does not use some of its hints.
+    #[track_caller]
+    pub fn assert_clean_but_for_hints(&self) -> &Self {
+        let is_clean = self.warnings().iter().all(|line| line.contains(" no effect under the policy "));
+        assert!(is_clean, "unexpected warning from {self}");
+        self.assert_success()
+    }
+
     /// The program succeeded, and the library said one thing, with all of `words` in it.
     #[track_caller]
     pub fn assert_one_warning(&self, words: &[&str]) -> &Self {

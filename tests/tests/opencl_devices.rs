@@ -41,7 +41,7 @@ fn a_queue_that_waits_for_another_device_lets_its_rival_run_under_every_policy()
 
         assert_eq!(waiter.ask("go on"), "ok");
         for program in [waiter, rival] {
-            domain.assert_scheduled(program.finish().assert_clean().pid);
+            domain.assert_scheduled(program.finish().assert_clean_but_for_hints().pid);
         }
     }
 }

@@ -18,10 +18,12 @@ pub fn is_wsl() -> bool {
     Path::new("/dev/dxg").exists()
 }
 
-/// The library also logs the policy, each device that it schedules and the work that it sees, which is no news.
+/// The library also logs the policy, each device that it schedules and the work that it sees, which is no news. The doctor looks for
+/// outsiders by itself.
 fn is_routine(message: &str) -> bool {
     message.starts_with("the policy of the domain ")
         || message.contains(": the work is ")
+        || message.contains(" counts only within the domain ")
         || message.ends_with(" work from outside the domain")
         || (message.contains(": level ") && message.contains(", priority "))
 }

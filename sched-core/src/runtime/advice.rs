@@ -31,14 +31,15 @@ impl Advice {
             }
         }
         let (priority, share) = (wanted.priority.unwrap_or(0), wanted.share.unwrap_or(100));
-        for setting in policy.ignored(&Hints { priority, share, ..steering.hints }) {
-            if !self.ignored.contains(&setting) {
-                self.ignored.push(setting);
-                log::warn!(
-                    "this process's {setting} has no effect under the policy {}; see `xsched policy --list`.",
-                    policy.name()
-                );
-            }
+        let ignored = policy.ignored(&Hints { priority, share, ..steering.hints });
+        let new: Vec<_> = ignored.filter(|setting| !self.ignored.contains(setting)).collect();
+        if !new.is_empty() {
+            let (settings, verb) = (new.join(" and "), if new.len() == 1 { "has" } else { "have" });
+            log::warn!(
+                "this process's {settings} {verb} no effect under the policy {}; see `xsched policy --list`.",
+                policy.name()
+            );
+            self.ignored.extend(new);
         }
     }
 

@@ -73,6 +73,11 @@ fn source(settings: &Settings) -> Option<Source> {
         .filter(|it| !it.is_nothing() && !is_privileged && !settings.disable)
 }
 
+/// The domain that the rules name.
+pub(super) fn domain(settings: &Settings) -> Option<PathBuf> {
+    source(settings)?.rules().ok()??.domain
+}
+
 /// Reads the rules while they can still be reached, and returns the domain that they name.
 pub(super) fn keep(settings: &Settings) -> Option<PathBuf> {
     let reading = Reading::of(&source(settings)?);

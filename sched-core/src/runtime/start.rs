@@ -33,7 +33,7 @@ pub fn prepare_to_tell_job() {
     let Some(key) = settings::job_key() else { return };
     let (settings, _) = Settings::from_env();
     if settings.is_shared && !settings.disable {
-        let domain = Domain::new(settings.domain.as_deref());
+        let domain = Domain::new(settings.domain.clone().or_else(|| rules::domain(&settings)).as_deref());
         table::prepare_to_tell_job(&domain, JobId::of(os::user(), key.as_bytes()));
     }
 }

@@ -1,6 +1,7 @@
 //! Telling a process with a priority, once, that it shares a device with programs over which that has no power.
 
 use super::decisions::Decisions;
+use super::device::Device;
 use super::scheduler::Scheduler;
 use crate::model::time::{Nanos, SECOND};
 use crate::model::{Level, NEVER_RUNS, Outsiders};
@@ -10,8 +11,8 @@ use crate::table::Presence;
 
 const PERIOD: Nanos = SECOND;
 /// A context is switched to only after another has had the device. Programs that are starting cause a few switches.
-const MANY_SWITCHES: u32 = 8;
-/// So many looks in a row must find outsiders.
+const MANY_SWITCHES: i32 = 8;
+/// So many looks in a row must find someone. When a table is replaced, its members are apart for a moment.
 const LOOKS: u32 = 3;
 
 /// Kept by the agent.
@@ -19,14 +20,14 @@ const LOOKS: u32 = 3;
 pub(super) struct Strangers {
     presence: Option<Option<Presence>>,
     /// In the order of the process's devices.
-    devices: Vec<Sighting>,
+    devices: Vec<Lookout>,
     look_at: Nanos,
     is_told: bool,
 }
 
 #[derive(Default)]
-struct Sighting {
-    /// The count of switches, and how long the process and the other members had run then.
+struct Lookout {
+    /// The count of switches, and [`Seen::ran`] at that time.
     last: Option<(u32, [Nanos; 2])>,
     signs: u32,
 }
@@ -70,53 +71,69 @@ fn seen(decisions: &Decisions, now: Nanos) -> impl Iterator<Item = Seen> {
 impl Strangers {
     /// It may apply a control, so the scheduler's lock must be free.
     pub fn look(&mut self, scheduler: &Scheduler) {
-        let (now, count) = (clock::now(), scheduler.devices().count());
-        if count == self.devices.len() && (self.is_told || now < self.look_at) {
+        let now = clock::now();
+        if now < self.look_at {
             return;
         }
+        self.look_at = now + PERIOD;
         let decisions = lock(&scheduler.decisions);
-        let Some(domain) = decisions.membership.domain.clone() else { return };
-        let steering = &decisions.steering;
-        let matters =
-            steering.own.priority.is_some() && steering.policy().ranks_by_priority() && !self.is_told;
-        let priority =
-            Some(steering.process_hints().priority).filter(|it| matters && ![0, NEVER_RUNS].contains(it));
-        let seen: Vec<_> = priority.map(|_| seen(&decisions, now).collect()).unwrap_or_default();
+        let Some((domain, table)) =
+            decisions.membership.domain.clone().zip(decisions.membership.table.as_deref())
+        else {
+            return;
+        };
+        let presence = self.presence.get_or_insert_with(|| Presence::new(&domain));
+        presence
+            .iter_mut()
+            .for_each(|presence| presence.show(table, scheduler.devices().map(Device::id).collect()));
+
+        let (steering, priority) = (&decisions.steering, decisions.steering.process_hints().priority);
+        let matters = steering.own.priority.is_some() && steering.policy().ranks_by_priority();
+        if self.is_told || !matters || [0, NEVER_RUNS].contains(&priority) {
+            return;
+        }
+        let seen: Vec<_> = seen(&decisions, now).collect();
         drop(decisions);
 
-        let presence = self.presence.get_or_insert_with(|| Presence::new(&domain));
-        for device in scheduler.devices().take(count).skip(self.devices.len()) {
-            presence.iter().for_each(|presence| presence.show(device.id()));
-        }
-        self.devices.resize_with(count, Sighting::default);
-        self.look_at = now + PERIOD;
-        let Some(priority) = priority else { return };
-        for ((device, sighting), seen) in scheduler.devices().zip(&mut self.devices).zip(seen) {
-            let Seen { name, ran, is_quiet, has_heavy_outsiders } = seen;
-            let can_count = is_quiet && device.level() == Level::Interrupt && device.hardware.contexts() == 1;
-            let has_run = sighting.last.is_none_or(|(_, before)| before[0] != ran[0]);
-            let interrupter = device.hardware.interrupter.as_deref().filter(|_| can_count && has_run);
-            let switches = interrupter.and_then(|interrupter| interrupter.switches().ok());
-            let is_unexplained = |((count, before), now): ((u32, [Nanos; 2]), u32)| {
-                before[1] == ran[1] && now.wrapping_sub(count).cast_signed() >= MANY_SWITCHES.cast_signed()
+        self.devices.resize_with(seen.len(), Lookout::default);
+        for ((device, lookout), seen) in scheduler.devices().zip(&mut self.devices).zip(seen) {
+            let stranger = presence.as_ref().and_then(|presence| presence.stranger(device.id()));
+            lookout.signs = if stranger.is_some() || lookout.finds_outsiders(device, &seen) {
+                lookout.signs + 1
+            } else {
+                0
             };
-            let is_sign = has_heavy_outsiders || sighting.last.zip(switches).is_some_and(is_unexplained);
-            sighting.signs = if is_sign { sighting.signs + 1 } else { 0 };
-            sighting.last = switches.map(|count| (count, ran)).or(sighting.last.filter(|_| can_count));
-
-            let who = match presence.as_ref().and_then(|presence| presence.stranger(device.id())) {
+            let who = match stranger {
+                _ if lookout.signs < LOOKS => continue,
                 Some(0) => "a process of another domain".into(),
                 Some(pid) => format!("process {pid}, of another domain,"),
-                None if sighting.signs >= LOOKS => "a program outside the domain".into(),
-                None => continue,
+                None => "a program outside the domain".into(),
             };
             log::warn!(
-                "{who} uses {name} too, and priority {priority} counts only within the domain {:?}. Start both under \
-                 xsched with the same XSCHED_DOMAIN; `xsched ps` lists the outsiders.",
+                "{who} uses {} too, and priority {priority} counts only within the domain {:?}. Start both under xsched \
+                 with the same XSCHED_DOMAIN; `xsched ps` lists the outsiders.",
+                seen.name,
                 domain.directory
             );
             self.is_told = true;
             return;
         }
+    }
+}
+
+impl Lookout {
+    /// Decisions count switches only where orders depend on them. So with no other member at work this does.
+    fn finds_outsiders(&mut self, device: &Device, seen: &Seen) -> bool {
+        let can_count =
+            seen.is_quiet && device.level() == Level::Interrupt && device.hardware.contexts() == 1;
+        let last = self.last.take().filter(|_| can_count);
+        let has_run = last.is_none_or(|(_, ran)| ran[0] != seen.ran[0]);
+        let interrupter = device.hardware.interrupter.as_deref().filter(|_| can_count && has_run);
+        let switches = interrupter.and_then(|interrupter| interrupter.switches().ok());
+        self.last = switches.map(|count| (count, seen.ran)).or(last);
+        seen.has_heavy_outsiders
+            || last.zip(switches).is_some_and(|((before, ran), count)| {
+                ran[1] == seen.ran[1] && count.wrapping_sub(before).cast_signed() >= MANY_SWITCHES
+            })
     }
 }

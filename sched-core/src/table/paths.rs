@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Stat, stat};
 
+use crate::model::DeviceId;
+
 /// A file's device and inode.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Identity(u64, u64);
@@ -15,6 +17,10 @@ impl Identity {
 
     pub fn at(path: impl rustix::path::Arg) -> Option<Self> {
         stat(path).ok().as_ref().map(Self::of)
+    }
+
+    pub fn hash(self) -> u64 {
+        DeviceId::of([self.0, self.1].map(u64::to_ne_bytes).as_flattened()).0
     }
 
     pub fn is_on_the_file_system_of(self, other: Self) -> bool {

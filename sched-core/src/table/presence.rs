@@ -14,6 +14,7 @@ use rustix::io::fcntl_dupfd_cloexec;
 use super::domain::Domain;
 use super::file::{LOWEST_DESCRIPTOR, TableFile, record_lock};
 use super::paths::Identity;
+use super::shared::Table;
 use crate::model::DeviceId;
 
 const DOMAINS: u64 = 1 << 32;
@@ -22,8 +23,9 @@ pub struct Presence {
     /// The program may close it and reuse its number, so it is checked before each use, and never closed.
     file: &'static File,
     identity: Identity,
-    /// The domain's place in each circle.
+    /// The place of the domain's table in each circle, and the devices for which it is shown.
     place: u64,
+    devices: Vec<DeviceId>,
     /// The circles in which it shows itself, and those in which it looks for others.
     shows_in: [u64; 2],
     looks_in: [u64; 2],
@@ -36,15 +38,20 @@ impl Presence {
         let file = openat(CWD, c"/proc/version", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
         let file = &*Box::leak(Box::new(File::from(fcntl_dupfd_cloexec(file, LOWEST_DESCRIPTOR).ok()?)));
         let hash = |bytes: &[u8]| DeviceId::of(bytes).0;
-        let found = stat(&domain.directory).ok()?;
-        let place = hash([found.st_dev, found.st_ino].map(u64::to_ne_bytes).as_flattened()) % DOMAINS;
         let all = stat(c"/dev/shm").map_or(0, |found| found.st_dev) << 1;
         let (defaults, neighbours) = (all | 1, hash(domain.directory.parent()?.as_os_str().as_bytes()));
         let (shows_in, looks_in) = match domain.chosen {
             None => ([all, defaults], [all; 2]),
             Some(_) => ([all, neighbours], [defaults, neighbours]),
         };
-        Some(Self { file, identity: Identity::of(&fstat(file).ok()?), place, shows_in, looks_in })
+        Some(Self {
+            file,
+            identity: Identity::of(&fstat(file).ok()?),
+            place: 0,
+            devices: Vec::new(),
+            shows_in,
+            looks_in,
+        })
     }
 
     fn lock(
@@ -67,10 +74,22 @@ impl Presence {
         })?
     }
 
-    /// It lasts until the process ends, or closes a descriptor of the same file.
-    pub fn show(&self, device: DeviceId) {
-        for circle in self.shows_in {
-            self.lock(libc::F_SETLK, libc::F_RDLCK, circle, device, self.place..self.place + 1);
+    /// Shows that a member of `table` uses `devices`. That lasts until the process ends, or closes a descriptor of the
+    /// same file.
+    pub fn show(&mut self, table: &Table, devices: Vec<DeviceId>) {
+        let place = table.file.as_ref().map_or(0, |file| file.handle().1.hash() % DOMAINS);
+        if (place, &devices) != (self.place, &self.devices) {
+            self.lock_own(libc::F_UNLCK);
+            (self.place, self.devices) = (place, devices);
+            self.lock_own(libc::F_RDLCK);
+        }
+    }
+
+    fn lock_own(&self, kind: i32) {
+        for (device, circle) in
+            self.devices.iter().flat_map(|device| self.shows_in.map(|circle| (*device, circle)))
+        {
+            self.lock(libc::F_SETLK, kind, circle, device, self.place..self.place + 1);
         }
     }
 

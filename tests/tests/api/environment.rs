@@ -137,7 +137,7 @@ fn auto_mode_makes_xqueues_with_the_hints_given() {
             assert_eq!((unit.level, unit.priority, unit.share, unit.deadline), (2, -7, 30, 9_000_000));
             let queue = listed(&bench, child.pid());
             assert_eq!((queue.threshold, queue.batch_size), (3, batch_size.parse().unwrap_or(3)));
-            child.finish().assert_clean();
+            child.finish().assert_one_warning(&["deadline and laxity", "no effect"]);
         }
     }
 }

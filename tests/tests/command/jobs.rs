@@ -168,8 +168,12 @@ fn a_key_that_is_used_again_begins_a_new_job() {
 #[test]
 fn a_signal_to_the_launcher_begins_the_grace_of_its_workers() {
     let (_turn, domain) = (gpu_turn(), Domain::new());
+    let rules = domain.scratch().join("rules.toml");
+    fs::write(&rules, format!("domain = {:?}", domain.path())).expect("it is writable");
+    let by_rules =
+        Launcher::program(&domain, "--name ending").without_env("XSCHED_DOMAIN").env("XSCHED_CONFIG", rules);
     let (mut launcher, mut other) =
-        (Launcher::start(&domain, "--name ending"), Launcher::start(&domain, "--name staying"));
+        (Launcher { domain: &domain, child: by_rules.spawn() }, Launcher::start(&domain, "--name staying"));
     let (workers, bystander) = ([launcher.add(""), launcher.add("")], other.add(""));
     ask(&domain, "pause ending");
     ask(&domain, "pause staying");

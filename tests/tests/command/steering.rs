@@ -227,12 +227,12 @@ fn a_policy_from_outside_overrules_the_processes_until_it_is_reset() {
     assert_eq!(ask(domain, "policy"), "HHPF\n");
     assert!(!urgent.unit().held);
     wait_row(domain, lower.pid, json!({"held_by": urgent.pid}));
-    domain.assert_scheduled(lower.child.finish().assert_one_warning(&["HHPF", "xsched policy"]).pid);
     let outcome = urgent.child.finish();
     let is_told =
         |warnings: &[&str]| matches!(warnings, [a, b] if a.contains("HHPF") && b.contains("no effect"));
     assert!(is_told(&outcome.assert_success().warnings()), "{outcome}");
     domain.assert_scheduled(outcome.pid);
+    domain.assert_scheduled(lower.child.finish().assert_one_warning(&["HHPF", "xsched policy"]).pid);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Wherever it can, a test gives hints under which `priority` would have the opposite effect.
 
 use sched_core::model::Slice;
+use sched_core::table::{Admin, Domain};
 use xsched_tests::{Program, on_gpu};
 
 use crate::client::{STEADY, leave_all};
@@ -201,9 +202,11 @@ fn the_oldest_live_process_that_named_a_policy_decides() {
     not_on_gpu!();
     let rig = Rig::new(3);
     let naming = |policy| rig.client(0).env("XSCHED_POLICY", policy);
-    let mut clients = rig.join(unequal_shares(&rig));
+    let mut clients = rig.join([75, 25].map(|share| rig.client(0).env("XSCHED_SHARE", share.to_string())));
     start_all(&mut clients);
-    wait_split(&mut clients, [0, 100]);
+    let policy =
+        || Admin::open(&Domain::new(Some(&rig.domain.path()))).expect("it is there").policy().0.name();
+    assert_eq!(policy(), "priority");
 
     let [oldest] = rig.join([naming("share")]);
     let [agreeing] = rig.join([naming("PUP")]);
@@ -212,12 +215,13 @@ fn the_oldest_live_process_that_named_a_policy_decides() {
     dissenting.run("kernel steps=9");
     wait_split(&mut clients, [75, 25]);
     oldest.leave();
-    wait_split(&mut clients, [75, 25]);
+    assert_eq!(policy(), "share");
     agreeing.child.kill();
     wait_split(&mut clients, [100, 0]);
 
     let outcome = dissenting.child.finish();
     rig.domain.assert_scheduled(outcome.assert_one_warning(&["XSCHED_POLICY", "AWF", "share"]).pid);
-    wait_split(&mut clients, [0, 100]);
+    wait_split(&mut clients, [75, 25]);
+    assert_eq!(policy(), "priority");
     leave_all(clients);
 }

@@ -99,10 +99,13 @@ impl Rig {
         clients
     }
 
-    /// The program ended well and silently, and was scheduled at this rig's level.
+    /// The program ended well and silently, and was scheduled at this rig's level. Under a policy of the test's, programs
+    /// have hints for the other policies too, to show that those do not count.
     #[track_caller]
     pub fn assert_scheduled(&self, outcome: &Outcome) -> Report {
-        let report = self.domain.assert_scheduled(outcome.assert_clean().pid);
+        let outcome =
+            if self.policy.is_some() { outcome.assert_clean_but_for_hints() } else { outcome.assert_clean() };
+        let report = self.domain.assert_scheduled(outcome.pid);
         assert_eq!(report.level, self.level, "the level of {outcome}");
         report
     }
