@@ -70,15 +70,14 @@ def policy_cases(program: Program) -> list[Case]:
             targets=(Target("error_points", "<=", 3),),
         )
 
-    def crowd(name: str, summary: str, members: tuple[Role, ...]) -> Case:
+    def crowd(name: str, summary: str, members: tuple[Role, ...], is_one_job: bool) -> Case:
         return Crowd(
             name=f"{prefix}-{name}",
             summary=f"{where}under share, {summary}",
             roles=members,
             arms=(NONE, level),
-            jobs=(STEADY,) * len(members),
-            shares=(50, 50),
-            seconds=3,
+            job=STEADY,
+            is_one_job=is_one_job,
             targets=(Target("error_points", "<=", 3),),
         )
 
@@ -91,8 +90,9 @@ def policy_cases(program: Program) -> list[Case]:
         even(75, 25),
         mixed("syncing", "waiting for each 200 us kernel beside a queue of 20 ms ones", SYNCING, DEEP),
         mixed("deep", "queueing 20 ms kernels beside waits for each 200 us one", DEEP, SYNCING),
-        crowd("workers", "a job of four workers against a job of one", workers),
-        *[crowd("users", "ten jobs of one user against one of another", of_users)] * (os.geteuid() == 0),
+        crowd("workers", "a job of four workers against a job of one", workers, True),
+        *[crowd("users", "ten jobs of one user against one of another", of_users, False)]
+        * (os.geteuid() == 0),
         Lending(
             name=f"{prefix}-idle",
             summary=f"{where}a share of 25 once the 75 goes idle",

@@ -4,6 +4,7 @@ A job's device time is its rate over its own rate alone, so long kernels and sho
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import stats
@@ -12,9 +13,22 @@ from ..case import Case, Run
 from ..load import POLICY_DELAY, Job, prepare, run_alone, watch
 from ..results import Row
 from ..stats import Progress, Window
-from ..worker import start, start_each, stop
+from ..worker import Worker, Workload, start, start_each, stop
 
 Span = tuple[Progress, Window]
+
+
+def run_together(
+    workers: Sequence[Worker], step: Workload, job: Job, seconds: float, delay: float = 0
+) -> list[Span]:
+    start(workers, step, job.depth)
+    time.sleep(delay)
+    window = watch(seconds)
+    return [(progress, window) for progress in stop(workers)]
+
+
+def each_rate(spans: Sequence[Span]) -> list[float]:
+    return [stats.rate([span]) for span in spans]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,17 +75,43 @@ class Shares(Case):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Crowd(Shares):
-    """All roles but the last are one job, or one user's jobs. They are to get the first of `shares`."""
+class Crowd(Case):
+    """All roles but the last are one job, or one user's jobs, and are to get half of the device's time."""
 
-    def _compare(self, arm: Arm, times: list[float]) -> Row:
-        crowd = 100 * sum(times[:-1]) / sum(times)
-        figures = {
-            "crowd_percent": crowd,
-            "error_points": abs(crowd - self.shares[0]),
-            "throughput": sum(times),
-        }
-        return self.row(arm, figures)
+    job: Job
+    is_one_job: bool
+    """A job's rate alone is that of all its workers at once, which lose time to switches among themselves."""
+    seconds: float = 3
+
+    def measure(self, run: Run) -> list[Row]:
+        (step,) = prepare(run, (self.roles, self.job.step))
+
+        def trial(arm: Arm, _: int) -> list[float]:
+            """The rates of the crowd and of the last role."""
+            workers = [run.worker(arm, role) for role in self.roles]
+            if arm == ALONE:
+                parties = [workers[:-1] if self.is_one_job else workers[:1], workers[-1:]]
+                return [
+                    sum(each_rate(run_together(it, step, self.job, run.seconds(arm, 2)))) for it in parties
+                ]
+            each = each_rate(
+                run_together(workers, step, self.job, run.seconds(arm, self.seconds), POLICY_DELAY)
+            )
+            return [sum(each[:-1]), each[-1]]
+
+        trials = run.interleave(trial, run.options.rounds)
+        totals = {arm: [sum(party) for party in zip(*rounds, strict=True)] for arm, rounds in trials.items()}
+
+        def figures(arm: Arm) -> dict[str, float]:
+            times = [rate / alone for rate, alone in zip(totals[arm], totals[ALONE], strict=True)]
+            return {
+                "crowd_percent": 100 * times[0] / sum(times),
+                "error_points": abs(100 * times[0] / sum(times) - 50),
+                "percent_of_work": 100 * totals[arm][0] / sum(totals[arm]),
+                "throughput": sum(times),
+            }
+
+        return [self.row(arm, figures(arm)) for arm in run.arms]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,15 +155,16 @@ class Cap(Case):
         (step,) = prepare(run, (self.roles, self.job.step))
 
         def trial(arm: Arm, _: int) -> list[Span]:
-            if arm == ALONE:
-                return [run_alone(run.worker(arm, self.roles[0]), step, self.job.depth, run.options)]
             workers = [run.worker(arm, role) for role in self.roles]
-            start(workers, step, self.job.depth)
-            window = watch(run.seconds(arm, self.seconds))
-            return [(progress, window) for progress in stop(workers)]
+            return run_together(
+                workers, step, self.job, run.seconds(arm, 2 if arm == ALONE else self.seconds)
+            )
+
+        def rate(arm: Arm) -> float:
+            return sum(stats.rate(spans) for spans in zip(*trials[arm], strict=True))
 
         trials = run.interleave(trial, run.options.rounds)
-        alone = stats.rate([spans[0] for spans in trials[ALONE]])
+        alone = rate(ALONE)
 
         def figures(arm: Arm) -> dict[str, float]:
             percents = [
@@ -132,7 +173,7 @@ class Cap(Case):
                 for stretch in spans[0][1].stretches(run.seconds(arm, self.over))
             ]
             return {
-                "percent": 100 * sum(stats.rate(spans) for spans in zip(*trials[arm], strict=True)) / alone,
+                "percent": 100 * rate(arm) / alone,
                 "lowest": min(percents),
                 "highest": max(percents),
                 "error_points": max(abs(percent - self.cap) for percent in percents),
