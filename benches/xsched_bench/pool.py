@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -126,6 +127,9 @@ class Pool:
             library = settings.pop("LD_PRELOAD", self.machine.library)
             environment |= {**settings, "LD_PRELOAD": f"{library} {environment.get('LD_PRELOAD', '')}"}
         if role.user is not None:
+            environment["POCL_CACHE_DIR"] = tempfile.mkdtemp(dir=self._programs)
+            self._programs.chmod(0o711)
+            os.chown(environment["POCL_CACHE_DIR"], role.user, role.user)
             ids = [f"--reuid={role.user}", f"--regid={role.user}", "--clear-groups"]
             command = ["setpriv", *ids, "--inh-caps=+dac_override", "--ambient-caps=+dac_override", *command]
         return Worker(f"{arm.name}/{role.program.value}/{role.name}", command, environment, self._timeout)

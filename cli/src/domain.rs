@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, anyhow, bail};
 use sched_core::table::{Admin, Domain, TABLE_FILE};
 
-use crate::{rules, settings};
+use crate::{output, rules, settings};
 
 pub const VARIABLE: &str = "XSCHED_DOMAIN";
 /// Where shared domains are, unless the user says otherwise.
@@ -60,6 +60,12 @@ pub fn open() -> anyhow::Result<Option<Admin>> {
 /// Makes the domain if it is missing.
 pub fn create() -> anyhow::Result<Admin> {
     let domain = current()?;
+    if domain.directory.starts_with(USUAL_PARENT) && !domain.directory.exists() {
+        output::say(format_args!(
+            "{} is new, and private; `xsched setup` makes a shared domain",
+            domain.directory.display()
+        ));
+    }
     Admin::create(&domain).with_context(|| cannot_open(&domain))
 }
 

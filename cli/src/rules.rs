@@ -17,7 +17,8 @@ const MOST_IN_A_VARIABLE: usize = 32 << 10;
 
 /// Read anew at each call; `None` if there are none.
 pub fn current() -> anyhow::Result<Option<Rules>> {
-    Rules::read(Settings::from_env().0.config.as_deref()).map_err(|why| anyhow!(why))
+    Rules::read(Settings::from_env().0.config.as_deref())
+        .map_err(|why| anyhow!("{why}. Until that is mended, XSCHED_CONFIG=/dev/null does without the rules"))
 }
 
 /// What the rules give to the user `uid`.

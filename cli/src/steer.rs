@@ -19,7 +19,7 @@ pub struct Whom {
 #[derive(clap::Args)]
 #[command(mut_group("Hints", |group| group.required(false)), override_usage = "xsched set <JOB> <OPTION>...")]
 #[command(group = clap::ArgGroup::new("changes").required(true).multiple(true)
-    .args(["priority", "share", "cap", "deadline", "name"]))]
+    .args(["priority", "share", "cap", "deadline", "name", "release"]))]
 pub struct Set {
     #[command(flatten)]
     whom: Whom,
@@ -28,14 +28,22 @@ pub struct Set {
     /// A new name for the job
     #[arg(long, value_parser = crate::settings::name)]
     name: Option<String>,
+    /// As root: let its user change again all that root has set, within the rules
+    #[arg(long, conflicts_with = "Hints")]
+    release: bool,
 }
 
-pub fn set(Set { whom, hints, name }: Set) -> anyhow::Result<()> {
-    let ((admin, target), request) = (whom.find()?, hints.request());
+pub fn set(Set { whom, hints, name, release }: Set) -> anyhow::Result<()> {
+    let ((admin, target), request) = (whom.find()?, Request { releases: release, ..hints.request() });
+    let job_of_target = || admin.units().iter().find(|unit| target.has(unit)).map(|unit| admin.job(unit));
+    let before = job_of_target().map(|job| job.id);
     apply(&admin, &target, &request)?.iter().for_each(output::say);
+    if let Some(job) = job_of_target().filter(|job| before.is_some_and(|before| before != job.id)) {
+        output::say(format_args!("{target} has left its job, and is now the job {} ({})", job.name, job.id));
+    }
     if let Some(name) = name {
-        let of_process = || admin.units().iter().find(|unit| target.has(unit)).map(|unit| unit.job);
-        let job = if let Target::Job(job) = &target { Some(job.id) } else { of_process() };
+        let job =
+            if let Target::Job(job) = &target { Some(job.id) } else { job_of_target().map(|job| job.id) };
         admin.rename_job(job.with_context(|| format!("{target} has ended"))?, &name)?;
     }
     if request.cap.is_some_and(|cap| cap < 100) || request.priority == Some(NEVER_RUNS) {

@@ -1,15 +1,14 @@
 //! Asks the members for the times of their steps, which one with no rival does not take unasked.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
-use sched_core::clock::{Nanos, SECOND};
+use sched_core::clock::{self, Nanos, SECOND};
 use sched_core::model::State;
 use sched_core::table::Admin;
 
 /// For how long one look keeps the timing on, so that the next finds fresh figures.
 pub const AFTER_A_LOOK: Nanos = 30 * SECOND;
-const WAIT: Duration = Duration::from_millis(200);
+const WAIT: Nanos = SECOND / 5;
 
 /// Turns the timing on, and fetches figures for the units that are at work and have none yet.
 pub fn ask_briefly(admin: &Admin) {
@@ -23,7 +22,7 @@ pub fn ask_briefly(admin: &Admin) {
     units.retain(|unit| admin.steps(unit).recent.is_none());
     // One with a rival has been timing all along, and has only to publish.
     if units.iter().any(|unit| on_device[&unit.device] == 1) {
-        std::thread::sleep(WAIT);
+        clock::sleep(WAIT);
     }
     if !units.is_empty() {
         admin.refresh();

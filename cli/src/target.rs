@@ -50,7 +50,11 @@ pub fn find(admin: &Admin, word: &str) -> anyhow::Result<Target> {
     if let Some(live) = JobId::parse(word).and_then(|id| jobs.iter().find(|live| live.job.id == id)) {
         return Ok(Target::Job(live.job.clone()));
     }
-    let named = called(admin, &jobs, word);
+    let (mut named, user) = (called(admin, &jobs, word), sched_core::os::user());
+    // A user means their own, and could steer no other.
+    if user != 0 && named.iter().any(|live| live.job.user == user) {
+        named.retain(|live| live.job.user == user);
+    }
     let pid = word.parse().ok().filter(|pid| *pid != 0);
     if let Some(pid) = pid.filter(|pid| jobs.iter().any(|live| live.pids.contains(pid))) {
         return Ok(Target::Process(pid));

@@ -9,6 +9,9 @@ const ADVICE: &str = "give a span such as 12h or 7d, today, yesterday, a date su
 /// What names no time zone is in that of `now`.
 pub fn parse(text: &str, now: &ZonedDateTime) -> Result<Timestamp, &'static str> {
     let text = text.trim();
+    if text.strip_suffix('M').is_some_and(|number| number.trim().parse::<f64>().is_ok()) {
+        return Err("M could be minutes or months: write min or month");
+    }
     let in_zone = || {
         let absolute =
             text.parse::<DateTime>().ok().and_then(|it| it.to_zoned_datetime(now.time_zone().clone()).ok());
@@ -63,6 +66,7 @@ mod tests {
         ] {
             assert_eq!(parse(text, &now).map(|moment| moment.to_string()), Ok(wanted.into()), "{text}");
         }
+        assert!(parse("1M", &now).is_err_and(|why| why.contains("months")));
         for text in ["", "12", "soon", "2026-02-30", "25:00", "yesterday noon", "99999999d"] {
             assert_eq!(parse(text, &now), Err(ADVICE), "{text}");
         }

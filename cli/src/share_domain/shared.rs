@@ -1,7 +1,7 @@
 //! A domain for several users: its directories, and the file by which systemd makes them at each boot.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -73,8 +73,16 @@ impl Shared {
         }
     }
 
+    /// Whether a program of root's has made the usual parent, as the private one of a domain that was missing.
+    fn is_shut_in(&self) -> bool {
+        let is_private = |found: fs::Metadata| (found.uid(), found.mode() & 0o7777) == (owner::user(), 0o700);
+        self.directory.starts_with(USUAL_PARENT) && fs::symlink_metadata(USUAL_PARENT).is_ok_and(is_private)
+    }
+
     pub fn is_made(&self) -> bool {
-        self.folders().iter().all(Folder::is_made) && Admin::open(&Domain::new(Some(&self.directory))).is_ok()
+        !self.is_shut_in()
+            && self.folders().iter().all(Folder::is_made)
+            && Admin::open(&Domain::new(Some(&self.directory))).is_ok()
     }
 
     /// Does not disturb the programs that use it already.
@@ -89,6 +97,10 @@ impl Shared {
             Ok(Admin::create(&Domain::new(Some(domain.path)))?)
         };
         make().with_context(|| format!("cannot make the domain {}", self.directory.display()))?;
+        if self.is_shut_in() {
+            fs::set_permissions(USUAL_PARENT, Permissions::from_mode(0o755))
+                .with_context(|| format!("cannot open {USUAL_PARENT} to all"))?;
+        }
         if let Some(closed) = folders[0].closed_above() {
             let closed = closed.display();
             output::say(format_args!(

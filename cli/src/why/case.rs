@@ -1,7 +1,7 @@
 //! The facts about a job or a process from which `why` reasons.
 
 use sched_core::clock::Nanos;
-use sched_core::model::{Obstacle, Policy, Request, Waits};
+use sched_core::model::{Excess, Obstacle, Policy, Request, Terms, Waits};
 
 use crate::outsiders::Outsider;
 use crate::stats::Row;
@@ -16,6 +16,8 @@ pub struct Case {
     /// What to call it in a command.
     pub handle: String,
     pub policy: Policy,
+    /// What the rules give to its user.
+    pub terms: Terms,
     pub members: Vec<Member>,
     /// The process that `xsched run` has become, if it is stopped. It need not have used a device.
     pub stopped_launcher: Option<u32>,
@@ -65,6 +67,20 @@ impl Case {
     pub fn had_work(&self) -> Nanos {
         let times = self.members.iter().flat_map(|it| [it.row.unit.ran, it.row.unit.held_time]);
         times.fold(0, Nanos::saturating_add)
+    }
+
+    /// `advice`, unless its user may not make the `request` that that proposes.
+    pub fn if_allowed(&self, request: Request, advice: String) -> String {
+        let is_roots = |member: &Member| request.shared_with(&member.fixed).next();
+        match (self.members.iter().find_map(is_roots), self.terms.lower(request).1.first()) {
+            (Some(setting), _) => format!("Root has set its {setting}, and only root can change that."),
+            (None, Some(Excess { setting, ceiling, .. })) => {
+                format!(
+                    "The machine's rules give its user a max_{setting} of {ceiling}, so only root can go further."
+                )
+            }
+            (None, None) => advice,
+        }
     }
 
     /// A command that steers it, quoted, and the word that only root may give it if root has set what it changes.

@@ -19,7 +19,7 @@ use self::case::{Case, Member};
 use crate::outsiders::{self, Lookout};
 use crate::stats::{self, Row};
 use crate::target::{self, Target};
-use crate::{domain, output, steps, text};
+use crate::{domain, output, rules, steps, text};
 
 const LOOK: Duration = Duration::from_millis(500);
 
@@ -87,6 +87,7 @@ fn gather(admin: &Admin, asked: &str) -> anyhow::Result<Case> {
         title,
         handle,
         policy: admin.policy().0,
+        terms: own.first().map_or(Ok(Default::default()), |row| rules::terms_for(row.unit.user))?,
         stopped_launcher: launcher.filter(|pid| is_stopped(*pid)),
         members: own.into_iter().map(member).collect(),
         others,

@@ -1,7 +1,7 @@
 //! What keeps a job from the device whoever else is there: its settings, and its own program.
 
 use sched_core::model::duration::Shown;
-use sched_core::model::{Hints, NEVER_RUNS, Obstacle, Policy};
+use sched_core::model::{Hints, NEVER_RUNS, Obstacle, Policy, Request};
 use sched_core::table::Observed;
 
 use super::case::{Case, Member, list};
@@ -66,7 +66,17 @@ pub fn capped(case: &Case) -> Option<String> {
         (what, case.command("set", "--share 100", member.fixed.share.is_some()))
     } else {
         let what = format!("a cap of {cap}% of the device's time");
-        (what, case.command("set", "--cap 100", member.fixed.cap.is_some()))
+        let (is_roots, most) =
+            (member.fixed.cap.is_some(), case.terms.max_cap.filter(|most| *most > cap).unwrap_or(100));
+        let advice = case.command("set", &format!("--cap {}", if is_roots { 100 } else { most }), is_roots);
+        (
+            what,
+            if is_roots {
+                advice
+            } else {
+                case.if_allowed(Request { cap: Some(most), ..Request::default() }, advice)
+            },
+        )
     };
     let part = Value::Ratio(stats::ratio(waited, case.had_work()));
     Some(format!(

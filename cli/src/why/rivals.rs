@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use sched_core::clock::Nanos;
 use sched_core::model::duration::Shown;
-use sched_core::model::{JobId, NEVER_RUNS, Obstacle, Outsiders, Policy, Role};
+use sched_core::model::{JobId, NEVER_RUNS, Obstacle, Outsiders, Policy, Request, Role};
 use sched_core::table::{Cause, Observed};
 
 use super::case::{Case, MOST_NAMED, Member, list};
@@ -85,7 +85,10 @@ fn place(case: &Case, own: &Observed, rival: &Observed) -> Place {
         (
             rival.priority.cmp(&own.priority),
             reason,
-            format!("To be its equal: `xsched set {handle} -p {}`.", rival.priority),
+            case.if_allowed(
+                priority(rival.priority),
+                format!("To be its equal: `xsched set {handle} -p {}`.", rival.priority),
+            ),
         )
     } else if is("AWF") {
         let advice = format!("To take that over: `xsched focus {handle}`.");
@@ -188,12 +191,22 @@ fn sharing(case: &Case, own: &Observed, rival: &Observed, name: &str) -> String 
 
 fn to_get_more(case: &Case, own: &Observed, rival: &Row) -> String {
     let (handle, higher) = (&case.handle, own.priority.max(rival.unit.priority) + 1);
+    let has_kin = |row: &Row| row.unit.user == rival.unit.user && row.unit.job != rival.unit.job;
     if case.policy.ranks_by_priority() && higher <= 255 {
-        format!("To go first: `xsched set {handle} -p {higher}`.")
+        case.if_allowed(priority(higher), format!("To go first: `xsched set {handle} -p {higher}`."))
     } else if goes_by_priority(case.policy) {
-        format!("For a larger part: `xsched set {handle} -p {}`.", higher.min(255))
+        let higher = higher.min(255);
+        case.if_allowed(priority(higher), format!("For a larger part: `xsched set {handle} -p {higher}`."))
     } else if own.share < 100 {
-        format!("For a larger part: `xsched set {handle} --share 100`.")
+        let request = Request { share: Some(100), ..Request::default() };
+        case.if_allowed(request, format!("For a larger part: `xsched set {handle} --share 100`."))
+    } else if own.user != rival.unit.user {
+        let whose = if case.policy.divides_by_user() && case.others.iter().any(has_kin) {
+            "all their jobs"
+        } else {
+            "that job"
+        };
+        format!("For a larger part, {} or root would have to lower the share of {whose}.", rival.user)
     } else {
         format!(
             "For a larger part, the other's share must fall: `xsched set {} --share {}`.",
@@ -201,6 +214,10 @@ fn to_get_more(case: &Case, own: &Observed, rival: &Row) -> String {
             rival.unit.share / 2
         )
     }
+}
+
+fn priority(priority: i32) -> Request {
+    Request { priority: Some(priority), ..Request::default() }
 }
 
 /// A lower rival's kernel cannot be stopped below level 3. What counts is that rival's level.

@@ -195,3 +195,27 @@ fn a_job_of_many_processes_gets_as_few_sentences_and_the_steps_of_its_slowest() 
         ),
     ]);
 }
+
+#[test]
+fn no_advice_is_given_that_the_user_may_not_follow() {
+    fn capped(case: &mut Case, ceiling: u8) {
+        (case.unit().cap, case.terms.max_cap) = (50, Some(ceiling));
+        case.members[0].waits.push((Obstacle::Cap, SECOND));
+    }
+    check(&[
+        (|case| capped(case, 50), &["a cap of 50*a max_cap of 50, so only root"]),
+        (|case| capped(case, 80), &["a cap of 50*`xsched set train.py --cap 80`"]),
+        (
+            |case| (case.rival(10, 1).level, case.terms.max_priority) = (3, Some(5)),
+            &["gives way*a max_priority of 5"],
+        ),
+        (
+            |case| {
+                case.under("share").unit().share = 100;
+                let rival = case.rival(0, 1);
+                (rival.user, rival.level) = (7, 3);
+            },
+            &["or root would have to lower the share of that job"],
+        ),
+    ]);
+}

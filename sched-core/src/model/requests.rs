@@ -15,6 +15,8 @@ pub struct Request {
     /// Zero is no deadline.
     pub deadline: Option<Nanos>,
     pub paused: Option<bool>,
+    /// From root: lets the user change again all that root has set.
+    pub releases: bool,
     /// Asks each unit to list its busiest queues.
     pub list_queues: bool,
     /// Asks for the page of the process's queues whose handles are above this one.

@@ -1,6 +1,7 @@
 //! From the bytes of the file to rules, or to the first mistake in it.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -74,7 +75,7 @@ fn shortened(text: &str) -> String {
 
 fn read_top(top: &DeTable) -> Result<Rules, Mistake> {
     let mut rules = Rules::default();
-    for item in items("", top) {
+    for item in once_each(items("", top))? {
         match item.key.to_ascii_lowercase().as_str() {
             "domain" => rules.domain = item.read(values::domain)?,
             "policy" => rules.policy = item.read(values::policy)?,
@@ -110,7 +111,7 @@ fn read_sections(all: &Item, kind: Kind) -> Result<Vec<Section>, Mistake> {
 fn read_terms(table: &Item, mut terms: Terms) -> Result<Terms, Mistake> {
     let priority = |raw: &OsStr| values::integer(raw, NEVER_RUNS..=255).map(Some);
     let percent = |least| move |raw: &OsStr| values::percent(raw, least).map(Some);
-    for item in table.items().ok_or_else(|| table.mistake("it must be a table, as [defaults]"))? {
+    for item in once_each(table.items().ok_or_else(|| table.mistake("it must be a table, as [defaults]"))?)? {
         match item.key.to_ascii_lowercase().as_str() {
             "priority" => terms.priority = item.read(priority)?,
             "share" => terms.share = item.read(percent(0))?,
@@ -138,6 +139,14 @@ fn history(raw: &OsStr) -> Parsed<History> {
         _ if Path::new(raw).is_absolute() => Ok(History::File(raw.into())),
         _ => Err("the absolute path of a file, or \"off\"".into()),
     }
+}
+
+/// Letter case does not matter in keys, so two may be the same that differ to the parser.
+fn once_each(items: Vec<Item>) -> Result<Vec<Item>, Mistake> {
+    let mut seen = BTreeSet::new();
+    let again =
+        items.iter().find(|item| !item.value.is_table() && !seen.insert(item.key.to_ascii_lowercase()));
+    again.map(|item| item.mistake("it is given twice")).map_or(Ok(items), Err)
 }
 
 /// In the order of the file.

@@ -135,3 +135,9 @@ fn names_are_read_from_lines_of_any_length_and_survive_as_text() {
     assert_eq!(Names::parse(&format!("{names}user:torn:10")).id(Kind::Group, "lab staff"), Some(8));
     assert_eq!(Names::parse(&names.to_string()), names);
 }
+
+#[test]
+fn a_key_is_given_once_in_any_letter_case() {
+    let refusal = super::parse::rules(b"[defaults]\ncap = 5\nCAP = 7\n").unwrap_err();
+    assert_eq!(refusal, "line 3: defaults.CAP: it is given twice");
+}

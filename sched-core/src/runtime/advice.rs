@@ -24,12 +24,7 @@ impl Advice {
             warn_of_policy(named, policy, authority);
         }
         let wanted = steering.wanted();
-        for excess in steering.terms.lower(wanted.without(&steering.by_root)).1 {
-            if !self.ceilings.contains(&(excess.setting, excess.ceiling)) {
-                self.ceilings.push((excess.setting, excess.ceiling));
-                log::warn!("{excess}");
-            }
-        }
+        self.check_ceilings(steering);
         let (priority, share) = (wanted.priority.unwrap_or(0), wanted.share.unwrap_or(100));
         let ignored = policy.ignored(&Hints { priority, share, ..steering.hints });
         let new: Vec<_> = ignored.filter(|setting| !self.ignored.contains(setting)).collect();
@@ -40,6 +35,15 @@ impl Advice {
                 policy.name()
             );
             self.ignored.extend(new);
+        }
+    }
+
+    pub fn check_ceilings(&mut self, steering: &Steering) {
+        for excess in steering.terms.lower(steering.wanted().without(&steering.by_root)).1 {
+            if !self.ceilings.contains(&(excess.setting, excess.ceiling)) {
+                self.ceilings.push((excess.setting, excess.ceiling));
+                log::warn!("{excess}");
+            }
         }
     }
 

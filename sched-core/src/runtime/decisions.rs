@@ -169,6 +169,20 @@ impl Decisions {
         }
     }
 
+    /// For a process that has not used a device, as a launcher never does: exchanges news with its job's card.
+    pub fn visit_job(&mut self) {
+        if !self.devices.is_empty() {
+            return;
+        }
+        let domain = self.membership.domain.as_ref().filter(|_| self.job.is_shared());
+        // If the domain cannot be used, the process is told when it uses a device.
+        if let Some(table) = domain.and_then(|domain| Table::attach(domain).ok()) {
+            self.follow_job(&table);
+            self.job.keep_card(&table);
+        }
+        self.advice.check_ceilings(&self.steering);
+    }
+
     /// For the agent, each time that it has woken.
     pub fn keep_books(&mut self, now: Nanos) {
         if now >= self.books_at + BOOKS_PERIOD {
@@ -213,7 +227,8 @@ impl Decisions {
     /// Says whether queues may belong in other units now.
     fn follow_job(&mut self, table: &Table) -> bool {
         let asked = self.job.follow(table, &mut self.steering);
-        let has_new_settings = mail::obey(asked, Scope::Job, &mut self.steering, &self.devices);
+        let has_new_settings = mail::obey(asked, Scope::Job, &mut self.steering, &self.devices)
+            | mail::obey(self.job.follow_origin(table), Scope::Job, &mut self.steering, &self.devices);
         if self.steering.hints.has_mates && self.steering.differs_from_job() {
             self.job.leave(table, &mut self.steering);
             self.job.follow(table, &mut self.steering);

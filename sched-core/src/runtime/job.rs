@@ -3,7 +3,7 @@
 use super::steering::Steering;
 use crate::model::time::Nanos;
 use crate::model::{Entry, Job, JobId, Named, Request};
-use crate::os::{self, clock};
+use crate::os::{self, Process, clock};
 use crate::settings::{self, Settings};
 use crate::table::{Asked, Card, NewCard, Table, Words};
 
@@ -15,6 +15,8 @@ pub(super) struct OwnJob {
     /// Those of the job that the process is when it is one by itself.
     own_id: JobId,
     own_name: String,
+    /// The job that it has left, and the settings on that one's card when they were last read.
+    origin: Option<(JobId, Words)>,
     /// Where the card is.
     place: Option<usize>,
     /// The card's settings and its count of changes, when they were last read.
@@ -30,14 +32,15 @@ pub(super) struct OwnJob {
 impl OwnJob {
     /// `unique` tells this process from all others.
     pub fn new(settings: &Settings, unique: u64) -> Self {
-        let (user, key) = (os::user(), settings::job_key().filter(|_| settings.is_shared));
+        let (user, key) =
+            (os::user(), Some(&settings.job).filter(|key| settings.is_shared && !key.is_empty()));
         let own_id = JobId::of(user, &unique.to_le_bytes());
         let is_name_given = !settings.name.is_empty();
         let name =
             if is_name_given { settings.name.clone() } else { settings::job::name_of(std::env::args_os()) };
         let own_name = name.clone();
         let job = Job { id: key.as_ref().map_or(own_id, |key| JobId::of(user, key.as_bytes())), name, user };
-        let is_lasting = key.is_some_and(|key| settings::job::is_unique(&key));
+        let is_lasting = key.is_some_and(|key| settings::job::is_unique(key));
         let known = NewCard { job, is_name_given, is_lasting, began: clock::date() };
         Self { known, named: settings.named(), own_id, own_name, ..Self::default() }
     }
@@ -89,6 +92,7 @@ impl OwnJob {
         }
         card.steer(&std::mem::take(&mut self.unsent), false);
         if self.changes.replace(card.changes()) != Some(card.changes()) {
+            (self.known.job.name, self.known.began) = (card.job().name, card.began());
             let older = self.meet_mates(card, table, steering);
             let named = Request { share: self.named.share, cap: self.named.cap, ..Request::default() };
             // What root has set for the job holds for all that it starts.
@@ -101,16 +105,40 @@ impl OwnJob {
                 self.follow(table, steering);
                 return Asked { by_root, ..Asked::default() };
             }
-            (self.known.job.name, self.known.began) = (card.job().name, card.began());
         }
         card.steered.read_after(&mut self.seen)
+    }
+
+    /// What root has set meanwhile for the job that it has left. No user gets out of root's reach by leaving.
+    pub fn follow_origin(&mut self, table: &Table) -> Asked {
+        let read = |(job, seen): &mut (JobId, Words)| {
+            Some(table.jobs().find(*job)?.steered.read_after(seen).by_root)
+        };
+        Asked { by_root: self.origin.as_mut().and_then(read).unwrap_or_default(), ..Asked::default() }
+    }
+
+    /// For a process that steers its job without being a member. The card then lasts for as long as it does.
+    pub fn keep_card(&self, table: &Table) {
+        if let Some((card, this)) = self.card(table).filter(|_| !self.known.is_lasting).zip(Process::this()) {
+            card.launch(this, Named::default());
+        }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.id() != self.own_id
     }
 
     fn open<'a>(&mut self, table: &'a Table, steering: &Steering) -> Option<&'a Card> {
         let is_old = table.jobs().place_of(self.id()).is_some();
         (self.place, self.changes) = (table.jobs().open(&self.known), None);
         let card = self.card(table)?;
-        if is_old && !self.known.is_lasting && !self.is_announced && self.mates(table, steering).is_empty() {
+        let has_launcher = || card.launcher().is_some_and(|(launcher, _)| launcher.is_alive() != Some(false));
+        if is_old
+            && !has_launcher()
+            && !self.known.is_lasting
+            && !self.is_announced
+            && self.mates(table, steering).is_empty()
+        {
             card.fill(&self.known);
         } else if self.known.is_name_given {
             card.offer_name(&self.known.job.name);
@@ -166,7 +194,10 @@ impl OwnJob {
     pub fn leave(&mut self, table: &Table, steering: &mut Steering) {
         self.card(table).inspect(|card| card.note_change());
         (self.named, steering.hints.has_mates) = (steering.named_by_job, false);
-        self.known.job.name = self.own_name.clone();
+        let (name, pid) = (&self.own_name, std::process::id());
+        self.known.job.name =
+            if *name == self.known.job.name { format!("{name}.{pid}") } else { name.clone() };
+        self.origin = Some((self.id(), self.seen)).filter(|_| self.known.job.user != 0);
         (self.known.job.id, steering.hints.job) = (self.own_id, self.own_id);
         (self.known.is_lasting, self.known.began, self.seen) = (false, clock::date(), Words::default());
         self.forget_card();
@@ -184,6 +215,6 @@ impl OwnJob {
                 table.wake(agent_slot);
             }
         }
-        self.id() != self.own_id
+        self.is_shared()
     }
 }

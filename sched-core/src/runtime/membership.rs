@@ -1,5 +1,6 @@
 //! A process's place in a table: attaching to it, claiming slots, and clearing those of the dead.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use crate::model::Entry;
@@ -45,8 +46,12 @@ impl Membership {
     pub fn claim(&mut self) -> Result<usize, String> {
         if self.table.is_none() {
             let table = self.domain.as_ref().map_or_else(Table::local, Table::attach).map_err(|why| {
+                let advice = match why.kind() {
+                    ErrorKind::PermissionDenied => "Ask to join its group and log in again, or set",
+                    _ => "Set",
+                };
                 format!(
-                    "cannot use {}: {why}. Set XSCHED_DOMAIN to a directory that you can write to.",
+                    "cannot use {}: {why}. {advice} XSCHED_DOMAIN to a directory that you can write to.",
                     self.name()
                 )
             })?;

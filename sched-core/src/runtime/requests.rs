@@ -1,5 +1,7 @@
 //! What a program asks of its own scheduler. Each request is in force when its call returns.
 
+use std::sync::MutexGuard;
+
 use super::decisions::Decisions;
 use super::scheduler::Scheduler;
 use super::steering::Scope;
@@ -8,13 +10,21 @@ use crate::os::sync::lock;
 use crate::table::{self, Asked};
 
 impl Scheduler {
+    fn up_to_date(&self) -> MutexGuard<'_, Decisions> {
+        let mut decisions = lock(&self.decisions);
+        if !self.is_off() && !self.settings().disable {
+            decisions.visit_job();
+        }
+        decisions
+    }
+
     /// The process's hints, with whatever has been changed since it started.
     pub fn hints(&self) -> Hints {
-        lock(&self.decisions).steering.process_hints()
+        self.up_to_date().steering.process_hints()
     }
 
     pub fn job(&self) -> Job {
-        lock(&self.decisions).job.known.job.clone()
+        self.up_to_date().job.known.job.clone()
     }
 
     /// As `xsched set` with this process's pid, but queues keep their own hints. Fails if root has set the same.
@@ -33,13 +43,14 @@ impl Scheduler {
     }
 
     fn steer(&self, request: &Request, change: impl FnOnce(&mut Decisions)) -> Result<(), String> {
-        let mut decisions = lock(&self.decisions);
+        let mut decisions = self.up_to_date();
         if let Some(what) = request.shared_with(&decisions.steering.fixed()).next() {
             return Err(format!("root has set the {what}, so only root may change it"));
         }
         change(&mut decisions);
         drop(decisions);
         self.decide_after(Decisions::regroup_all);
+        drop(self.up_to_date());
         Ok(())
     }
 
@@ -59,10 +70,11 @@ impl Scheduler {
     }
 
     pub fn rename_job(&self, name: &str) {
-        let mut decisions = lock(&self.decisions);
+        let mut decisions = self.up_to_date();
         (decisions.job.known.job.name, decisions.job.has_new_name) = (name.into(), true);
         drop(decisions);
         self.decide_after(|_| ());
+        drop(self.up_to_date());
     }
 
     /// For the hints that hold for the whole domain.

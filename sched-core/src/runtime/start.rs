@@ -57,6 +57,7 @@ impl Scheduler {
     pub fn get_or_start() -> &'static Self {
         SCHEDULER.get_or_init(|| {
             let (mut settings, warnings) = Settings::from_env();
+            settings.job = settings::job_key().unwrap_or_default();
             diag::init(settings.log_filter());
             warnings.iter().for_each(|warning| log::warn!("{warning}"));
             run_exit_first();

@@ -47,9 +47,12 @@ impl Steering {
 
     /// Returns all that it has taken.
     pub fn obey(&mut self, Asked { by_user, by_root }: Asked, scope: Scope) -> Request {
+        if by_root.releases {
+            self.by_root = Request::default();
+        }
         let by_user = by_user.without(&self.fixed());
         let request = by_root.or(by_user);
-        self.by_root = by_root.binding().or(self.by_root.without(&request));
+        self.by_root = Request { releases: false, ..by_root }.or(self.by_root.without(&request));
         self.hints.deadline = request.deadline.unwrap_or(self.hints.deadline);
         self.hints.paused = request.paused.unwrap_or(self.hints.paused);
         self.queue_share = self.queue_share.filter(|_| request.share.is_none());

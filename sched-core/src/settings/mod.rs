@@ -72,7 +72,7 @@ settings! {
     /// The highest preemption level to use: 1, 2 or 3.
     max_level: Level = Level::Interrupt, shown "the best level that works", env "XSCHED_MAX_LEVEL" | "XSCHED_AUTO_XQUEUE_LEVEL", by level;
     /// The absolute path of the directory that holds the shared table. Processes that share it are scheduled together.
-    domain: Option<PathBuf> = None, shown "/dev/shm/xsched-UID", env "XSCHED_DOMAIN", by domain;
+    domain: Option<PathBuf> = None, shown "the rules' domain, or else /dev/shm/xsched-UID", env "XSCHED_DOMAIN", by domain;
     /// The file with the machine's rules.
     config: Option<PathBuf> = None, shown "/etc/xsched.toml", env "XSCHED_CONFIG", by file;
     /// Set by `xsched run`: the numbers of users and groups that only the name service knows, for the rules.

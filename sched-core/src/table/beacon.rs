@@ -17,7 +17,7 @@ use crate::model::JobId;
 use crate::os::clock;
 
 static BEACON: OnceLock<Beacon> = OnceLock::new();
-/// The pid of this process, once it may hold locks on the table. Closing a second descriptor would drop them.
+/// The pid of this process, while it may hold locks on the table. Closing a second descriptor would drop them.
 pub(super) static MEMBER: AtomicU32 = AtomicU32::new(0);
 
 struct Beacon {

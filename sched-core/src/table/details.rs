@@ -28,8 +28,8 @@ pub struct Details {
     pub steps: StepsPage,
 }
 
-assert_layout!(Details, 3072: mailbox 0, journal 112, lists 632, device_name 1672, name 1768, named 1960, fixed 1968,
-    record 2008, steps 2744);
+assert_layout!(Details, 3072: mailbox 0, journal 120, lists 640, device_name 1680, name 1776, named 1968, fixed 1976,
+    record 2024, steps 2760);
 
 impl Details {
     /// To be called by a new owner before it publishes.

@@ -7,6 +7,8 @@ use rustix::fs::{FileType, Mode, Stat, lstat, mkdirat, stat};
 use rustix::io::Errno;
 
 pub const TABLE_FILE: &str = "xsched.table";
+/// With a user's number after it.
+const DEFAULT: &str = "/dev/shm/xsched-";
 
 /// The directory that holds a table.
 #[derive(Clone, Debug)]
@@ -21,7 +23,7 @@ pub struct Domain {
 impl Domain {
     pub fn new(chosen: Option<&Path>) -> Self {
         let user = user();
-        let directory = chosen.map_or_else(|| format!("/dev/shm/xsched-{user}").into(), Self::meant_by);
+        let directory = chosen.map_or_else(|| format!("{DEFAULT}{user}").into(), Self::meant_by);
         Self { directory, chosen: chosen.map(Path::to_owned), user }
     }
 
@@ -33,6 +35,14 @@ impl Domain {
             stat(path).is_ok_and(|outer| outer.st_mode & 0o011 == 0o010 && outer.st_uid == inner.st_uid)
         });
         if is_wrapper && stat(path.join(TABLE_FILE)).is_err() { inner } else { path.to_owned() }
+    }
+
+    /// Whether it is some user's default domain, even if it has been named.
+    pub(super) fn is_a_default(&self) -> bool {
+        self.directory
+            .to_str()
+            .and_then(|path| path.strip_prefix(DEFAULT))
+            .is_some_and(|user| user.parse::<u32>().is_ok())
     }
 
     pub(super) fn table(&self) -> PathBuf {

@@ -47,7 +47,7 @@ pub struct Card {
 }
 
 assert_layout!(Card, 320: id 0, seen_at 8, began 16, user 24, is_lasting 28, changes 32, is_name_given 36, launcher 40,
-    launcher_namespace 48, grace 56, steered 72, name 112);
+    launcher_namespace 48, grace 56, steered 72, name 120);
 
 /// What a new card says.
 #[derive(Clone, Debug, Default)]
@@ -152,6 +152,9 @@ impl Card {
 
     /// A user's pause does not take the place of root's, which the user could then end.
     pub fn steer(&self, request: &Request, by_root: bool) {
+        if by_root && request.releases {
+            self.steered.write(&Request { releases: false, ..self.steered.read().by_root }, false);
+        }
         let is_bound = !by_root && self.user.load(SeqCst) != 0;
         let fixed = if is_bound { self.steered.read().by_root.binding() } else { Request::default() };
         self.steered.write(&request.without(&fixed), by_root);
@@ -182,7 +185,7 @@ impl Card {
     }
 
     /// Makes `process` the launcher, unless another one lives. Returns what the launcher has named.
-    pub(super) fn launch(&self, process: Process, named: Named) -> Named {
+    pub(crate) fn launch(&self, process: Process, named: Named) -> Named {
         let word =
             u64::from(process.pid) << 32 | u64::from(process.start) << 16 | u64::from(steered::pack(named));
         let mut theirs = named;

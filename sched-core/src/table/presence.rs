@@ -40,9 +40,10 @@ impl Presence {
         let hash = |bytes: &[u8]| DeviceId::of(bytes).0;
         let all = stat(c"/dev/shm").map_or(0, |found| found.st_dev) << 1;
         let (defaults, neighbours) = (all | 1, hash(domain.directory.parent()?.as_os_str().as_bytes()));
-        let (shows_in, looks_in) = match domain.chosen {
-            None => ([all, defaults], [all; 2]),
-            Some(_) => ([all, neighbours], [defaults, neighbours]),
+        let (shows_in, looks_in) = if domain.is_a_default() {
+            ([all, defaults], [all; 2])
+        } else {
+            ([all, neighbours], [defaults, neighbours])
         };
         Some(Self {
             file,

@@ -216,6 +216,9 @@ fn overrule(hints: &mut Hints, pinned: &Hints) {
 
 impl Drop for Table {
     fn drop(&mut self) {
-        self.file.take_if(|_| self.is_members).into_iter().for_each(kept::keep);
+        if let Some(file) = self.file.take_if(|_| self.is_members) {
+            kept::keep(file);
+            beacon::MEMBER.store(0, SeqCst);
+        }
     }
 }

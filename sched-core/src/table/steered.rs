@@ -12,11 +12,11 @@ const BY_ROOT: u64 = 1 << 62;
 /// The bits between these and the value count the writes, so that the same value can be set again.
 const EDITION: u64 = 1 << 48;
 
-pub type Words = [u64; 5];
+pub type Words = [u64; 6];
 
 /// The settings of a [`Request`], in its order. All zeros is none, and every bit pattern is safe to read.
 #[repr(transparent)]
-pub struct Steered([AtomicU64; 5]);
+pub struct Steered([AtomicU64; 6]);
 
 /// Settings, by who has given them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,26 +66,28 @@ impl Steered {
     }
 }
 
-fn values(request: &Request) -> [Option<u64>; 5] {
+fn values(request: &Request) -> [Option<u64>; 6] {
     [
         request.priority.map(|priority| priority.cast_unsigned().into()),
         request.share.map(u64::from),
         request.cap.map(u64::from),
         request.deadline,
         request.paused.map(u64::from),
+        request.releases.then_some(1),
     ]
 }
 
 fn decode(words: Words) -> Asked {
     let with_marks = |marks: u64| {
         let value = |word: u64| (word & (GIVEN | BY_ROOT) == marks).then_some(word % EDITION);
-        let [priority, share, cap, deadline, paused] = words.map(value);
+        let [priority, share, cap, deadline, paused, releases] = words.map(value);
         Request {
             priority: priority.map(|priority| (priority as i32).clamp(NEVER_RUNS, 255)),
             share: share.map(|share| share.min(100) as u8),
             cap: cap.map(|cap| cap.clamp(1, 100) as u8),
             deadline: deadline.map(|deadline| deadline.min(DAY)),
             paused: paused.map(|paused| paused != 0),
+            releases: releases.is_some(),
             ..Request::default()
         }
     };

@@ -22,7 +22,7 @@ impl<'a> Launcher<'a> {
     fn program(domain: &Domain, flags: &str) -> Program {
         let path = domain.scratch().join("launcher");
         if !path.exists() {
-            compile_c(domain.scratch(), "launcher", include_str!("launcher.c"), &[]);
+            compile_c(domain.scratch(), "launcher", include_str!("launcher.c"), &["-ldl"]);
         }
         let run =
             on_device(domain.program(artifact("xsched", "xsched"))).arg("run").args(flags.split_whitespace());
@@ -103,7 +103,8 @@ fn a_pid_means_one_process_and_an_ambiguous_name_nothing() {
     assert!([first.job, other.job].iter().all(|job| outcome.stderr.contains(&job.to_string())), "{outcome}");
 
     ask(&domain, &format!("pause {}", first.pid));
-    ask(&domain, &format!("set {} --cap 10", second.pid));
+    let outcome = crate::xsched(&domain).args(["set", &second.pid.to_string(), "--cap", "10"]).run();
+    assert!(outcome.assert_success().stderr.contains("is now the job opencl-client (j"), "{outcome}");
     let [first_now, second_now] = [first, second].map(|unit| domain.unit(unit.pid));
     assert_eq!((first_now.paused, first_now.cap, first_now.job), (true, 100, first.job));
     assert_eq!((second_now.paused, second_now.cap, second_now.share), (false, 10, 40));
@@ -187,6 +188,18 @@ fn a_signal_to_the_launcher_begins_the_grace_of_its_workers() {
     }
     let bystander = domain.unit(bystander.pid);
     assert_eq!((bystander.grace, bystander.state), (0, State::Paused));
+}
+
+#[test]
+fn a_launcher_that_uses_no_device_steers_its_job_through_the_api() {
+    let (_turn, domain) = (gpu_turn(), Domain::new());
+    let mut launcher = Launcher::start(&domain, "");
+    assert_eq!(launcher.child.ask("20"), "0");
+    let worker = launcher.add("");
+    assert_eq!((worker.cap, launcher.child.ask("30")), (20, "0".into()));
+    domain.wait_for(worker.pid, "under the new cap", |unit| unit.cap == 30);
+    launcher.child.signal(libc::SIGTERM);
+    domain.wait_for(worker.pid, "in a grace", |unit| unit.grace > 0);
 }
 
 at_each_level! {

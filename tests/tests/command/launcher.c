@@ -1,5 +1,8 @@
 // launcher PROGRAM...: starts the program anew for each line on stdin, with the variable that the line gives if any, and
 // says its pid. It uses no device. It answers SIGTERM with `told`, and passes nothing on. Its workers end when it does.
+//
+// A line that is a number sets the job's cap through the C API instead, and is answered with the result.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -20,6 +23,11 @@ int main(int argc, char **argv) {
     signal(SIGCHLD, SIG_IGN);
     for (char line[256]; fgets(line, sizeof line, stdin);) {
         line[strcspn(line, "\n")] = 0;
+        if (atoi(line)) {
+            printf("%d\n", ((int (*)(int))dlsym(dlopen(NULL, RTLD_NOW), "XSetJobCap"))(atoi(line)));
+            fflush(stdout);
+            continue;
+        }
         pid_t worker = fork();
         if (worker == 0) {
             dup2(alive[0], 0);

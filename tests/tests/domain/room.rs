@@ -160,6 +160,8 @@ fn leaves_in_time(kind: &str, options: &str) {
         "it is copied on write: {flags}"
     );
 
+    // Later there may be no room even for its name.
+    File::create(disk.path.join("filler")).unwrap();
     let filler = File::create(disk.path.join("first")).unwrap();
     let free = Program::new("stat").args(["-f", "-c", "%a"]).arg(&disk.path).run().stdout;
     let length = (free.trim().parse::<i64>().unwrap() - 4096) * 4096;

@@ -123,6 +123,11 @@ fn under_i915_no_hold_keeps_submitted_work_waiting_until_it_is_cancelled() {
     assert_eq!(gated.ask("event 1, finished"), "0 1");
     in_call.expect("0 0 2");
     for client in [gated, in_call] {
-        setup.rig.domain.assert_scheduled(client.finish().assert_one_warning(&["i915"]).pid);
+        // It may also have been told why it has waited for so long.
+        let outcome = client.finish();
+        let others: Vec<_> =
+            outcome.warnings().into_iter().filter(|line| !line.contains("priority -256")).collect();
+        assert!(matches!(others[..], [line] if line.contains("i915")), "{outcome}");
+        setup.rig.domain.assert_scheduled(outcome.assert_success().pid);
     }
 }

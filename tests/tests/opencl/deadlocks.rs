@@ -66,7 +66,10 @@ fn every_shape_of_work_finishes_under_every_policy() {
             other.request(shape);
         }
         other.request("check");
-        let holds = other.finish(&domain).holds + favoured.finish(&domain).holds;
+        let finish = |client: Client| {
+            domain.assert_scheduled(client.into_child().finish().assert_clean_but_for_hints().pid)
+        };
+        let holds = finish(other).holds + finish(favoured).holds;
         assert!(holds > 0, "nobody was held under {}", policy.name());
     }
 }
@@ -121,9 +124,9 @@ fn an_urgent_kernel_that_spins_for_a_held_one_ends_under_every_policy() {
         let mut spinner = under(policy, true, flag.clone().arg("spin")).spawn();
         spinner.expect("queued");
         let setter = under(policy, false, flag.arg("set")).run();
-        let holds = domain.assert_scheduled(setter.assert_clean().pid).holds;
+        let holds = domain.assert_scheduled(setter.assert_clean_but_for_hints().pid).holds;
         // Where programs take turns, it may be the setter's at once.
         assert!(holds > 0 || policy != Policy::default());
-        domain.assert_scheduled(spinner.finish().assert_clean().pid);
+        domain.assert_scheduled(spinner.finish().assert_clean_but_for_hints().pid);
     }
 }

@@ -140,9 +140,14 @@ fn pods_compete_across_a_restart_of_the_daemon(node: &Node, cluster: &Cluster, p
     let mut urgent = Client::busy(&server.program());
     node.assert_held((&mut low, trainer.pid()), (&mut urgent, server.pid()));
     let page = scrape(port);
-    let series =
-        format!(r#"xsched_priority{{pid="{}",program="opencl-client",workload="{name}","#, trainer.pid());
-    assert!(page.lines().any(|line| line.starts_with(&series) && line.ends_with(" -3")), "{page}");
+    let (series, labels) = (
+        format!(r#"xsched_priority{{pid="{}","#, trainer.pid()),
+        format!(r#"program="opencl-client",workload="{name}","#),
+    );
+    assert!(
+        page.lines().any(|line| line.starts_with(&series) && line.contains(&labels) && line.ends_with(" -3")),
+        "{page}"
+    );
     assert!(daemon.exec("xsched ps").run().assert_success().stdout.contains(&name));
     trainer.exec("/var/lib/xsched/bin/xsched set 1 --cap 90").run().assert_clean();
     node.wait_row(json!({"pid": trainer.pid(), "cap": 90}));

@@ -95,6 +95,14 @@ fn a_groups_domain_is_back_after_a_boot() {
 }
 
 #[test]
+fn setup_mends_a_domain_that_a_program_of_roots_has_made_private() {
+    let machine = machine!();
+    machine.run("xsched setup");
+    machine.run(&format!("{REBOOT}; xsched run true; xsched setup"));
+    machine.shell(ALICE, "xsched policy fair").run().assert_success();
+}
+
+#[test]
 fn undo_spares_programs_shells_edited_rules_and_the_history() {
     let machine = machine!();
     machine.run("xsched setup --logins");

@@ -90,9 +90,9 @@ impl Admin {
     pub fn steer_job(&self, job: JobId, request: &Request) -> io::Result<()> {
         let card = self.card(job)?;
         let whom = format!("job {}", card.job().name);
-        if card.job().user != 0 {
-            self.check_free(request, card.steered.read().by_root.binding(), &whom)?;
-        }
+        let fixed =
+            if card.job().user == 0 { Request::default() } else { card.steered.read().by_root.binding() };
+        self.check_free(request, fixed, &whom)?;
         self.check_not_fixed(request, |(_, entry, _)| entry.status.hints.job == job)?;
         card.touch();
         card.steer(request, self.is_root());

@@ -119,12 +119,15 @@ impl Admin {
     }
 
     pub(super) fn check_free(&self, request: &Request, fixed: Request, whose: &str) -> io::Result<()> {
+        if request.releases && !self.is_root() {
+            return Err(refusal("only root may release what root has set".into()));
+        }
         let changed = Request { paused: request.paused.filter(|paused| !paused), ..*request };
         match changed.shared_with(&fixed).next().filter(|_| !self.is_root()) {
             Some("pause") => Err(refusal(format!("root has paused {whose}, so only root may resume it"))),
-            Some(what) => {
-                Err(refusal(format!("root has set the {what} of {whose}, so only root may change it")))
-            }
+            Some(what) => Err(refusal(format!(
+                "root has set the {what} of {whose}, so only root may change or release it"
+            ))),
             None => Ok(()),
         }
     }
