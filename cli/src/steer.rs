@@ -7,7 +7,7 @@ use sched_core::table::Admin;
 use crate::settings::Hints;
 use crate::stats::Value;
 use crate::target::{self, Target};
-use crate::{domain, output, owner, rules, users};
+use crate::{output, owner, rules, users};
 
 #[derive(clap::Args)]
 pub struct Whom {
@@ -91,14 +91,7 @@ pub fn focus(whom: Whom) -> anyhow::Result<()> {
 
 impl Whom {
     fn find(&self) -> anyhow::Result<(Admin, Target)> {
-        let directory = domain::current()?.directory;
-        let admin = domain::open()?.with_context(|| {
-            format!(
-                "{} is not in the domain: nothing has run in {}",
-                target::describe(&self.word),
-                directory.display()
-            )
-        })?;
+        let admin = target::open(&self.word)?;
         let target = target::find(&admin, &self.word)?;
         Ok((admin, target))
     }

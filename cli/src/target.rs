@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use sched_core::model::{Job, JobId};
 use sched_core::table::{Admin, LiveJob, Observed};
 
-use crate::{text, users};
+use crate::{domain, text, users};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -40,9 +40,12 @@ pub fn word(text: &str) -> Result<String, String> {
     }
 }
 
-/// What to call `word` before anything is known of it.
-pub fn describe(word: &str) -> String {
-    if word.parse::<u32>().is_ok() { format!("process {word}") } else { format!("job {word:?}") }
+/// Opens the domain in which `word` is to be found.
+pub fn open(word: &str) -> anyhow::Result<Admin> {
+    let directory = domain::current()?.directory;
+    let what = if word.parse::<u32>().is_ok() { format!("process {word}") } else { format!("job {word:?}") };
+    domain::open()?
+        .with_context(|| format!("{what} is not in the domain: nothing has run in {}", directory.display()))
 }
 
 pub fn find(admin: &Admin, word: &str) -> anyhow::Result<Target> {

@@ -11,7 +11,6 @@ use std::collections::HashMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use sched_core::model::Wait;
 use sched_core::table::{Admin, Observed};
 
@@ -19,7 +18,7 @@ use self::case::{Case, Member};
 use crate::outsiders::{self, Lookout};
 use crate::stats::{self, Row};
 use crate::target::{self, Target};
-use crate::{domain, output, rules, steps, text};
+use crate::{output, rules, steps, text};
 
 const LOOK: Duration = Duration::from_millis(500);
 
@@ -31,14 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let directory = domain::current()?.directory;
-    let admin = domain::open()?.with_context(|| {
-        format!(
-            "{} is not in the domain: nothing has run in {}",
-            target::describe(&args.target),
-            directory.display()
-        )
-    })?;
+    let admin = target::open(&args.target)?;
     let case = gather(&admin, &args.target)?;
     output::print(reasons::explain(&case).iter().map(|reason| text::safe(reason) + "\n").collect::<String>())
 }

@@ -72,7 +72,8 @@ pub fn is_unique(key: &str) -> bool {
 pub fn name_of(words: impl IntoIterator<Item = OsString>) -> String {
     let mut words = words.into_iter().map(|word| word.to_string_lossy().into_owned());
     let file_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
-    let mut name = file_name(&words.next().unwrap_or_default());
+    // A program that has renamed itself may have a whole command line there.
+    let mut name = file_name(words.next().unwrap_or_default().split(" -").next().unwrap_or_default());
     if INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')) {
         while let Some(word) = words.next() {
             match word.strip_prefix('-') {
@@ -134,6 +135,7 @@ mod tests {
         ] {
             assert_eq!(name_of(line.split(' ').map(Into::into)), name, "{line}");
         }
+        assert_eq!(name_of(["/bin/serve --key a/b".into()]), "serve");
     }
 
     #[test]
