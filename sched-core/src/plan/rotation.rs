@@ -6,6 +6,7 @@
 
 use super::candidate::Candidate;
 use super::parties::Division;
+use crate::model::Tier;
 use crate::model::time::{MICROSECOND, NEVER, Nanos, SECOND};
 
 /// A turn with less than this left is over.
@@ -17,6 +18,9 @@ pub(super) struct Round {
     pub length: Nanos,
     /// The least that is worth a handover. A smaller part is saved up for a later round.
     pub least_turn: Nanos,
+    /// How long a job keeps the turn before another job of its user, while other users compete. A user with many jobs
+    /// would otherwise lose their part to handovers.
+    pub users_turn: Nanos,
     /// Whether a handover may wait for a good moment. It may not if another device must change turns at the same time.
     pub is_flexible: bool,
     /// Whether the user has set its length.
@@ -80,6 +84,20 @@ pub(super) fn choose(equals: &[&Candidate], division: &Division, round: Round, n
         (_, Some(due)) => (due, round_ends.min(now + parts[due].max(NEGLIGIBLE) as Nanos)),
         (Some(holder), None) if round_ends - now < least => (holder, round_ends),
         (_, None) => (all().max_by(|a, b| parts[*a].total_cmp(&parts[*b]))?, now + least),
+    };
+    let is_kin = |a: usize, b: usize| equals[a].parties.agree(equals[b].parties, Tier::User);
+    let kept_until = |holder: usize| {
+        let left: f64 = all().filter(|index| is_kin(holder, *index)).map(|index| parts[index].max(0.0)).sum();
+        (claimed_at(holder) + round.users_turn).min(now + left as Nanos).min(round_ends)
+    };
+    let keeper = holder.filter(|holder| {
+        is_kin(*holder, winner) && !is_stuck(&winner) && all().any(|other| !is_kin(*holder, other))
+    });
+    let (winner, until) = match keeper.map(|holder| (holder, kept_until(holder))) {
+        Some((holder, kept)) if kept >= now + NEGLIGIBLE as Nanos && (holder != winner || kept > until) => {
+            (holder, kept)
+        }
+        _ => (winner, until),
     };
     let until = all().map(stuck_at).filter(|at| *at > now).fold(until, Nanos::min);
     // While the holder runs over, its debt grows, and the time in which the others could catch up shrinks.

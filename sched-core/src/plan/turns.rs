@@ -65,7 +65,8 @@ impl Rounds {
                 None => (turn * count.min(MOST_TURNS_IN_A_ROUND), turn / 4),
             };
             let is_flexible = counts().filter(|count| *count > 1).count() == 1;
-            Round { length, least_turn, is_flexible, is_given: given.is_some() }
+            let users_turn = if given.is_some() { 0 } else { turn };
+            Round { length, least_turn, users_turn, is_flexible, is_given: given.is_some() }
         };
         Self {
             sharing: round(|unit| unit.verdict == Verdict::Share, TURN_AT_LEVEL_3),
@@ -154,7 +155,7 @@ fn shortened(round: Round, equals: &[&Candidate]) -> Round {
     let is_gated = equals.iter().any(|unit| unit.status.level < Level::Interrupt);
     let least = if is_gated { BRIEF_GATED_TURN } else { BRIEF_TURN };
     let length = ((least as f64 * turns) as Nanos).max(BRIEF_ROUND).min(round.length);
-    Round { length, least_turn: least / 2, ..round }
+    Round { length, least_turn: least / 2, users_turn: 0, ..round }
 }
 
 /// Who has the turn, and until when, if a handover waits for `good_moment`.

@@ -111,6 +111,25 @@ fn a_user_gains_nothing_by_starting_more() {
 }
 
 #[test]
+fn the_jobs_of_a_user_with_many_have_whole_turns_and_even_parts() {
+    for level in LEVELS {
+        let many = [(of_user(1, plain()), ENDLESS); 10];
+        let record = World::new("share", level)
+            .with(many)
+            .with([(of_user(2, plain()), ENDLESS)])
+            .after(SECOND)
+            .run(10 * SECOND);
+        assert_near(&record.percents()[..10], &[5.0; 10], 0.7, level);
+        assert!(
+            record.tracks[..10].iter().all(|track| track.holds < 20),
+            "{level:?}: {}",
+            record.tracks[0].holds
+        );
+        assert!(record.longest_wait(10) < 160.0, "{level:?}: {}", record.longest_wait(10));
+    }
+}
+
+#[test]
 fn a_user_weighs_as_much_as_their_heaviest_busy_job() {
     for level in LEVELS {
         let jobs = [(1, 75, ENDLESS), (1, 25, ENDLESS), (2, 25, ENDLESS), (2, 100, Load::Idle)];
