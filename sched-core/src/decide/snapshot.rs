@@ -79,6 +79,7 @@ fn is_at_rest(unit: &Status, now: Nanos) -> bool {
         && !(unit.hints.has_mates && (unit.is_active() || unit.usage.cap_repaid_at > now))
 }
 
+#[inline(always)]
 fn is_alike(a: &Entry, b: &Entry) -> bool {
     let traits = |unit: &Status| {
         let counts = (unit.switches.outsiders, unit.switches.counted_to == 0);

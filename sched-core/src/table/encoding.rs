@@ -103,7 +103,7 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
 }
 
 /// No moment in the result is after `horizon`, but for the end of a grace, of a count and of a debt.
-#[inline]
+#[inline(always)]
 pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let [bytes, quarters, device, waits_for, progress_at, turn_since, switches, rest @ ..] = words;
     let [deadline, laxity, timeslice, joined_at, lineage, rest @ ..] = rest;

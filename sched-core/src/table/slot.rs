@@ -81,7 +81,7 @@ impl Slot {
     }
 
     /// `None` for a free slot, and for one that no owner could have written.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, now: Nanos) -> Option<Entry> {
         let owner = Some(self.owner()).filter(|owner| *owner != 0)?;
         // A lease may begin a little after the reader looked at its clock, but not far in the future.
