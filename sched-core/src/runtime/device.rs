@@ -154,20 +154,21 @@ impl Device {
     pub fn poll(&self) {
         if !self.main.link.mode.get().off {
             self.active_queues(|_| true).iter().for_each(|queue| _ = queue.advance());
-            self.after_wait();
+            self.after_wait(false);
         }
     }
 
-    /// To be called after the program has waited for some work. That ends a step only if no other is left.
+    /// To be called after the program has waited for some work, or for all of a queue's if it `has_emptied_one`. That ends
+    /// a step only if no other work is left.
     #[inline]
-    pub(super) fn after_wait(&self) {
+    pub(super) fn after_wait(&self, has_emptied_one: bool) {
         for Unit { link, .. } in self.units().filter(|unit| !unit.link.mode.is_unobserved()) {
-            let times_steps = link.mode.get().times_steps;
-            if ((times_steps && link.steps.is_in_step()) || link.step_lengths.is_in_step())
-                && self.has_run_dry(link)
-            {
+            let decides_by_it = link.mode.get().times_steps && link.steps.is_in_step();
+            // Asking the driver would add some 20 us to a leader's request, for the sake of figures alone.
+            let is_plain = || !decides_by_it && has_emptied_one && self.active_queues(|_| true).len() <= 1;
+            if (decides_by_it || link.step_lengths.is_in_step()) && (is_plain() || self.has_run_dry(link)) {
                 link.step_lengths.note_end();
-                if times_steps {
+                if decides_by_it {
                     link.steps.note_end();
                 }
             }

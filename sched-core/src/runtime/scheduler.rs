@@ -108,7 +108,14 @@ impl Scheduler {
     /// To be called after the program has waited for work, or found it finished.
     #[inline]
     pub fn after_wait(&self) {
-        self.devices().for_each(Device::after_wait);
+        self.devices().for_each(|device| device.after_wait(false));
+    }
+
+    /// The same after a wait for all the work of a stream or a context.
+    #[inline]
+    pub fn after_whole_wait(&self) {
+        let has_one_device = self.devices().nth(1).is_none();
+        self.devices().for_each(|device| device.after_wait(has_one_device));
     }
 
     /// Says that work on any device may have ended, or may be able to start. Never blocks, and never enters a driver.

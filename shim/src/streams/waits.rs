@@ -70,11 +70,15 @@ pub fn catch_up<A: Backend>(site: Site, scope: Scope, deadline: Nanos) -> bool {
 
 /// A wait. Success means that some work has ended, which the watchers need not find out by polling.
 pub unsafe fn wait<S: Hooked>(_: Site, real: Real<S>) -> S {
+    wait_and(real, Scheduler::after_wait)
+}
+
+fn wait_and<S: Hooked>(real: Real<S>, then: fn(&Scheduler)) -> S {
     let status = real();
     if status == S::SUCCESS
         && let Some(_inside) = Inside::enter()
     {
-        contain(|| Scheduler::get().map(Scheduler::after_wait));
+        contain(|| Scheduler::get().map(then));
     }
     status
 }
@@ -129,14 +133,12 @@ pub unsafe fn follow_context<S: Hooked>(site: Site, real: Real<S>) -> S {
 
 pub unsafe fn wait_for_stream<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
-    // SAFETY: the caller's promise.
-    unsafe { wait(site, real) }
+    wait_and(real, Scheduler::after_whole_wait)
 }
 
 pub unsafe fn wait_for_context<S: Hooked>(site: Site, context: Handle, real: Real<S>) -> S {
     catch_up::<S::Api>(site, Scope::Context(context), NEVER);
-    // SAFETY: the caller's promise.
-    unsafe { wait(site, real) }
+    wait_and(real, Scheduler::after_whole_wait)
 }
 
 /// The driver is asked in any case, so that its errors reach the program.
