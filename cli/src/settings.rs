@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 
 use clap::Arg;
 use clap::builder::{PossibleValue, TypedValueParser};
-use sched_core::model::{Policy, Request};
+use sched_core::model::{LONGEST_NAME, Policy, Request};
 use sched_core::settings::{ROWS, Settings};
 
 const PRIORITY: &str = "XSCHED_PRIORITY";
@@ -106,10 +106,9 @@ fn flag(arg: Arg, variable: &'static str) -> Arg {
 
 /// The value parser for a job's name.
 pub fn name(value: &str) -> Result<String, String> {
-    const MOST_BYTES: usize = 192;
     match value.trim_ascii() {
-        name if (1..=MOST_BYTES).contains(&name.len()) => Ok(name.into()),
-        _ => Err(format!("give a name of 1 to {MOST_BYTES} bytes")),
+        name if (1..=LONGEST_NAME).contains(&name.len()) => Ok(name.into()),
+        _ => Err(format!("give a name of 1 to {LONGEST_NAME} bytes")),
     }
 }
 

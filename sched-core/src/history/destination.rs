@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use super::files::{self, FILE_SIZE};
 use super::line::lines;
 use crate::model::{DeviceId, Record};
-use crate::settings::History;
+use crate::settings::{History, is_privileged};
 
 /// Of a history that is named by its folder.
 const FILE_NAME: &str = "history.jsonl";
@@ -34,10 +34,10 @@ impl Destination {
 
     /// The caller of a set-user-ID program must not choose what files it writes.
     fn own() -> Option<Self> {
-        // SAFETY: neither call has preconditions.
-        let (user, is_set_user_id) = unsafe { (libc::geteuid(), libc::getauxval(libc::AT_SECURE) != 0) };
+        // SAFETY: geteuid has no preconditions.
+        let user = unsafe { libc::geteuid() };
         let absolute = |name| {
-            std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute() && !is_set_user_id)
+            std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute() && !is_privileged())
         };
         let home = absolute("HOME");
         let state = absolute("XDG_STATE_HOME").or_else(|| Some(home.as_ref()?.join(".local/state")))?;

@@ -34,6 +34,9 @@ impl fmt::Display for JobId {
     }
 }
 
+/// The most bytes of a job's name that the table has room for.
+pub const LONGEST_NAME: usize = 192;
+
 /// A job as people know it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Job {

@@ -22,7 +22,7 @@ pub use entry::{Account, Entry, State};
 pub use habit::{Habit, Steps, Work};
 pub use hints::{Authority, Group, Hints, Limits, NEVER_RUNS, Policy, QueueHint, TIMESLICES};
 pub use histogram::Histogram;
-pub use job::{Job, JobId, Named};
+pub use job::{Job, JobId, LONGEST_NAME, Named};
 pub use mode::{Mode, Turn};
 pub use order::{Counting, Hold, Order, Role, Standing};
 pub use record::{End, Obstacle, RecentSteps, Record, STEP_BOUNDS, StepTimes, Waited, Waits};

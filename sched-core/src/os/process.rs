@@ -53,12 +53,16 @@ impl Process {
     }
 }
 
+/// A field of `/proc/PID/stat` from the third on. The second is the program's name, which may have any character.
+pub(super) fn stat_field(text: &[u8], number: usize) -> Option<&str> {
+    str::from_utf8(text.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().nth(number - 3)
+}
+
 /// `None` if it has ended, even if nobody has waited for it yet.
 fn start_of(pid: u32) -> Option<u16> {
     let mut room = [0; 1024];
-    // The second field is the program's name, which may have any character.
-    let rest = read(&format!("/proc/{pid}/stat"), &mut room).rsplit(|byte| *byte == b')').next()?;
-    let field = |number: usize| str::from_utf8(rest).ok()?.split_whitespace().nth(number - 3);
+    let text = read(&format!("/proc/{pid}/stat"), &mut room);
+    let field = |number| stat_field(text, number);
     let has_ended = field(3)? == "Z" && field(20)? == "1";
     field(22)?.parse::<u64>().ok().filter(|_| !has_ended).map(|tick| tick as u16)
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use super::fork::PerProcess;
-use super::process::pid_namespace;
+use super::process::{pid_namespace, stat_field};
 use super::sync::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,9 +21,7 @@ type Open = (File, (u64, u64));
 
 impl Stat {
     fn parse(text: &[u8]) -> Option<Self> {
-        // The second field is the program's name, which may have any character.
-        let rest = str::from_utf8(text.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let field = |number: usize| rest.split_whitespace().nth(number - 3);
+        let field = |number| stat_field(text, number);
         let [nice, threads, real_time] = [19, 20, 40].map(|number| field(number)?.parse::<i32>().ok());
         Some(Self {
             cpu_priority: real_time.filter(|it| *it > 0).map_or(-nice?, |it| 100 + it),

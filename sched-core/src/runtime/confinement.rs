@@ -3,7 +3,7 @@
 use super::rules;
 use super::scheduler::Scheduler;
 use crate::os::{PerProcess, Stat, clock};
-use crate::settings::Settings;
+use crate::settings::{Settings, is_privileged};
 use crate::table;
 
 /// What a process is about to change.
@@ -20,11 +20,10 @@ pub enum Confinement {
 /// that they start. So it is made only before a new root, after which nobody could make it.
 pub fn before_confinement(change: Confinement) {
     static COUNTS_FORKS: PerProcess<()> = PerProcess::new();
-    let (from_env, _) = Settings::from_env();
+    let from_env = Settings::without_warnings();
     let settings = Scheduler::get().map_or(&from_env, Scheduler::settings);
     let &Settings { disable, is_shared, .. } = settings;
-    // SAFETY: getauxval has no preconditions.
-    if disable || unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+    if disable || is_privileged() {
         return;
     }
     // The clock reads its offset while there is a /proc, and again in each child.

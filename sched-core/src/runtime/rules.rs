@@ -8,7 +8,7 @@ use crate::model::{Policy, Terms};
 use crate::os::PerProcess;
 use crate::os::sync::{lock, lock_within};
 use crate::rules::{Account, Kind, NAMES_FILE, Names, Rules, Source, TERM_KEYS, Version};
-use crate::settings::Settings;
+use crate::settings::{Settings, is_privileged};
 use crate::table::Domain;
 
 /// How long an edited file must stay as it is before it counts: an editor may be halfway through writing it.
@@ -67,10 +67,8 @@ fn folder_of(source: &Source) -> Option<(u64, u64)> {
 /// `None` if the process heeds no rules. A set-user-ID program does not: they would lead it to a table that its
 /// caller can write to.
 fn source(settings: &Settings) -> Option<Source> {
-    // SAFETY: getauxval has no preconditions.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     Some(Source::new(settings.config.as_deref()))
-        .filter(|it| !it.is_nothing() && !is_privileged && !settings.disable)
+        .filter(|it| !it.is_nothing() && !is_privileged() && !settings.disable)
 }
 
 /// The domain that the rules name.

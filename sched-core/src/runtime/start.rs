@@ -31,7 +31,7 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
 /// To be called when the library is loaded. A process in a job can then [pass a signal on](table::tell_job) to that.
 pub fn prepare_to_tell_job() {
     let Some(key) = settings::job_key() else { return };
-    let (settings, _) = Settings::from_env();
+    let settings = Settings::without_warnings();
     if settings.is_shared && !settings.disable {
         let domain = Domain::new(settings.domain.clone().or_else(|| rules::domain(&settings)).as_deref());
         table::prepare_to_tell_job(&domain, JobId::of(os::user(), key.as_bytes()));

@@ -163,7 +163,7 @@ impl Settings {
         static SWITCHES: AtomicU8 = AtomicU8::new(0);
         #[cold]
         fn find_out() -> u8 {
-            let Settings { disable, profile, auto_xqueue, .. } = Settings::parse(variable).0;
+            let Settings { disable, profile, auto_xqueue, .. } = Settings::without_warnings();
             let switches = KNOWN
                 + u8::from(disable) * DISABLED
                 + u8::from(profile.is_some()) * PROFILED
@@ -175,6 +175,11 @@ impl Settings {
             0 => find_out(),
             switches => switches,
         }
+    }
+
+    /// For callers that would not show the warnings, for which the whole environment has to be searched.
+    pub(crate) fn without_warnings() -> Self {
+        Self::parse(variable).0
     }
 
     #[cold]
@@ -201,8 +206,13 @@ pub fn enclosing_job() -> Option<String> {
 
 /// A set-user-ID program gets the defaults: its caller must not choose what files it writes or loads.
 fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|_| !is_privileged())
+}
+
+/// Whether this is a set-user-ID program, or has other privileges that its caller lacks.
+pub(crate) fn is_privileged() -> bool {
     // SAFETY: getauxval has no preconditions.
-    std::env::var_os(name).filter(|_| unsafe { libc::getauxval(libc::AT_SECURE) } == 0)
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
 /// A warning if `given` is no setting, but nearly one.

@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::text::Text;
 use crate::model::time::Nanos;
-use crate::model::{DeviceId, End, Job, JobId, Obstacle, RecentSteps, Record, STEP_BOUNDS, StepTimes, Waits};
+use crate::model::{
+    DeviceId, End, Job, JobId, LONGEST_NAME, Obstacle, RecentSteps, Record, STEP_BOUNDS, StepTimes, Waits,
+};
 
 /// The most jobs that a unit's waits name.
 pub const NAMED_OBSTACLES: usize = 6;
@@ -49,7 +51,7 @@ pub struct RecordPage {
     numbers: [AtomicU64; 7],
     /// The id of the unit, once its process has begun to exit.
     exited: AtomicU64,
-    job: JobLabel<192>,
+    job: JobLabel<LONGEST_NAME>,
     /// The waits for each of `obstacles`, and then for each of [`NAMELESS`].
     waits: [AtomicU64; NAMED_OBSTACLES + NAMELESS.len()],
     obstacles: [JobLabel<48>; NAMED_OBSTACLES],

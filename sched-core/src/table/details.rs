@@ -9,7 +9,7 @@ use super::lists::Lists;
 use super::mailbox::Mailbox;
 use super::steered::{self, Steered};
 use super::text::Text;
-use crate::model::Named;
+use crate::model::{LONGEST_NAME, Named};
 
 /// All zeros is empty, and every bit pattern is safe to read.
 #[repr(C, align(1024))]
@@ -20,7 +20,7 @@ pub struct Details {
     pub lists: Lists,
     pub(super) device_name: Text<96>,
     /// The process's `XSCHED_NAME`.
-    pub(super) name: Text<192>,
+    pub(super) name: Text<LONGEST_NAME>,
     named: AtomicU32,
     /// What root has set for the process, and its user cannot change.
     pub fixed: Steered,

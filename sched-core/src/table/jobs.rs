@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use super::steered::{self, Steered};
 use super::text::Text;
 use crate::model::time::{Nanos, SECOND};
-use crate::model::{Job, JobId, Named, Request};
+use crate::model::{Job, JobId, LONGEST_NAME, Named, Request};
 use crate::os::grace::Grace;
 use crate::os::{Process, clock};
 
@@ -43,7 +43,7 @@ pub struct Card {
     launcher_namespace: AtomicU32,
     pub(crate) grace: Grace,
     pub steered: Steered,
-    name: Text<192>,
+    name: Text<LONGEST_NAME>,
 }
 
 assert_layout!(Card, 320: id 0, seen_at 8, began 16, user 24, is_lasting 28, changes 32, is_name_given 36, launcher 40,

@@ -5,13 +5,11 @@ use std::ops::RangeInclusive;
 
 use sched_core::Scheduler;
 use sched_core::clock::{DAY, MICROSECOND};
-use sched_core::model::{Hints, NEVER_RUNS, Request};
+use sched_core::model::{Hints, LONGEST_NAME, NEVER_RUNS, Request};
 
 use super::outcome::{Failure, Place, XResult, call};
 
 const NO_DEADLINE: i64 = -1;
-/// In bytes, as the table has room for.
-const LONGEST_NAME: usize = 192;
 
 fn within(what: &str, value: impl Into<i64>, range: RangeInclusive<i64>) -> Result<i64, Failure> {
     let (value, least, most) = (value.into(), range.start(), range.end());
