@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::{ptr, slice};
 
 use crate::status::{Error, Result, require};
+use crate::storage::Storage;
 
 /// Device memory is host memory, at the same address.
 pub type Address = usize;
@@ -63,6 +64,11 @@ pub enum Command {
         at: Address,
         value: u32,
     },
+    /// A graph's allocation, and its free. They take effect when the graph is launched.
+    Allocate(Address),
+    Free(Address),
+    /// Keeps freed memory's bytes for the commands before it.
+    Keep(Arc<Storage>),
 }
 
 /// The kernels that can be run. `tests/cuda-client/src/kernels.ptx` is what a GPU runs in their place.
@@ -156,6 +162,7 @@ impl Command {
                 copy(to, bytes.as_ptr() as Address, bytes.len());
             }
             Self::Marker | Self::Stamp(_) | Self::Empty | Self::Host(..) | Self::WaitValue { .. } => {}
+            Self::Allocate(_) | Self::Free(_) | Self::Keep(_) => {}
         }
     }
 }

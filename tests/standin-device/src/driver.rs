@@ -11,7 +11,11 @@ use crate::capture::{Capture, CaptureId, Member};
 use crate::command::{Address, Command};
 use crate::engine::{self, Point, QueueId, Queues};
 use crate::handles::{Handle, Handles};
+use crate::heap::{Block, Heap, PAGE};
 use crate::machine::{MACHINE, Slot};
+use crate::mappings::Mappings;
+use crate::memory::Region;
+use crate::pools::Pools;
 use crate::status::{Error, Result, require};
 
 pub const LEGACY: Handle = 1;
@@ -31,6 +35,9 @@ pub static DRIVER: Mutex<Driver> = Mutex::new(Driver {
     queues: Queues::new(),
     captures: BTreeMap::new(),
     memory: BTreeMap::new(),
+    arrays: BTreeMap::new(),
+    pools: Pools::new(),
+    mappings: Mappings::new(),
 });
 
 // None of these has a destructor, so the driver can be called from other destructors.
@@ -53,6 +60,10 @@ pub struct Context {
     pub slot: &'static Slot,
     pub legacy: QueueId,
     pub per_thread: BTreeMap<u64, QueueId>,
+    /// The memory that the context itself takes.
+    pub blocks: Vec<Block>,
+    /// The pages that its small allocations share.
+    pub pages: Heap,
 }
 
 #[derive(Clone)]
@@ -69,14 +80,6 @@ pub struct Event {
     pub stamp: Option<Arc<AtomicU64>>,
 }
 
-/// Memory that the device can reach: its own, or the host's when pinned.
-pub struct Region {
-    pub context: Handle,
-    pub bytes: usize,
-    /// `None` if the program owns it.
-    pub _storage: Option<Vec<u128>>,
-}
-
 pub struct Driver {
     pub contexts: Handles<Context>,
     pub streams: Handles<QueueId>,
@@ -90,6 +93,9 @@ pub struct Driver {
     pub queues: Queues,
     pub captures: BTreeMap<CaptureId, Capture>,
     pub memory: BTreeMap<Address, Region>,
+    pub arrays: BTreeMap<Handle, Region>,
+    pub pools: Pools,
+    pub mappings: Mappings,
 }
 
 /// Starts the driver, once. It fails in a forked child.
@@ -111,7 +117,14 @@ pub fn initialize() -> Result {
 pub fn open_context(device: usize, gpu: usize, handle: Option<Handle>) -> Result<Handle> {
     let mut driver = driver()?;
     let slot = MACHINE.claim(gpu);
-    let context = Context { device, slot, legacy: 0, per_thread: BTreeMap::new() };
+    let context = Context {
+        device,
+        slot,
+        legacy: 0,
+        per_thread: BTreeMap::new(),
+        blocks: Vec::new(),
+        pages: Heap::new(gpu, PAGE),
+    };
     let handle = match handle {
         Some(handle) => {
             driver.contexts.live.insert(handle, context);
@@ -235,6 +248,7 @@ impl Driver {
         self.modules.live.retain(|_, module| module.0 != context);
         self.functions.live.retain(|_, function| function.0 != context);
         self.memory.retain(|_, region| region.context != context);
+        self.arrays.retain(|_, array| array.context != context);
         self.contexts.remove(context)
     }
 }

@@ -6,18 +6,25 @@
 //! as a [violation](Machine::violations).
 //!
 //! Processes with the same `STANDIN_DIR` share the devices, whichever stand-ins they use. Without it a
-//! stand-in has devices of its own.
+//! stand-in has devices of its own. Each has `STANDIN_MEMORY` bytes of memory, or 16 GiB, and [`books`] of who
+//! holds it.
 
+pub mod arrays;
+pub mod books;
 pub mod capture;
 pub mod command;
 pub mod driver;
 pub mod engine;
 pub mod events;
 pub mod handles;
+pub mod heap;
 pub mod identity;
 pub mod machine;
+pub mod mappings;
 pub mod memory;
+pub mod pools;
 pub mod status;
+pub mod storage;
 pub mod streams;
 
 pub use machine::{ContextView, Machine, STOCK_SLICE_US};

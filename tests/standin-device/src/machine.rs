@@ -16,6 +16,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
 use std::{env, mem, process, ptr};
 
+use crate::books::Books;
+
 pub const GPUS: usize = 2;
 /// The time slice that the driver gives to a new context.
 pub const STOCK_SLICE_US: u64 = 2048;
@@ -43,6 +45,7 @@ struct Shared {
     /// Slots are never used twice.
     slots_used: AtomicUsize,
     slots: [Slot; 4096],
+    books: Books,
 }
 
 #[repr(C)]
@@ -151,7 +154,7 @@ impl Machine {
             served: Duration::from_nanos(slot.served_ns.load(SeqCst)),
             backlog: Duration::from_nanos(slot.backlog_ns()),
         };
-        self.slots().filter(|slot| self.is_owned(slot)).map(view).collect()
+        self.slots().filter(|slot| self.is_owned(*slot)).map(view).collect()
     }
 
     /// One line for each violation so far, by any process.
@@ -202,7 +205,7 @@ impl Machine {
     fn runnable(&self, gpu: usize) -> Vec<&'static Slot> {
         self.slots()
             .filter(|slot| slot.gpu() == gpu && slot.backlog_ns() > 0 && !slot.disabled.load(SeqCst))
-            .filter(|slot| self.is_owned(slot))
+            .filter(|slot| self.is_owned(*slot))
             .collect()
     }
 
@@ -239,8 +242,8 @@ impl Machine {
     fn count_arrival(&self, gpu: &Gpu, slots: &[&Slot]) {
         let resident = gpu.resident.swap(0, SeqCst);
         let longest =
-            slots.iter().max_by_key(|slot| (slot.slice_us.load(SeqCst), resident != self.offset(slot)));
-        if let Some(slot) = longest.filter(|slot| resident != 0 && resident != self.offset(slot)) {
+            slots.iter().max_by_key(|slot| (slot.slice_us.load(SeqCst), resident != self.offset(**slot)));
+        if let Some(slot) = longest.filter(|slot| resident != 0 && resident != self.offset(**slot)) {
             slot.switches.fetch_add(WHOLE_SWITCH, SeqCst);
         }
     }
@@ -260,22 +263,35 @@ impl Machine {
         self.shared.slots.iter().take(self.shared.slots_used.load(SeqCst))
     }
 
-    fn offset(&self, slot: &Slot) -> usize {
-        ptr::from_ref(slot).addr() - ptr::from_ref(self.shared).addr()
+    pub(crate) fn books(&self) -> &'static Books {
+        &self.shared.books
+    }
+
+    fn offset<T>(&self, part: &T) -> usize {
+        let offset = ptr::from_ref(part).addr().wrapping_sub(ptr::from_ref(self.shared).addr());
+        assert!(offset < size_of::<Shared>(), "not a part of the file");
+        offset
     }
 
     /// Unlike `F_GETLK`, `F_OFD_GETLK` also sees the asker's own record locks.
-    fn is_owned(&self, slot: &Slot) -> bool {
-        self.lock(slot, libc::F_OFD_GETLK, libc::F_WRLCK) != libc::F_UNLCK
+    pub(crate) fn is_owned<T>(&self, part: &T) -> bool {
+        self.lock(part, libc::F_OFD_GETLK, libc::F_WRLCK) != Some(libc::F_UNLCK)
     }
 
-    fn lock(&self, slot: &Slot, command: i32, kind: i32) -> i32 {
+    pub(crate) fn wait_for_lock<T>(&self, part: &T) {
+        while self.lock(part, libc::F_SETLKW, libc::F_WRLCK).is_none() {
+            let error = io::Error::last_os_error();
+            assert_eq!(error.kind(), io::ErrorKind::Interrupted, "cannot lock the simulated GPUs: {error}");
+        }
+    }
+
+    pub(crate) fn lock<T>(&self, part: &T, command: i32, kind: i32) -> Option<i32> {
         // SAFETY: `flock` holds only integers.
         let mut lock: libc::flock = unsafe { mem::zeroed() };
-        (lock.l_type, lock.l_start, lock.l_len) = (kind as i16, self.offset(slot) as i64, 1);
+        (lock.l_type, lock.l_start, lock.l_len) = (kind as i16, self.offset(part) as i64, 1);
         // SAFETY: the lock commands take a `flock`.
-        unsafe { libc::fcntl(self.file.as_raw_fd(), command, &mut lock) };
-        lock.l_type.into()
+        let status = unsafe { libc::fcntl(self.file.as_raw_fd(), command, &mut lock) };
+        (status == 0).then_some(lock.l_type.into())
     }
 }
 

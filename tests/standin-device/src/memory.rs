@@ -1,9 +1,41 @@
 //! Memory, copies and fills.
 
+use crate::books::{self, Charge, Kind};
 use crate::command::{Address, Command, read};
-use crate::driver::{Region, driver, wait_for, with_room};
+use crate::driver::{Driver, driver, wait_for, with_room};
 use crate::handles::Handle;
+use crate::heap::{self, Block, KERNEL, PAGE};
 use crate::status::{Error, Result, require};
+use crate::storage::Storage;
+
+/// The rows of a pitched allocation, and the allocations that share a page, start at multiples of this.
+pub const PITCH: usize = 512;
+
+/// Memory that the device can reach: its own, or the host's when pinned.
+pub struct Region {
+    /// Zero if it outlives contexts.
+    pub context: Handle,
+    /// `None` for the host's memory.
+    pub gpu: Option<usize>,
+    pub bytes: usize,
+    pub origin: Origin,
+    /// Its room on the GPU, if that is its own.
+    pub block: Option<Block>,
+    /// `None` if the program or a mapping owns it.
+    pub storage: Option<Storage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    Host,
+    Plain,
+    Managed,
+    Imported,
+    Pool(Handle),
+    /// The address stays for good. It has a block from a launch until it is freed.
+    Graph,
+    Mapping,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Returns {
@@ -12,37 +44,105 @@ pub enum Returns {
 }
 use Returns::{AtOnce, WhenDone};
 
-fn add_region(at: Address, bytes: usize, storage: Option<Vec<u128>>) -> Result {
-    let mut driver = driver()?;
-    let context = driver.current()?.0;
+/// A region of the current context, with bytes but no block.
+fn new_region(driver: &mut Driver, origin: Origin, bytes: usize) -> Result<(Address, Region)> {
+    let (context, gpu) = driver.current().map(|(handle, context)| (handle, context.slot.gpu()))?;
     driver.forbid_unless_relaxed()?;
-    require(at != 0 && bytes > 0, Error::InvalidValue)?;
-    require(!driver.is_mapped(at, 1), Error::AlreadyRegistered)?;
-    driver.memory.insert(at, Region { context, bytes, _storage: storage });
-    Ok(())
+    let (storage, gpu) = (Storage::new(bytes)?, (origin != Origin::Host).then_some(gpu));
+    Ok((storage.at, Region { context, gpu, bytes, origin, block: None, storage: Some(storage) }))
+}
+
+pub(crate) fn device_region(driver: &mut Driver, bytes: usize) -> Result<(Address, Region)> {
+    let (at, region) = new_region(driver, Origin::Plain, bytes)?;
+    let pages = &driver.current()?.1.pages;
+    let block = match KERNEL.get() {
+        Some(_) if bytes <= PAGE / 2 => pages.take(bytes.next_multiple_of(PITCH))?,
+        _ => heap::block(pages.gpu, bytes)?,
+    };
+    Ok((at, Region { block: Some(block), ..region }))
+}
+
+fn add_region(make: impl FnOnce(&mut Driver) -> Result<(Address, Region)>) -> Result<Address> {
+    let mut driver = driver()?;
+    let (at, region) = make(&mut driver)?;
+    driver.memory.insert(at, region);
+    Ok(at)
 }
 
 /// Lets the device reach memory of the program's.
 pub fn register(at: Address, bytes: usize) -> Result {
-    add_region(at, bytes, None)
+    let registered = add_region(|driver| {
+        let context = driver.current()?.0;
+        driver.forbid_unless_relaxed()?;
+        require(at != 0 && bytes > 0, Error::InvalidValue)?;
+        require(!driver.is_mapped(at, 1), Error::AlreadyRegistered)?;
+        Ok((at, Region { context, gpu: None, bytes, origin: Origin::Host, block: None, storage: None }))
+    });
+    registered.map(drop)
 }
 
+/// Memory of the current context's GPU.
 pub fn allocate(bytes: usize) -> Result<Address> {
-    let mut storage = vec![0; bytes.div_ceil(size_of::<u128>())];
-    let at = storage.as_mut_ptr() as Address;
-    add_region(at, bytes, Some(storage))?;
-    Ok(at)
+    add_region(|driver| device_region(driver, bytes))
+}
+
+/// Returns the address and the pitch.
+pub fn allocate_pitched(width: usize, height: usize) -> Result<(Address, usize)> {
+    let pitch = width.checked_next_multiple_of(PITCH).ok_or(Error::InvalidValue)?;
+    Ok((allocate(pitch.checked_mul(height).ok_or(Error::InvalidValue)?)?, pitch))
+}
+
+pub fn allocate_managed(bytes: usize) -> Result<Address> {
+    add_region(|driver| {
+        let (at, region) = new_region(driver, Origin::Managed, bytes)?;
+        let charge = Charge::new(driver.current()?.1.slot.gpu(), Kind::Managed, bytes)?;
+        Ok((at, Region { block: Some(Box::new(charge)), ..region }))
+    })
+}
+
+/// Pinned memory, which is in nobody's account.
+pub fn allocate_host(bytes: usize) -> Result<Address> {
+    add_region(|driver| new_region(driver, Origin::Host, bytes))
+}
+
+/// An address for memory that is in another's account. Its contents are not shared.
+pub fn import(bytes: usize) -> Result<Address> {
+    add_region(|driver| new_region(driver, Origin::Imported, bytes))
+}
+
+/// The free and the total memory of the current context's GPU.
+pub fn free_and_total() -> Result<(usize, usize)> {
+    let gpu = driver()?.current()?.1.slot.gpu();
+    Ok((books::free_bytes(gpu), *books::CAPACITY))
 }
 
 /// Waits for all of the context's work first, as the real drivers do.
 pub fn free(at: Address, unknown: Error) -> Result {
     let mut locked = driver()?;
     locked.forbid_unless_relaxed()?;
-    let work = locked.work_of(locked.memory.get(&at).ok_or(unknown)?.context);
+    let context = locked.memory.get(&at).ok_or(unknown)?.context;
+    let work = locked.queues.tails(|queue| context == 0 || queue.context == context);
     drop(locked);
     wait_for(&work)?;
-    driver()?.memory.remove(&at);
-    Ok(())
+    driver()?.free(at).map(drop)
+}
+
+impl Driver {
+    /// The region that `at` lies in.
+    pub fn region(&self, at: Address) -> Option<&Region> {
+        let before = self.memory.range(..=at).next_back();
+        before.filter(|(start, region)| at - *start < region.bytes).map(|(_, region)| region)
+    }
+
+    /// Gives back the room of the allocation at `at`, and returns the bytes that it no longer needs.
+    pub(crate) fn free(&mut self, at: Address) -> Result<Option<Storage>> {
+        let region = self.memory.get_mut(&at).ok_or(Error::InvalidValue)?;
+        match region.origin {
+            Origin::Mapping => Err(Error::InvalidValue),
+            Origin::Graph => region.block.take().map(|_| None).ok_or(Error::InvalidValue),
+            _ => Ok(self.memory.remove(&at).and_then(|region| region.storage)),
+        }
+    }
 }
 
 /// Submits `command`, and perhaps waits for it.

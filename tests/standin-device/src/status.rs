@@ -7,6 +7,7 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
     InvalidValue = 1,
+    OutOfMemory = 2,
     NotInitialized = 3,
     InvalidConfiguration = 9,
     InvalidDeviceFunction = 98,

@@ -105,10 +105,22 @@ pub fn instantiate(graph: Handle) -> Result<Handle> {
     Ok(driver.graphs.insert(nodes))
 }
 
+/// Takes the memory that a launch will need.
+pub fn upload_graph(executable: Handle, stream: Handle) -> Result {
+    let mut driver = driver()?;
+    driver.queue_of(stream)?;
+    let nodes = driver.graphs.get(executable).or(Err(Error::InvalidValue))?.clone();
+    driver.make_room_for(&nodes).map(drop)
+}
+
 pub fn launch_graph(executable: Handle, stream: Handle) -> Result {
     let (mut driver, queue) = with_room(stream)?;
     driver.forbid_on_capturing(queue)?;
-    for node in driver.graphs.get(executable).or(Err(Error::InvalidValue))?.clone() {
+    let nodes = driver.graphs.get(executable).or(Err(Error::InvalidValue))?.clone();
+    for (at, block) in driver.make_room_for(&nodes)? {
+        driver.memory.get_mut(&at).expect("a graph's addresses stay").block = block;
+    }
+    for node in nodes {
         driver.enqueue(queue, node, None);
     }
     Ok(())
