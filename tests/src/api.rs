@@ -47,6 +47,18 @@ impl Api {
     }
 }
 
+/// Puts the stand-in for NVML in `folder`. Programs that [`Devices`] serves find it in the domain's scratch folder.
+pub fn install_nvml(folder: &Path) {
+    link(folder, "standin-nvml", "libnvidia-ml.so.1");
+}
+
+fn link(folder: &Path, package: &str, name: &str) {
+    let (file, link) = (format!("lib{}.so", package.replace('-', "_")), folder.join(name));
+    if !link.exists() {
+        symlink(artifact(package, &file), link).expect("the scratch folder is writable");
+    }
+}
+
 /// One test's simulated devices. Dropping it fails the test if a stand-in driver has seen a violation.
 pub struct Devices {
     folder: PathBuf,
@@ -91,10 +103,7 @@ impl Devices {
     }
 
     fn link(&self, package: &str, name: &str) {
-        let (file, link) = (format!("lib{}.so", package.replace('-', "_")), self.folder.join(name));
-        if !link.exists() {
-            symlink(artifact(package, &file), link).expect("the scratch folder is writable");
-        }
+        link(&self.folder, package, name);
     }
 
     fn compile(&self, folder: &Path, name: &str, source: &str, flags: &[&str]) {

@@ -23,7 +23,7 @@ mod program;
 mod rig;
 mod wait;
 
-pub use api::{Api, Devices};
+pub use api::{Api, Devices, install_nvml};
 pub use artifacts::{artifact, library};
 pub use child::Child;
 pub use compile::{compile_c, compile_cpp};

@@ -1,4 +1,4 @@
-//! The calls that the real driver makes to the kernel for devices, channel groups and channels, in its order.
+//! The calls that the real driver makes to the kernel for devices, channel groups, channels and memory, in its order.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -9,22 +9,46 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::{mem, ptr};
 
 use standin_device::handles::Handle;
+use standin_device::heap::{self, Block};
 use standin_device::machine::{STOCK_SLICE_US, Slot};
+use standin_device::status::{Error, Result, require};
 
 use crate::kernel::{self, *};
+use crate::memory_objects::{Allocation, Parameters};
 use crate::settings::SETTINGS;
 
 const COMPUTE_CHANNELS: usize = 8;
 const COPY_CHANNELS: usize = 4;
+const FIRST_MEMORY_HANDLE: u32 = 0x5d00_0001;
 
 struct Connection {
     descriptor: OwnedFd,
+    /// Whether the companion preload is there.
+    is_served: bool,
     /// Whether its calls pass through `ioctl`.
     is_audible: bool,
     /// The device object of each GPU.
     devices: BTreeMap<usize, u32>,
     /// Each context's groups: one for kernels, and three for copies.
     groups: BTreeMap<Handle, (&'static Slot, [u32; 4])>,
+    /// The GPU and the size of each object of memory.
+    memory: BTreeMap<u32, (usize, usize)>,
+    /// Handles of memory that are free again.
+    spare_handles: Vec<u32>,
+}
+
+/// An object of memory, until it is dropped.
+struct Memory(u32);
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        connected(|connection| {
+            let (gpu, _) = connection.memory.remove(&self.0).expect("an object is freed once");
+            let device = connection.devices[&gpu];
+            connection.send(FREE, &mut [kernel::client_of(device), device, self.0, 0]);
+            connection.spare_handles.push(self.0);
+        });
+    }
 }
 
 static CONNECTION: Mutex<Option<Connection>> = Mutex::new(None);
@@ -35,7 +59,22 @@ fn connected<T>(calls: impl FnOnce(&mut Connection) -> T) -> T {
 
 /// Opens the GPUs, as `cuInit` does.
 pub fn open() {
-    *CONNECTION.lock().unwrap() = Some(Connection::new(true));
+    let connection = Connection::new(true);
+    if connection.is_served && !SETTINGS.unheard_memory {
+        heap::KERNEL.get_or_init(|| allocate_memory);
+    }
+    *CONNECTION.lock().unwrap() = Some(connection);
+}
+
+fn allocate_memory(gpu: usize, bytes: usize) -> Result<Block> {
+    connected(|connection| {
+        let unused = FIRST_MEMORY_HANDLE + connection.memory.len() as u32;
+        let handle = connection.spare_handles.last().copied().unwrap_or(unused);
+        connection.request_memory(handle, gpu, bytes)?;
+        connection.spare_handles.pop();
+        connection.memory.insert(handle, (gpu, bytes));
+        Ok(Box::new(Memory(handle)) as Block)
+    })
 }
 
 pub fn open_context(context: Handle, slot: &'static Slot) {
@@ -68,7 +107,7 @@ pub fn checkpoint() {
 }
 
 /// Makes all anew, with another descriptor and other clients, and sets no slice.
-pub fn restore() {
+pub fn restore() -> Result {
     connected(|connection| {
         let old = mem::replace(connection, Connection::new(!SETTINGS.hidden_restore));
         for (context, (slot, _)) in old.groups {
@@ -78,7 +117,12 @@ pub fn restore() {
                 .for_each(|it| it.store(STOCK_SLICE_US, SeqCst));
             connection.open_groups(context, slot, SETTINGS.restores_preemption);
         }
-    });
+        (connection.memory, connection.spare_handles) = (old.memory, old.spare_handles);
+        connection
+            .memory
+            .iter()
+            .try_for_each(|(&handle, &(gpu, bytes))| connection.request_memory(handle, gpu, bytes))
+    })
 }
 
 impl Connection {
@@ -90,8 +134,15 @@ impl Connection {
             unsafe { mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"standin_serve".as_ptr())) };
         serve.inspect(|serve| serve(descriptor.as_raw_fd(), kernel::answer));
 
-        let mut connection =
-            Self { descriptor, is_audible, devices: BTreeMap::new(), groups: BTreeMap::new() };
+        let mut connection = Self {
+            descriptor,
+            is_served: serve.is_some(),
+            is_audible,
+            devices: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            memory: BTreeMap::new(),
+            spare_handles: Vec::new(),
+        };
         let mut shared = None;
         for &gpu in &SETTINGS.visible {
             // A client can use only one MIG instance of a card.
@@ -134,9 +185,16 @@ impl Connection {
 
     fn allocate(&self, parent: u32, class: u32, describe: impl FnOnce(&mut Object)) -> u32 {
         let handle = kernel::allocate(parent, class, describe);
-        let mut words = [kernel::client_of(handle), parent, handle, class, 0, 0, 0, 0, 0, 0, 0, 0];
-        self.send(if SETTINGS.release() < 535 { OLD_ALLOCATE } else { ALLOCATE }, &mut words);
+        let mut request = Allocation::new(parent, handle, class);
+        self.send(allocation_request(), &mut request);
         handle
+    }
+
+    fn request_memory(&self, handle: u32, gpu: usize, bytes: usize) -> Result {
+        let mut parameters = Parameters::new(bytes);
+        let mut request = Allocation::of_memory(self.devices[&gpu], handle, &mut parameters);
+        self.send(allocation_request(), &mut request);
+        require(request.has_succeeded(), Error::OutOfMemory)
     }
 
     fn free(&self, handle: u32) {
@@ -155,6 +213,13 @@ impl Connection {
         if self.is_audible {
             // SAFETY: each caller passes the structure of its request.
             unsafe { libc::ioctl(self.descriptor.as_raw_fd(), request.into(), ptr::from_mut(argument)) };
+        } else {
+            // SAFETY: the same.
+            unsafe { kernel::answer(request, ptr::from_mut(argument).cast()) };
         }
     }
+}
+
+fn allocation_request() -> u32 {
+    if SETTINGS.has_old_layouts() { OLD_ALLOCATE } else { ALLOCATE }
 }

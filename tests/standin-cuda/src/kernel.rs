@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use standin_device::identity::uuid;
 use standin_device::machine::{MACHINE, STOCK_SLICE_US, Slot, violation};
 
+use crate::memory_objects;
 use crate::settings::{Outage, SETTINGS};
 
 pub const ALLOCATE: u32 = 0xc030_462b;
@@ -121,6 +122,10 @@ pub fn client_of(handle: u32) -> u32 {
     OBJECTS.lock().unwrap()[&handle].client
 }
 
+pub fn gpu_of(handle: u32) -> usize {
+    OBJECTS.lock().unwrap()[&handle].gpu
+}
+
 pub fn children(parent: u32) -> Vec<u32> {
     let objects = OBJECTS.lock().unwrap();
     objects.iter().filter(|(_, object)| object.parent == parent).map(|(handle, _)| *handle).collect()
@@ -166,7 +171,11 @@ pub unsafe extern "C" fn answer(request: u32, argument: *mut c_void) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
         match request {
-            ALLOCATE | OLD_ALLOCATE | FREE => {}
+            ALLOCATE | OLD_ALLOCATE => memory_objects::allocate(&mut *argument.cast()),
+            FREE => {
+                let [client, _, handle, _] = *argument.cast::<[u32; 4]>();
+                memory_objects::free(client, handle);
+            }
             CHECK_VERSION if SETTINGS.no_release => return -1,
             CHECK_VERSION => tell_version(&mut *argument.cast()),
             CONTROL => {
@@ -194,7 +203,7 @@ fn tell_version(version: &mut Version) {
 /// # Safety
 /// `control.params` must point at `control.size` bytes.
 unsafe fn obey(control: &Control) -> Result<(), u32> {
-    if SETTINGS.release() < 535 {
+    if SETTINGS.has_old_layouts() {
         return Err(misuse("a control was made on a release with other layouts", NOT_SUPPORTED));
     }
     let mut objects = OBJECTS.lock().unwrap();

@@ -1,11 +1,13 @@
 //! A stand-in for `libcuda.so.1`, so that the CUDA path runs where there is no GPU.
 //!
 //! It runs on the simulated devices of `standin-device`. The channel controls work if `libstandin_ioctl.so`
-//! is preloaded last.
+//! is preloaded last. Device memory is then got from the kernel, in pages of 2 MiB, as on Linux. Without that
+//! library, or with the flaw `unheard-memory`, allocations take what they ask for and contexts nothing.
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
-//! | `STANDIN_CUDA_INSTANT` | `1`: `cuLaunchKernel` does nothing, without lock, allocation or system call |
+//! | `STANDIN_CUDA_INSTANT` | `1`: `cuLaunchKernel` does nothing, without lock, allocation or system call; nor do `cuMemAlloc_v2`, which makes up an address, and `cuMemFree_v2` |
+//! | `STANDIN_CUDA_CONTEXT_MEMORY` | the bytes that a context gets from the kernel, if not 6 MiB |
 //! | `STANDIN_CUDA_FLAWS` | the flaws in [`settings::Settings`], written as `no-counts`, with commas between |
 //! | `STANDIN_CUDA_RELEASE` | the kernel driver's version, if not 580.95.05 |
 //! | `STANDIN_CUDA_MIG` | `1`: the devices are MIG instances of one card |
@@ -17,4 +19,5 @@
 mod api;
 mod channels;
 mod kernel;
+mod memory_objects;
 mod settings;

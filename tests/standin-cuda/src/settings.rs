@@ -25,6 +25,9 @@ pub struct Settings {
     pub no_counts: bool,
     pub no_read_back: bool,
     pub no_wait_value: bool,
+    /// No request to the kernel tells of device memory, as under WSL.
+    pub unheard_memory: bool,
+    pub context_bytes: usize,
     pub version: String,
     pub mig: bool,
     pub restores_preemption: bool,
@@ -48,6 +51,10 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         no_counts: flawed("no-counts"),
         no_read_back: flawed("no-read-back"),
         no_wait_value: flawed("no-wait-value"),
+        unheard_memory: flawed("unheard-memory"),
+        context_bytes: env::var("STANDIN_CUDA_CONTEXT_MEMORY").map_or(6 << 20, |bytes| {
+            bytes.parse().expect("STANDIN_CUDA_CONTEXT_MEMORY is a number of bytes")
+        }),
         version: env::var("STANDIN_CUDA_RELEASE").unwrap_or("580.95.05".into()),
         mig: env::var("STANDIN_CUDA_MIG").is_ok_and(|value| value == "1"),
         restores_preemption: env::var("STANDIN_CUDA_RESTORES_PREEMPTION").is_ok_and(|value| value == "1"),
@@ -62,6 +69,10 @@ impl Settings {
             .next()
             .and_then(|number| number.parse().ok())
             .expect("a version starts with a number")
+    }
+
+    pub fn has_old_layouts(&self) -> bool {
+        self.release() < 535
     }
 
     /// The UUID of the card that has `gpu`.

@@ -12,6 +12,8 @@ use crate::machine::{GPUS, MACHINE, Machine};
 use crate::status::{Error, Result, require};
 
 pub const DEFAULT_CAPACITY: usize = 16 << 30;
+/// What NVML counts in a card's total besides its [`CAPACITY`].
+pub const RESERVED_BY_DRIVER: usize = 615 << 20;
 
 /// The memory of each GPU.
 pub static CAPACITY: LazyLock<usize> = LazyLock::new(|| {

@@ -13,6 +13,12 @@ pub fn uuid(gpu: usize) -> [u8; 16] {
     uuid
 }
 
+/// As NVML writes it, after `GPU-` or `MIG-`.
+pub fn uuid_text(gpu: usize) -> String {
+    let hex: String = uuid(gpu).iter().map(|byte| format!("{byte:02x}")).collect();
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
+
 /// The PCI domain, device and function are all zero.
 pub fn pci_bus(gpu: usize) -> u32 {
     0x3b + gpu as u32

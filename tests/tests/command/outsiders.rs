@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use standin_device::identity;
-use xsched_tests::{Domain, Outcome, Program, compile_c, skip};
+use xsched_tests::{Domain, Outcome, Program, install_nvml, skip};
 
 use crate::ask::{has, refused};
 use crate::client::Client;
@@ -19,7 +19,7 @@ impl<'a> Nvml<'a> {
     fn new(domain: &'a Domain, lines: &[String]) -> Self {
         let nvml = Self(domain);
         fs::create_dir(nvml.folder()).expect("the scratch folder is writable");
-        compile_c(&nvml.folder(), "libnvidia-ml.so.1", include_str!("nvml.c"), &[]);
+        install_nvml(&nvml.folder());
         nvml.answers(lines);
         nvml
     }
@@ -61,9 +61,7 @@ fn silent(outcome: Outcome) -> String {
 
 /// The line for one of the stand-in driver's devices, which is a `card` or an `instance`.
 fn device(kind: &str, gpu: usize) -> String {
-    let hex: String = identity::uuid(gpu).iter().map(|byte| format!("{byte:02x}")).collect();
-    let parts = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
-    format!("{kind} {}-{parts}", if kind == "card" { "GPU" } else { "MIG" })
+    format!("{kind} {}-{}", if kind == "card" { "GPU" } else { "MIG" }, identity::uuid_text(gpu))
 }
 
 fn computes(pid: u32) -> String {

@@ -7,15 +7,14 @@ use std::sync::{Mutex, Once, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use standin_device::driver::{
-    CURRENT, INITIALIZED, close_context, driver, initialize, open_context, wait_for,
-};
+use standin_device::driver::{CURRENT, INITIALIZED, close_context, driver, initialize, open_context};
 use standin_device::handles::Handle;
+use standin_device::heap::{Block, KERNEL, PAGE};
 use standin_device::machine::GPUS;
 use standin_device::status::{Error, Result, require};
 use standin_device::{identity, streams};
 
-use super::{Out, put, put_text};
+use super::{Out, put, put_text, synchronize};
 use crate::channels;
 use crate::settings::SETTINGS;
 
@@ -41,13 +40,33 @@ fn checked(device: i32) -> Result<usize> {
     usize::try_from(device).ok().filter(|&device| device < SETTINGS.visible.len()).ok_or(Error::InvalidDevice)
 }
 
+pub fn gpu_of(device: i32) -> Result<usize> {
+    Ok(SETTINGS.visible[checked(device)?])
+}
+
+pub fn device_of(gpu: usize) -> i32 {
+    SETTINGS.visible.iter().position(|&visible| visible == gpu).expect("only visible GPUs are used") as i32
+}
+
+/// The memory that a context takes, in several objects.
+fn context_blocks(gpu: usize) -> Result<Vec<Block>> {
+    let Some(allocate) = KERNEL.get() else { return Ok(Vec::new()) };
+    let first = SETTINGS.context_bytes.min(PAGE);
+    let sizes = [first, SETTINGS.context_bytes - first];
+    sizes.into_iter().filter(|&bytes| bytes > 0).map(|bytes| allocate(gpu, bytes)).collect()
+}
+
 fn is_live(context: Handle) -> Result<bool> {
     Ok(driver()?.contexts.live.contains_key(&context))
 }
 
 fn create(device: usize, handle: Option<Handle>) -> Result<Handle> {
+    let blocks = context_blocks(SETTINGS.visible[device])?;
     let handle = open_context(device, SETTINGS.visible[device], handle)?;
-    let slot = driver()?.contexts.get(handle)?.slot;
+    let slot = driver()?.contexts.get(handle).map(|context| {
+        context.blocks = blocks;
+        context.slot
+    })?;
     channels::open_context(handle, slot);
     Ok(handle)
 }
@@ -142,15 +161,15 @@ entries! {
         unsafe { put_text(name, length, identity::NAME) }
     }
     4010 fn cuDeviceGetPCIBusId(address: *mut u8, length: i32, device: i32) {
-        let text = identity::pci_address(SETTINGS.visible[checked(device)?]);
+        let text = identity::pci_address(gpu_of(device)?);
         // SAFETY: the program says how much room there is.
         unsafe { put_text(address, length, &text) }
     }
     9020 fn cuDeviceGetUuid(uuid: Out<[u8; 16]>, device: i32) {
-        put(uuid, SETTINGS.card(SETTINGS.visible[checked(device)?]))
+        put(uuid, SETTINGS.card(gpu_of(device)?))
     }
     11040 fn cuDeviceGetUuid_v2(uuid: Out<[u8; 16]>, device: i32) {
-        put(uuid, identity::uuid(SETTINGS.visible[checked(device)?]))
+        put(uuid, identity::uuid(gpu_of(device)?))
     }
     7000 fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) {
         put(context, retain(device)?)
@@ -198,8 +217,8 @@ entries! {
     2000 fn cuCtxGetDevice(device: Out<i32>) {
         put(device, driver()?.current()?.1.device as i32)
     }
-    2000 fn cuCtxSynchronize() { wait_for(&streams::work_in_context(0)?) }
-    13000 fn cuCtxSynchronize_v2(context: Handle) { wait_for(&streams::work_in_context(context)?) }
+    2000 fn cuCtxSynchronize() { synchronize(&streams::work_in_context(0)?) }
+    13000 fn cuCtxSynchronize_v2(context: Handle) { synchronize(&streams::work_in_context(context)?) }
 
     // The streams of a green context run in the primary one. Its part of the device is not simulated.
     12040 fn cuDeviceGetDevResource(device: i32, _whole: usize, _kind: u32) { checked(device).map(drop) }
@@ -229,7 +248,7 @@ entries! {
         thread::sleep(Duration::from_millis(200));
         own(pid).map(|()| channels::checkpoint())
     }
-    12080 fn cuCheckpointProcessRestore(pid: i32, _arguments: usize) { own(pid).map(|()| channels::restore()) }
+    12080 fn cuCheckpointProcessRestore(pid: i32, _arguments: usize) { own(pid).and_then(|()| channels::restore()) }
     12080 fn cuCheckpointProcessUnlock(pid: i32, _arguments: usize) {
         own(pid).map(|()| *LOCKED.lock().unwrap() = None)
     }

@@ -5,7 +5,7 @@ use std::ptr;
 
 use standin_device::status::{Error, Result, require};
 
-use super::{Out, context, launch, memory, put, stream, timing};
+use super::{Out, allocation, context, launch, mappings, memory, pools, put, stream, timing};
 use crate::settings::SETTINGS;
 
 const VERSION: i32 = 13000;
@@ -21,7 +21,17 @@ unsafe fn look_up(name: *const c_char, version: i32, flags: u64) -> Result<(*con
     require(!name.is_null() && version <= VERSION && flags <= PER_THREAD_FLAG, Error::InvalidValue)?;
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-    let all = [ENTRIES, context::ENTRIES, launch::ENTRIES, memory::ENTRIES, stream::ENTRIES, timing::ENTRIES];
+    let all = [
+        ENTRIES,
+        allocation::ENTRIES,
+        mappings::ENTRIES,
+        pools::ENTRIES,
+        context::ENTRIES,
+        launch::ENTRIES,
+        memory::ENTRIES,
+        stream::ENTRIES,
+        timing::ENTRIES,
+    ];
     let named: Vec<_> =
         all.into_iter().flatten().filter(|e| e.symbol.split('_').next() == Some(&name)).collect();
     if named.is_empty() || (SETTINGS.no_wait_value && name == "cuStreamWaitValue32") {

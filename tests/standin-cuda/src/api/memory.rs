@@ -1,18 +1,16 @@
-//! Memory, copies and fills.
+//! The host's memory, copies and fills.
 
 use standin_device::command::Address;
 use standin_device::handles::Handle;
 use standin_device::memory::Returns::{AtOnce, WhenDone};
-use standin_device::memory::{self, allocate, copy, fill, free, register};
+use standin_device::memory::{self, allocate_host, copy, fill, free, register};
 use standin_device::status::Error;
 
-use super::{Out, put};
+use super::{Out, make, put};
 
 entries! {
-    3020 fn cuMemAlloc_v2(at: Out<Address>, bytes: usize) { put(at, allocate(bytes)?) }
-    2020 fn cuMemHostAlloc(at: Out<Address>, bytes: usize, _flags: u32) { put(at, allocate(bytes)?) }
+    2020 fn cuMemHostAlloc(at: Out<Address>, bytes: usize, _flags: u32) { make(at, || allocate_host(bytes)) }
     6050 fn cuMemHostRegister_v2(at: Address, bytes: usize, _flags: u32) { register(at, bytes) }
-    3020 fn cuMemFree_v2(at: Address) { free(at, Error::InvalidValue) }
     2000 fn cuMemFreeHost(at: Address) { free(at, Error::InvalidValue) }
     4000 fn cuMemHostUnregister(at: Address) { free(at, Error::NotRegistered) }
     3020 fn cuMemHostGetDevicePointer_v2(on_device: Out<Address>, at: Address, _flags: u32) {

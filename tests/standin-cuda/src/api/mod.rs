@@ -1,7 +1,9 @@
 //! The exported functions.
 #![allow(non_snake_case, reason = "the names are NVIDIA's")]
 
-use standin_device::status::{Out, Result, put, put_text};
+use standin_device::driver::wait_for;
+use standin_device::engine::Point;
+use standin_device::status::{Error, Out, Result, put, put_text};
 
 /// Exports functions, and lists them in `ENTRIES` for `cuGetProcAddress`.
 ///
@@ -36,10 +38,13 @@ macro_rules! entries {
     };
 }
 
+mod allocation;
 mod context;
 mod launch;
 mod lookup;
+mod mappings;
 mod memory;
+mod pools;
 mod stream;
 mod timing;
 
@@ -48,6 +53,18 @@ struct Entry {
     since: i32,
     /// The function, and then its per-thread twin if it has one.
     forms: &'static [*const ()],
+}
+
+/// Nothing is made for a null `out`.
+fn make<T>(out: Out<T>, create: impl FnOnce() -> Result<T>) -> Result {
+    out.ok_or(Error::InvalidValue)?.write(create()?);
+    Ok(())
+}
+
+/// Waits, and then has pools give back what they may not keep.
+fn synchronize(work: &[Point]) -> Result {
+    wait_for(work)?;
+    standin_device::pools::release_idle()
 }
 
 fn status_of(body: impl FnOnce() -> Result) -> u32 {

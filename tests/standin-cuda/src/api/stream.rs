@@ -7,12 +7,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use standin_device::capture::{BEGUN, GLOBAL, RELAXED, exchange_mode};
 use standin_device::command::{Address, Command};
-use standin_device::driver::wait_for;
 use standin_device::handles::Handle;
 use standin_device::status::{Error, Result, require};
 use standin_device::{events, streams};
 
-use super::{Out, put};
+use super::{Out, put, synchronize};
 use crate::settings::SETTINGS;
 
 const NON_BLOCKING: u32 = 1;
@@ -40,7 +39,7 @@ entries! {
         put(context, streams::context(named(stream))?)
     }
     2000 fn cuStreamSynchronize, cuStreamSynchronize_ptsz as named(stream: Handle) {
-        wait_for(&streams::work(named(stream))?)
+        synchronize(&streams::work(named(stream))?)
     }
     2000 fn cuStreamQuery, cuStreamQuery_ptsz as named(stream: Handle) { streams::query(named(stream)) }
     3020 fn cuStreamWaitEvent, cuStreamWaitEvent_ptsz as named(stream: Handle, event: Handle, _flags: u32) {
@@ -65,7 +64,7 @@ entries! {
         events::record(event, named(stream))
     }
     2000 fn cuEventQuery(event: Handle) { events::query(event) }
-    2000 fn cuEventSynchronize(event: Handle) { wait_for(&events::work(event)?) }
+    2000 fn cuEventSynchronize(event: Handle) { synchronize(&events::work(event)?) }
 
     10000 fn cuStreamBeginCapture, cuStreamBeginCapture_ptsz as named(stream: Handle) {
         streams::begin_capture(named(stream), GLOBAL)

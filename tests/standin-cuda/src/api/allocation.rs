@@ -1,0 +1,126 @@
+//! Plain, pitched and managed memory, arrays, and what a program can ask about them.
+
+use std::ffi::c_void;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use standin_device::arrays::{self, Shape};
+use standin_device::books::CAPACITY;
+use standin_device::command::Address;
+use standin_device::driver::driver;
+use standin_device::handles::Handle;
+use standin_device::memory::{self, Origin, PITCH};
+use standin_device::status::{Error, Result, require};
+
+use super::context::{device_of, gpu_of};
+use super::{Out, make, put};
+use crate::settings::SETTINGS;
+
+const IS_MANAGED: u32 = 8;
+const DEVICE_ORDINAL: u32 = 9;
+const MEMPOOL_HANDLE: u32 = 17;
+
+const LAYERED: u32 = 1;
+const CUBEMAP: u32 = 4;
+
+#[repr(C)]
+struct Array2D {
+    extent: [usize; 2],
+    format: u32,
+    channels: u32,
+}
+
+#[repr(C)]
+struct Array3D {
+    extent: [usize; 3],
+    format: u32,
+    channels: u32,
+    flags: u32,
+}
+
+fn create_array(array: Option<&Array3D>, levels: u32) -> Result<Handle> {
+    let &Array3D { extent, format, channels, flags } = array.ok_or(Error::InvalidValue)?;
+    let channel_bytes = match format {
+        0x01 | 0x08 => 1,
+        0x02 | 0x09 | 0x10 => 2,
+        0x03 | 0x0a | 0x20 => 4,
+        _ => return Err(Error::InvalidValue),
+    };
+    require(matches!(channels, 1 | 2 | 4), Error::InvalidValue)?;
+    let (element_bytes, is_layered) = (channel_bytes * channels as usize, flags & (LAYERED | CUBEMAP) != 0);
+    arrays::create(&Shape { extent, element_bytes, levels, is_layered })
+}
+
+/// An address that no other allocation has had, with nothing behind it.
+fn made_up_address(bytes: usize) -> Address {
+    static NEXT: AtomicUsize = AtomicUsize::new(1 << 48);
+    NEXT.fetch_add(bytes.next_multiple_of(PITCH), Relaxed)
+}
+
+/// # Safety
+/// `out` must be null or have room for the attribute.
+unsafe fn tell_attribute(out: *mut c_void, attribute: u32, at: Address) -> Result {
+    let mut driver = driver()?;
+    let region = driver.region(at).filter(|_| !out.is_null()).ok_or(Error::InvalidValue)?;
+    let (origin, gpu, context) = (region.origin, region.gpu, region.context);
+    // The host's memory is of the device that pinned it.
+    let gpu = gpu.or_else(|| Some(driver.contexts.live.get_mut(&context)?.slot.gpu()));
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (attribute, origin) {
+            (IS_MANAGED, _) => out.cast::<u32>().write((origin == Origin::Managed).into()),
+            (DEVICE_ORDINAL, _) => out.cast::<i32>().write(gpu.map_or(0, device_of)),
+            (MEMPOOL_HANDLE, Origin::Pool(pool)) => out.cast::<Handle>().write(pool),
+            (MEMPOOL_HANDLE, _) => out.cast::<Handle>().write(0),
+            _ => return Err(Error::InvalidValue),
+        }
+    }
+    Ok(())
+}
+
+entries! {
+    3020 fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) {
+        let (free_bytes, total_bytes) = memory::free_and_total()?;
+        // Either may be null.
+        _ = (put(free, free_bytes), put(total, total_bytes));
+        Ok(())
+    }
+    3020 fn cuDeviceTotalMem_v2(total: Out<usize>, device: i32) {
+        gpu_of(device).and_then(|_| put(total, *CAPACITY))
+    }
+    4000 fn cuPointerGetAttribute(out: *mut c_void, attribute: u32, at: Address) {
+        // SAFETY: the program passes room for the attribute that it names.
+        unsafe { tell_attribute(out, attribute, at) }
+    }
+
+    3020 fn cuMemAlloc_v2(at: Out<Address>, bytes: usize) {
+        make(at, || if SETTINGS.instant { Ok(made_up_address(bytes)) } else { memory::allocate(bytes) })
+    }
+    3020 fn cuMemAllocPitch_v2(at: Out<Address>, pitch: Out<usize>, width: usize, height: usize, element_bytes: u32) {
+        require(pitch.is_some() && matches!(element_bytes, 4 | 8 | 16), Error::InvalidValue)?;
+        make(at, || {
+            let (at, row_bytes) = memory::allocate_pitched(width, height)?;
+            put(pitch, row_bytes).map(|()| at)
+        })
+    }
+    6000 fn cuMemAllocManaged(at: Out<Address>, bytes: usize, flags: u32) {
+        require(matches!(flags, 1 | 2), Error::InvalidValue)?;
+        make(at, || memory::allocate_managed(bytes))
+    }
+    3020 fn cuMemFree_v2(at: Address) {
+        if SETTINGS.instant || at == 0 { Ok(()) } else { memory::free(at, Error::InvalidValue) }
+    }
+
+    3020 fn cuArrayCreate_v2(handle: Out<Handle>, array: Option<&Array2D>) {
+        let &Array2D { extent: [width, height], format, channels } = array.ok_or(Error::InvalidValue)?;
+        make(handle, || create_array(Some(&Array3D { extent: [width, height, 0], format, channels, flags: 0 }), 1))
+    }
+    3020 fn cuArray3DCreate_v2(handle: Out<Handle>, array: Option<&Array3D>) {
+        make(handle, || create_array(array, 1))
+    }
+    5000 fn cuMipmappedArrayCreate(handle: Out<Handle>, array: Option<&Array3D>, levels: u32) {
+        make(handle, || create_array(array, levels))
+    }
+    2000 fn cuArrayDestroy(array: Handle) { arrays::destroy(array) }
+    5000 fn cuMipmappedArrayDestroy(array: Handle) { arrays::destroy(array) }
+}
