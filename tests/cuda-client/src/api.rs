@@ -83,16 +83,25 @@ pub fn call_by_name(name: &str, arguments: &[usize]) -> anyhow::Result<()> {
 
 /// The same in any library.
 pub fn call_in(library: &CStr, name: &str, arguments: &[usize]) -> anyhow::Result<()> {
-    type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> i32;
+    let status = invoke(export(library, name)?, arguments);
+    anyhow::ensure!(status == 0, "{name} returned {status}");
+    Ok(())
+}
+
+pub fn export(library: &CStr, name: &str) -> anyhow::Result<*mut c_void> {
     let symbol = CString::new(name)?;
     // SAFETY: both names are C strings.
     let found = unsafe { libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), symbol.as_ptr()) };
     anyhow::ensure!(!found.is_null(), "{library:?} has no {name}");
+    Ok(found)
+}
+
+/// Calls a function of a driver's, and returns its status.
+pub fn invoke(function: *mut c_void, arguments: &[usize]) -> i32 {
+    type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> i32;
     let [a, b, c, d, e, f] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     // SAFETY: six such arguments go in registers, and a function reads only those that it has.
-    let status = unsafe { mem::transmute::<*mut c_void, Function>(found)(a, b, c, d, e, f) };
-    anyhow::ensure!(status == 0, "{name} returned {status}");
-    Ok(())
+    unsafe { mem::transmute::<*mut c_void, Function>(function)(a, b, c, d, e, f) }
 }
 
 /// The value that `call` writes to its output parameter.

@@ -17,12 +17,16 @@
 //! | `hip` | `ok`, once it has filled some memory of the first device through HIP |
 //! | `devices` | their number |
 //! | `lookup ROUTE NAME VERSION FLAGS` | [what that finds](lookup::describe) |
+//! | `call ROUTE NAME [ARGUMENT]...`, `aside ...` | [what that call answers](calls), on this thread or a new one; it may fail |
+//! | `race THREADS ROUNDS BYTES KIND...` | [how many blocks of memory they got](race::run) |
 //! | `bad-calls`, `bad-handles` | the codes that such calls return; never give the second to a real driver |
 //! | `fork REQUEST` | the child's pid, after it has answered the request and called `exit` |
+//! | `fork-idler` | the pid of a child that does nothing until it is killed |
 //! | `exec REQUEST` | the new program's answer |
 //! | `say WORD`, `exit STATUS` | the word; none |
 
 mod api;
+mod calls;
 mod checkpoint;
 mod green;
 mod hip;
@@ -31,6 +35,7 @@ mod lookup;
 mod mistakes;
 mod options;
 mod peers;
+mod race;
 mod steps;
 mod work;
 
@@ -87,9 +92,13 @@ fn answer(request: &str, jobs: &mut Vec<Job>) -> Result<String> {
         "hip" => hip::fill().map(|()| "ok")?.into(),
         "devices" => work::device_count()?.to_string(),
         "lookup" => lookup::describe(rest)?,
+        "call" => calls::make(rest)?,
+        "aside" => calls::make_aside(rest)?,
+        "race" => race::run(rest)?.to_string(),
         "bad-calls" => mistakes::bad_calls()?,
         "bad-handles" => mistakes::bad_handles()?,
         "fork" => fork(rest)?.to_string(),
+        "fork-idler" => fork_idler()?.to_string(),
         "exec" => bail!(Command::new(env::current_exe()?).arg(rest).exec()),
         "say" => rest.into(),
         "exit" => process::exit(rest.parse()?),
@@ -100,6 +109,19 @@ fn answer(request: &str, jobs: &mut Vec<Job>) -> Result<String> {
 fn finish(jobs: Vec<Job>) -> String {
     jobs.iter().for_each(Job::stop);
     format!("ok {:08x}", jobs.into_iter().map(Job::join).fold(0, u32::wrapping_add))
+}
+
+fn fork_idler() -> Result<i32> {
+    // SAFETY: the child only waits for signals.
+    unsafe {
+        match libc::fork() {
+            -1 => bail!("cannot fork"),
+            0 => loop {
+                libc::pause();
+            },
+            child => Ok(child),
+        }
+    }
 }
 
 fn fork(request: &str) -> Result<i32> {
