@@ -76,8 +76,13 @@ impl Domain {
             .env("XSCHED_REPORT", self.report_file())
     }
 
-    /// The live units. There are none while the table is missing or unusable.
+    /// The live units that have had a queue. There are none while the table is missing or unusable.
     pub fn units(&self) -> Vec<Observed> {
+        self.members().into_iter().filter(|unit| !unit.is_dormant).collect()
+    }
+
+    /// The same with the dormant ones, which only hold memory.
+    pub fn members(&self) -> Vec<Observed> {
         sched_core::observe(&self.path()).unwrap_or_default()
     }
 

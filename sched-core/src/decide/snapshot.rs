@@ -27,7 +27,7 @@ impl Snapshot {
         let mut snapshot = Self::default();
         // For each kind: the entry of its first unit, and the one for all the others.
         let mut kinds: Vec<(usize, Option<usize>)> = Vec::new();
-        entries.into_iter().for_each(|mut entry| {
+        entries.into_iter().filter(|entry| !entry.account.is_dormant).for_each(|mut entry| {
             if let Status { busy_until: 0, usage, habit, switches, .. } = &mut entry.status
                 && usage.as_of + SILENCE < now
             {

@@ -19,8 +19,19 @@ struct Line<'a>(&'a Record);
 
 impl fmt::Display for Line<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Record { unit, job, job_began, began, last_seen, end, device, device_time, held_time, waits } =
-            self.0;
+        let Record {
+            unit,
+            job,
+            job_began,
+            began,
+            last_seen,
+            end,
+            device,
+            device_time,
+            held_time,
+            waits,
+            memory_peak,
+        } = self.0;
         let [job_began, began, seen] = [job_began, began, last_seen].map(|moment| moment / MILLISECOND);
         let [device_us, held_us] = [device_time, held_time].map(|time| time / MICROSECOND);
         let end = match end {
@@ -31,6 +42,9 @@ impl fmt::Display for Line<'_> {
         write!(f, r#"{LINE_START}{VERSION},"unit":"{unit:x}",{},"job_began":{job_began},"#, Named(job))?;
         write!(f, r#""began":{began},"seen":{seen},"end":"{end}","device":"{:x}","#, device.0)?;
         write!(f, r#""device_us":{device_us},"held_us":{held_us}"#)?;
+        if *memory_peak > 0 {
+            write!(f, r#","memory_peak":{memory_peak}"#)?;
+        }
         for (index, (obstacle, time)) in waits.iter().enumerate() {
             f.write_str(if index == 0 { r#","waits":["# } else { "," })?;
             match obstacle {

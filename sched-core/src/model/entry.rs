@@ -19,6 +19,8 @@ pub struct Entry {
 /// The part of an entry that no order depends on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Account {
+    /// Whether its process has used only memory of the device so far. No other unit takes notice of it then.
+    pub is_dormant: bool,
     /// Zero for a process's main unit on a device. The others have queues with hints of their own, or suspended ones.
     pub group: u8,
     pub commands: u64,

@@ -1,8 +1,10 @@
-//! Jobs: the processes that have one share and one cap, and are steered together.
+//! Jobs: the processes that have one share, one cap and one allowance of memory, and are steered together.
 
 use std::fmt;
 
 use super::device::DeviceId;
+use super::requests::Request;
+use super::size::Size;
 
 /// Names a job among all of a machine's. It has 48 bits, and is zero for no job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,17 +48,36 @@ pub struct Job {
     pub user: u32,
 }
 
-/// The share and the cap that a process has named when it started. It may have left either to its job.
+/// The settings of a job that a process has named when it started. It may have left any of them to its job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Named {
     pub share: Option<u8>,
     pub cap: Option<u8>,
+    pub memory: Option<Size>,
+    pub reserve: Option<Size>,
+}
+
+impl From<Request> for Named {
+    fn from(Request { share, cap, memory, reserve, .. }: Request) -> Self {
+        Self { share, cap, memory, reserve }
+    }
+}
+
+impl From<Named> for Request {
+    fn from(Named { share, cap, memory, reserve }: Named) -> Self {
+        Self { share, cap, memory, reserve, ..Self::default() }
+    }
 }
 
 impl Named {
     /// These, with what they leave open taken from `younger`.
     pub fn or(self, younger: Self) -> Self {
-        Self { share: self.share.or(younger.share), cap: self.cap.or(younger.cap) }
+        Self {
+            share: self.share.or(younger.share),
+            cap: self.cap.or(younger.cap),
+            memory: self.memory.or(younger.memory),
+            reserve: self.reserve.or(younger.reserve),
+        }
     }
 
     pub fn contradicts(self, other: Self) -> bool {

@@ -57,6 +57,8 @@ pub struct Record {
     pub device_time: Nanos,
     pub held_time: Nanos,
     pub waits: Waits,
+    /// See [`Memory::peak`](super::Memory::peak). The highest of a job's records on a device counts.
+    pub memory_peak: u64,
 }
 
 /// How many bounds [`StepTimes::buckets`] has.

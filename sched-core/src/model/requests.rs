@@ -1,6 +1,7 @@
 //! What the command asks of a running process, and what the process answers.
 
 use super::device::Level;
+use super::size::Size;
 use super::time::Nanos;
 
 /// The low bits of a unit's or queue's id, which tell it from the others of its process.
@@ -15,6 +16,9 @@ pub struct Request {
     /// Zero is no deadline.
     pub deadline: Option<Nanos>,
     pub paused: Option<bool>,
+    /// [`Size::WHOLE`] is no limit, and [`Size::NOTHING`] no reserve.
+    pub memory: Option<Size>,
+    pub reserve: Option<Size>,
     /// From root: lets the user change again all that root has set.
     pub releases: bool,
     /// Asks each unit to list its busiest queues.
@@ -33,10 +37,12 @@ impl Request {
                 it.cap.is_some(),
                 it.deadline.is_some(),
                 it.paused.is_some(),
+                it.memory.is_some(),
+                it.reserve.is_some(),
             ]
         };
         let both = given(self).into_iter().zip(given(other)).map(|(one, other)| one && other);
-        ["priority", "share", "cap", "deadline", "pause"]
+        ["priority", "share", "cap", "deadline", "pause", "memory limit", "reserve"]
             .into_iter()
             .zip(both)
             .filter_map(|(name, both)| both.then_some(name))
@@ -50,6 +56,8 @@ impl Request {
             cap: self.cap.or(earlier.cap),
             deadline: self.deadline.or(earlier.deadline),
             paused: self.paused.or(earlier.paused),
+            memory: self.memory.or(earlier.memory),
+            reserve: self.reserve.or(earlier.reserve),
             ..self
         }
     }
@@ -62,17 +70,20 @@ impl Request {
             cap: self.cap.filter(|_| other.cap.is_none()),
             deadline: self.deadline.filter(|_| other.deadline.is_none()),
             paused: self.paused.filter(|_| other.paused.is_none()),
+            memory: self.memory.filter(|_| other.memory.is_none()),
+            reserve: self.reserve.filter(|_| other.reserve.is_none()),
             ..self
         }
     }
 
-    /// What a user cannot change after root has asked for this. A resume binds nobody, nor does the removal of a cap or
-    /// a deadline.
+    /// What a user cannot change after root has asked for this. A resume binds nobody, nor does the removal of a cap, a
+    /// deadline or a limit.
     pub fn binding(self) -> Self {
         Self {
             cap: self.cap.filter(|cap| *cap < 100),
             deadline: self.deadline.filter(|deadline| *deadline != 0),
             paused: self.paused.filter(|paused| *paused),
+            memory: self.memory.filter(|memory| *memory != Size::WHOLE),
             ..self
         }
     }

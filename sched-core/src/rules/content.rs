@@ -50,6 +50,9 @@ impl Rules {
             max_priority: first.max_priority.or(then.max_priority),
             max_share: first.max_share.or(then.max_share),
             max_cap: first.max_cap.or(then.max_cap),
+            memory: first.memory.or(then.memory),
+            max_memory: first.max_memory.or(then.max_memory),
+            max_reserve: first.max_reserve.or(then.max_reserve),
         })
     }
 

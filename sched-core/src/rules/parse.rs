@@ -15,7 +15,17 @@ use crate::settings::values::{self, Parsed};
 
 const TOP_KEYS: [&str; 3] = ["domain", "policy", "history"];
 /// In the order of the fields of [`Terms`].
-pub const TERM_KEYS: [&str; 6] = ["priority", "share", "cap", "max_priority", "max_share", "max_cap"];
+pub const TERM_KEYS: [&str; 9] = [
+    "priority",
+    "share",
+    "cap",
+    "memory",
+    "max_priority",
+    "max_share",
+    "max_cap",
+    "max_memory",
+    "max_reserve",
+];
 /// The most characters of the file that a message repeats in one piece.
 const QUOTED: usize = 100;
 
@@ -119,6 +129,9 @@ fn read_terms(table: &Item, mut terms: Terms) -> Result<Terms, Mistake> {
             "max_priority" => terms.max_priority = item.read(priority)?,
             "max_share" => terms.max_share = item.read(percent(0))?,
             "max_cap" => terms.max_cap = item.read(percent(1))?,
+            "memory" => terms.memory = Some(item.read(values::limit)?),
+            "max_memory" => terms.max_memory = Some(item.read(values::limit)?),
+            "max_reserve" => terms.max_reserve = Some(item.read(values::reserve)?),
             key if TOP_KEYS.contains(&key) => {
                 return Err(item.mistake("it holds for everybody, and belongs above the first [table]"));
             }

@@ -12,7 +12,7 @@ const LONG_WAIT: Nanos = 10 * SECOND;
 pub(super) struct Advice {
     /// The settings that have been said to have no effect, and the ceilings that have been named.
     ignored: Vec<&'static str>,
-    ceilings: Vec<(&'static str, i32)>,
+    ceilings: Vec<(&'static str, String)>,
     /// Since when the process has waited in a pause or at the priority that never runs.
     waits_since: Option<Nanos>,
 }
@@ -40,8 +40,9 @@ impl Advice {
 
     pub fn check_ceilings(&mut self, steering: &Steering) {
         for excess in steering.terms.lower(steering.wanted().without(&steering.by_root)).1 {
-            if !self.ceilings.contains(&(excess.setting, excess.ceiling)) {
-                self.ceilings.push((excess.setting, excess.ceiling));
+            let ceiling = (excess.setting, excess.ceiling.clone());
+            if !self.ceilings.contains(&ceiling) {
+                self.ceilings.push(ceiling);
                 log::warn!("{excess}");
             }
         }

@@ -21,8 +21,8 @@ const CHORE_PERIOD: Nanos = 500 * MILLISECOND;
 const IDLE_PERIOD: Nanos = SECOND;
 
 /// The thread's body. It outlasts scheduling for as long as others of ours could keep the process alive.
-pub(super) fn run(scheduler: &'static Scheduler) {
-    scheduler.devices().next().and_then(|device| device.main.link.contain(|| serve(scheduler)));
+pub(super) fn run(scheduler: &'static Scheduler, first: &Device) {
+    first.main.link.contain(|| serve(scheduler));
     while os::has_other_threads() && !scheduler.is_exiting() {
         clock::sleep(CHORE_PERIOD);
         end_if_deserted(scheduler);

@@ -1,20 +1,23 @@
 //! All that lies under the scheduler's lock, and the loop that decides until nothing is new.
 
+use std::sync::Arc;
+
 use super::advice::Advice;
 use super::device::Device;
 use super::job::OwnJob;
 use super::mail;
 use super::membership::Membership;
+use super::memory::MemoryAccount;
 use super::own_units::{OwnUnit, OwnUnits, Process};
 use super::steering::{Scope, Steering};
 use crate::decide::Snapshot;
 use crate::model::time::HEARTBEAT;
-use crate::model::{Authority, DeviceId, Hints, Policy, Record, Request, Terms};
+use crate::model::{Authority, DeviceId, Group, Hints, Policy, Record, Request, Terms};
 use crate::os::clock::{self, MILLISECOND, NEVER, Nanos};
-use crate::os::grace;
 use crate::os::sync::lock;
+use crate::os::{self, Stat, grace};
 use crate::settings::Settings;
-use crate::table::{Domain, Table};
+use crate::table::{self, Domain, Table};
 use crate::warn_once;
 
 /// Orders stand after two to four decisions in a row, unless the table changes all the while.
@@ -30,6 +33,8 @@ pub(super) struct Decisions {
     advice: Advice,
     rules: (Terms, Option<Policy>),
     pub devices: Vec<OwnUnits>,
+    /// One for each device, even for those that it could not join.
+    accounts: Vec<&'static MemoryAccount>,
     /// When the next decision is due, and when the agent next wakes by itself.
     pub due: Nanos,
     pub agent_wakes_at: Nanos,
@@ -44,7 +49,7 @@ pub(super) struct Decisions {
     books_at: Nanos,
     pid: u32,
     /// The process's `XSCHED_NAME`.
-    name: &'static str,
+    name: String,
 }
 
 /// All that a device's units need of a [`Decisions`], which they are a part of.
@@ -54,23 +59,26 @@ macro_rules! process {
             table: $table,
             hints: $table.overrule($decisions.steering.process_hints()),
             answered: $decisions.steering.answered,
-            name: $decisions.name,
+            name: &$decisions.name,
             named: $decisions.job.named,
             fixed: $decisions.steering.fixed(),
             job: &$decisions.job.known,
             began: $decisions.began,
             history: $decisions.history_key,
             agent_slot: $agent_slot,
-            has_siblings: $decisions.units().nth(1).is_some(),
+            has_siblings: $decisions.units().filter(|own| !own.is_dormant).nth(1).is_some(),
             is_repeat: $is_repeat,
         }
     };
 }
 
 impl Decisions {
-    /// `unique` tells this process from all others.
-    pub fn new(domain: Option<Domain>, hints: Hints, settings: &Settings, unique: u64) -> Self {
-        let (pid, name) = (std::process::id(), String::leak(settings.name.clone()));
+    /// Also returns a number that tells this process from all others.
+    pub fn new(settings: &Settings) -> (Self, u64) {
+        let (pid, name, lineage) = (std::process::id(), settings.name.clone(), os::lineage());
+        let cpu_priority = Stat::read().map_or(0, |stat| stat.cpu_priority);
+        let hints = Hints { joined_at: clock::now(), lineage, cpu_priority, ..settings.hints() };
+        let unique = DeviceId::of(&[lineage, hints.joined_at].map(u64::to_ne_bytes).concat()).0;
         let job = OwnJob::new(settings, unique);
         let steering = Steering {
             hints: Hints { job: job.id(), user: job.known.job.user, ..hints },
@@ -80,15 +88,16 @@ impl Decisions {
         };
         let mut new =
             Self { due: NEVER, pid, name, began: job.known.began, job, steering, ..Self::default() };
-        new.membership.domain = domain;
-        new
+        new.membership.domain = settings.is_shared.then(|| table::member_domain(settings.domain.as_deref()));
+        (new, unique)
     }
 
     /// Takes what the machine's rules say now. It takes effect at the next decision.
     pub fn follow_rules(&mut self, terms: Terms, policy: Option<Policy>) {
         self.rules = (terms, policy);
         // A process that schedules only its own queues may order them as it likes.
-        let only_caps = Terms { cap: terms.cap, max_cap: terms.max_cap, ..Terms::default() };
+        let Terms { cap, max_cap, memory, max_memory, .. } = terms;
+        let only_caps = Terms { cap, max_cap, memory, max_memory, ..Terms::default() };
         (self.steering.terms, self.steering.policy_of_rules) =
             if self.membership.domain.is_some() { self.rules } else { (only_caps, None) };
         self.regroup_all();
@@ -107,10 +116,26 @@ impl Decisions {
         self.units().any(|own| own.is_lost)
     }
 
+    pub fn account(&mut self, device: DeviceId, name: &str) -> &'static MemoryAccount {
+        self.accounts.iter().copied().find(|account| account.device() == device).unwrap_or_else(|| {
+            let new = &*Box::leak(Box::new(MemoryAccount::new(device, name, self.steering.allowance())));
+            self.accounts.push(new);
+            new
+        })
+    }
+
+    /// Its unit is dormant.
     pub fn add_device(&mut self, device: &'static Device, name: &str) -> Result<(), String> {
-        let slot = self.membership.claim()?;
-        self.devices.push(OwnUnits::new(device, name, slot));
+        let (slot, account) = (self.membership.claim()?, self.account(device.id(), name));
+        self.devices.push(OwnUnits::new(device, account, slot));
         Ok(())
+    }
+
+    fn update_accounts(&self, table: &Arc<Table>) {
+        let (job, allowance) = ((self.job.id(), self.job.known.began), self.steering.allowance());
+        for units in self.devices.iter().filter(|units| !units.list[0].is_lost) {
+            units.memory.follow(table, units.list[0].slot, job, allowance);
+        }
     }
 
     pub fn decide(&mut self) {
@@ -121,19 +146,18 @@ impl Decisions {
         }
         self.move_queues();
         for count in 1..=MOST_REPEATS {
+            self.update_accounts(&table);
             let process = process!(self, &table, agent_slot, count > 1);
-            let (mut again, mut policy) = (false, (self.steering.policy(), Authority::Process));
+            let (mut again, mut policy) = (false, None);
             (self.due, self.is_cut_short) = (NEVER, false);
             for device in &mut self.devices {
                 let decision = device.decide(&process);
                 if decision.has_found_slices_inert {
                     warn_of_holds("setting them has no effect on this GPU");
                 }
-                (again, policy, self.due) = (
-                    again || decision.again,
-                    (decision.policy, decision.authority),
-                    self.due.min(decision.next),
-                );
+                (again, self.due) = (again || decision.again, self.due.min(decision.next));
+                policy =
+                    Some((decision.policy, decision.authority)).filter(|_| !device.is_dormant()).or(policy);
             }
             if self.job.announce(&table, &self.steering) {
                 again = true;
@@ -143,11 +167,16 @@ impl Decisions {
                 // Whoever has sent mail reads them once it has its answer.
                 self.write_books();
             }
-            if !((again | self.follow_policy(policy) | self.move_queues()) || self.answer()) {
+            if !((again | policy.is_some_and(|policy| self.follow_policy(policy)) | self.move_queues())
+                || self.answer())
+            {
                 break;
             } else if count == MOST_REPEATS {
                 (self.due, self.is_cut_short) = (clock::now() + MILLISECOND, true);
             }
+        }
+        if self.steering.in_force.is_none() {
+            self.advice.check_ceilings(&self.steering);
         }
         if self.is_busy() {
             self.busy_at = clock::now();
@@ -183,6 +212,20 @@ impl Decisions {
         self.advice.check_ceilings(&self.steering);
     }
 
+    /// The account of a device that the process only asks about, with the table that it needs meanwhile.
+    pub fn visitors_account(&mut self, device: DeviceId) -> MemoryAccount {
+        let visit = || self.membership.domain.as_ref().and_then(Table::visit).map(Arc::new);
+        let table = self.membership.table.clone().or_else(visit);
+        if let Some(table) = table.as_deref().filter(|_| self.devices.is_empty() && self.job.is_shared()) {
+            self.follow_job(table);
+        }
+        MemoryAccount::visiting(device, self.job.id(), self.steering.allowance(), table)
+    }
+
+    pub fn known_account(&self, device: DeviceId) -> Option<&'static MemoryAccount> {
+        self.accounts.iter().copied().find(|account| account.device() == device)
+    }
+
     /// For the agent, each time that it has woken.
     pub fn keep_books(&mut self, now: Nanos) {
         if now >= self.books_at + BOOKS_PERIOD {
@@ -206,7 +249,11 @@ impl Decisions {
     pub fn records(&self) -> Vec<Record> {
         let Some((table, agent_slot)) = self.membership.agent_slot() else { return Vec::new() };
         let (process, now) = (process!(self, &table, agent_slot, false), clock::now());
-        self.units().map(|own| own.record(&process, now)).collect()
+        let record = |units: &OwnUnits, own: &OwnUnit| {
+            let memory_peak = if own.group == Group::Main { units.memory.peak() } else { 0 };
+            Record { memory_peak, ..own.record(&process, now) }
+        };
+        self.devices.iter().flat_map(|units| units.list.iter().map(|own| record(units, own))).collect()
     }
 
     /// Marks its records as those of a process that has ended by itself.
@@ -307,6 +354,7 @@ impl Decisions {
     /// Moves every unit to the table that newcomers find now.
     pub fn reattach(&mut self) -> Result<(), String> {
         // First, since closing it later would drop the new locks, if it is the same file.
+        self.accounts.iter().for_each(|account| account.detach());
         self.membership.detach();
         self.job.forget_card();
         for own in self.devices.iter_mut().flat_map(|device| &mut device.list) {
@@ -331,6 +379,7 @@ impl Decisions {
     pub fn leave(&mut self) {
         self.devices.iter_mut().for_each(OwnUnits::switch_off);
         self.vacate(true);
+        self.accounts.iter().for_each(|account| account.detach());
     }
 
     /// Its records stay if this `is_for_good`, and otherwise move with it.
@@ -339,6 +388,7 @@ impl Decisions {
             self.job.grace(&table, grace::end(self.pid));
             self.write_books();
             self.note_exit();
+            self.accounts.iter().for_each(|account| account.detach());
             for own in self.units().filter(|own| !own.is_lost) {
                 if !is_for_good {
                     table.drop_record(own.slot);

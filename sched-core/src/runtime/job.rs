@@ -94,10 +94,9 @@ impl OwnJob {
         if self.changes.replace(card.changes()) != Some(card.changes()) {
             (self.known.job.name, self.known.began) = (card.job().name, card.began());
             let older = self.meet_mates(card, table, steering);
-            let named = Request { share: self.named.share, cap: self.named.cap, ..Request::default() };
             // What root has set for the job holds for all that it starts.
-            let Request { share, cap, .. } = named.without(&card.steered.read().by_root.binding());
-            if older.contradicts(Named { share, cap }) {
+            let named = Request::from(self.named).without(&card.steered.read().by_root.binding());
+            if older.contradicts(named.into()) {
                 (steering.set_for_job, steering.named_by_job) = (Named::default(), self.named);
                 // It takes root's orders along, and nothing else.
                 let by_root = card.steered.read_after(&mut self.seen).by_root;
@@ -190,7 +189,7 @@ impl OwnJob {
         older
     }
 
-    /// Makes the process a job of its own, with the share and the cap that it has now.
+    /// Makes the process a job of its own, with the settings that it has now.
     pub fn leave(&mut self, table: &Table, steering: &mut Steering) {
         self.card(table).inspect(|card| card.note_change());
         (self.named, steering.hints.has_mates) = (steering.named_by_job, false);

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::books::Books;
 use super::controls::Contexts;
 use super::device::{Device, Unit};
+use super::memory::MemoryAccount;
 use crate::decide::{self, Controls, Counts, Decision, DeviceState, Events, Snapshot, UnitEvents};
 use crate::model::{
     Account, End, Entry, Group, Hints, Hold, Mode, Named, Order, Outsiders, Record, Request, Role,
@@ -20,6 +21,7 @@ use crate::table::{Card, NewCard, Table};
 pub(super) struct OwnUnits {
     pub device: &'static Device,
     pub device_name: String,
+    pub memory: &'static MemoryAccount,
     /// Those that are in use, in the order of their numbers.
     pub list: Vec<OwnUnit>,
     pub state: DeviceState,
@@ -34,6 +36,8 @@ pub(super) struct OwnUnit {
     pub unit: &'static Unit,
     pub group: Group,
     pub slot: usize,
+    /// See [`Account::is_dormant`].
+    pub is_dormant: bool,
     /// Whether the slot has been written to since it was claimed.
     pub is_published: bool,
     /// Whether someone else has cleared or taken the slot.
@@ -85,6 +89,7 @@ impl OwnUnit {
             unit,
             group,
             slot,
+            is_dormant: false,
             is_published,
             is_lost,
             is_decided,
@@ -142,8 +147,14 @@ impl OwnUnit {
         }
         let [commands, holds, held_time] = self.totals(now);
         self.books.status = entry.status;
-        let account =
-            Account { group: self.unit.link.number, commands, holds, held_time, answered: process.answered };
+        let account = Account {
+            is_dormant: self.is_dormant,
+            group: self.unit.link.number,
+            commands,
+            holds,
+            held_time,
+            answered: process.answered,
+        };
         slot.publish(&Entry { account, ..*entry });
 
         let outsiders = entry.status.switches.outsiders;
@@ -191,6 +202,7 @@ impl OwnUnit {
             device_time: device_time + taken_over[0],
             held_time: self.totals(now)[2] + taken_over[1],
             waits: waits.clone(),
+            memory_peak: 0,
         }
     }
 
@@ -230,17 +242,36 @@ impl OwnUnit {
 }
 
 impl OwnUnits {
-    pub fn new(device: &'static Device, device_name: &str, slot: usize) -> Self {
+    pub fn new(device: &'static Device, memory: &'static MemoryAccount, slot: usize) -> Self {
         let (state, counts, contexts, snapshot) = Default::default();
-        let list = vec![OwnUnit::new(device.main, Group::Main, slot)];
-        Self { device, device_name: device_name.into(), list, state, counts, contexts, snapshot }
+        let list = vec![OwnUnit { is_dormant: true, ..OwnUnit::new(device.main, Group::Main, slot) }];
+        Self {
+            device,
+            device_name: memory.device_name().into(),
+            memory,
+            list,
+            state,
+            counts,
+            contexts,
+            snapshot,
+        }
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        self.list[0].is_dormant
+    }
+
+    /// To be called before the device's first queue. The next decision is that of a newcomer.
+    pub fn wake(&mut self) {
+        (self.list[0].is_dormant, self.state) = (false, DeviceState::default());
+        self.device.hardware.adopt();
     }
 
     /// Makes one decision and carries it out.
     pub fn decide(&mut self, process: &Process) -> Decision {
         let events = self.gather(process);
         let (table, now) = (process.table, clock::now());
-        if self.has_its_slots(table) {
+        if self.has_its_slots(table) && !self.is_dormant() {
             let own_salt = self.device.main.link.id >> SERIAL_BITS;
             let others = table
                 .entries_except(now, |id, device| (id >> SERIAL_BITS, device) == (own_salt, events.device));

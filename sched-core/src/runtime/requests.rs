@@ -5,7 +5,7 @@ use std::sync::MutexGuard;
 use super::decisions::Decisions;
 use super::scheduler::Scheduler;
 use super::steering::Scope;
-use crate::model::{Hints, Job, Policy, Request};
+use crate::model::{Allowance, Hints, Job, Policy, Request};
 use crate::os::sync::lock;
 use crate::table::{self, Asked};
 
@@ -21,6 +21,10 @@ impl Scheduler {
     /// The process's hints, with whatever has been changed since it started.
     pub fn hints(&self) -> Hints {
         self.up_to_date().steering.process_hints()
+    }
+
+    pub fn allowance(&self) -> Allowance {
+        self.up_to_date().steering.allowance()
     }
 
     pub fn job(&self) -> Job {

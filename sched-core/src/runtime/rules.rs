@@ -86,8 +86,18 @@ pub(super) fn keep(settings: &Settings) -> Option<PathBuf> {
 
 /// Reads the rules for a process that starts scheduling, and fills in the `settings` that its user has left to them.
 pub(super) fn start(settings: &mut Settings) -> Option<Verdict> {
+    let follower = follower(settings)?;
+    follower.reading.warn_if_broken();
+    Some(lock(FOLLOWER.get_or_init(|| follower.into())).verdict)
+}
+
+/// The same for one moment, and in silence.
+pub(super) fn peek(settings: &mut Settings) -> Option<Verdict> {
+    follower(settings).map(|follower| follower.verdict)
+}
+
+fn follower(settings: &mut Settings) -> Option<Follower> {
     let reading = Reading::of(&source(settings)?);
-    reading.warn_if_broken();
     if let Some(rules) = reading.rules() {
         settings.domain = settings.domain.take().or_else(|| rules.domain.clone());
         settings.history = settings.history.take().or_else(|| rules.history.clone());
@@ -104,7 +114,7 @@ pub(super) fn start(settings: &mut Settings) -> Option<Verdict> {
         verdict: Verdict::default(),
     };
     follower.judge();
-    Some(lock(FOLLOWER.get_or_init(|| follower.into())).verdict)
+    Some(follower)
 }
 
 /// A new verdict, if the rules have been edited. It reads files, so the scheduler's lock must be free.
@@ -179,9 +189,16 @@ impl Follower {
 }
 
 /// With the keys of the file.
-fn shown(Terms { priority, share, cap, max_priority, max_share, max_cap }: Terms) -> String {
+fn shown(terms: Terms) -> String {
+    let Terms { priority, share, cap, memory, max_priority, max_share, max_cap, max_memory, max_reserve } =
+        terms;
     let [share, cap, max_share, max_cap] = [share, cap, max_share, max_cap].map(|value| value.map(i32::from));
-    let keys = TERM_KEYS.iter().zip([priority, share, cap, max_priority, max_share, max_cap]);
+    let [priority, share, cap, max_priority, max_share, max_cap] =
+        [priority, share, cap, max_priority, max_share, max_cap].map(|value| value.map(|it| it.to_string()));
+    let [memory, max_memory, max_reserve] =
+        [memory, max_memory, max_reserve].map(|size| size.map(|it| it.to_string()));
+    let values = [priority, share, cap, memory, max_priority, max_share, max_cap, max_memory, max_reserve];
+    let keys = TERM_KEYS.iter().zip(values);
     let given: Vec<_> = keys.filter_map(|(key, value)| Some(format!("{key} = {}", value?))).collect();
     if given.is_empty() { "nothing".into() } else { given.join(", ") }
 }

@@ -12,13 +12,12 @@ use super::device::{Device, MOST_QUEUES};
 use super::history::Historian;
 use super::report::Report;
 use crate::history::Destination;
-use crate::model::{DeviceId, Hints, Level, SERIAL_BITS};
+use crate::model::{DeviceId, Level, SERIAL_BITS};
+use crate::os::PerProcess;
 use crate::os::clock::{self, MILLISECOND, Nanos};
 use crate::os::sync::{lock, lock_within};
-use crate::os::{self, PerProcess, Stat};
 use crate::queue::{Event, Link, Owner, XQueue};
 use crate::settings::Settings;
-use crate::table;
 
 /// How long the exit path waits for a lock, which the thread of a signal handler may hold.
 const PATIENCE: Nanos = 500 * MILLISECOND;
@@ -34,13 +33,16 @@ pub struct Scheduler {
     salt: u64,
     /// The scheduler's lock. docs/architecture.md has its place in the order of the locks.
     pub(super) decisions: Mutex<Decisions>,
-    /// The first of a list that only grows, so that hooks and signal handlers can walk it without a lock.
+    /// The first of a list that only grows, so that hooks and signal handlers can walk it without a lock. A
+    /// device is not in it while its unit is dormant.
     pub(super) first_device: OnceLock<&'static Device>,
     pub(super) unscheduled: OnceLock<&'static Device>,
     /// Empty if the process has no history.
     history: OnceLock<Historian>,
     off: AtomicBool,
     stood_down: AtomicBool,
+    /// Whether it has done more than hold memory or ask about that, and so has something to report.
+    pub(super) has_begun: AtomicBool,
     reported: AtomicBool,
 }
 
@@ -52,14 +54,10 @@ impl Scheduler {
     }
 
     pub(crate) fn new(settings: Settings) -> &'static Self {
-        let (pid, lineage) = (std::process::id(), os::lineage());
-        let cpu_priority = Stat::read().map_or(0, |stat| stat.cpu_priority);
-        let hints = Hints { joined_at: clock::now(), lineage, cpu_priority, ..settings.hints() };
-        let domain = settings.is_shared.then(|| table::member_domain(settings.domain.as_deref()));
-        let unique = DeviceId::of(&[lineage, hints.joined_at].map(u64::to_ne_bytes).concat()).0;
-        let decisions = Mutex::new(Decisions::new(domain, hints, &settings, unique));
+        let (decisions, unique) = Decisions::new(&settings);
+        let (pid, decisions) = (std::process::id(), Mutex::new(decisions));
         let salt = unique >> (SERIAL_BITS + 1) | 1;
-        let (first_device, unscheduled, history, off, stood_down, reported) = Default::default();
+        let (first_device, unscheduled, history, off, stood_down, has_begun, reported) = Default::default();
         let new: &Self = Box::leak(Box::new(Self {
             settings,
             pid,
@@ -70,6 +68,7 @@ impl Scheduler {
             history,
             off,
             stood_down,
+            has_begun,
             reported,
         }));
         if let Some(destination) = Destination::choose(new.settings.history.clone()) {
@@ -187,7 +186,8 @@ impl Scheduler {
     /// Writes the report, once. The child of a `vfork` shares our memory, but has nothing to report.
     fn write_report(&self) {
         let Some(path) = self.settings.report.as_ref().filter(|_| !self.settings.disable) else { return };
-        if self.pid != std::process::id() || self.reported.swap(true, SeqCst) {
+        if self.pid != std::process::id() || !self.has_begun.load(SeqCst) || self.reported.swap(true, SeqCst)
+        {
             return;
         }
         for device in self.devices() {

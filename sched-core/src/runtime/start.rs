@@ -2,15 +2,20 @@
 
 use std::ffi::CStr;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, MutexGuard};
 
+use super::decisions::Decisions;
 use super::device::Device;
+use super::memory::{Capacity, MemoryAccount};
+use super::own_units::OwnUnits;
 use super::scheduler::{SCHEDULER, Scheduler};
 use super::{agent, rules, watcher};
 use crate::backend::Interrupter;
 use crate::model::duration::Shown;
 use crate::model::{DeviceId, JobId, Mode};
 use crate::os::sync::lock;
-use crate::os::{self, diag};
+use crate::os::{self, PerProcess, diag};
 use crate::queue::Owner;
 use crate::settings::{self, Settings};
 use crate::table::{self, Domain};
@@ -52,10 +57,25 @@ fn run_exit_first() {
     unsafe { libc::atexit(at_exit) };
 }
 
+/// A process may have only one table at a time, so the scheduler does not start during a visit.
+fn has_started() -> MutexGuard<'static, bool> {
+    static HAS_STARTED: PerProcess<Mutex<bool>> = PerProcess::new();
+    lock(HAS_STARTED.get_or_init(Mutex::default))
+}
+
 impl Scheduler {
     /// The first call reads the settings, and says what is wrong with them.
     pub fn get_or_start() -> &'static Self {
+        let scheduler = Self::start();
+        if !scheduler.has_begun.load(SeqCst) {
+            scheduler.has_begun.store(true, SeqCst);
+        }
+        scheduler
+    }
+
+    fn start() -> &'static Self {
         SCHEDULER.get_or_init(|| {
+            *has_started() = true;
             let (mut settings, warnings) = Settings::from_env();
             settings.job = settings::job_key().unwrap_or_default();
             diag::init(settings.log_filter());
@@ -82,15 +102,15 @@ impl Scheduler {
         if let Some(known) = self.devices().find(|device| device.id() == id) {
             return Some(known);
         }
-        let (device, last) = (Device::new(self, self.settings(), id, interrupter()), self.devices().last());
-        run_exit_first();
-        let joined = decisions.add_device(device, name).and_then(|()| {
+        let joined = self.join(&mut decisions, id, name, interrupter, |units| {
+            let device = units.device;
+            units.wake();
             spawn(c"xsched-watcher", device, move || watcher::watch(self, device))?;
-            let _ = last.map_or(&self.first_device, |last| &last.next).set(device);
-            decisions.decide();
-            if last.is_none() { spawn(c"xsched-agent", device, move || agent::run(self)) } else { Ok(()) }
+            let _ = self.devices().last().map_or(&self.first_device, |last| &last.next).set(device);
+            Ok(())
         });
         drop(decisions);
+        let device = joined.map_err(|why| self.stand_down(format_args!("{why}"))).ok()?;
         let (hints, level) = (self.hints(), device.level() as u8);
         let (priority, share, cap) = (hints.priority, hints.share, hints.cap);
         let deadline = match hints.deadline {
@@ -98,7 +118,72 @@ impl Scheduler {
             deadline => format!(", deadline {:#}", Shown(deadline)),
         };
         log::info!("{name}: level {level}, priority {priority}, share {share}, cap {cap}{deadline}");
-        joined.map(|()| device).map_err(|why| self.stand_down(format_args!("{why}"))).ok()
+        Some(device)
+    }
+
+    /// The process's account of a device that has `total` bytes. The device is joined, with a unit that stays dormant
+    /// until [`Self::device`] is called. A process that runs unscheduled has a limit to itself.
+    pub fn account(
+        id: DeviceId,
+        name: &str,
+        total: u64,
+        interrupter: impl FnOnce() -> Option<Box<dyn Interrupter>>,
+    ) -> &'static MemoryAccount {
+        let scheduler = Self::start();
+        let mut decisions = lock(&scheduler.decisions);
+        let account = decisions.account(id, name);
+        let is_new = account.learn_total(total) && !scheduler.is_off();
+        let joined = is_new.then(|| scheduler.join(&mut decisions, id, name, interrupter, |_| Ok(())));
+        drop(decisions);
+        if let Some(Err(why)) = joined {
+            scheduler.stand_down(format_args!("{why}"));
+        }
+        account
+    }
+
+    /// Gives the device a unit if it has none, and decides after `prepare`.
+    fn join(
+        &'static self,
+        decisions: &mut Decisions,
+        id: DeviceId,
+        name: &str,
+        interrupter: impl FnOnce() -> Option<Box<dyn Interrupter>>,
+        prepare: impl FnOnce(&mut OwnUnits) -> Result<(), String>,
+    ) -> Result<&'static Device, String> {
+        run_exit_first();
+        let count = decisions.devices.len();
+        let index = decisions.devices.iter().position(|units| units.device.id() == id).unwrap_or(count);
+        if index == count {
+            decisions.add_device(Device::new(self, self.settings(), id, interrupter()), name)?;
+        }
+        let device = decisions.devices[index].device;
+        prepare(&mut decisions.devices[index])?;
+        decisions.decide();
+        if count == 0 {
+            spawn(c"xsched-agent", device, move || agent::run(self, device))?;
+        }
+        Ok(device)
+    }
+
+    /// What the process is to be told of a device, for the driver's figures; `None` if those are right for it. Asking
+    /// neither joins the device nor fixes the process's settings.
+    pub fn capacity(id: DeviceId, real: Capacity) -> Option<Capacity> {
+        let started = has_started();
+        if !*started {
+            let mut settings = Settings::without_warnings();
+            settings.job = settings::job_key().unwrap_or_default();
+            let verdict = rules::peek(&mut settings);
+            let (mut decisions, _) = Decisions::new(&settings);
+            verdict.inspect(|&(terms, policy)| decisions.follow_rules(terms, policy));
+            return decisions.visitors_account(id).capacity(real);
+        }
+        drop(started);
+        let mut decisions = lock(&Self::start().decisions);
+        let Some(account) = decisions.known_account(id) else {
+            return decisions.visitors_account(id).capacity(real);
+        };
+        drop(decisions);
+        account.capacity(real)
     }
 
     /// A device that no table has, for queues that the program asks for though it runs unscheduled.

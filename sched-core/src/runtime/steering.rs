@@ -3,16 +3,16 @@
 //! What root has set comes first. All else is kept under the ceilings of the rules: what was said to this process alone,
 //! else what its job has, else the rules' default.
 
-use crate::model::{Authority, Hints, Named, Policy, QueueHint, Request, Terms};
+use crate::model::{Allowance, Authority, Hints, Named, Policy, QueueHint, Request, Size, Terms};
 use crate::table::Asked;
 
 #[derive(Default)]
 pub(super) struct Steering {
     /// Its priority, share and cap do not count: [`Self::process_hints`] has those.
     pub hints: Hints,
-    /// The priority that the process has named or been given; and the share and the cap that it alone has been given.
+    /// The priority that the process has named or been given; and the settings of a job that it alone has been given.
     pub own: Request,
-    /// The share and the cap that have been set for its job, and that the oldest processes of that have named.
+    /// The settings that have been made for its job, and that the oldest processes of that have named.
     pub set_for_job: Named,
     pub named_by_job: Named,
     /// What root has set.
@@ -57,7 +57,7 @@ impl Steering {
         self.hints.paused = request.paused.unwrap_or(self.hints.paused);
         self.queue_share = self.queue_share.filter(|_| request.share.is_none());
         if scope == Scope::Job {
-            self.set_for_job = Named { share: request.share, cap: request.cap }.or(self.set_for_job);
+            self.set_for_job = Named::from(request).or(self.set_for_job);
             self.own =
                 Request { priority: request.priority, ..Request::default() }.or(self.own.without(&request));
         } else {
@@ -66,21 +66,30 @@ impl Steering {
         request
     }
 
-    /// The share and the cap that this process alone has been given.
+    /// The settings of a job that this process alone has been given.
     fn personal(&self) -> Named {
         let queue_share = self.queue_share.filter(|share| !self.policy().heeds(QueueHint::Share(*share)));
-        Named { share: queue_share.or(self.own.share), cap: self.own.cap }
+        Named { share: queue_share.or(self.own.share), ..self.own.into() }
     }
 
-    /// The priority, the share and the cap that it or its job has asked for.
+    /// What it or its job has asked for.
     pub fn wanted(&self) -> Request {
-        let Named { share, cap } = self.personal().or(self.set_for_job).or(self.named_by_job);
-        Request { priority: self.own.priority, share, cap, ..Request::default() }
+        let named = self.personal().or(self.set_for_job).or(self.named_by_job);
+        Request { priority: self.own.priority, ..named.into() }
     }
 
-    /// Whether it has been given another share or cap than its job has.
+    pub fn allowance(&self) -> Allowance {
+        self.terms.allowance().with(&self.wanted(), &self.by_root)
+    }
+
+    /// Whether it has been given other settings than its job has.
     pub fn differs_from_job(&self) -> bool {
-        let usual = Named { share: self.terms.share.or(Some(100)), cap: self.terms.cap.or(Some(100)) };
+        let usual = Named {
+            share: self.terms.share.or(Some(100)),
+            cap: self.terms.cap.or(Some(100)),
+            memory: self.terms.memory.or(Some(Size::WHOLE)),
+            reserve: Some(Size::NOTHING),
+        };
         self.personal().contradicts(self.set_for_job.or(self.named_by_job).or(usual))
     }
 

@@ -4,7 +4,7 @@ use super::decisions::Decisions;
 use super::device::Device;
 use super::scheduler::Scheduler;
 use crate::model::time::{Nanos, SECOND};
-use crate::model::{Level, NEVER_RUNS, Outsiders};
+use crate::model::{DeviceId, Level, NEVER_RUNS, Outsiders};
 use crate::os::clock;
 use crate::os::sync::lock;
 use crate::table::Presence;
@@ -34,6 +34,7 @@ struct Lookout {
 
 /// What the last decision has seen of a device.
 struct Seen {
+    device: DeviceId,
     name: String,
     /// How long this process has run, and the other members.
     ran: [Nanos; 2],
@@ -60,6 +61,7 @@ fn seen(decisions: &Decisions, now: Nanos) -> impl Iterator<Item = Seen> {
         let is_heavy = own().chain(others()).any(|it| it.switches.outsiders == Outsiders::Heavy);
         let has_heavy_outsiders = is_heavy && !others().any(|it| it.has_lapsed(now));
         Seen {
+            device: units.device.id(),
             name: units.device_name.clone(),
             ran,
             is_quiet: !others().any(|it| it.is_active()),
@@ -96,7 +98,8 @@ impl Strangers {
         drop(decisions);
 
         self.devices.resize_with(seen.len(), Lookout::default);
-        for ((device, lookout), seen) in scheduler.devices().zip(&mut self.devices).zip(seen) {
+        for (lookout, seen) in self.devices.iter_mut().zip(seen) {
+            let Some(device) = scheduler.find(seen.device) else { continue };
             let stranger = presence.as_ref().and_then(|presence| presence.stranger(device.id()));
             lookout.signs = if stranger.is_some() || lookout.finds_outsiders(device, &seen) {
                 lookout.signs + 1

@@ -15,7 +15,7 @@ use values::{
 };
 
 use crate::model::time::{DAY, MICROSECOND, Nanos};
-use crate::model::{Hints, Level, Limits, NEVER_RUNS, Named, Policy, TIMESLICES};
+use crate::model::{Hints, Level, Limits, NEVER_RUNS, Named, Policy, Size, TIMESLICES};
 
 /// A row of the table, for help texts and the reference page.
 pub struct Row {
@@ -57,6 +57,10 @@ settings! {
         by |raw| percent(raw, 0).map(Some);
     /// The most of a device's time that the job gets under any policy: 1 to 100 percent.
     cap: Option<u8> = None, shown "100", env "XSCHED_CAP", by |raw| percent(raw, 1).map(Some);
+    /// The most that the job may hold of each device's memory, such as 4g or 50%.
+    memory: Option<Size> = None, shown "no limit", env "XSCHED_MEMORY", by |raw| values::limit(raw).map(Some);
+    /// So much of the memory of each device that the job uses is kept for it: no other member can take it.
+    reserve: Option<Size> = None, shown "no reserve", env "XSCHED_RESERVE", by |raw| values::reserve(raw).map(Some);
     /// How soon after it arrives work is due, under `deadline`.
     deadline: Nanos = 0, shown "no deadline", env "XSCHED_DEADLINE", by |raw| duration(raw, "", MICROSECOND..=DAY);
     /// The same, if `XSCHED_DEADLINE` is not set, and in microseconds if it has no unit.
@@ -124,7 +128,7 @@ impl Settings {
     }
 
     pub fn named(&self) -> Named {
-        Named { share: self.share, cap: self.cap }
+        Named { share: self.share, cap: self.cap, memory: self.memory, reserve: self.reserve }
     }
 
     /// What the user has set for every queue.
@@ -239,6 +243,35 @@ fn misspelling(given: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_size_is_read_as_people_type_it() {
+        use super::Size::{self, Bytes, Part};
+        for (texts, wanted) in [
+            (
+                &["4g", "4G", "4 GiB", "4Gi", "4096m", "4096 MIB", "4.0gib", "4294967296 B"][..],
+                Some(Bytes(4 << 30)),
+            ),
+            (&["4GB", "4000 mb"], Some(Bytes(4_000_000_000))),
+            (&["1.5g", "1536Mi"], Some(Bytes(3 << 29))),
+            (&["12.5%", "12.5 %"], Some(Part(1250))),
+            (&["none", "OFF", "100%"], Some(Size::WHOLE)),
+            (
+                &[
+                    "4", "4096", "0.5", "0", "0g", "0%", "101%", "-1g", "1,5g", "4gg", "g", "1e3m", "65t",
+                    "4 g b",
+                ],
+                None,
+            ),
+        ] {
+            for text in texts {
+                assert_eq!(super::values::limit(text.as_ref()).ok(), wanted, "{text}");
+            }
+        }
+        for text in ["none", "0", "0g", "0%"] {
+            assert_eq!(super::values::reserve(text.as_ref()), Ok(Size::NOTHING), "{text}");
+        }
+    }
+
     #[test]
     fn a_near_miss_of_a_name_is_pointed_out() {
         for (given, meant) in [

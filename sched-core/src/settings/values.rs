@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use crate::model::duration::Shown;
 use crate::model::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
-use crate::model::{Level, Policy};
+use crate::model::{Level, Policy, Size};
 use crate::policy;
 
 /// A value, or what would have been valid.
@@ -56,17 +56,57 @@ pub fn duration(raw: &OsStr, usual_unit: &str, range: RangeInclusive<Nanos>) -> 
         (&["ns"], 1),
     ];
     let text = raw.to_string_lossy().to_ascii_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|c| !matches!(c, '0'..='9' | '.' | '+')).unwrap_or(text.len()));
-    let unit = if unit.is_empty() { usual_unit } else { unit.trim_start() };
-    let scale = UNITS.iter().find(|(names, _)| names.contains(&unit)).map(|(_, scale)| *scale as f64);
-    let nanos =
-        number.parse::<f64>().ok().zip(scale).map(|(number, scale)| (number * scale).round() as Nanos);
+    let nanos = number_and_unit(&text).and_then(|(number, unit)| {
+        let unit = if unit.is_empty() { usual_unit } else { unit };
+        let (_, scale) = UNITS.iter().find(|(names, _)| names.contains(&unit))?;
+        Some((number * *scale as f64).round() as Nanos)
+    });
     nanos.filter(|nanos| range.contains(nanos)).ok_or_else(|| {
         let [least, most] = [range.start(), range.end()].map(|nanos| Shown(*nanos));
         let bare = if usual_unit.is_empty() { "with its unit" } else { "in microseconds or with a unit" };
         format!("a duration from {least:#} to {most:#}, {bare}, such as 20ms")
     })
+}
+
+/// A limit of memory. Zero would let nothing run, and elsewhere means no limit, so it is refused.
+pub fn limit(raw: &OsStr) -> Parsed<Size> {
+    size(raw, Size::WHOLE).filter(|size| *size != Size::NOTHING).ok_or_else(|| SIZES.into())
+}
+
+pub fn reserve(raw: &OsStr) -> Parsed<Size> {
+    size(raw, Size::NOTHING).ok_or_else(|| SIZES.into())
+}
+
+const SIZES: &str = "a size with its unit, such as 4g or 500MiB, a part of the device, such as 50%, or none";
+
+/// `4GB` is decimal. `4G`, `4Gi` and `4GiB` are binary.
+fn size(raw: &OsStr, none: Size) -> Option<Size> {
+    let text = raw.to_str()?.to_ascii_lowercase();
+    if ["none", "off"].contains(&text.as_str()) {
+        return Some(none);
+    }
+    let (number, unit) = number_and_unit(&text)?;
+    let scale = match unit.as_bytes() {
+        _ if number == 0.0 && ["", "%"].contains(&unit) => return Some(Size::NOTHING),
+        b"%" => return (0.01..=100.0).contains(&number).then_some(Size::Part((number * 100.0 + 0.5) as u16)),
+        b"b" | b"bytes" => 1,
+        [letter, rest @ ..] => {
+            let power = b"kmgt".iter().position(|known| known == letter)? as u32 + 1;
+            match rest {
+                b"" | b"i" | b"ib" => 1024_u64.pow(power),
+                b"b" => 1000_u64.pow(power),
+                _ => return None,
+            }
+        }
+        [] => return None,
+    };
+    Some((number * scale as f64 + 0.5) as u64).filter(|bytes| *bytes <= Size::MOST_BYTES).map(Size::Bytes)
+}
+
+fn number_and_unit(text: &str) -> Option<(f64, &str)> {
+    let (number, unit) =
+        text.split_at(text.find(|c| !matches!(c, '0'..='9' | '.' | '+')).unwrap_or(text.len()));
+    Some((number.parse().ok()?, unit.trim_start()))
 }
 
 pub fn level(raw: &OsStr) -> Parsed<Level> {

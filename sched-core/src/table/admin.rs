@@ -2,6 +2,7 @@
 
 mod jobs;
 mod mail;
+mod memory;
 mod pins;
 
 use std::collections::HashMap;
@@ -10,9 +11,11 @@ use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
 pub use jobs::LiveJob;
+pub use memory::Reserved;
 
 use super::domain::Domain;
 use super::file::TableFile;
+use super::holdings::Holding;
 use super::layout::{OLDEST_VERSION, VERSION, bytes_of};
 use super::observed::{Live, Observed};
 use super::shared::{MOST_TIMING, Table, WATCH};
@@ -45,7 +48,8 @@ pub struct Change {
 }
 
 fn agreed_policy(live: &[Live]) -> Policy {
-    DomainHints::agreed(live.iter().map(|(_, entry, _)| &entry.status.hints)).policy
+    let awake = live.iter().filter(|(_, entry, _)| !entry.account.is_dormant);
+    DomainHints::agreed(awake.map(|(_, entry, _)| &entry.status.hints)).policy
 }
 
 impl Admin {
@@ -101,7 +105,14 @@ impl Admin {
         let now = clock::now();
         let live = self.live(now);
         let policy = agreed_policy(&live);
-        live.iter().map(|unit| Observed::of(unit, &live, policy, now)).collect()
+        let observe = |unit: &Live| {
+            let holding = Some(self.table.holding(unit.0)).filter(|holding| holding.device().is_some());
+            Observed {
+                memory: holding.map(Holding::read).unwrap_or_default(),
+                ..Observed::of(unit, &live, policy, now)
+            }
+        };
+        live.iter().map(observe).collect()
     }
 
     /// Untrusted text.
@@ -116,7 +127,7 @@ impl Admin {
 
     /// Its totals so far.
     pub fn record(&self, unit: &Observed) -> Record {
-        self.table.layout().details[unit.slot].record.read(false)
+        self.table.record(unit.slot, false)
     }
 
     pub fn steps(&self, unit: &Observed) -> StepTimes {

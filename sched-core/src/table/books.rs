@@ -101,7 +101,19 @@ impl RecordPage {
         waits.sort_by_key(|(_, time)| std::cmp::Reverse(*time));
         let [device_time, held_time] = [device_time, held_time].map(|time| time.min(MOST_TIME));
         let (job, device) = (self.job.read(), DeviceId(device));
-        Record { unit, job, job_began, began, last_seen, end, device, device_time, held_time, waits }
+        Record {
+            unit,
+            job,
+            job_began,
+            began,
+            last_seen,
+            end,
+            device,
+            device_time,
+            held_time,
+            waits,
+            memory_peak: 0,
+        }
     }
 }
 

@@ -7,12 +7,12 @@ use super::books::{RecordPage, StepsPage};
 use super::journal::Journal;
 use super::lists::Lists;
 use super::mailbox::Mailbox;
-use super::steered::{self, Steered};
+use super::steered::{self, Sizes, Steered};
 use super::text::Text;
 use crate::model::{LONGEST_NAME, Named};
 
 /// All zeros is empty, and every bit pattern is safe to read.
-#[repr(C, align(1024))]
+#[repr(C, align(64))]
 pub struct Details {
     /// Only that of a process's [agent's slot](crate::model::Entry::agent_slot) is used.
     pub mailbox: Mailbox,
@@ -22,14 +22,15 @@ pub struct Details {
     /// The process's `XSCHED_NAME`.
     pub(super) name: Text<LONGEST_NAME>,
     named: AtomicU32,
+    named_sizes: Sizes<2>,
     /// What root has set for the process, and its user cannot change.
     pub fixed: Steered,
     pub record: RecordPage,
     pub steps: StepsPage,
 }
 
-assert_layout!(Details, 3072: mailbox 0, journal 120, lists 640, device_name 1680, name 1776, named 1968, fixed 1976,
-    record 2024, steps 2760);
+assert_layout!(Details, 3136: mailbox 0, journal 136, lists 656, device_name 1696, name 1792, named 1984,
+    named_sizes 1992, fixed 2008, record 2072, steps 2808);
 
 impl Details {
     /// To be called by a new owner before it publishes.
@@ -40,11 +41,12 @@ impl Details {
         self.device_name.set(device_name);
         self.name.set(name);
         self.named.store(steered::pack(named).into(), SeqCst);
+        self.named_sizes.write([named.memory, named.reserve]);
         self.fixed.clear();
         self.steps.write(&Default::default());
     }
 
     pub fn named(&self) -> Named {
-        steered::unpack(self.named.load(SeqCst) as u16)
+        steered::unpack(self.named.load(SeqCst) as u16, &self.named_sizes)
     }
 }

@@ -90,7 +90,10 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
             switches.outsiders as u8,
             order.role as u8,
             order.counting as u8,
-            (hints.authority as u8) << 2 | u8::from(hints.has_own_share) << 1 | u8::from(hints.has_mates),
+            u8::from(account.is_dormant) << 4
+                | (hints.authority as u8) << 2
+                | u8::from(hints.has_own_share) << 1
+                | u8::from(hints.has_mates),
         ]),
         usage.starvation.repaid_at,
         switches.counted_to,
@@ -192,8 +195,14 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let (slice, role) = (*Slice::ALL.get(usize::from(slice))?, *Role::ALL.get(usize::from(role))?);
     let counting = *Counting::ALL.get(usize::from(counting))?;
     let order = Order { standing, role, hold, is_lenient, slice, counting, turn, is_awaited };
-    let account =
-        Account { group, commands, holds, held_time: held_time.min(MOST_TOTAL), answered: answered as u32 };
+    let account = Account {
+        is_dormant: last_flags & 16 != 0,
+        group,
+        commands,
+        holds,
+        held_time: held_time.min(MOST_TOTAL),
+        answered: answered as u32,
+    };
     Some(Entry { status, order, wakes_at, agent_slot, account })
 }
 
@@ -261,7 +270,14 @@ mod tests {
             counting: Counting::Seldom,
             ..Order::default()
         };
-        let account = Account { group: 0x30, commands: 0x31, holds: 0x32, held_time: 0x33, answered: 0x35 };
+        let account = Account {
+            is_dormant: false,
+            group: 0x30,
+            commands: 0x31,
+            holds: 0x32,
+            held_time: 0x33,
+            answered: 0x35,
+        };
         let entry = Entry { status, order, wakes_at: 0x40, agent_slot: 0x41, account };
         #[rustfmt::skip]
         let words = [

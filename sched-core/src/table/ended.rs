@@ -19,6 +19,12 @@ impl Table {
         self.slot(index).inspect(|slot| slot.history.store(0, SeqCst));
     }
 
+    pub(super) fn record(&self, index: usize, has_ended: bool) -> Record {
+        let (record, holding) = (self.layout().details[index].record.read(has_ended), self.holding(index));
+        let is_its = holding.was_for((record.job.id, record.job_began), record.device);
+        Record { memory_peak: if is_its { holding.peak() } else { 0 }, ..record }
+    }
+
     /// The records that are to go to `history`, of units whose slots have been cleared.
     pub fn ended(&self, history: u64) -> Vec<Record> {
         self.records(history, |index| self.layout().slots[index].owner() == 0)
@@ -30,7 +36,7 @@ impl Table {
                 history != 0 && self.layout().slots[index].history.load(SeqCst) == history && has_ended(index)
             };
             // A newcomer may take the slot meanwhile.
-            is_due().then(|| self.layout().details[index].record.read(true)).filter(|_| is_due())
+            is_due().then(|| self.record(index, true)).filter(|_| is_due())
         };
         (0..self.slots().len()).filter_map(read).collect()
     }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{
     AtFlags, CWD, FileType, Mode, OFlags, Stat, fstat, linkat, lstat, openat, renameat, unlinkat,
 };
-use rustix::io::{Errno, fcntl_dupfd_cloexec};
+use rustix::io::{Errno, FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 
 use super::domain::Domain;
 use super::layout::{self, Pinned, SIZE, VERSION};
@@ -176,6 +176,25 @@ impl TableFile {
 
     pub fn unlock(&self, bytes: Range<usize>) {
         record_lock(&self.file, libc::F_SETLK, libc::F_UNLCK, bytes);
+    }
+
+    /// Takes a shared lock that lasts for as long as this process, or any that it starts, keeps a new descriptor open.
+    pub fn lock_for_descendants(&self, bytes: Range<usize>) -> io::Result<()> {
+        /// Above those that shell scripts name.
+        const LOWEST: RawFd = 10;
+        let opened =
+            openat(CWD, &self.path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW, Mode::empty())?;
+        let file = File::from(fcntl_dupfd_cloexec(opened, LOWEST)?);
+        record_lock(&file, libc::F_OFD_SETLK, libc::F_RDLCK, bytes).ok_or_else(io::Error::last_os_error)?;
+        fcntl_setfd(&file, FdFlags::empty())?;
+        std::mem::forget(file);
+        Ok(())
+    }
+
+    /// Whether anyone else has a lock of either kind on these bytes.
+    pub fn is_locked(&self, bytes: Range<usize>) -> bool {
+        record_lock(&self.file, libc::F_GETLK, libc::F_WRLCK, bytes)
+            .is_some_and(|found| i32::from(found.l_type) != libc::F_UNLCK)
     }
 
     /// The other process that has locked these bytes: its pid in our namespace, or 0 if it has none there.

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::steered::{self, Steered};
+use super::steered::{self, Sizes, Steered};
 use super::text::Text;
 use crate::model::time::{Nanos, SECOND};
 use crate::model::{Job, JobId, LONGEST_NAME, Named, Request};
@@ -41,13 +41,14 @@ pub struct Card {
     /// What `xsched run` has become: its pid, its start, and what it has named. Zero if there is none.
     launcher: AtomicU64,
     launcher_namespace: AtomicU32,
+    launcher_sizes: Sizes<2>,
     pub(crate) grace: Grace,
     pub steered: Steered,
     name: Text<LONGEST_NAME>,
 }
 
-assert_layout!(Card, 320: id 0, seen_at 8, began 16, user 24, is_lasting 28, changes 32, is_name_given 36, launcher 40,
-    launcher_namespace 48, grace 56, steered 72, name 120);
+assert_layout!(Card, 384: id 0, seen_at 8, began 16, user 24, is_lasting 28, changes 32, is_name_given 36, launcher 40,
+    launcher_namespace 48, launcher_sizes 56, grace 72, steered 88, name 152);
 
 /// What a new card says.
 #[derive(Clone, Debug, Default)]
@@ -181,7 +182,8 @@ impl Card {
     fn launcher_in(&self, word: u64) -> Option<(Process, Named)> {
         let (namespace, pid, start) =
             (self.launcher_namespace.load(SeqCst), (word >> 32) as u32, (word >> 16) as u16);
-        (word != 0).then(|| (Process { namespace, pid, start }, steered::unpack(word as u16)))
+        (word != 0)
+            .then(|| (Process { namespace, pid, start }, steered::unpack(word as u16, &self.launcher_sizes)))
     }
 
     /// Makes `process` the launcher, unless another one lives. Returns what the launcher has named.
@@ -192,7 +194,11 @@ impl Card {
         _ = self.launcher.fetch_update(SeqCst, SeqCst, |old| {
             let living = self.launcher_in(old).filter(|(launcher, _)| launcher.is_alive() == Some(true));
             theirs = living.map_or(named, |(_, named)| named);
-            living.is_none().then(|| self.launcher_namespace.store(process.namespace, SeqCst)).map(|()| word)
+            living.is_none().then(|| {
+                self.launcher_namespace.store(process.namespace, SeqCst);
+                self.launcher_sizes.write([named.memory, named.reserve]);
+                word
+            })
         });
         self.note_change();
         theirs

@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::details::Details;
+use super::holdings::Holding;
 use super::jobs::Jobs;
+use super::reservations::Reservations;
 use super::slot::Slot;
 use crate::model::time::Nanos;
 use crate::os::sync::{AtomicU32, AtomicU64};
@@ -15,7 +17,7 @@ use crate::os::sync::{AtomicU32, AtomicU64};
 /// The most units in a domain.
 pub const SLOTS: usize = 2048;
 /// Changes with the layout, and with any rule that processes must agree on.
-pub(super) const VERSION: u32 = 6;
+pub(super) const VERSION: u32 = 7;
 /// The oldest version that has been released.
 pub(super) const OLDEST_VERSION: u32 = 2;
 pub(super) const SIZE: usize = size_of::<Layout>();
@@ -42,6 +44,10 @@ pub(super) struct Layout {
     pub slots: [Slot; SLOTS],
     pub details: [Details; SLOTS],
     pub jobs: Jobs,
+    pub holdings: [Holding; SLOTS],
+    pub reservations: Reservations,
+    /// Counts the changes of holdings and reservations, other than those of amounts.
+    pub memory_changes: AtomicU64,
 }
 
 /// What is set for a whole domain from outside.
@@ -52,9 +58,9 @@ pub(super) enum Pin {
     Focus = 4,
 }
 
-assert_layout!(Layout, 8_258_560: extent 12, policy 16, by_root 20, watched_until 24, timeslice 32, timed_until 40,
-    focused_job 48, slots 64, details 656_384, jobs 6_947_840);
-const _: () = assert!(VERSION == 6, "state the new version's layout");
+assert_layout!(Layout, 9_011_392: extent 12, policy 16, by_root 20, watched_until 24, timeslice 32, timed_until 40,
+    focused_job 48, slots 64, details 655_424, jobs 7_077_952, holdings 8_650_816, reservations 8_912_960, memory_changes 9_011_328);
+const _: () = assert!(VERSION == 7, "state the new version's layout");
 
 const VERSION_AT: usize = 8;
 const POLICY_AT: usize = offset_of!(Layout, policy);
@@ -93,6 +99,12 @@ pub(super) fn write_header(file: &File, pinned: Pinned) -> io::Result<()> {
         header[at..][..bytes.len()].copy_from_slice(bytes);
     }
     file.write_all_at(&header, 0)
+}
+
+/// The byte that a job locks for as long as it wants the reservation at `index`.
+pub(super) fn byte_of_reservation(index: usize) -> Range<usize> {
+    let start = offset_of!(Layout, reservations) + index;
+    start..start + 1
 }
 
 /// The bytes whose record lock owns a slot.

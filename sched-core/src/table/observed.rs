@@ -1,7 +1,7 @@
 //! A unit as people see it.
 
 use crate::model::time::Nanos;
-use crate::model::{Entry, Hold, JobId, Outsiders, Policy, Role, Slice, State, Work};
+use crate::model::{Entry, Hold, JobId, Memory, Outsiders, Policy, Role, Slice, State, Work};
 
 /// Why a unit is not running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +63,10 @@ pub struct Observed {
     pub held_time: Nanos,
     pub ran: Nanos,
     pub device_time: Nanos,
+    /// See [`crate::model::Account::is_dormant`]. Its level is not known yet.
+    pub is_dormant: bool,
+    /// Only a main unit has an account.
+    pub memory: Memory,
 }
 
 /// An entry with its slot and its owner's pid.
@@ -79,7 +83,9 @@ impl Observed {
         let is_beside = |other: &Entry| other.status.device == status.device;
         let runs = |other: &Entry| other.status.is_busy(now) && other.status.running;
         let is_rival = |(_, other, _): &&Live| {
-            other.status.id != status.id && (is_beside(other) || policy.spans_devices())
+            other.status.id != status.id
+                && !other.account.is_dormant
+                && (is_beside(other) || policy.spans_devices())
         };
         let precedence = |(_, other, _): &&Live| other.status.precedence(other.order, status.device, now);
         let foremost = || all.iter().filter(is_rival).max_by_key(precedence);
@@ -130,6 +136,8 @@ impl Observed {
             held_time: account.held_time,
             ran: usage.ran,
             device_time: usage.device_time,
+            is_dormant: account.is_dormant,
+            memory: Memory::default(),
         }
     }
 }

@@ -9,6 +9,7 @@ use super::file::TableFile;
 use super::jobs::Jobs;
 use super::layout::{Layout, Pin, SLOTS, bytes_of};
 use super::mapping::Mapping;
+use super::paths::Identity;
 use super::slot::Slot;
 use super::{beacon, kept};
 use crate::model::time::{LEASE, Nanos, SECOND};
@@ -34,6 +35,11 @@ impl Table {
         beacon::MEMBER.store(std::process::id(), SeqCst);
         let file = kept::open(domain)?;
         Ok(Self { map: file.map(true)?, file: Some(file), is_members: true })
+    }
+
+    /// The same for a process that only looks, and makes no domain for that.
+    pub fn visit(domain: &Domain) -> Option<Self> {
+        Identity::at(domain.table()).and_then(|_| Self::attach(domain).ok())
     }
 
     /// A table for the units of this process alone.
@@ -149,16 +155,19 @@ impl Table {
         let index =
             candidates.find(|index| self.file.as_ref().is_none_or(|it| it.try_lock(bytes_of(*index))))?;
         self.layout().slots[index].history.store(0, SeqCst);
+        self.close_holding(index);
         self.layout().extent.fetch_max(index as u32 + 1, SeqCst);
         Some(index)
     }
 
     /// Empties a slot of this process's, unless someone else has taken it.
     pub fn vacate(&self, index: usize, owner: u64) {
-        self.slot(index).filter(|slot| slot.owner() == owner).inspect(|slot| self.clear(slot));
+        self.slot(index).filter(|slot| slot.owner() == owner).inspect(|_| self.clear(index));
     }
 
-    fn clear(&self, slot: &Slot) {
+    fn clear(&self, index: usize) {
+        let slot = &self.layout().slots[index];
+        self.close_holding(index);
         slot.clear();
         self.jobs().find(slot.job()).inspect(|card| card.note_change());
     }
@@ -185,11 +194,11 @@ impl Table {
 
     /// Clears another process's slot if that process is dead, and says whether it did.
     pub fn reap(&self, index: usize) -> bool {
-        let Some(slot) = self.slot(index).filter(|slot| slot.owner() != 0) else { return false };
-        let Some(file) = &self.file else { return false };
+        let is_taken = self.slot(index).is_some_and(|slot| slot.owner() != 0);
+        let Some(file) = self.file.as_ref().filter(|_| is_taken) else { return false };
         let is_dead = file.is_open() && file.try_keep_free(bytes_of(index));
         if is_dead {
-            self.clear(slot);
+            self.clear(index);
             file.unlock(bytes_of(index));
         }
         is_dead

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::model::time::DAY;
-use crate::model::{NEVER_RUNS, Named, Request};
+use crate::model::{NEVER_RUNS, Named, Request, Size};
 
 /// Set in a word that has a value, and in one that root has written.
 pub(super) const GIVEN: u64 = 1 << 63;
@@ -12,11 +12,14 @@ const BY_ROOT: u64 = 1 << 62;
 /// The bits between these and the value count the writes, so that the same value can be set again.
 const EDITION: u64 = 1 << 48;
 
-pub type Words = [u64; 6];
+/// Set in a size that is a part of the device.
+const PART: u64 = EDITION >> 1;
+
+pub type Words = [u64; 8];
 
 /// The settings of a [`Request`], in its order. All zeros is none, and every bit pattern is safe to read.
 #[repr(transparent)]
-pub struct Steered([AtomicU64; 6]);
+pub struct Steered([AtomicU64; 8]);
 
 /// Settings, by who has given them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,13 +69,15 @@ impl Steered {
     }
 }
 
-fn values(request: &Request) -> [Option<u64>; 6] {
+fn values(request: &Request) -> [Option<u64>; 8] {
     [
         request.priority.map(|priority| priority.cast_unsigned().into()),
         request.share.map(u64::from),
         request.cap.map(u64::from),
         request.deadline,
         request.paused.map(u64::from),
+        request.memory.map(pack_size),
+        request.reserve.map(pack_size),
         request.releases.then_some(1),
     ]
 }
@@ -80,13 +85,15 @@ fn values(request: &Request) -> [Option<u64>; 6] {
 fn decode(words: Words) -> Asked {
     let with_marks = |marks: u64| {
         let value = |word: u64| (word & (GIVEN | BY_ROOT) == marks).then_some(word % EDITION);
-        let [priority, share, cap, deadline, paused, releases] = words.map(value);
+        let [priority, share, cap, deadline, paused, memory, reserve, releases] = words.map(value);
         Request {
             priority: priority.map(|priority| (priority as i32).clamp(NEVER_RUNS, 255)),
             share: share.map(|share| share.min(100) as u8),
             cap: cap.map(|cap| cap.clamp(1, 100) as u8),
             deadline: deadline.map(|deadline| deadline.min(DAY)),
             paused: paused.map(|paused| paused != 0),
+            memory: memory.map(unpack_size),
+            reserve: reserve.map(unpack_size),
             releases: releases.is_some(),
             ..Request::default()
         }
@@ -94,13 +101,46 @@ fn decode(words: Words) -> Asked {
     Asked { by_user: with_marks(GIVEN), by_root: with_marks(GIVEN | BY_ROOT) }
 }
 
+fn pack_size(size: Size) -> u64 {
+    match size {
+        Size::Bytes(bytes) => bytes.min(Size::MOST_BYTES),
+        Size::Part(part) => PART | u64::from(part),
+    }
+}
+
+fn unpack_size(value: u64) -> Size {
+    if value & PART == 0 {
+        Size::Bytes(value.min(Size::MOST_BYTES))
+    } else {
+        Size::Part((value % PART).min(10_000) as u16)
+    }
+}
+
+/// Sizes that may be missing. All zeros is none, and every bit pattern is safe to read.
+#[repr(transparent)]
+pub(super) struct Sizes<const COUNT: usize>([AtomicU64; COUNT]);
+
+impl<const COUNT: usize> Sizes<COUNT> {
+    pub fn write(&self, sizes: [Option<Size>; COUNT]) {
+        let pack = |size: Option<Size>| size.map_or(0, |size| GIVEN | pack_size(size));
+        self.0.iter().zip(sizes).for_each(|(word, size)| word.store(pack(size), SeqCst));
+    }
+
+    pub fn read(&self) -> [Option<Size>; COUNT] {
+        let unpack = |word: u64| (word & GIVEN != 0).then(|| unpack_size(word % EDITION));
+        self.0.each_ref().map(|word| unpack(word.load(SeqCst)))
+    }
+}
+
+/// The share and the cap.
 pub(super) fn pack(named: Named) -> u16 {
     u16::from_le_bytes([named.share, named.cap].map(|value| value.map_or(0, |value| value + 1)))
 }
 
-pub(super) fn unpack(bits: u16) -> Named {
-    let [share, cap] = bits.to_le_bytes().map(|byte| byte.checked_sub(1));
-    Named { share: share.map(|share| share.min(100)), cap: cap.map(|cap| cap.clamp(1, 100)) }
+pub(super) fn unpack(bits: u16, sizes: &Sizes<2>) -> Named {
+    let ([share, cap], [memory, reserve]) =
+        (bits.to_le_bytes().map(|byte| byte.checked_sub(1)), sizes.read());
+    Named { share: share.map(|share| share.min(100)), cap: cap.map(|cap| cap.clamp(1, 100)), memory, reserve }
 }
 
 #[cfg(test)]

@@ -5,13 +5,14 @@ use std::io::{self, ErrorKind};
 
 use super::Admin;
 use super::mail::Mail;
+use super::memory::Reserved;
 use crate::model::{Job, JobId, Named, Request};
 use crate::os::clock::Nanos;
 use crate::os::{self, Process};
 use crate::table::jobs::{Card, NewCard};
 use crate::table::observed::Observed;
 
-/// A job that has a process in the domain, or whose launcher lives.
+/// A job that has a process in the domain, or a launcher that lives, or a reserve.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LiveJob {
     pub job: Job,
@@ -53,6 +54,10 @@ impl Admin {
                 _ => {}
             }
         }
+        for Reserved { job, .. } in self.reserves() {
+            let began = self.table.jobs().find(job.id).map_or(0, Card::began);
+            jobs.entry(job.id).or_insert(LiveJob { job, began, pids: Vec::new(), launcher: None });
+        }
         let mut jobs: Vec<_> = jobs.into_values().collect();
         for job in &mut jobs {
             job.pids.sort_unstable();
@@ -62,7 +67,7 @@ impl Admin {
         jobs
     }
 
-    /// Notes that this process is about to start programs of a job, with a share or a cap if it has `named` them.
+    /// Notes that this process is about to start programs of a job, with the settings that it has `named`.
     /// Says whether those agree with what the job's older processes have named.
     pub fn launch(&self, new: &NewCard, named: Named) -> io::Result<bool> {
         let (table, id) = (self.writable()?, new.job.id);
@@ -96,6 +101,7 @@ impl Admin {
         self.check_not_fixed(request, |(_, entry, _)| entry.status.hints.job == job)?;
         card.touch();
         card.steer(request, self.is_root());
+        self.follow_reserve(job, request, card.launcher().map(|(_, named)| named.into()))?;
         self.await_answer(&whom, |(_, entry, _)| (entry.status.hints.job == job).then(Mail::default))
     }
 }

@@ -65,6 +65,7 @@ fn the_library_still_writes_version_1() {
         [(Obstacle::Job(serve), 65), (Obstacle::Pause, 3), (Obstacle::OtherJobs, 2), (Obstacle::Priority, 1)];
     let job_began = 1_710_439_200_000 * MILLISECOND;
     let record = Record {
+        memory_peak: 0,
         unit: 0xa1,
         job: Job { id: JobId(0xa), name: "train.py".into(), user: 54001 },
         job_began,

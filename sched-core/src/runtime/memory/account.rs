@@ -1,0 +1,278 @@
+//! One process's account of one device, as back ends use it.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::books::{Books, Counted};
+use super::messages;
+use super::room::{Bound, Pending};
+use crate::model::time::{MICROSECOND, MILLISECOND, Nanos};
+use crate::model::{Allowance, DeviceId, JobId, Size};
+use crate::os::clock;
+use crate::os::sync::lock;
+use crate::table::Table;
+
+/// How long a claim waits for others that are in its way and may yet fail. Their process may have been stopped.
+const PATIENCE: Nanos = 250 * MILLISECOND;
+
+/// Asks the driver how much of the device is free; `None` if it cannot tell. No lock of ours is held meanwhile.
+pub type Gauge<'a> = &'a dyn Fn() -> Option<u64>;
+
+/// A device's memory, as a driver tells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacity {
+    pub total: u64,
+    pub free: u64,
+}
+
+pub struct MemoryAccount {
+    device: DeviceId,
+    device_name: String,
+    books: Mutex<Books>,
+    /// Whether it has a reserve of which nobody has said yet whether it can be met.
+    has_new_reserve: AtomicBool,
+}
+
+/// Memory that the driver is allocating or freeing. Nobody else can count on it until this is dropped.
+#[must_use]
+pub struct Claim {
+    account: &'static MemoryAccount,
+    bytes: u64,
+}
+
+impl MemoryAccount {
+    pub(crate) fn new(device: DeviceId, name: &str, allowance: Allowance) -> Self {
+        Self {
+            device,
+            device_name: name.into(),
+            books: Books::new(device, allowance).into(),
+            has_new_reserve: false.into(),
+        }
+    }
+
+    /// One that only serves for [`Self::capacity`].
+    pub(crate) fn visiting(
+        device: DeviceId,
+        job: JobId,
+        allowance: Allowance,
+        table: Option<Arc<Table>>,
+    ) -> Self {
+        let new = Self::new(device, "", allowance);
+        let mut books = lock(&new.books);
+        (books.job.0, books.table) = (job, table);
+        drop(books);
+        new
+    }
+
+    pub fn device(&self) -> DeviceId {
+        self.device
+    }
+
+    pub(crate) fn device_name(&self) -> &str {
+        &self.device_name
+    }
+
+    /// Says whether it was unknown.
+    pub(crate) fn learn_total(&self, total: u64) -> bool {
+        let mut books = lock(&self.books);
+        let is_new = books.total == 0;
+        if is_new {
+            books.total = total.min(Size::MOST_BYTES);
+            books.open();
+        }
+        is_new
+    }
+
+    /// To be called at each decision, with the slot of the main unit.
+    pub(crate) fn follow(&self, table: &Arc<Table>, slot: usize, job: (JobId, Nanos), allowance: Allowance) {
+        let mut books = lock(&self.books);
+        let is_in_place = books.slot == Some(slot) && table.holding(slot).job_on(self.device) == Some(job.0);
+        if !is_in_place || (books.job, books.allowance) != (job, allowance) {
+            let is_first = books.job.0 != job.0;
+            let reservation = table.reservation(job.0).filter(|_| is_first);
+            let total = if books.total == 0 { Size::MOST_BYTES } else { books.total };
+            if is_first || allowance.reserve(total) > books.allowance.reserve(total) {
+                books.reserved_at = reservation.map_or_else(clock::now, |it| it.reserved_at());
+                self.has_new_reserve.store(!reservation.is_some_and(|it| it.is_told()), Relaxed);
+            }
+            books.detach();
+            books.peak = if is_first { 0 } else { books.peak };
+            (books.table, books.slot, books.job, books.allowance) =
+                (Some(table.clone()), Some(slot), job, allowance);
+            books.open();
+        }
+        if books.total > 0 && std::mem::replace(&mut books.told.ceilings, allowance) != allowance {
+            messages::check_ceilings(allowance, books.total);
+        }
+    }
+
+    /// Lets go of the table. The limit then holds for this process alone.
+    pub(crate) fn detach(&self) {
+        lock(&self.books).detach();
+    }
+
+    pub fn held(&self) -> u64 {
+        lock(&self.books).held()
+    }
+
+    /// The most that the job has held at once.
+    pub fn peak(&self) -> u64 {
+        lock(&self.books).peak()
+    }
+
+    /// Whether the driver's own requests are heard, which then are all that needs a claim.
+    pub fn is_heard(&self) -> bool {
+        lock(&self.books).counted[Counted::Heard as usize] > 0
+    }
+
+    /// The books, with all that [`Books::room`] needs brought up to date.
+    fn prepared<'a>(&'a self, mut books: MutexGuard<'a, Books>, gauge: Gauge) -> MutexGuard<'a, Books> {
+        books.look();
+        if books.wants_measure() {
+            let before = books.of_members();
+            drop(books);
+            let free = gauge();
+            books = lock(&self.books);
+            free.inspect(|free| books.note_free(*free, before));
+        }
+        books
+    }
+
+    /// To be called before the driver may make claims of its own, from where it cannot be asked.
+    pub fn prepare(&self, gauge: Gauge) {
+        drop(self.prepared(lock(&self.books), gauge));
+    }
+
+    /// `None` if the job may not have `bytes` more, which the program is then told.
+    pub fn claim(&'static self, bytes: u64, gauge: Gauge) -> Option<Claim> {
+        self.try_claim(bytes, gauge).map_err(|bound| self.tell(bytes, Some(bound), gauge)).ok()
+    }
+
+    /// The same in silence, for a caller that has another way.
+    pub fn claim_if_free(&'static self, bytes: u64, gauge: Gauge) -> Option<Claim> {
+        self.try_claim(bytes, gauge).ok()
+    }
+
+    fn try_claim(&'static self, bytes: u64, gauge: Gauge) -> Result<Claim, Bound> {
+        let (bytes, mut deadline) = (bytes.min(Size::MOST_BYTES), None);
+        let lacks = |books: &Books, pending| books.room(pending, bytes).filter(|(room, _)| *room < bytes);
+        loop {
+            let mut books = self.prepared(lock(&self.books), gauge);
+            books.pending += bytes;
+            books.publish();
+            // Only after that, so that a process which has just joined sees the claim or is seen.
+            books.look();
+            let Some((_, bound)) = lacks(&books, Pending::AsHeld) else {
+                return Ok(Claim { account: self, bytes });
+            };
+            let is_certain = lacks(&books, Pending::AsFree);
+            books.pending -= bytes;
+            books.publish();
+            let now = clock::now();
+            match deadline {
+                // No refusal rests on a dead process, or on an old figure.
+                None => books.find_tenants(true),
+                Some(deadline) if is_certain.is_some() || now > deadline => {
+                    return Err(is_certain.map_or(bound, |it| it.1));
+                }
+                Some(_) => {
+                    drop(books);
+                    // Two claims that have stepped back for each other must not come back together.
+                    clock::sleep(now % (200 * MICROSECOND));
+                }
+            }
+            deadline.get_or_insert(now + PATIENCE);
+        }
+    }
+
+    /// Counts memory that the process has got with no claim.
+    pub fn add(&self, counted: Counted, bytes: u64) {
+        self.settle(counted, bytes, 0);
+    }
+
+    fn settle(&self, counted: Counted, bytes: u64, claimed: u64) {
+        let mut books = lock(&self.books);
+        books.counted[counted as usize] += bytes;
+        books.pending -= claimed;
+        books.publish();
+        books.note_peak();
+    }
+
+    /// To be called before the driver frees memory. The result is dropped after that, or settled if it has failed.
+    pub fn release(&'static self, counted: Counted, bytes: u64) -> Claim {
+        let mut books = lock(&self.books);
+        let before = books.held();
+        books.counted[counted as usize] = books.counted[counted as usize].saturating_sub(bytes);
+        let bytes = before - books.held();
+        books.pending += bytes;
+        books.publish();
+        Claim { account: self, bytes }
+    }
+
+    /// To be called when the driver has had no memory for `bytes`, which is zero if the size is not known.
+    pub fn explain_failure(&self, bytes: u64, gauge: Gauge) {
+        self.tell(bytes, None, gauge);
+    }
+
+    fn tell(&self, bytes: u64, bound: Option<Bound>, gauge: Gauge) {
+        let mut books = lock(&self.books);
+        let limit = books.limit();
+        if books.told.is_news(bound, limit) {
+            drop(books);
+            let free = gauge();
+            let census = lock(&self.books).census(free);
+            messages::out_of_memory(&self.device_name, bytes, bound, limit, &census);
+        }
+    }
+
+    /// To be called where the driver can be asked. Says once if a new reserve of the job's cannot be met now.
+    pub fn check_reserve(&self, gauge: Gauge) {
+        if self.has_new_reserve.load(Relaxed) && self.has_new_reserve.swap(false, Relaxed) {
+            let books = lock(&self.books);
+            let (job, reserve) = (books.job.0, books.allowance.reserve(books.total));
+            drop(books);
+            if reserve == 0 {
+                return;
+            }
+            let free = gauge();
+            let census = lock(&self.books).census(free);
+            census.unmet_reserve(job, &self.device_name).inspect(|sentence| log::warn!("{sentence}"));
+        }
+    }
+
+    /// What the process is to be told for the driver's figures; `None` if those are right for it. Where the driver cannot
+    /// tell what is free, give the total.
+    pub fn capacity(&self, real: Capacity) -> Option<Capacity> {
+        let mut books = lock(&self.books);
+        if books.total == 0 {
+            books.total = real.total.min(Size::MOST_BYTES);
+            books.open();
+        }
+        books.look();
+        if books.limit().is_none() && !books.has_reserves() {
+            return None;
+        }
+        books.find_tenants(true);
+        let room = books.room_for(real.free)?;
+        let total = books.limit().map_or(real.total, |limit| limit.min(real.total));
+        Some(Capacity { total, free: real.free.min(room) })
+    }
+}
+
+impl Claim {
+    /// The process now holds `bytes`, which need not be what was claimed.
+    pub fn settle(mut self, counted: Counted, bytes: u64) {
+        self.account.settle(counted, bytes, std::mem::take(&mut self.bytes));
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            let mut books = lock(&self.account.books);
+            books.pending -= self.bytes;
+            books.publish();
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! All that lies under an account's lock: its amounts, its place in the table, and what it has last seen of the others.
+
+use std::sync::Arc;
+
+use super::messages::Told;
+use super::room::{Bound, Pending, Tenants};
+use crate::model::time::{MILLISECOND, Nanos, SECOND};
+use crate::model::{Allowance, Census, DeviceId, Holder, Job, JobId, Memory};
+use crate::os::clock;
+use crate::table::{Amounts, Table};
+
+/// For so long a process that has been killed may still count, where that refuses nobody.
+const TENANTS_PERIOD: Nanos = 50 * MILLISECOND;
+/// How long a figure of the driver's is used, and how long if no newer one can be had.
+const MEASURE_PERIOD: Nanos = 10 * MILLISECOND;
+const MEASURE_LIFE: Nanos = SECOND;
+
+/// Memory that is heard of comes in multiples of this.
+pub const HEARD_STEP: u64 = 2 << 20;
+
+/// How a back end has learned of some memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counted {
+    /// From the program's call.
+    Asked,
+    /// From the driver's own request to the kernel. That includes all that was asked for, once the driver has got it.
+    Heard,
+    /// From the program's call, and never heard of.
+    Managed,
+}
+
+#[derive(Default)]
+pub(super) struct Books {
+    pub device: DeviceId,
+    pub total: u64,
+    /// With the moment at which it began.
+    pub job: (JobId, Nanos),
+    pub allowance: Allowance,
+    pub reserved_at: Nanos,
+    /// In the order of [`Counted`].
+    pub counted: [u64; 3],
+    pub pending: u64,
+    pub peak: u64,
+    pub table: Option<Arc<Table>>,
+    /// `None` for a process that only asks.
+    pub slot: Option<usize>,
+    tenants: Tenants,
+    /// The table's count of changes when `tenants` were found, and the time.
+    seen: Option<(u64, Nanos)>,
+    /// What the driver has handed out beyond the members' accounts, and when. Managed memory can make it negative.
+    outside: (i64, Nanos),
+    /// Whether `outside` goes with `tenants`.
+    is_measured: bool,
+    pub told: Told,
+}
+
+impl Books {
+    pub fn new(device: DeviceId, allowance: Allowance) -> Self {
+        Self { device, allowance, ..Self::default() }
+    }
+
+    pub fn held(&self) -> u64 {
+        let [asked, heard, managed] = self.counted;
+        asked.max(heard) + managed
+    }
+
+    pub fn limit(&self) -> Option<u64> {
+        self.allowance.limit(self.total).filter(|_| self.total > 0)
+    }
+
+    fn own(&self) -> Amounts {
+        Amounts { held: self.held(), pending: self.pending }
+    }
+
+    fn of_slot(&self, slot: usize, pending: Pending) -> u64 {
+        self.table.as_ref().map_or(0, |table| pending.count(table.holding(slot).amounts()))
+    }
+
+    fn of_job(&self, pending: Pending) -> u64 {
+        pending.count(self.own())
+            + self.tenants.mates.iter().map(|slot| self.of_slot(*slot, pending)).sum::<u64>()
+    }
+
+    /// What all members are sure to hold. It is right only if [`Self::has_reserves`].
+    pub fn of_members(&self) -> u64 {
+        let others = self.tenants.others.iter().flat_map(|tenant| &tenant.slots);
+        self.of_job(Pending::AsFree) + others.map(|slot| self.of_slot(*slot, Pending::AsFree)).sum::<u64>()
+    }
+
+    pub fn publish(&self) {
+        if let Some((table, slot)) = self.table.as_ref().zip(self.slot) {
+            table.holding(slot).set_amounts(self.own());
+        }
+    }
+
+    /// Writes the whole holding, for whose other parts the others then look again.
+    pub fn open(&mut self) {
+        let Some((table, slot)) = self.table.as_ref().zip(self.slot) else { return };
+        let Self { total, allowance, reserved_at, .. } = *self;
+        self.publish();
+        table.note_use(self.job.0, self.device);
+        table.open_holding(
+            slot,
+            self.job,
+            self.device,
+            &Memory { held: 0, peak: self.peak, total, allowance, reserved_at },
+        );
+        self.note_peak();
+    }
+
+    pub fn detach(&mut self) {
+        self.peak = self.peak();
+        (self.table, self.slot, self.seen, self.tenants) = Default::default();
+    }
+
+    pub fn peak(&self) -> u64 {
+        self.table
+            .as_ref()
+            .zip(self.slot)
+            .map_or(0, |(table, slot)| table.holding(slot).peak())
+            .max(self.peak)
+    }
+
+    pub fn note_peak(&mut self) {
+        self.look();
+        let held = self.of_job(Pending::AsFree);
+        if held > self.peak {
+            self.peak = held;
+            let slots = self.slot.iter().chain(&self.tenants.mates);
+            self.table
+                .iter()
+                .for_each(|table| slots.clone().for_each(|slot| table.holding(*slot).raise_peak(held)));
+        }
+    }
+
+    /// Finds the tenants again if they may have changed. With none, that costs one load.
+    pub fn look(&mut self) {
+        let Some(table) = &self.table else { return };
+        let is_current = |(changes, at): (u64, Nanos)| {
+            changes == table.memory_changes()
+                && (self.tenants.is_empty() || clock::now() < at + TENANTS_PERIOD)
+        };
+        if !self.seen.is_some_and(is_current) {
+            self.find_tenants(false);
+        }
+    }
+
+    /// With `is_thorough`, it leaves out the dead even where they have no reserve.
+    pub fn find_tenants(&mut self, is_thorough: bool) {
+        let Some(table) = &self.table else { return };
+        let (job, changes) = (self.job.0, table.memory_changes());
+        let all =
+            table.tenants((self.device, self.total), self.slot, true, |other| is_thorough || other == job);
+        (self.tenants, self.seen, self.is_measured) =
+            (Tenants::new(all, job, self.slot), Some((changes, clock::now())), false);
+    }
+
+    pub fn has_reserves(&self) -> bool {
+        !self.tenants.others.is_empty()
+    }
+
+    pub fn wants_measure(&self) -> bool {
+        self.has_reserves() && !(self.is_measured && clock::now() < self.outside.1 + MEASURE_PERIOD)
+    }
+
+    /// The driver has said that `free` bytes are, some time after [`Self::of_members`] gave `before`.
+    pub fn note_free(&mut self, free: u64, before: u64) {
+        let held = before.min(self.of_members());
+        (self.outside, self.is_measured) =
+            ((self.total as i64 - free.min(self.total) as i64 - held as i64, clock::now()), true);
+    }
+
+    fn outside(&self) -> i64 {
+        match self.outside {
+            (_, at) if clock::now() > at + MEASURE_LIFE => 0,
+            (bytes, _) if self.is_measured => bytes,
+            (bytes, _) => bytes.max(0),
+        }
+    }
+
+    /// How much more the job can get, and what says so; `None` if only the driver does. `claimed` of its own pending bytes
+    /// do not count.
+    pub fn room(&self, pending: Pending, claimed: u64) -> Option<(u64, Bound)> {
+        let limit = self.limit();
+        if limit.is_none() && !self.has_reserves() {
+            return None;
+        }
+        let own = self.of_job(pending) - pending.count(Amounts { held: 0, pending: claimed });
+        let by_reserves = self.has_reserves().then(|| {
+            let available = self.total.saturating_add_signed(-self.outside());
+            self.tenants.left_by_reserves(self.job.0, own, available, |slot| self.of_slot(slot, pending))
+        });
+        let rooms = [
+            (limit.map(|limit| limit.saturating_sub(own)), Bound::Limit),
+            (by_reserves.flatten(), Bound::Reserves),
+        ];
+        rooms.into_iter().filter_map(|(room, bound)| Some((room?, bound))).min_by_key(|(room, _)| *room)
+    }
+
+    /// The same for a figure of the driver's that is a moment old, and so is not kept.
+    pub fn room_for(&mut self, free: u64) -> Option<u64> {
+        let kept = self.outside;
+        self.note_free(free, u64::MAX);
+        // With no figure, what members hold is still not free.
+        self.outside.0 = if free >= self.total { 0 } else { self.outside.0 };
+        let room = self.room(Pending::AsHeld, 0);
+        (self.outside, self.is_measured) = (kept, false);
+        let step = if self.counted[Counted::Heard as usize] > 0 { HEARD_STEP } else { 1 };
+        room.map(|(room, _)| room - room % step)
+    }
+
+    pub fn census(&self, free: Option<u64>) -> Census {
+        let alone = || {
+            let job = Job { id: self.job.0, name: "this process".into(), user: 0 };
+            Census {
+                total: self.total,
+                free,
+                holders: vec![Holder { job, held: self.held(), ..Holder::default() }],
+            }
+        };
+        self.table
+            .as_ref()
+            .map_or_else(alone, |table| table.census((self.device, self.total), self.slot, free))
+    }
+}

@@ -1,0 +1,63 @@
+//! Telling a program why it does not get memory.
+
+use super::room::Bound;
+use crate::model::time::{Nanos, SECOND};
+use crate::model::{Allowance, Bytes, Census, Excess, Size};
+use crate::os::clock;
+
+/// Frameworks try again and again, so the same cause is named no more often than this.
+const PERIOD: Nanos = 60 * SECOND;
+
+/// What has been said of one device.
+#[derive(Default)]
+pub(super) struct Told {
+    /// The limit that has refused an allocation.
+    limit: Option<u64>,
+    /// When reserves did, and when the driver did.
+    refused_at: [Option<Nanos>; 2],
+    /// The allowance whose ceilings have been checked.
+    pub ceilings: Allowance,
+}
+
+impl Told {
+    /// Whether a refusal is news. Its `bound` is `None` if it was the driver's.
+    pub fn is_news(&mut self, bound: Option<Bound>, limit: Option<u64>) -> bool {
+        if bound == Some(Bound::Limit) {
+            return std::mem::replace(&mut self.limit, limit) != limit;
+        }
+        let (last, now) = (&mut self.refused_at[usize::from(bound.is_none())], clock::now());
+        last.is_none_or(|at| now >= at + PERIOD).then(|| *last = Some(now)).is_some()
+    }
+}
+
+/// `bytes` is zero if the size is not known.
+pub(super) fn out_of_memory(
+    device: &str,
+    bytes: u64,
+    bound: Option<Bound>,
+    limit: Option<u64>,
+    census: &Census,
+) {
+    let wanted = if bytes == 0 { "more".into() } else { Bytes(bytes).to_string() };
+    let why = match bound {
+        Some(Bound::Limit) => {
+            format!("would pass this job's limit of {} (XSCHED_MEMORY)", Bytes(limit.unwrap_or(0)))
+        }
+        Some(Bound::Reserves) => "would take what other jobs have reserved".into(),
+        None => "is not to be had from the driver".into(),
+    };
+    log::warn!("out of memory on {device}: {wanted} {why}. Of {}, {census}.", Bytes(census.total));
+}
+
+/// Names the ceilings that only a device's `total` shows to be passed.
+pub(super) fn check_ceilings(allowance: Allowance, total: u64) {
+    let Allowance { memory, reserve, max_memory, max_reserve } = allowance;
+    for (setting, pair) in [("memory", memory.zip(max_memory)), ("reserve", reserve.zip(max_reserve))] {
+        let is_over = |(wanted, ceiling): &(Size, Size)| {
+            wanted.exceeds(*ceiling).is_none() && wanted.of(total) > ceiling.of(total)
+        };
+        if let Some((wanted, ceiling)) = pair.filter(is_over) {
+            log::warn!("{}", Excess { setting, wanted: wanted.to_string(), ceiling: ceiling.to_string() });
+        }
+    }
+}

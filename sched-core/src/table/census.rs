@@ -1,0 +1,81 @@
+//! Finding the jobs that hold or reserve memory of a device.
+
+use super::holdings::Holding;
+use super::layout::bytes_of;
+use super::shared::Table;
+use crate::model::time::Nanos;
+use crate::model::{Census, DeviceId, Holder, Job, JobId};
+
+/// A job on one device.
+#[derive(Clone, Debug, Default)]
+pub struct Tenant {
+    pub job: JobId,
+    /// Those of its holdings.
+    pub slots: Vec<usize>,
+    pub reserve: u64,
+    pub reserved_at: Nanos,
+}
+
+impl Table {
+    /// `own` is this process's slot for the device, whose lock it cannot see. A look at a lock is a system call, so of
+    /// jobs with no reserve only those are checked for dead processes that `is_checked` accepts.
+    pub(crate) fn tenants(
+        &self,
+        (device, total): (DeviceId, u64),
+        own: Option<usize>,
+        may_write: bool,
+        is_checked: impl Fn(JobId) -> bool,
+    ) -> Vec<Tenant> {
+        let lives = |slot| {
+            Some(slot) == own || self.file.as_ref().is_some_and(|file| file.holder(bytes_of(slot)).is_some())
+        };
+        let tenant = |(slot, holding): (usize, &Holding)| {
+            let (job, memory) = (holding.job_on(device)?, holding.read());
+            let (reserve, reserved_at) = (memory.allowance.reserve(total), memory.reserved_at);
+            ((reserve == 0 && !is_checked(job)) || lives(slot)).then(|| Tenant {
+                job,
+                slots: vec![slot],
+                reserve,
+                reserved_at,
+            })
+        };
+        let mut tenants: Vec<_> = self.holdings().iter().enumerate().filter_map(tenant).collect();
+        tenants.sort_unstable_by_key(|tenant| tenant.job);
+        tenants.dedup_by(|next, first| {
+            if next.job == first.job {
+                first.slots.append(&mut next.slots);
+                (first.reserve, first.reserved_at) =
+                    (first.reserve.max(next.reserve), first.reserved_at.min(next.reserved_at));
+            }
+            next.job == first.job
+        });
+        for (reservation, allowance) in self.reservations(may_write) {
+            let (job, reserved_at) = (reservation.job(), reservation.reserved_at());
+            let is_here = reservation.devices().is_none_or(|devices| devices.contains(&device));
+            if is_here && tenants.iter().all(|tenant| tenant.job != job) {
+                tenants.push(Tenant {
+                    job,
+                    slots: Vec::new(),
+                    reserve: allowance.reserve(total),
+                    reserved_at,
+                });
+            }
+        }
+        tenants
+    }
+
+    /// `free` is the driver's figure.
+    pub(crate) fn census(&self, device: (DeviceId, u64), own: Option<usize>, free: Option<u64>) -> Census {
+        let holder = |Tenant { job, slots, reserve, reserved_at }| {
+            let recorded = || Some(self.record(*slots.first()?, false).job);
+            let known = self.jobs().find(job).map(|card| card.job()).or_else(recorded).unwrap_or_default();
+            let held = slots.iter().map(|slot| self.holding(*slot).amounts().held).sum();
+            Holder { job: Job { id: job, ..known }, held, reserve, reserved_at }
+        };
+        let mut holders: Vec<_> =
+            self.tenants(device, own, false, |_| true).into_iter().map(holder).collect();
+        holders.retain(|holder| holder.held + holder.reserve > 0);
+        holders.sort_unstable_by_key(|holder| std::cmp::Reverse(holder.held.max(holder.reserve)));
+        Census { total: device.1, free, holders }
+    }
+}

@@ -1,0 +1,155 @@
+//! A process's account of one device's memory, as it lies beside the slot of its main unit there.
+//!
+//! Writer:  the slot's owner. Its mates may raise the peak, and whoever clears or claims the slot closes the holding.
+//! Amounts: `held` is never more than the process has, and with `pending` never less. So the writer adds to one
+//!          before it takes from the other, and a reader reads `pending` on both sides of `held`.
+//! Race:    a process adds to `pending`, and then reads the others' amounts. Of two that do so at once, at least one
+//!          sees the other's claim. A newcomer counts `memory_changes` up before its first claim, so the same goes for it.
+//! Death:   a holding counts only while its slot is locked. A closed one keeps its peak, for the job and its history.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::shared::Table;
+use super::steered::Sizes;
+use crate::model::time::Nanos;
+use crate::model::{Allowance, DeviceId, JobId, Memory, Size};
+
+/// All zeros is a closed holding, and every bit pattern is safe to read.
+#[repr(C, align(64))]
+pub struct Holding {
+    held: AtomicU64,
+    pending: AtomicU64,
+    peak: AtomicU64,
+    /// Zero once it is closed.
+    is_open: AtomicU64,
+    job: AtomicU64,
+    job_began: AtomicU64,
+    device: AtomicU64,
+    total: AtomicU64,
+    reserved_at: AtomicU64,
+    allowance: Sizes<4>,
+}
+
+assert_layout!(Holding, 128: held 0, pending 8, peak 16, is_open 24, job 32, job_began 40, device 48, total 56,
+    reserved_at 64, allowance 72);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amounts {
+    pub held: u64,
+    /// What the driver is allocating or freeing at this moment.
+    pub pending: u64,
+}
+
+/// No sum of such amounts overflows.
+fn amount(word: &AtomicU64) -> u64 {
+    word.load(SeqCst).min(Size::MOST_BYTES)
+}
+
+impl Sizes<4> {
+    pub(super) fn write_allowance(&self, Allowance { memory, reserve, max_memory, max_reserve }: Allowance) {
+        self.write([memory, reserve, max_memory, max_reserve]);
+    }
+
+    pub(super) fn allowance(&self) -> Allowance {
+        let [memory, reserve, max_memory, max_reserve] = self.read();
+        Allowance { memory, reserve, max_memory, max_reserve }
+    }
+}
+
+impl Holding {
+    pub fn amounts(&self) -> Amounts {
+        let (before, held, after) = (amount(&self.pending), amount(&self.held), amount(&self.pending));
+        Amounts { held, pending: before.max(after) }
+    }
+
+    /// For the owner.
+    pub fn set_amounts(&self, new: Amounts) {
+        let mut steps = [(&self.pending, new.pending), (&self.held, new.held)];
+        if new.held > self.held.load(Relaxed) {
+            steps.reverse();
+        }
+        steps
+            .iter()
+            .filter(|(word, value)| word.load(Relaxed) != *value)
+            .for_each(|(word, value)| word.store(*value, SeqCst));
+    }
+
+    pub fn peak(&self) -> u64 {
+        amount(&self.peak)
+    }
+
+    pub fn raise_peak(&self, peak: u64) {
+        self.peak.fetch_max(peak, SeqCst);
+    }
+
+    /// Its job, if it is open and for `device`.
+    pub fn job_on(&self, device: DeviceId) -> Option<JobId> {
+        Some(JobId(self.job.load(SeqCst))).filter(|_| self.device() == Some(device))
+    }
+
+    /// Whether it is open or closed.
+    pub(super) fn was_for(&self, (job, began): (JobId, Nanos), device: DeviceId) -> bool {
+        [&self.job, &self.job_began, &self.device].map(|word| word.load(SeqCst)) == [job.0, began, device.0]
+    }
+
+    /// `None` if it is closed.
+    pub(super) fn device(&self) -> Option<DeviceId> {
+        (self.is_open.load(SeqCst) != 0).then(|| DeviceId(self.device.load(SeqCst)))
+    }
+
+    pub fn read(&self) -> Memory {
+        Memory {
+            held: amount(&self.held),
+            peak: self.peak(),
+            total: amount(&self.total),
+            allowance: self.allowance.allowance(),
+            reserved_at: self.reserved_at.load(SeqCst),
+        }
+    }
+}
+
+impl Table {
+    /// `slot` must be in range.
+    pub fn holding(&self, slot: usize) -> &Holding {
+        &self.layout().holdings[slot]
+    }
+
+    pub(super) fn holdings(&self) -> &[Holding] {
+        &self.layout().holdings[..self.slots().len()]
+    }
+
+    pub fn memory_changes(&self) -> u64 {
+        self.layout().memory_changes.load(SeqCst)
+    }
+
+    pub(super) fn note_memory_change(&self) {
+        self.layout().memory_changes.fetch_add(1, SeqCst);
+    }
+
+    /// For the slot's owner. It takes over the peak that other processes of the job have left.
+    pub fn open_holding(&self, slot: usize, (job, began): (JobId, Nanos), device: DeviceId, memory: &Memory) {
+        let is_alike = |it: &&Holding| it.was_for((job, began), device);
+        let peak = self.holdings().iter().filter(is_alike).map(Holding::peak).fold(memory.peak, u64::max);
+        let own = self.holding(slot);
+        own.allowance.write_allowance(memory.allowance);
+        for (word, value) in [
+            (&own.peak, peak),
+            (&own.job, job.0),
+            (&own.job_began, began),
+            (&own.device, device.0),
+            (&own.total, memory.total),
+            (&own.reserved_at, memory.reserved_at),
+            (&own.is_open, 1),
+        ] {
+            word.store(value, SeqCst);
+        }
+        self.note_memory_change();
+    }
+
+    pub(super) fn close_holding(&self, slot: usize) {
+        if self.holding(slot).is_open.swap(0, SeqCst) != 0 {
+            self.note_memory_change();
+        }
+    }
+}
