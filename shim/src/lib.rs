@@ -36,6 +36,7 @@
 //! | `api` | the C API |
 //! | `start` | starts registries and the scheduler, and joins devices |
 //! | `nvidia`, `signals`, `confinement` | level 3, the program's signals, and its changes of root or user |
+//! | `memory` | counts device memory around a call |
 //! | `interpose`, `contained` | tools for the dynamic loader and for hooks |
 //!
 //! Each back end has the same files: `hooks` lists the functions, `calls` says what happens around
@@ -53,6 +54,7 @@ mod contained;
 mod cuda;
 mod hip;
 mod levelzero;
+mod memory;
 mod nvidia;
 mod opencl;
 mod signals;

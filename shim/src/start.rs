@@ -1,9 +1,11 @@
 //! What a back end starts at its first use: its registry, the scheduler, and scheduling on a device.
 
+use std::borrow::Cow;
+
 use sched_core::model::DeviceId;
 use sched_core::os::PerProcess;
 use sched_core::settings::Settings;
-use sched_core::{Device, Scheduler};
+use sched_core::{Device, MemoryAccount, Scheduler};
 
 use crate::nvidia;
 
@@ -42,10 +44,19 @@ pub fn registry<D, R: 'static>(
 pub fn join_device(device: DeviceId, name: &[u8], gpu: Option<nvidia::Uuid>) -> Option<&'static Device> {
     let scheduler = scheduler()?;
     let interrupter = nvidia::gpu(device, gpu);
-    let name = String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default());
-    let joined = scheduler.device(device, &name, || Some(Box::new(interrupter)))?;
+    let joined = scheduler.device(device, &shown(name), || Some(Box::new(interrupter)))?;
     if gpu.is_some() {
         joined.note_new_context();
     }
     Some(joined)
+}
+
+/// The process's account of a device with `total` bytes, on which it is about to allocate. A back end keeps it.
+pub fn account(device: DeviceId, name: &[u8], total: u64) -> &'static MemoryAccount {
+    let interrupter = nvidia::gpu(device, None);
+    Scheduler::account(device, &shown(name), total, || Some(Box::new(interrupter)))
+}
+
+fn shown(name: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default())
 }

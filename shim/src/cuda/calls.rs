@@ -19,6 +19,8 @@ use super::registry::Cuda;
 use crate::interpose::{Site, Symbol};
 use crate::streams::calls as shared;
 pub use crate::streams::calls::*;
+pub use crate::streams::memory::calls::*;
+pub use crate::streams::memory::pools::*;
 use crate::streams::{Context, Handle, Handles, Registry, Stream, output};
 
 type Real<'a> = &'a dyn Fn() -> Status;
@@ -48,8 +50,22 @@ pub unsafe fn launch(site: Site, kernel: Handle, stream: Stream, real: Real) -> 
 pub unsafe fn launch_graph(site: Site, stream: Stream, real: Real) -> Status {
     // SAFETY: the caller's promise.
     unsafe {
-        if Profile::is_wanted() { timed(site, None, stream, real) } else { compute(site, stream, real) }
+        let launch = || {
+            if Profile::is_wanted() { timed(site, None, stream, real) } else { compute(site, stream, real) }
+        };
+        change_pools(site, &launch)
     }
+}
+
+pub unsafe fn upload_graph(site: Site, stream: Stream, real: Real) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe { change_pools(site, &|| shared::follow(site, stream, real)) }
+}
+
+pub unsafe fn destroy_context(site: Site, context: Handle, real: Real) -> Status {
+    let Some(registry) = Registry::<Cuda>::at(site) else { return real() };
+    // SAFETY: the caller's promise.
+    unsafe { shared::destroy_context(site, context, &|| end_context(&registry.api, context, real)) }
 }
 
 #[cold]
@@ -133,7 +149,12 @@ pub unsafe fn destroy_green_context(site: Site, green: Handle, real: Real) -> St
 
 pub unsafe fn retain_primary(site: Site, context: *mut Handle, device: Device, real: Real) -> Status {
     let Some((_inside, registry)) = enter::<Cuda>(site) else { return real() };
-    let status = real();
+    // SAFETY: the caller's promise.
+    let status = if context.is_null() {
+        real()
+    } else {
+        unsafe { create_context(site, std::ptr::null_mut(), device, real) }
+    };
     if status == Status::SUCCESS {
         contain(|| {
             let mut primary = registry.api.primaries.entry(device).or_default();
@@ -149,13 +170,13 @@ fn may_destroy_primary(
     registry: &Registry<Cuda>,
     device: Device,
     real: Real,
-    is_gone: impl FnOnce() -> bool,
+    is_gone: impl Fn() -> bool,
 ) -> Status {
     let primary = contain(|| registry.api.primaries.get(&device).map(|primary| primary.0)).flatten();
     let is_chosen = |context: &Context<Cuda>| {
         context.device == device && primary.is_none_or(|handle| handle == context.handle)
     };
-    may_destroy(registry, is_chosen, real, is_gone)
+    may_destroy(registry, is_chosen, &|| end_primary(&registry.api, device, real, &is_gone), &is_gone)
 }
 
 pub unsafe fn release_primary(site: Site, device: Device, real: Real) -> Status {

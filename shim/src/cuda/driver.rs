@@ -46,6 +46,14 @@ driver! {
     fn cuGetProcAddress(name: *const c_char, function: *mut usize, version: i32, flags: u64) -> Status;
     fn cuDeviceGetUuid(uuid: *mut [u8; 16], device: Device) -> Status;
     fn cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: Device) -> Status;
+    fn cuDeviceTotalMem_v2(bytes: *mut usize, device: Device) -> Status;
+    fn cuDeviceGetMemPool(pool: *mut Handle, device: Device) -> Status;
+    fn cuDeviceGetGraphMemAttribute(device: Device, attribute: u32, value: *mut u64) -> Status;
+    fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) -> Status;
+    fn cuMemGetAllocationGranularity(bytes: *mut usize, properties: *const u8, option: u32) -> Status;
+    fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, value: *mut u64) -> Status;
+    fn cuMemPoolTrimTo(pool: Handle, bytes: usize) -> Status;
+    fn cuMemFreeAsync(address: DevicePointer, stream: Stream) -> Status;
     fn cuDeviceGetName(name: *mut [u8; 96], length: i32, device: Device) -> Status;
     fn cuDeviceGetPCIBusId(address: *mut [u8; 32], length: i32, device: Device) -> Status;
     fn cuDevicePrimaryCtxGetState(device: Device, flags: *mut u32, active: *mut i32) -> Status;

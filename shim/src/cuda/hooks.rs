@@ -5,6 +5,9 @@ use std::ffi::c_char;
 
 use super::calls;
 use super::driver::{Device, DevicePointer, LIBRARY, Status};
+use super::memory::{allocation_node, any_node};
+use crate::streams::memory::arrays::{Deep, Flat};
+use crate::streams::memory::calls::place_of;
 use crate::streams::{Handle, Stream};
 
 /// `CUmemLocation`, which is passed by value.
@@ -212,18 +215,61 @@ hooks! {
     wait_for_context(0) fn cuCtxSynchronize();
     wait_for_context(context) fn cuCtxSynchronize_v2(context: Handle);
 
+    // Memory.
+    allocate(address, Some(bytes)) fn cuMemAlloc_v2(address: *mut DevicePointer, bytes: usize);
+    allocate_managed(address, bytes, flags) fn cuMemAllocManaged(
+        address: *mut DevicePointer, bytes: usize, flags: u32
+    );
+    allocate_pitched(address, pitch, width, [4, 8, 16].contains(&element).then_some(height)) fn cuMemAllocPitch_v2(
+        address: *mut DevicePointer, pitch: *mut usize, width: usize, height: usize, element: u32
+    );
+    free(address) fn cuMemFree_v2(address: DevicePointer);
+    create_array(array, Flat::shape(shape), 1) fn cuArrayCreate_v2(array: *mut Handle, shape: *const Flat);
+    create_array(array, Deep::shape(shape), 1) fn cuArray3DCreate_v2(array: *mut Handle, shape: *const Deep);
+    create_array(array, Deep::shape(shape), levels) fn cuMipmappedArrayCreate(
+        array: *mut Handle, shape: *const Deep, levels: u32
+    );
+    destroy_array(array) fn cuArrayDestroy(array: Handle);
+    destroy_array(array) fn cuMipmappedArrayDestroy(array: Handle);
+    create_mappable(handle, bytes, (properties, place_of(properties).flatten().filter(|_| flags == 0))) fn cuMemCreate(
+        handle: *mut u64, bytes: usize, properties: *const u8, flags: u64
+    );
+    retain_mappable(handle, address as u64) fn cuMemRetainAllocationHandle(handle: *mut u64, address: Handle);
+    release_mappable(handle) fn cuMemRelease(handle: u64);
+    map(address, bytes, handle) fn cuMemMap(
+        address: DevicePointer, bytes: usize, offset: usize, handle: u64, flags: u64
+    );
+    unmap(address, bytes) fn cuMemUnmap(address: DevicePointer, bytes: usize);
+    tell_memory(free, total) fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    tell_total(total, device) fn cuDeviceTotalMem_v2(total: *mut usize, device: Device);
+
+    // Pools, and the memory of graphs.
+    allocate_in_stream(address, bytes, None, stream) fn cuMemAllocAsync | cuMemAllocAsync_ptsz(
+        address: *mut DevicePointer, bytes: usize, stream: Stream
+    );
+    allocate_in_stream(address, bytes, Some(pool), stream) fn cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
+        address: *mut DevicePointer, bytes: usize, pool: Handle, stream: Stream
+    );
+    free_in_stream(address, stream) fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DevicePointer, stream: Stream);
+    create_pool(pool, place_of(properties)) fn cuMemPoolCreate(pool: *mut Handle, properties: *const u8);
+    destroy_pool(pool) fn cuMemPoolDestroy(pool: Handle);
+    change_pools() fn cuMemPoolTrimTo(pool: Handle, bytes: usize);
+    change_pools() fn cuDeviceGraphMemTrim(device: Device);
+    allocate_in_graph(allocation_node(params)) fn cuGraphAddMemAllocNode(
+        node: Handle, graph: Handle, dependencies: Handle, count: usize, params: *const u8
+    );
+    allocate_in_graph(any_node(params)) fn cuGraphAddNode(
+        node: Handle, graph: Handle, dependencies: Handle, count: usize, params: *const u8
+    );
+    allocate_in_graph(any_node(params)) fn cuGraphAddNode_v2(
+        node: Handle, graph: Handle, dependencies: Handle, edges: Handle, count: usize, params: *const u8
+    );
+    upload_graph(stream) fn cuGraphUpload | cuGraphUpload_ptsz(graph: Handle, stream: Stream);
+
     // What must not overtake submitted commands.
-    follow_context() fn cuMemFree_v2(address: DevicePointer);
     follow_context() fn cuMemFreeHost(address: Handle);
-    follow(stream) fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DevicePointer, stream: Stream);
     follow_context() fn cuMemFree(address: u32);
     follow_context() fn cuMemHostUnregister(address: Handle);
-    follow_context() fn cuArrayDestroy(array: Handle);
-    follow_context() fn cuMipmappedArrayDestroy(array: Handle);
-    follow(stream) fn cuMemAllocAsync | cuMemAllocAsync_ptsz(address: Handle, bytes: usize, stream: Stream);
-    follow(stream) fn cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
-        address: Handle, bytes: usize, pool: Handle, stream: Stream
-    );
     follow(stream) fn cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(
         addresses: Handle, sizes: Handle, count: usize, flags: u64, stream: Stream
     );
@@ -231,7 +277,6 @@ hooks! {
     follow(stream) fn cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz(
         stream: Stream, address: DevicePointer, length: usize, flags: u32
     );
-    follow(stream) fn cuGraphUpload | cuGraphUpload_ptsz(graph: Handle, stream: Stream);
     instantiate(calls::INSTANTIATION, params)
     fn cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz(
         executable: Handle, graph: Handle, params: *const u8
@@ -361,6 +406,15 @@ hooks! {
     );
     destroy_stream(stream) fn cuStreamDestroy(stream: Stream);
     destroy_stream(stream) fn cuStreamDestroy_v2(stream: Stream);
+    create_context(context, device) fn cuCtxCreate(context: *mut Handle, flags: u32, device: Device);
+    create_context(context, device) fn cuCtxCreate_v2(context: *mut Handle, flags: u32, device: Device);
+    create_context(context, device) fn cuCtxCreate_v3(
+        context: *mut Handle, affinities: Handle, count: i32, flags: u32, device: Device
+    );
+    create_context(context, device) fn cuCtxCreate_v4(context: *mut Handle, params: Handle, flags: u32, device: Device);
+    create_context(std::ptr::null_mut(), device) fn cuGreenCtxCreate(
+        context: Handle, resources: Handle, device: Device, flags: u32
+    );
     destroy_context(context) fn cuCtxDestroy(context: Handle);
     destroy_context(context) fn cuCtxDestroy_v2(context: Handle);
     destroy_context(context) fn cuCtxDetach(context: Handle);

@@ -5,6 +5,7 @@ mod calls;
 mod cig;
 mod driver;
 mod hooks;
+mod memory;
 mod pool;
 mod profile;
 mod queue;

@@ -12,6 +12,7 @@ use super::driver::Status;
 use super::pool::Pool;
 use super::registry::Cuda;
 use crate::interpose::Missing;
+use crate::streams::memory::pools::follow_pools;
 use crate::streams::{Answer, Handle, Primitives, Stream, Word, in_mode, output};
 
 /// Registration covers whole pages.
@@ -103,6 +104,10 @@ impl Primitives for Cuda {
         // SAFETY: the caller's promise.
         unsafe { self.driver.cuStreamWaitValue32_v2(stream, address, value, equals) }
             .check("cuStreamWaitValue32")
+    }
+
+    fn after_wait(&self) {
+        follow_pools(self);
     }
 
     fn before_end(&self, _: Handle, pool: &Pool) {

@@ -7,6 +7,7 @@ use sched_core::os::PerProcess;
 use super::driver::{Device, Driver, LEGACY, LIBRARY, Status};
 use crate::api::XResult;
 use crate::interpose::Site;
+use crate::streams::memory::Memories;
 use crate::streams::{
     Answer, Backend, Description, Handle, Handles, Hooked, PER_THREAD, Pci, Registry, Stream, output,
 };
@@ -15,6 +16,7 @@ pub struct Cuda {
     pub driver: &'static Driver,
     /// Each device's primary context, and how often we have seen it retained.
     pub primaries: DashMap<Device, (Handle, u64)>,
+    pub memories: Memories,
 }
 
 impl Hooked for Status {
@@ -35,7 +37,11 @@ impl Handles for Cuda {
     const NULL_STREAM: XResult = XResult::NOT_SUPPORTED;
 
     fn at(site: Site) -> Option<Self> {
-        Some(Self { driver: Driver::at(site)?, primaries: DashMap::with_shard_amount(2) })
+        Some(Self {
+            driver: Driver::at(site)?,
+            primaries: DashMap::with_shard_amount(2),
+            memories: Memories::default(),
+        })
     }
 
     #[inline]
@@ -71,10 +77,17 @@ impl Handles for Cuda {
     }
 
     unsafe fn describe(&self, _: Handle) -> Option<Description> {
+        // SAFETY: the context is current, and the out-parameter is valid.
+        output(|device| unsafe { self.driver.cuCtxGetDevice(device) })
+            .map(|ordinal| self.description(ordinal))
+    }
+}
+
+impl Cuda {
+    pub fn description(&self, ordinal: Device) -> Description {
         let (driver, mut name) = (self.driver, [0; 96]);
-        // SAFETY: the context is current, and each out-parameter is as long as the driver needs or is told.
+        // SAFETY: each out-parameter is as long as the driver needs or is told.
         unsafe {
-            let ordinal = output(|device| driver.cuCtxGetDevice(device))?;
             // The first form names the card, and the second the MIG instance if there is one.
             let gpu = output(|uuid| driver.cuDeviceGetUuid(uuid, ordinal));
             let uuid = output(|uuid| driver.cuDeviceGetUuid_v2(uuid, ordinal)).or(gpu);
@@ -82,13 +95,13 @@ impl Handles for Cuda {
                 .and_then(|text| Pci::parse(&text));
             let identity = uuid.map(|uuid| DeviceId::of(&uuid)).or(pci.map(Pci::identity));
             driver.cuDeviceGetName(&mut name, 96, ordinal);
-            Some(Description {
+            Description {
                 ordinal,
                 identity: identity.unwrap_or(DeviceId::of(b"CUDA")),
                 address: pci.unwrap_or_default().of_gpu(),
                 name: name.into(),
                 gpu,
-            })
+            }
         }
     }
 }

@@ -195,6 +195,9 @@ pub trait Primitives: Handles {
         Err(Error::Unsupported)
     }
 
+    /// Called after the program has waited for work, which is when pools give back what they do not need.
+    fn after_wait(&self) {}
+
     /// Called before a call that may destroy `context`, while the driver can still be asked about it.
     fn before_end(&self, _context: Handle, _own: &Self::PerContext) {}
 }

@@ -8,6 +8,7 @@ pub mod calls;
 mod context;
 mod driver;
 mod enter;
+pub mod memory;
 mod queries;
 mod queue;
 mod recent;

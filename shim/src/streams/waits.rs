@@ -8,7 +8,7 @@ use sched_core::clock::{NEVER, Nanos};
 use sched_core::os::Inside;
 use sched_core::{Device, Scheduler, XQueue, contain};
 
-use super::driver::{Handle, PER_THREAD, Stream};
+use super::driver::{Handle, PER_THREAD, Primitives, Stream};
 use super::enter::{Real, enter};
 use super::registry::{Backend, Hooked, Registry};
 use crate::interpose::Site;
@@ -79,6 +79,7 @@ fn wait_and<S: Hooked>(real: Real<S>, then: fn(&Scheduler)) -> S {
         && let Some(_inside) = Inside::enter()
     {
         contain(|| Scheduler::get().map(then));
+        S::Api::registry().get().into_iter().flatten().for_each(|registry| registry.api.after_wait());
     }
     status
 }

@@ -1,0 +1,102 @@
+//! A call of the program's in which the driver may allocate.
+
+use std::cell::Cell;
+
+use sched_core::{Claim, Counted, Gauge, MemoryAccount, contain};
+
+use super::blocks::Block;
+
+/// What a call asks for.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub account: &'static MemoryAccount,
+    /// Zero if that is not known, and so needs no claim.
+    pub bytes: u64,
+    pub counted: Counted,
+}
+
+/// What the driver has answered.
+pub enum Outcome {
+    /// It has allocated so many bytes.
+    Made(u64),
+    OutOfMemory,
+    /// It has failed otherwise, or made nothing that is a block.
+    Other,
+}
+
+pub struct Call {
+    pub account: &'static MemoryAccount,
+    /// The driver's own request for the memory takes its place.
+    pub claim: Cell<Option<Claim>>,
+    /// Whether we have refused such a request, and said so.
+    pub was_refused: Cell<bool>,
+}
+
+thread_local!(static CURRENT: Cell<*const Call> = const { Cell::new(std::ptr::null()) });
+
+impl Call {
+    /// Gives `look` the call that this thread is in.
+    pub fn current<T>(look: impl FnOnce(Option<&Self>) -> T) -> T {
+        // SAFETY: a call is current only while it lies on this thread's stack.
+        look(unsafe { CURRENT.get().as_ref() })
+    }
+}
+
+/// Also if the real call unwinds.
+impl Drop for Call {
+    fn drop(&mut self) {
+        CURRENT.set(std::ptr::null());
+        self.claim.take().map(|claim| contain(|| drop(claim)));
+    }
+}
+
+/// Makes the program's call, unless the job may not have the memory: then it returns `None`.
+///
+/// `wanted` gives `None` for a call that is none of our business, as with a bad argument. `keep` is given what the call
+/// has made. Both run inside `contain`, as do `gauge` and `outcome`. A call that the driver makes within another is
+/// part of that.
+pub fn allocate<S>(
+    wanted: impl FnOnce() -> Option<Wanted>,
+    gauge: Gauge,
+    real: &dyn Fn() -> S,
+    outcome: impl FnOnce(&S) -> Outcome,
+    keep: impl FnOnce(&S, Block),
+) -> Option<S> {
+    let begin = || {
+        let wanted @ Wanted { account, bytes, .. } = wanted()?;
+        account.check_reserve(gauge);
+        if bytes == 0 {
+            account.prepare(gauge);
+        }
+        Some((wanted, (bytes > 0).then(|| account.claim(bytes, gauge))))
+    };
+    let (Wanted { account, bytes, counted }, claim) = match CURRENT.get().is_null().then(|| contain(begin)) {
+        Some(Some(Some((_, Some(None))))) => return None,
+        Some(Some(Some((wanted, claim)))) => (wanted, claim.flatten()),
+        _ => return Some(real()),
+    };
+    let call = Call { account, claim: claim.into(), was_refused: false.into() };
+    CURRENT.set(&call);
+    let answer = real();
+    contain(|| match (outcome(&answer), call.claim.take()) {
+        (Outcome::Made(bytes), claim) => keep(&answer, Block::new(account, counted, bytes, claim)),
+        (Outcome::OutOfMemory, claim) if !call.was_refused.get() => {
+            drop(claim);
+            account.explain_failure(bytes, gauge);
+        }
+        _ => {}
+    });
+    Some(answer)
+}
+
+/// A call in which the driver may allocate for itself, as for a new context. Where that is heard, it is counted.
+pub fn within<S>(
+    account: impl FnOnce() -> Option<&'static MemoryAccount>,
+    gauge: Gauge,
+    real: &dyn Fn() -> S,
+    is_out_of_memory: impl FnOnce(&S) -> bool,
+) -> S {
+    let wanted = || Some(Wanted { account: account()?, bytes: 0, counted: Counted::Asked });
+    let outcome = |answer: &S| if is_out_of_memory(answer) { Outcome::OutOfMemory } else { Outcome::Other };
+    allocate(wanted, gauge, real, outcome, |_, _| ()).unwrap_or_else(real)
+}

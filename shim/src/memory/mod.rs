@@ -1,0 +1,12 @@
+//! Counting device memory around the program's calls, alike for every back end.
+//!
+//! A back end finds the device's account, and says what a call asks for and what came of it. What it gets is a
+//! [`Block`], which counts until it is dropped.
+
+mod blocks;
+mod call;
+mod mappings;
+
+pub use blocks::{Block, Blocks};
+pub use call::{Call, Outcome, Wanted, allocate, within};
+pub use mappings::Mappings;
