@@ -32,6 +32,7 @@
 //! | --- | --- |
 //! | `binding` | leads the program's lookups and links to the hooks |
 //! | `cuda`, `hip`, `ascend`, `opencl`, `levelzero` | the back ends |
+//! | `nvml` | shows a job its memory in NVIDIA's management library |
 //! | `streams` | what the first three of those share |
 //! | `api` | the C API |
 //! | `start` | starts registries and the scheduler, and joins devices |
@@ -56,6 +57,7 @@ mod hip;
 mod levelzero;
 mod memory;
 mod nvidia;
+mod nvml;
 mod opencl;
 mod signals;
 mod start;

@@ -76,18 +76,11 @@ fn describe(device: &Device) -> Result<Gpu, NvmlError> {
         processes.into_iter().map(one).collect()
     };
     Ok(Gpu {
-        id: identity(&device.uuid()?).ok_or(NvmlError::NotSupported)?.0,
+        id: DeviceId::of_nvml(&device.uuid()?).ok_or(NvmlError::NotSupported)?.0,
         compute: listed(device.running_compute_processes()?),
         // A GPU that cannot draw may refuse the question.
         graphics: listed(device.running_graphics_processes().unwrap_or_default()),
     })
-}
-
-/// NVML spells out the 16 bytes that CUDA gives to the library, in the same order.
-fn identity(uuid: &str) -> Option<DeviceId> {
-    let digits = uuid.strip_prefix("GPU-").or(uuid.strip_prefix("MIG-"))?.replace('-', "");
-    let number = u128::from_str_radix(&digits, 16).ok().filter(|_| digits.len() == 32)?;
-    Some(DeviceId::of(&number.to_be_bytes()))
 }
 
 #[cfg(test)]
@@ -103,7 +96,7 @@ mod tests {
             (format!("MIG-GPU-{text}/1/0"), None),
             ("GPU-0001".into(), None),
         ] {
-            assert_eq!(identity(&uuid), wanted, "{uuid}");
+            assert_eq!(DeviceId::of_nvml(&uuid), wanted, "{uuid}");
         }
     }
 }

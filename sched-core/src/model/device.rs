@@ -50,6 +50,13 @@ impl DeviceId {
         }))
     }
 
+    /// From NVML's text for a UUID. It spells out the 16 bytes that CUDA gives, in the same order.
+    pub fn of_nvml(uuid: &str) -> Option<Self> {
+        let digits = uuid.strip_prefix("GPU-").or(uuid.strip_prefix("MIG-"))?.replace('-', "");
+        let number = u128::from_str_radix(&digits, 16).ok().filter(|_| digits.len() == 32)?;
+        Some(Self::of(&number.to_be_bytes()))
+    }
+
     /// From a PCI domain, bus, device and function. Back ends must agree on these bytes to see each other.
     pub fn at_pci(address: [u32; 4]) -> Self {
         Self::of(address.map(u32::to_ne_bytes).as_flattened())

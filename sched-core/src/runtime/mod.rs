@@ -28,6 +28,6 @@ mod watcher;
 
 pub use confinement::{Confinement, before_confinement};
 pub use device::{Device, Exemption};
-pub use memory::{Capacity, Claim, Counted, Gauge, HEARD_STEP, MemoryAccount};
+pub use memory::{Bound, Capacity, Claim, Counted, Gauge, HEARD_STEP, MemoryAccount};
 pub use scheduler::Scheduler;
 pub use start::{contain, prepare_to_tell_job};

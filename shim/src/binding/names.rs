@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use crate::interpose::{Symbol, vendor};
-use crate::{ascend, cuda, hip, levelzero, opencl};
+use crate::{ascend, cuda, hip, levelzero, nvml, opencl};
 
 /// Whether the name begins as those of a driver's functions do.
 pub fn is_drivers_name(name: &CStr) -> bool {
@@ -18,6 +18,7 @@ fn symbols_like(name: &CStr) -> Option<&'static [&'static Symbol]> {
         [b'h', b'i', b'p', b'A'..=b'Z', ..] | [b'_', b'Z', b'2', b'4', b'h', b'i', b'p', ..] => hip::SYMBOLS,
         [b'a', b'c', b'l', b'a'..=b'z' | b'A'..=b'Z', ..] => &[],
         [b'z', b'e', b'A'..=b'Z', ..] => levelzero::SYMBOLS,
+        [b'n', b'v', b'm', b'l', b'A'..=b'Z', ..] => nvml::SYMBOLS,
         _ => return None,
     })
 }
@@ -33,6 +34,6 @@ pub fn hooked(name: &CStr) -> Option<&'static Symbol> {
 ///
 /// An OpenCL loader looks the same names up in each vendor's library, and must get the vendor's own.
 pub fn is_drivers(symbol: &Symbol, address: usize) -> bool {
-    [cuda::LIBRARY, hip::LIBRARY, ascend::LIBRARY, ascend::OPERATORS].contains(&symbol.library)
+    [cuda::LIBRARY, nvml::LIBRARY, hip::LIBRARY, ascend::LIBRARY, ascend::OPERATORS].contains(&symbol.library)
         || vendor::is_in_driver(address, symbol.library)
 }

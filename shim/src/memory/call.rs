@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use sched_core::{Claim, Counted, Gauge, MemoryAccount, contain};
+use sched_core::{Bound, Claim, Counted, Gauge, MemoryAccount, contain};
 
 use super::blocks::Block;
 
@@ -13,6 +13,8 @@ pub struct Wanted {
     /// Zero if that is not known, and so needs no claim.
     pub bytes: u64,
     pub counted: Counted,
+    /// Whether the driver gets the memory within the call. If it is heard then, it may first check the arguments.
+    pub is_eager: bool,
 }
 
 /// What the driver has answered.
@@ -28,8 +30,8 @@ pub struct Call {
     pub account: &'static MemoryAccount,
     /// The driver's own request for the memory takes its place.
     pub claim: Cell<Option<Claim>>,
-    /// Whether we have refused such a request, and said so.
-    pub was_refused: Cell<bool>,
+    /// The size of the last such request that has failed, and why if we have refused it.
+    pub failure: Cell<(u64, Option<Bound>)>,
 }
 
 thread_local!(static CURRENT: Cell<*const Call> = const { Cell::new(std::ptr::null()) });
@@ -63,26 +65,29 @@ pub fn allocate<S>(
     keep: impl FnOnce(&S, Block),
 ) -> Option<S> {
     let begin = || {
-        let wanted @ Wanted { account, bytes, .. } = wanted()?;
+        let wanted @ Wanted { account, bytes, is_eager, .. } = wanted()?;
         account.check_reserve(gauge);
-        if bytes == 0 {
+        let needs_claim = bytes > 0 && !(is_eager && account.is_heard());
+        if !needs_claim {
             account.prepare(gauge);
         }
-        Some((wanted, (bytes > 0).then(|| account.claim(bytes, gauge))))
+        Some((wanted, needs_claim.then(|| account.claim(bytes, gauge))))
     };
-    let (Wanted { account, bytes, counted }, claim) = match CURRENT.get().is_null().then(|| contain(begin)) {
-        Some(Some(Some((_, Some(None))))) => return None,
-        Some(Some(Some((wanted, claim)))) => (wanted, claim.flatten()),
-        _ => return Some(real()),
-    };
-    let call = Call { account, claim: claim.into(), was_refused: false.into() };
+    let (Wanted { account, bytes, counted, .. }, claim) =
+        match CURRENT.get().is_null().then(|| contain(begin)) {
+            Some(Some(Some((_, Some(None))))) => return None,
+            Some(Some(Some((wanted, claim)))) => (wanted, claim.flatten()),
+            _ => return Some(real()),
+        };
+    let call = Call { account, claim: claim.into(), failure: Cell::default() };
     CURRENT.set(&call);
     let answer = real();
     contain(|| match (outcome(&answer), call.claim.take()) {
         (Outcome::Made(bytes), claim) => keep(&answer, Block::new(account, counted, bytes, claim)),
-        (Outcome::OutOfMemory, claim) if !call.was_refused.get() => {
+        (Outcome::OutOfMemory, claim) => {
             drop(claim);
-            account.explain_failure(bytes, gauge);
+            let (requested, bound) = call.failure.get();
+            account.explain(if bytes == 0 { requested } else { bytes }, bound, gauge);
         }
         _ => {}
     });
@@ -96,7 +101,7 @@ pub fn within<S>(
     real: &dyn Fn() -> S,
     is_out_of_memory: impl FnOnce(&S) -> bool,
 ) -> S {
-    let wanted = || Some(Wanted { account: account()?, bytes: 0, counted: Counted::Asked });
+    let wanted = || Some(Wanted { account: account()?, bytes: 0, counted: Counted::Asked, is_eager: true });
     let outcome = |answer: &S| if is_out_of_memory(answer) { Outcome::OutOfMemory } else { Outcome::Other };
     allocate(wanted, gauge, real, outcome, |_, _| ()).unwrap_or_else(real)
 }

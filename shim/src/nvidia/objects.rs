@@ -107,6 +107,15 @@ impl Objects {
         self.all.iter().filter(is_child).map(|object| object.handle)
     }
 
+    /// The device that an object is, or is a subdevice of.
+    pub fn device_above(&self, client: u32, handle: u32) -> Option<u32> {
+        match self.find(client, handle)? {
+            Object { class: Class::Device, .. } => Some(handle),
+            Object { class: Class::Subdevice, parent, .. } => Some(parent),
+            _ => None,
+        }
+    }
+
     /// The client and the handle of a group's device.
     fn device_of(&self, client: Client, group: u32) -> Option<(u32, u32)> {
         self.find(client.handle, group).filter(|it| it.class == Class::Group).map(|it| (it.client, it.parent))

@@ -30,7 +30,7 @@ impl Release {
 mod tests {
     use std::collections::BTreeMap;
 
-    use super::super::abi::{LAYOUTS, NUMBERS};
+    use super::super::abi::{FIELDS, LAYOUTS, NUMBERS};
     use super::CHECKED;
 
     /// What we take each name to be, written as in `releases.tsv`.
@@ -43,6 +43,7 @@ mod tests {
                 fields.iter().map(|(field, at, size)| (format!("{name}.{field}"), format!("{at}+{size}"))),
             );
         }
+        all.extend(FIELDS.iter().map(|(name, at, size)| (name.to_string(), format!("{at}+{size}"))));
         all
     }
 

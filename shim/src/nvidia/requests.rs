@@ -8,8 +8,8 @@ use super::abi::*;
 
 pub const FREE: u32 = request::<NVOS00_PARAMETERS>(NV_ESC_RM_FREE);
 const CONTROL: u32 = request::<NVOS54_PARAMETERS>(NV_ESC_RM_CONTROL);
-const ALLOCATE: u32 = request::<NVOS64_PARAMETERS>(NV_ESC_RM_ALLOC);
-const ALLOCATE_PLAIN: u32 = request::<NVOS21_PARAMETERS>(NV_ESC_RM_ALLOC);
+pub const ALLOCATE: u32 = request::<NVOS64_PARAMETERS>(NV_ESC_RM_ALLOC);
+pub const ALLOCATE_PLAIN: u32 = request::<NVOS21_PARAMETERS>(NV_ESC_RM_ALLOC);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {

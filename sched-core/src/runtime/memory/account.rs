@@ -121,9 +121,10 @@ impl MemoryAccount {
         lock(&self.books).peak()
     }
 
-    /// Whether the driver's own requests are heard, which then are all that needs a claim.
+    /// Whether the driver's own requests are heard, and cover all that the program has asked for.
     pub fn is_heard(&self) -> bool {
-        lock(&self.books).counted[Counted::Heard as usize] > 0
+        let [asked, heard, _] = lock(&self.books).counted;
+        heard > 0 && heard >= asked
     }
 
     /// The books, with all that [`Books::room`] needs brought up to date.
@@ -146,15 +147,11 @@ impl MemoryAccount {
 
     /// `None` if the job may not have `bytes` more, which the program is then told.
     pub fn claim(&'static self, bytes: u64, gauge: Gauge) -> Option<Claim> {
-        self.try_claim(bytes, gauge).map_err(|bound| self.tell(bytes, Some(bound), gauge)).ok()
+        self.try_claim(bytes, gauge).map_err(|bound| self.explain(bytes, Some(bound), gauge)).ok()
     }
 
-    /// The same in silence, for a caller that has another way.
-    pub fn claim_if_free(&'static self, bytes: u64, gauge: Gauge) -> Option<Claim> {
-        self.try_claim(bytes, gauge).ok()
-    }
-
-    fn try_claim(&'static self, bytes: u64, gauge: Gauge) -> Result<Claim, Bound> {
+    /// The same in silence, for a caller that [explains](Self::explain) it if the driver finds no other way.
+    pub fn try_claim(&'static self, bytes: u64, gauge: Gauge) -> Result<Claim, Bound> {
         let (bytes, mut deadline) = (bytes.min(Size::MOST_BYTES), None);
         let lacks = |books: &Books, pending| books.room(pending, bytes).filter(|(room, _)| *room < bytes);
         loop {
@@ -210,12 +207,9 @@ impl MemoryAccount {
         Claim { account: self, bytes }
     }
 
-    /// To be called when the driver has had no memory for `bytes`, which is zero if the size is not known.
-    pub fn explain_failure(&self, bytes: u64, gauge: Gauge) {
-        self.tell(bytes, None, gauge);
-    }
-
-    fn tell(&self, bytes: u64, bound: Option<Bound>, gauge: Gauge) {
+    /// Tells the program why it does not get `bytes`, which is zero if the size is not known. With no `bound`, the driver
+    /// has had no memory.
+    pub fn explain(&self, bytes: u64, bound: Option<Bound>, gauge: Gauge) {
         let mut books = lock(&self.books);
         let limit = books.limit();
         if books.told.is_news(bound, limit) {

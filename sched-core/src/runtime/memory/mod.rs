@@ -10,3 +10,4 @@ mod room;
 
 pub use account::{Capacity, Claim, Gauge, MemoryAccount};
 pub use books::{Counted, HEARD_STEP};
+pub use room::Bound;

@@ -6,7 +6,7 @@ use crate::table::{Amounts, Tenant};
 
 /// What stands in the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Bound {
+pub enum Bound {
     Limit,
     Reserves,
 }

@@ -37,7 +37,7 @@ fn allocate_on<S: Allocating>(
     };
     let wanted = || {
         let account = api.account(ordinal.or_else(|| api.quietly(|| api.current_device()))?)?;
-        Some(Wanted { account, bytes, counted })
+        Some(Wanted { account, bytes, counted, is_eager: counted == Counted::Asked })
     };
     let outcome = |status: &S| match *status {
         status if status == S::SUCCESS => Outcome::Made(made().unwrap_or(bytes)),

@@ -180,7 +180,7 @@ unsafe fn allocate_from<S: Allocating>(
                 .checked_next_multiple_of(S::Api::POOL_STEP)?;
             asked.set(Some((pool, reserved + growth)));
         }
-        Some(Wanted { account, bytes: growth, counted: Counted::Asked })
+        Some(Wanted { account, bytes: growth, counted: Counted::Asked, is_eager: true })
     };
     let outcome = |status: &S| match *status {
         status if status == S::OUT_OF_MEMORY => Outcome::OutOfMemory,
