@@ -150,11 +150,7 @@ pub unsafe fn destroy_green_context(site: Site, green: Handle, real: Real) -> St
 pub unsafe fn retain_primary(site: Site, context: *mut Handle, device: Device, real: Real) -> Status {
     let Some((_inside, registry)) = enter::<Cuda>(site) else { return real() };
     // SAFETY: the caller's promise.
-    let status = if context.is_null() {
-        real()
-    } else {
-        unsafe { create_context(site, std::ptr::null_mut(), device, real) }
-    };
+    let status = unsafe { create_context(site, std::ptr::null_mut(), device, real) };
     if status == Status::SUCCESS {
         contain(|| {
             let mut primary = registry.api.primaries.entry(device).or_default();

@@ -193,10 +193,10 @@ unsafe fn allocate_from<S: Allocating>(
             let claim = more.map(|(more, account)| account.claim(more, gauge));
             is_over.set(matches!(claim, Some(None)));
             if let Some((pool, _)) = asked.get() {
-                // SAFETY: the driver has just written the address, which the program has yet to see.
-                is_over.get().then(|| {
-                    api.quietly(|| unsafe { api.take_back(address.read_unaligned(), stream, pool) })
-                });
+                if is_over.get() {
+                    // SAFETY: the driver has just written the address, which the program has yet to see.
+                    api.quietly(|| unsafe { api.take_back(address.read_unaligned(), stream, pool) });
+                }
                 follow_one(api, Pool::Streams(pool));
             }
             Outcome::Other
