@@ -1,4 +1,4 @@
-"""Frameworks under accounts, limits and reserves. It prints the figures, and one test fills the card for some seconds.
+"""Frameworks under limits and reserves. It prints the figures, and one test fills the card for a moment.
 
 XSCHED_TEST_GPU=1 python3 -m pytest -s tests/gpu/test_memory.py
 """
@@ -59,7 +59,7 @@ FRAMEWORKS = {f"torch-{name}": (variables, [TRAIN, TRIM]) for name, variables in
     "cupy": (
         {},
         [
-            "import cupy; x = cupy.ones((16384, 16384)); y = cupy.fft.fft(x @ x); cupy.cuda.Device().synchronize()",
+            "import cupy; x = cupy.ones((16384, 16384)); y = cupy.fft.fft(x @ x); float(y[0, 0].real)",
             "del y; cupy.get_default_memory_pool().free_all_blocks()",
         ],
     ),
@@ -151,14 +151,12 @@ def test_the_account_agrees_with_nvml(card, name):
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_pytorch_fills_its_limit_and_goes_on(card, allocator):
     job = card.job("train", "--memory", "8g", variables=ALLOCATORS[allocator])
-    sizes = "import torch; answer = [*torch.cuda.mem_get_info(), torch.cuda.get_device_properties(0).total_memory]"
-    free, *totals = job.run(sizes)
+    job.run("from torch import cuda")
+    free, *totals = job.run("answer = [*cuda.mem_get_info(), cuda.get_device_properties(0).total_memory]")
     assert totals == [8 * GIB] * 2 and free == 8 * GIB - card.held(job)[1]
-    got = job.run(FILL)
-    print(
-        f"\n{allocator}: told of {free / MIB:.0f} MiB, got {got / MIB:.0f}, by NVML {card.held(job)[1] / MIB:.0f}"
-    )
-    assert free - 64 * MIB <= got and card.held(job)[1] <= 8 * GIB
+    got, nvml = job.run(FILL), card.held(job)[1]
+    print(f"\n{allocator}: told of {free / MIB:.0f} MiB, got {got / MIB:.0f}, by NVML {nvml / MIB:.0f}")
+    assert free - 64 * MIB <= got and nvml <= 8 * GIB
     (line,) = job.told()
     assert "limit of 8 GiB" in line
 
@@ -207,7 +205,5 @@ def test_a_server_survives_endless_growth_only_with_a_reserve(card, reserve):
         training.start(FILL)
         assert server.run(request) == 1
         assert training.reply()["answer"] <= first + 64 * MIB
-    print(
-        f"\ntraining stopped at {first / GIB:.1f} GiB, and 50 requests of 6 GiB were served\n{training.told()[0]}"
-    )
+    print(f"\n50 requests were served beside {first / GIB:.1f} GiB of training\n{training.told()[0]}")
     assert server.told() == [] and "serve" in training.told()[0]

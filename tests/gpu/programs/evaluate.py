@@ -1,4 +1,4 @@
-"""Runs each line of its input as Python, and answers with a line of JSON: the value of `answer`, or the error."""
+"""Runs each line of its input as Python, and prints the value of `answer`, or the error. All is JSON."""
 
 import json
 import sys
