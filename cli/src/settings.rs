@@ -2,14 +2,17 @@
 
 use std::ffi::OsStr;
 
+use anyhow::ensure;
 use clap::Arg;
 use clap::builder::{PossibleValue, TypedValueParser};
-use sched_core::model::{LONGEST_NAME, Policy, Request};
+use sched_core::model::{LONGEST_NAME, Named, Policy, Request, Size};
 use sched_core::settings::{ROWS, Settings};
 
 const PRIORITY: &str = "XSCHED_PRIORITY";
 const SHARE: &str = "XSCHED_SHARE";
 const CAP: &str = "XSCHED_CAP";
+pub const MEMORY: &str = "XSCHED_MEMORY";
+pub const RESERVE: &str = "XSCHED_RESERVE";
 const DEADLINE: &str = "XSCHED_DEADLINE";
 pub const NAME: &str = "XSCHED_NAME";
 pub const POLICY: &str = "XSCHED_POLICY";
@@ -19,6 +22,7 @@ pub const POLICY: &str = "XSCHED_POLICY";
 #[command(about = None, long_about = None)]
 #[command(mut_arg("priority", |arg| flag(arg, PRIORITY)), mut_arg("share", |arg| flag(arg, SHARE)))]
 #[command(mut_arg("cap", |arg| flag(arg, CAP)))]
+#[command(mut_arg("memory", |arg| flag(arg, MEMORY)), mut_arg("reserve", |arg| flag(arg, RESERVE)))]
 pub struct Hints {
     #[arg(short, long, value_name = "N")]
     priority: Option<String>,
@@ -26,6 +30,10 @@ pub struct Hints {
     share: Option<String>,
     #[arg(long, value_name = "PERCENT")]
     cap: Option<String>,
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
+    memory: Option<String>,
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
+    reserve: Option<String>,
     #[arg(long, value_name = "DURATION", value_parser = deadline, allow_hyphen_values = true)]
     #[arg(help = format!("{}: such as 20ms, or none", meaning(DEADLINE)))]
     deadline: Option<String>,
@@ -34,9 +42,17 @@ pub struct Hints {
 impl Hints {
     /// The environment variables that say the same. An empty value is an unset one to the library.
     pub fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        [(PRIORITY, &self.priority), (SHARE, &self.share), (CAP, &self.cap), (DEADLINE, &self.deadline)]
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value.as_deref()?)))
+        let Self { priority, share, cap, memory, reserve, deadline } = self;
+        [
+            (PRIORITY, priority),
+            (SHARE, share),
+            (CAP, cap),
+            (MEMORY, memory),
+            (RESERVE, reserve),
+            (DEADLINE, deadline),
+        ]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value.as_deref()?)))
     }
 
     /// The same, for a running process.
@@ -45,12 +61,20 @@ impl Hints {
         let (settings, _) = Settings::parse(|name| lookup(name).map(|(_, value)| value.into()));
         Request {
             priority: settings.priority,
-            share: settings.share,
-            cap: settings.cap,
             deadline: lookup(DEADLINE).map(|_| settings.deadline),
-            ..Request::default()
+            ..settings.named().into()
         }
     }
+}
+
+/// Refuses a reserve that the limit would keep the job from using. Bytes and a percentage pass: only a device tells.
+pub fn check_sizes(Named { memory, reserve, .. }: Named) -> anyhow::Result<()> {
+    let (limit, reserve) = (memory.unwrap_or(Size::WHOLE), reserve.unwrap_or(Size::NOTHING));
+    ensure!(
+        reserve.exceeds(limit) != Some(true),
+        "the reserve of {reserve} is over the memory limit of {limit}: lower --reserve, or raise --memory"
+    );
+    Ok(())
 }
 
 /// The settings with only `variable` given, or advice such as "give a whole number from 1 to 3".

@@ -19,7 +19,7 @@ pub struct Whom {
 #[derive(clap::Args)]
 #[command(mut_group("Hints", |group| group.required(false)), override_usage = "xsched set <JOB> <OPTION>...")]
 #[command(group = clap::ArgGroup::new("changes").required(true).multiple(true)
-    .args(["priority", "share", "cap", "deadline", "name", "release"]))]
+    .args(["priority", "share", "cap", "memory", "reserve", "deadline", "name", "release"]))]
 pub struct Set {
     #[command(flatten)]
     whom: Whom,
@@ -34,7 +34,9 @@ pub struct Set {
 }
 
 pub fn set(Set { whom, hints, name, release }: Set) -> anyhow::Result<()> {
-    let ((admin, target), request) = (whom.find()?, Request { releases: release, ..hints.request() });
+    let request = Request { releases: release, ..hints.request() };
+    crate::settings::check_sizes(request.into())?;
+    let (admin, target) = whom.find()?;
     let job_of_target = || admin.units().iter().find(|unit| target.has(unit)).map(|unit| admin.job(unit));
     let before = job_of_target().map(|job| job.id);
     apply(&admin, &target, &request)?.iter().for_each(output::say);

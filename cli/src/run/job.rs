@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 
-use sched_core::model::{Job, JobId, Named};
+use sched_core::model::{Job, JobId, Named, Request, Size};
 use sched_core::settings::{self, Settings};
 use sched_core::table::{Admin, NewCard};
 use sched_core::{clock, os};
 
-use crate::domain;
+use crate::{domain, output, rules};
 
 pub const VARIABLE: &str = "XSCHED_JOB";
 
@@ -16,6 +16,7 @@ pub const VARIABLE: &str = "XSCHED_JOB";
 pub fn begin(command: &[OsString], flags: &[(&str, &str)]) -> anyhow::Result<Option<String>> {
     let flag = |name: &str| flags.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into());
     let (given, _) = Settings::parse(|name| flag(name).or_else(|| std::env::var_os(name)));
+    crate::settings::check_sizes(given.named())?;
     // If the domain cannot be used, the library says so when the program uses a device.
     let domain = domain::current()?;
     let admin = || (given.is_shared && !given.disable).then(|| Admin::create(&domain).ok()).flatten();
@@ -30,10 +31,19 @@ pub fn begin(command: &[OsString], flags: &[(&str, &str)]) -> anyhow::Result<Opt
     };
     let enclosing = settings::enclosing_job();
     let key = settings::job_key().filter(|_| enclosing.is_some());
-    if key.is_some_and(|key| given.named() == Named::default() || launch(&key)) {
-        return Ok(None);
+    let joined = key.filter(|key| given.named() == Named::default() || launch(key));
+    let key = joined.clone().unwrap_or_else(|| {
+        let key = settings::job::fresh_key(RandomState::new().hash_one(clock::date()), enclosing.as_deref());
+        launch(&key);
+        key
+    });
+    if given.reserve.is_some_and(|size| size != Size::NOTHING) && given.is_shared && !given.disable {
+        let terms = rules::terms_for(os::user())?;
+        let allowance = terms.allowance().with(&given.named().into(), &Request::default());
+        let job = JobId::of(os::user(), key.as_bytes());
+        if let Err(error) = Admin::create(&domain).and_then(|admin| admin.reserve(job, allowance, &[])) {
+            output::say(format_args!("warning: nothing is reserved until the job uses a device: {error}"));
+        }
     }
-    let key = settings::job::fresh_key(RandomState::new().hash_one(clock::date()), enclosing.as_deref());
-    launch(&key);
-    Ok(Some(key))
+    Ok(joined.is_none().then_some(key))
 }
