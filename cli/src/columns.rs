@@ -10,7 +10,7 @@ const NAME: usize = 16;
 const NAMES: [Stat; 4] = [stats::USER, stats::JOB, stats::WORKLOAD, stats::STEP_WAIT_JOB];
 
 /// The first is the first to go.
-const DISPENSABLE: [Stat; 16] = {
+const DISPENSABLE: [Stat; 21] = {
     use stats::*;
     [
         HOLDS,
@@ -26,8 +26,13 @@ const DISPENSABLE: [Stat; 16] = {
         DEVICE,
         STEP_WAIT,
         STEP_P50,
+        JOB_MEMORY,
+        PEAK,
         STEP_P99,
+        RESERVE,
+        LIMIT,
         USER,
+        MEMORY,
         JOB,
     ]
 };
@@ -35,7 +40,7 @@ const DISPENSABLE: [Stat; 16] = {
 /// A value as a terminal shows it.
 pub fn cell(stat: &Stat, row: &Row) -> String {
     let text = (stat.read)(row).to_string();
-    if NAMES.iter().any(|name| name.key == stat.key) { text::fit(&text, NAME) } else { text }
+    if stat.is_among(&NAMES) { text::fit(&text, NAME) } else { text }
 }
 
 /// Takes columns away until the rest leave room for a command line within `edge`. Each comes with its width, its gap

@@ -29,6 +29,7 @@ mod stats;
 mod steer;
 mod steps;
 mod target;
+mod tenants;
 mod text;
 mod timeline;
 mod top;

@@ -15,6 +15,7 @@ use crate::grid::{GAP, Grid};
 use crate::outsiders::{self, Lookout, Survey};
 use crate::queues::{self, Queue};
 use crate::stats::{self, Row, Stat, Value};
+use crate::tenants::{self, Tenant};
 use crate::{columns, domain, output, steps};
 
 /// How long a process with no rival is watched before its queues are listed. It tracks them only when watched.
@@ -38,6 +39,11 @@ const USUAL: &[Stat] = {
         COMMANDS,
         DEVICE_SECONDS,
         HELD_SECONDS,
+        MEMORY,
+        JOB_MEMORY,
+        PEAK,
+        LIMIT,
+        RESERVE,
         STEP_P50,
         STEP_P99,
         STEP_WAIT,
@@ -75,6 +81,9 @@ pub struct Args {
     /// List only the processes that use an NVIDIA GPU from outside the domain
     #[arg(long, conflicts_with_all = ["queues", "output", "long"])]
     outsiders: bool,
+    /// List memory by job and device instead, with the reserves of jobs that have no process there
+    #[arg(long, conflicts_with_all = ["queues", "output", "long", "outsiders"])]
+    memory: bool,
 }
 
 impl Args {
@@ -98,7 +107,7 @@ impl Args {
     }
 
     fn shows_any(&self, stats: &[Stat]) -> bool {
-        self.columns().iter().any(|column| stats.iter().any(|stat| stat.key == column.key))
+        self.columns().iter().any(|column| column.is_among(stats))
     }
 }
 
@@ -116,6 +125,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.outsiders {
         return list_outsiders(rows, args.json);
     }
+    let tenants = |rows: &[Row]| admin.as_ref().map(|admin| tenants::all(admin, rows)).unwrap_or_default();
+    if args.memory {
+        let all = tenants(&rows());
+        return if args.json {
+            output::print_json(&all)
+        } else {
+            output::print(tenants::table(&all, tenants::USUAL))
+        };
+    }
     let wants_outsiders = args.is_usual_table() || args.shows_any(&[stats::OUTSIDERS]);
     let mut lookout = if wants_outsiders { Lookout::start() } else { Lookout::default() };
     admin.as_ref().map_or(Ok(()), |admin| ask_members(admin, &args))?;
@@ -129,11 +147,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return output::print_json(&listed);
     }
     output::print(grid(&args, &rows, &listed))?;
+    if !args.is_usual_table() {
+        return Ok(());
+    }
+    let absent: Vec<_> = tenants(&rows).into_iter().filter(Tenant::is_absent).collect();
+    if !absent.is_empty() {
+        let table = tenants::table(&absent, tenants::OF_ABSENT);
+        output::print(format_args!("\nReserved, with no process on the device:\n{table}"))?;
+    }
     match lookout.survey.outsiders() {
-        found @ [_, ..] if args.is_usual_table() => {
+        [] => Ok(()),
+        found => {
             output::print(format_args!("\nOutside the domain:\n{}", outsiders::table(found, output::width())))
         }
-        _ => Ok(()),
     }
 }
 
@@ -230,9 +256,10 @@ fn glossary() -> String {
             .collect()
     }
     format!(
-        "Keys, and their headings:\n{}\nFor each queue:\n{}\nFor each outsider:\n{}",
+        "Keys, and their headings:\n{}\nFor each queue:\n{}\nFor each job and device, with --memory:\n{}\nFor each outsider:\n{}",
         entries(stats::ALL),
         entries(queues::ALL),
+        entries(tenants::ALL),
         entries(outsiders::ALL)
     )
 }

@@ -9,7 +9,7 @@ use sched_core::clock::{Nanos, SECOND};
 
 use crate::domain::Follower;
 use crate::http::{self, Request, Response, Server, Status};
-use crate::{output, stats};
+use crate::{output, stats, tenants};
 
 /// For how long after a scrape the members time their steps. Prometheus forgets a series that is scraped less often.
 const TIMING: Nanos = 300 * SECOND;
@@ -46,10 +46,10 @@ fn answer(request: &Request, follower: &mut Follower) -> Response {
 }
 
 fn scrape(follower: &mut Follower) -> anyhow::Result<String> {
-    let Some(admin) = follower.admin()? else { return Ok(metrics::page(Default::default(), &[])) };
+    let Some(admin) = follower.admin()? else { return Ok(metrics::page(Default::default(), &[], &[])) };
     admin.time_steps(TIMING);
     let with_waits = |row: stats::Row| (admin.record(&row.unit).waits, row);
-    let (policy, rows): (_, Vec<_>) =
-        (admin.policy().0, stats::rows(admin).into_iter().map(with_waits).collect());
-    Ok(metrics::page(policy, &rows))
+    let rows = stats::rows(admin);
+    let tenants = tenants::spread(&tenants::all(admin, &rows));
+    Ok(metrics::page(admin.policy().0, &rows.into_iter().map(with_waits).collect::<Vec<_>>(), &tenants))
 }

@@ -1,5 +1,6 @@
 //! The statistics of a process on a device, one row each. Tables, JSON, metrics and help all come from here.
 
+mod memory;
 mod value;
 
 use std::rc::Rc;
@@ -9,6 +10,7 @@ use sched_core::table::{Admin, Cause, Observed};
 use serde::{Serialize, Serializer};
 use unicode_width::UnicodeWidthStr;
 
+pub use self::memory::JobMemory;
 pub use self::value::{Value, seconds};
 use crate::{command_line, container, text, users};
 
@@ -23,6 +25,8 @@ pub struct Row {
     pub job: Job,
     pub user: String,
     pub steps: StepTimes,
+    /// On its device. Only [`rows`] adds it up.
+    pub job_memory: JobMemory,
     /// Those on its device, as in JSON. `None` where nobody has asked NVML, or it cannot tell.
     pub outsiders: Option<Rc<[serde_json::Value]>>,
 }
@@ -36,6 +40,7 @@ impl Row {
             job: Job { name: text::safe(&job.name), ..job },
             user: users::name(text::real_user(unit.pid).unwrap_or(unit.user)),
             steps: admin.steps(&unit),
+            job_memory: JobMemory::default(),
             outsiders: None,
             program: text::program_name(unit.pid),
             command: text::command_line(unit.pid),
@@ -70,7 +75,11 @@ impl Row {
 pub fn rows(admin: &Admin) -> Vec<Row> {
     let mut units = admin.units();
     units.sort_by_key(|unit| (unit.device, -unit.priority, unit.pid, unit.group));
-    units.into_iter().map(|unit| Row::of(admin, unit)).collect()
+    let jobs = JobMemory::of_all(&units);
+    units
+        .into_iter()
+        .map(|unit| Row { job_memory: jobs[&(unit.job, unit.device)], ..Row::of(admin, unit) })
+        .collect()
 }
 
 pub struct Stat<T = Row> {
@@ -103,8 +112,19 @@ impl<T> Stat<T> {
 impl Stat {
     /// Whether a table has this column without being asked. Some have it only if it says something.
     pub fn suits<'a>(&self, mut rows: impl Iterator<Item = &'a Row>) -> bool {
-        let optional = [WORKLOAD, QUEUE_GROUP, GRACE, STEP_P50, STEP_P99, STEP_WAIT, STEP_WAIT_JOB];
-        optional.iter().all(|stat| stat.key != self.key) || rows.any(|row| (self.read)(row) != Null)
+        if self.is_among(&[MEMORY, PEAK]) {
+            return rows.any(|row| row.job_memory.peak > 0);
+        }
+        if self.is_among(&[JOB_MEMORY]) {
+            return rows.any(|row| row.unit.group == 0 && row.job_memory.held != row.unit.memory.held);
+        }
+        let optional =
+            [WORKLOAD, QUEUE_GROUP, GRACE, LIMIT, RESERVE, STEP_P50, STEP_P99, STEP_WAIT, STEP_WAIT_JOB];
+        !self.is_among(&optional) || rows.any(|row| (self.read)(row) != Null)
+    }
+
+    pub fn is_among(&self, stats: &[Stat]) -> bool {
+        stats.iter().any(|stat| stat.key == self.key)
     }
 }
 
@@ -121,7 +141,7 @@ macro_rules! stats {
 pub(crate) use stats;
 
 use Metric::{Counter, Gauge, Label, Omitted, OneOf};
-use Value::{Device, Flag, Integer, List, Null, NullBecause, Ratio, Seconds, Text};
+use Value::{Device, Flag, Integer, List, Memory, Null, NullBecause, Ratio, Seconds, Text};
 
 stats! {
     of Row;
@@ -170,8 +190,8 @@ stats! {
     /// Why it is not running: process (see held_by), cap, pause, or priority (it has -256).
     HELD_REASON: "held_reason", "WHY", Omitted,
         |row| row.unit.held_by.map_or(Null, |cause| Text(cause_name(cause).into()));
-    /// The preemption level in force, from 1 to 3.
-    LEVEL: "level", "LV", Gauge, |row| Integer(row.unit.level.into());
+    /// The preemption level in force, from 1 to 3. A process that has given the device no work yet has none.
+    LEVEL: "level", "LV", Gauge, |row| if row.unit.is_dormant { Null } else { Integer(row.unit.level.into()) };
     /// The commands that it has submitted.
     COMMANDS: "commands", "CMDS", Counter, |row| Integer(row.unit.commands.into());
     /// How often it has been held.
@@ -182,6 +202,16 @@ stats! {
     DEVICE_SECONDS: "device_seconds", "TIME", Counter, |row| Seconds(row.unit.device_time);
     /// How long it has been held with work to do. Measured.
     HELD_SECONDS: "held_seconds", "HELD", Counter, |row| Seconds(row.unit.held_time);
+    /// What the process holds of the device's memory. It is 0 in the row of a group of queues, so rows add up.
+    MEMORY: "memory_bytes", "MEM", Gauge, |row| Value::memory(row.unit.memory.held);
+    /// What its whole job holds of the device's memory.
+    JOB_MEMORY: "job_memory_bytes", "JOBMEM", Omitted, |row| Value::memory(row.job_memory.held);
+    /// The most that its job has held of it at once.
+    PEAK: "job_memory_peak_bytes", "PEAK", Omitted, |row| Value::memory(row.job_memory.peak);
+    /// The most that its job may hold of it, if it has a limit.
+    LIMIT: "job_memory_limit_bytes", "LIMIT", Omitted, |row| row.job_memory.limit().map_or(Null, Memory);
+    /// How much of it is kept for its job, what that holds included, if it has a reserve.
+    RESERVE: "job_memory_reserve_bytes", "RESERVE", Omitted, |row| row.job_memory.reserve().map_or(Null, Memory);
     /// How many of its recent steps have been timed. A step lasts from work arriving until the program has waited for it.
     STEPS: "recent_steps", "STEPS", Gauge, |row| Integer(row.steps.recent.as_ref().map_or(0, |it| it.count).into());
     /// The median time of those steps.

@@ -13,6 +13,7 @@ const WAIT: Nanos = SECOND / 5;
 /// Turns the timing on, and fetches figures for the units that are at work and have none yet.
 pub fn ask_briefly(admin: &Admin) {
     let (mut units, mut on_device) = (admin.units(), HashMap::<_, usize>::new());
+    units.retain(|unit| !unit.is_dormant);
     units.iter().for_each(|unit| *on_device.entry(unit.device).or_default() += 1);
     units.retain(|unit| unit.is_active && !unit.lapsed && unit.state != State::Paused);
     if units.is_empty() || !admin.is_writable() {

@@ -26,6 +26,8 @@ pub struct Ended {
     pub devices: usize,
     pub device_micros: u64,
     pub held_micros: u64,
+    /// Each device on which it has held memory, with the most that it held there at once.
+    pub peaks: Box<[(u64, u64)]>,
     /// The longest first.
     pub waits: Vec<Wait>,
 }
@@ -63,6 +65,8 @@ fn add_up(units: &mut [Unit]) -> Option<Ended> {
     waits.shrink_to_fit();
     let last = units.iter().max_by_key(|unit| (unit.seen, unit.end))?;
     let sum = |micros: fn(&Unit) -> u64| units.iter().map(micros).fold(0, u64::saturating_add);
+    let devices = units.chunk_by(|a, b| a.device == b.device);
+    let peak = |units: &[Unit]| Some((units[0].device, units.iter().map(|unit| unit.memory_peak).max()?));
     Some(Ended {
         job: last.job.clone(),
         outcome: match last.end {
@@ -72,7 +76,8 @@ fn add_up(units: &mut [Unit]) -> Option<Ended> {
         },
         start: last.job_began,
         end: last.seen,
-        devices: units.chunk_by(|a, b| a.device == b.device).count(),
+        devices: devices.clone().count(),
+        peaks: devices.filter_map(peak).filter(|(_, bytes)| *bytes > 0).collect(),
         device_micros: sum(|unit| unit.device_micros),
         held_micros: sum(|unit| unit.held_micros),
         waits,

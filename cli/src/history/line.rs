@@ -29,6 +29,8 @@ pub struct Line<'a> {
     pub device: u64,
     pub device_us: u64,
     pub held_us: u64,
+    #[serde(default)]
+    pub memory_peak: u64,
     #[serde(borrow, default)]
     pub waits: Vec<Wait<'a>>,
 }

@@ -40,6 +40,8 @@ pub struct Unit {
     pub device: u64,
     pub device_micros: u64,
     pub held_micros: u64,
+    /// That of its whole job on the device, so far.
+    pub memory_peak: u64,
     pub waits: Vec<Wait>,
 }
 
@@ -115,6 +117,7 @@ impl Reader {
             device: line.device,
             device_micros: line.device_us,
             held_micros: line.held_us,
+            memory_peak: line.memory_peak,
         };
         match self.places.entry((line.unit, line.began)) {
             Entry::Vacant(place) => {

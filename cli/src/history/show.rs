@@ -13,6 +13,7 @@ use serde::Serialize;
 use super::jobs::{Ended, Total};
 use super::read::Wait;
 use crate::grid::Grid;
+use crate::stats::Value;
 use crate::{output, text, users};
 
 /// A table shows so many columns of a name, and so many of those that a job has waited for.
@@ -112,6 +113,20 @@ fn obstacles(waits: &[Wait], name_width: usize) -> String {
     waits.iter().map(obstacle).collect::<Vec<_>>().join(", ")
 }
 
+/// Such as `7.4G, 512M×3`, in the order of the devices' ids.
+fn peaks(peaks: &[(u64, u64)]) -> String {
+    let sizes: Vec<_> = peaks.iter().map(|(_, bytes)| Value::memory(*bytes).to_string()).collect();
+    let alike = |sizes: &[String]| match sizes {
+        [only] => only.clone(),
+        _ => format!("{}×{}", sizes[0], sizes.len()),
+    };
+    sizes.chunk_by(PartialEq::eq).map(alike).collect::<Vec<_>>().join(", ")
+}
+
+fn highest(peaks: &[(u64, u64)]) -> Option<u64> {
+    peaks.iter().map(|(_, bytes)| *bytes).max()
+}
+
 #[derive(Serialize)]
 struct JobObject<'a> {
     job: &'a str,
@@ -125,6 +140,14 @@ struct JobObject<'a> {
     device_seconds: f64,
     held_seconds: f64,
     held_by: Vec<WaitObject<'a>>,
+    memory_peak_bytes: Option<u64>,
+    memory_peaks: Vec<PeakObject>,
+}
+
+#[derive(Serialize)]
+struct PeakObject {
+    device: Value,
+    bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -146,6 +169,7 @@ impl Row for Ended {
         ("OUTCOME", false),
         ("DEVICE", true),
         ("HELD", true),
+        ("PEAK", true),
         ("HELD BY", false),
     ];
     const FIELDS: &[&str] = &[
@@ -160,6 +184,8 @@ impl Row for Ended {
         "device_seconds",
         "held_seconds",
         "held_by",
+        "memory_peak_bytes",
+        "memory_peaks",
     ];
 
     fn cells(&self, clock: &Clock) -> Vec<String> {
@@ -173,11 +199,14 @@ impl Row for Ended {
             self.outcome.into(),
             shown(self.device_micros),
             shown(self.held_micros),
+            if self.peaks.is_empty() { "-".into() } else { peaks(&self.peaks) },
             if obstacles.is_empty() { "-".into() } else { obstacles },
         ]
     }
 
     fn fields(&self, clock: &Clock) -> Vec<String> {
+        let peaks: Vec<_> =
+            self.peaks.iter().map(|(device, bytes)| format!("{device:016x}={bytes}")).collect();
         vec![
             as_text(&self.job.name),
             self.job.id.to_string(),
@@ -190,6 +219,8 @@ impl Row for Ended {
             seconds(self.device_micros).to_string(),
             seconds(self.held_micros).to_string(),
             as_text(&obstacles(&self.waits, usize::MAX)),
+            highest(&self.peaks).map(|bytes| bytes.to_string()).unwrap_or_default(),
+            peaks.join(" "),
         ]
     }
 
@@ -213,6 +244,12 @@ impl Row for Ended {
             device_seconds: seconds(self.device_micros),
             held_seconds: seconds(self.held_micros),
             held_by: held_by.collect(),
+            memory_peak_bytes: highest(&self.peaks),
+            memory_peaks: self
+                .peaks
+                .iter()
+                .map(|&(id, bytes)| PeakObject { device: Value::Device(id), bytes })
+                .collect(),
         }
     }
 }

@@ -47,7 +47,7 @@ stats! {
     };
     /// The device memory that it holds.
     MEMORY: "memory_bytes", "MEMORY", Omitted, |it| it.found.memory.map_or(Null, Bytes);
-    /// Whether it has loaded xsched. If so, it is in another domain, has xsched turned off, or has had no work yet.
+    /// Whether it has loaded xsched. If so, it is in another domain, has xsched turned off, or uses the GPU through an API that xsched does not see.
     PRELOADED: "preloaded", "PRELOADED", Omitted, |it| it.is_preloaded.map_or(Null, Flag);
     /// The outsider's command line.
     COMMAND: "command", "COMMAND", Omitted, |it| it.command.clone().map_or(Null, Text);

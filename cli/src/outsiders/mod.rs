@@ -14,7 +14,7 @@ pub use self::listing::{ALL, Outsider, table, unnamed};
 #[cfg(test)]
 pub use self::naming::Found;
 use self::naming::Members;
-use self::nvml::Gpu;
+use self::nvml::{Capacity, Gpu};
 use self::probe::{Heard, Probe};
 use crate::stats::Row;
 
@@ -32,12 +32,18 @@ pub enum Survey {
     /// NVML hangs, or has crashed. That is worth a word.
     Failed(String),
     /// The devices that NVML knows, and the outsiders, device by device.
-    Known(Vec<u64>, Vec<Outsider>),
+    Known(Vec<Gpu>, Vec<Outsider>),
 }
 
 impl Survey {
     pub fn outsiders(&self) -> &[Outsider] {
         if let Self::Known(_, outsiders) = self { outsiders } else { &[] }
+    }
+
+    /// Each device whose memory NVML has told.
+    pub fn capacities(&self) -> HashMap<u64, Capacity> {
+        let Self::Known(gpus, _) = self else { return HashMap::new() };
+        gpus.iter().filter_map(|gpu| Some((gpu.id, gpu.memory?))).collect()
     }
 
     /// What a view must say, so that nobody takes an empty list for an answer.
@@ -49,7 +55,7 @@ impl Survey {
     /// Gives each row its device's outsiders.
     pub fn annotate(&self, rows: &mut [Row]) {
         let Self::Known(devices, outsiders) = self else { return };
-        let of_device = |&device: &u64| {
+        let of_device = |&Gpu { id: device, .. }: &Gpu| {
             let there = outsiders.iter().filter(|it| it.device == device);
             (device, there.filter_map(|it| serde_json::to_value(it).ok()).collect())
         };
@@ -118,7 +124,7 @@ impl Lookout {
             found.retain(|it| !it.pid.is_some_and(process::has_ended));
             found.into_iter().map(|found| Outsider::of(gpu.id, found)).collect::<Vec<_>>()
         };
-        Survey::Known(gpus.iter().map(|gpu| gpu.id).collect(), gpus.iter().flat_map(on).collect())
+        Survey::Known(gpus.to_vec(), gpus.iter().flat_map(on).collect())
     }
 }
 

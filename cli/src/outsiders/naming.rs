@@ -77,7 +77,7 @@ mod tests {
     fn find(is_host: bool, on_gpu: &[u32], compute: &[u32], graphics: &[u32]) -> Vec<Found> {
         let listed =
             |pids: &[u32]| pids.iter().map(|&pid| Listed { pid, memory: Some(pid.into()) }).collect();
-        let gpu = Gpu { id: 0, compute: listed(compute), graphics: listed(graphics) };
+        let gpu = Gpu { compute: listed(compute), graphics: listed(graphics), ..Gpu::default() };
         let members = Members { on_gpu, all: &on_gpu.iter().copied().chain([ELSEWHERE]).collect() };
         outsiders(&gpu, &members, is_host, |pid| [1, MEMBER, ELSEWHERE, OUTSIDER].contains(&pid))
     }

@@ -27,6 +27,14 @@ pub struct Gpu {
     pub id: u64,
     pub compute: Vec<Listed>,
     pub graphics: Vec<Listed>,
+    pub memory: Option<Capacity>,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Capacity {
+    pub total: u64,
+    pub free: u64,
 }
 
 /// A process as NVML gives it. In a container, the pid may not be one of ours.
@@ -80,6 +88,7 @@ fn describe(device: &Device) -> Result<Gpu, NvmlError> {
         compute: listed(device.running_compute_processes()?),
         // A GPU that cannot draw may refuse the question.
         graphics: listed(device.running_graphics_processes().unwrap_or_default()),
+        memory: device.memory_info().ok().map(|it| Capacity { total: it.total, free: it.free }),
     })
 }
 

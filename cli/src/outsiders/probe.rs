@@ -42,6 +42,8 @@ impl Probe {
         // no signal from the terminal.
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(PROBE).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
+        // Inside a job with a limit, the library would show it a smaller card.
+        command.env("XSCHED_DISABLE", "1");
         let mut child = command.spawn()?;
         let (stdout, (sender, answers)) = (child.stdout.take(), mpsc::channel());
         let probe = Self { child, answers, heard_at: Instant::now() };

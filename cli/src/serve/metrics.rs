@@ -5,22 +5,18 @@ use std::collections::BTreeMap;
 use sched_core::model::{Obstacle, Policy, STEP_BOUNDS, StepTimes, Waits};
 
 use crate::stats::{self, Metric, Row, Stat, Value};
+use crate::tenants::{self, Tenant};
 use crate::text;
 
-pub fn page(policy: Policy, rows: &[(Waits, Row)]) -> String {
+pub fn page(policy: Policy, rows: &[(Waits, Row)], tenants: &[Tenant]) -> String {
     // Processes of other PID namespaces all have pid 0, and two series must never have the same labels.
     let with_pid = rows.iter().filter(|(_, row)| row.unit.pid != 0);
-    let labelled: Vec<_> = with_pid.map(|(waits, row)| (labels(row), row, waits)).collect();
+    let labelled: Vec<_> = with_pid.map(|(waits, row)| (labels(stats::ALL, row), row, waits)).collect();
     let of_policy = vec![(label("policy", policy.name()), "1".into())];
-    let of_rows = stats::ALL.iter().filter_map(|stat| {
-        let (suffix, kind) = match stat.metric {
-            Metric::Omitted | Metric::Label => return None,
-            Metric::Gauge | Metric::OneOf(_) => ("", "gauge"),
-            Metric::Counter => ("_total", "counter"),
-        };
-        let all = labelled.iter().flat_map(|(labels, row, _)| samples(stat, labels, row)).collect();
-        Some(family(&format!("{}{suffix}", stat.key), kind, stat.meaning(), all))
-    });
+    let of_rows =
+        families(stats::ALL, labelled.iter().map(|(labels, row, _)| (labels.clone(), *row)).collect());
+    let of_tenants =
+        families(tenants::ALL, tenants.iter().map(|it| (labels(tenants::ALL, it), it)).collect());
     let waited = labelled.iter().flat_map(|(labels, _, waits)| waited(labels, waits)).collect();
     let mut steps =
         family("step_seconds", "histogram", "The times of its steps, while they are timed.", Vec::new());
@@ -35,7 +31,21 @@ pub fn page(policy: Policy, rows: &[(Waits, Row)]) -> String {
         steps,
     ];
     let first = family("policy_info", "gauge", "The policy in force.", of_policy);
-    [first].into_iter().chain(of_rows).chain(last).collect()
+    [first].into_iter().chain(of_rows).chain(of_tenants).chain(last).collect()
+}
+
+/// One for each of `stats` that is a metric, with a series for each of the `labelled`.
+fn families<T>(stats: &[Stat<T>], labelled: Vec<(String, &T)>) -> Vec<String> {
+    let of_stat = |stat: &Stat<T>| {
+        let (suffix, kind) = match stat.metric {
+            Metric::Omitted | Metric::Label => return None,
+            Metric::Gauge | Metric::OneOf(_) => ("", "gauge"),
+            Metric::Counter => ("_total", "counter"),
+        };
+        let all = labelled.iter().flat_map(|(labels, row)| samples(stat, labels, row)).collect();
+        Some(family(&format!("{}{suffix}", stat.key), kind, stat.meaning(), all))
+    };
+    stats.iter().filter_map(of_stat).collect()
 }
 
 /// Labels and a number.
@@ -76,7 +86,7 @@ fn waited(labels: &str, waits: &Waits) -> Vec<Sample> {
     totals.into_iter().map(|(labels, time)| (labels, stats::seconds(time).to_string())).collect()
 }
 
-fn samples(stat: &Stat, labels: &str, row: &Row) -> Vec<Sample> {
+fn samples<T>(stat: &Stat<T>, labels: &str, row: &T) -> Vec<Sample> {
     let Some(value) = plain((stat.read)(row)) else { return Vec::new() };
     let Metric::OneOf(choices) = stat.metric else { return vec![(labels.into(), value)] };
     let sample = |choice: &&str| {
@@ -85,10 +95,10 @@ fn samples(stat: &Stat, labels: &str, row: &Row) -> Vec<Sample> {
     choices.iter().map(sample).collect()
 }
 
-fn labels(row: &Row) -> String {
-    let stats = stats::ALL.iter().filter(|stat| stat.metric == Metric::Label);
+fn labels<T>(stats: &[Stat<T>], row: &T) -> String {
+    let stats = stats.iter().filter(|stat| stat.metric == Metric::Label);
     // Prometheus gives every series a label `job` of its own.
-    let name = |stat: &Stat| if stat.key == stats::JOB.key { "job_name" } else { stat.key };
+    let name = |stat: &Stat<T>| if stat.key == stats::JOB.key { "job_name" } else { stat.key };
     stats.filter_map(|stat| Some(label(name(stat), &plain((stat.read)(row))?))).collect::<Vec<_>>().join(",")
 }
 

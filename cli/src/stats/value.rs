@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use sched_core::clock::{Nanos, SECOND};
 use sched_core::model::duration::Shown;
+use sched_core::model::{self, Size};
 use serde::{Serialize, Serializer};
 
-use Value::{Bytes, Device, Flag, Integer, List, Null, NullBecause, Ratio, Seconds, Text};
+use Value::{Bytes, Device, Flag, Integer, List, Memory, Null, NullBecause, Ratio, Seconds, Text};
 
 pub fn seconds(nanos: Nanos) -> f64 {
     nanos as f64 / SECOND as f64
@@ -24,7 +25,10 @@ pub enum Value {
     Seconds(Nanos),
     /// From 0 to 1; people see a percentage.
     Ratio(f64),
+    /// People see whole MiB, as in `nvidia-smi`.
     Bytes(u64),
+    /// Programs get bytes, and null for a part of a device.
+    Memory(Size),
     Device(u64),
     Text(String),
     /// People see its length.
@@ -32,8 +36,12 @@ pub enum Value {
 }
 
 impl Value {
+    pub fn memory(bytes: u64) -> Self {
+        Memory(Size::Bytes(bytes))
+    }
+
     pub fn is_number(&self) -> bool {
-        matches!(self, Integer(_) | Seconds(_) | Ratio(_) | Bytes(_) | List(_))
+        matches!(self, Integer(_) | Seconds(_) | Ratio(_) | Bytes(_) | Memory(_) | List(_))
     }
 }
 
@@ -48,6 +56,8 @@ impl fmt::Display for Value {
             Device(id) => format!("{:06x}", id >> 40),
             Ratio(ratio) => format!("{:.0}%", ratio * 100.0),
             Bytes(bytes) => format!("{}MiB", bytes.div_ceil(1 << 20)),
+            Memory(Size::Bytes(bytes)) => format!("{:#}", model::Bytes(*bytes)),
+            Memory(part) => part.to_string(),
             Text(text) => text.clone(),
             List(items) => items.len().to_string(),
         })
@@ -57,13 +67,13 @@ impl fmt::Display for Value {
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Null | NullBecause(_) => serializer.serialize_none(),
+            Null | NullBecause(_) | Memory(Size::Part(_)) => serializer.serialize_none(),
             Flag(flag) => flag.serialize(serializer),
             Integer(number) => number.serialize(serializer),
             Seconds(nanos) => seconds(*nanos).serialize(serializer),
             Device(id) => format!("{id:016x}").serialize(serializer),
             Ratio(ratio) => ratio.serialize(serializer),
-            Bytes(bytes) => bytes.serialize(serializer),
+            Bytes(bytes) | Memory(Size::Bytes(bytes)) => bytes.serialize(serializer),
             Text(text) => text.serialize(serializer),
             List(items) => items.serialize(serializer),
         }

@@ -24,6 +24,8 @@ pub struct Item {
     pub row: Row,
     /// Only for a line that sums up several rows.
     pub totals: Option<Totals>,
+    /// A job's line has its memory if it is on one device. Otherwise its rows have.
+    pub has_job_memory: bool,
 }
 
 pub struct Totals {
@@ -53,16 +55,25 @@ pub fn by_job(rows: &[Row]) -> Vec<Item> {
     let lines = |rows: Vec<&Row>| {
         let key = Key::Job(rows[0].job.id);
         if let [only] = rows[..] {
-            return vec![Item { key, row: only.clone(), totals: None }];
+            return vec![Item { key, row: only.clone(), totals: None, has_job_memory: true }];
         }
-        let beneath =
-            rows.iter().map(|&row| Item { key: Key::Unit(row.unit.id), row: row.clone(), totals: None });
-        [Item { key, row: summed(&rows), totals: Some(totals(&rows)) }].into_iter().chain(beneath).collect()
+        let (totals, job) = (totals(&rows), summed(&rows));
+        let is_spread = totals.devices > 1;
+        let beneath = rows.iter().map(|&row| Item {
+            key: Key::Unit(row.unit.id),
+            row: row.clone(),
+            totals: None,
+            has_job_memory: is_spread,
+        });
+        [Item { key, row: job, totals: Some(totals), has_job_memory: !is_spread }]
+            .into_iter()
+            .chain(beneath)
+            .collect()
     };
     jobs.into_iter().flat_map(lines).collect()
 }
 
-/// The counts and times add up. The state is that of the row that gets most, and the steps are those of the slowest.
+/// The counts, times and memory add up. The state is that of the row that gets most, and the steps are those of the slowest.
 fn summed(rows: &[&Row]) -> Row {
     const LIVELIEST_FIRST: [State; 5] =
         [State::Running, State::Yielding, State::Held, State::Idle, State::Paused];
@@ -72,11 +83,15 @@ fn summed(rows: &[&Row]) -> Row {
     (job.unit.commands, job.unit.holds) = (sum(|row| row.unit.commands), sum(|row| row.unit.holds));
     (job.unit.device_time, job.unit.held_time) =
         (sum(|row| row.unit.device_time), sum(|row| row.unit.held_time));
+    job.unit.memory.held = sum(|row| row.unit.memory.held);
     // The keys start from these two, and a group of queues may have its own.
     let processes = || rows.iter().map(|row| row.unit).filter(|unit| unit.group == 0);
     job.unit.priority = processes().map(|unit| unit.priority).max().unwrap_or(job.unit.priority);
     job.unit.paused = processes().all(|unit| unit.paused);
     job.unit.group = 0;
+    if let Some(awake) = rows.iter().find(|row| job.unit.is_dormant && !row.unit.is_dormant) {
+        (job.unit.level, job.unit.is_dormant) = (awake.unit.level, false);
+    }
     job.steps.recent = rows.iter().filter_map(|row| row.steps.recent.clone()).max_by_key(|steps| steps.p99);
     job
 }

@@ -22,6 +22,7 @@ use self::terminal::Terminal;
 use crate::interrupt::Interrupt;
 use crate::outsiders::Lookout;
 use crate::target::Target;
+use crate::tenants::{self, Tenant};
 use crate::timeline::{POLL, Reader};
 use crate::{output, stats};
 
@@ -42,16 +43,18 @@ pub fn run() -> anyhow::Result<()> {
         if Instant::now() >= draw_at {
             let admin = reader.domain.admin();
             let trouble = admin.as_ref().err().map(|error| format!("{error:#}"));
-            let admin = admin.ok().flatten();
+            let admin = admin.ok().flatten().map(|admin| &*admin);
             let policy = admin.as_ref().map(|admin| admin.policy().0);
-            let rows =
-                lookout.look(Duration::ZERO, || admin.map(|admin| stats::rows(admin)).unwrap_or_default());
+            let rows = lookout.look(Duration::ZERO, || admin.map(stats::rows).unwrap_or_default());
+            let mut absent = admin.map(|admin| tenants::all(admin, &rows)).unwrap_or_default();
+            absent.retain(Tenant::is_absent);
             items = items::by_job(&rows);
             controls.follow(&items);
             let lanes = |columns| history.lanes(&reader.timeline, controls.column(), columns);
             terminal.draw(Screen {
                 rows: &rows,
                 items: &items,
+                absent: &absent,
                 outsiders: lookout.survey.outsiders(),
                 policy,
                 trouble: trouble.or_else(|| lookout.survey.warning()),

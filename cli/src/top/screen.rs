@@ -14,6 +14,7 @@ use super::lanes::{self, Widths};
 use super::table;
 use crate::outsiders::Outsider;
 use crate::stats::Row;
+use crate::tenants::Tenant;
 use crate::text;
 
 /// The keys in the line of help. Narrow screens lose the last ones.
@@ -34,6 +35,8 @@ pub struct Screen<'a> {
     pub rows: &'a [Row],
     /// The same rows, by job.
     pub items: &'a [Item],
+    /// The jobs that have a reserve where they have no process.
+    pub absent: &'a [Tenant],
     pub outsiders: &'a [Outsider],
     /// `None` while there is no domain.
     pub policy: Option<Policy>,
@@ -60,14 +63,16 @@ impl Screen<'_> {
     fn lines(&self, width: usize, height: usize) -> Vec<Line<'static>> {
         let selected = self.controls.position(self.items);
         let (headings, rows) = table::members(self.rows, self.items, selected, width);
-        let outsiders = table::outsiders(self.outsiders, width, height.saturating_sub(FRAME) / 4);
+        let quarter = height.saturating_sub(FRAME) / 4;
+        let mut others = table::reserves(self.absent, width, quarter);
+        others.extend(table::outsiders(self.outsiders, width, quarter));
         let widths = Widths::of(width);
         let lanes = (self.lanes)(widths.columns);
         let (lanes, focus) = widths.lines(lanes, self.items, self.controls.selected);
 
         // The table and the timeline each get the lines that they need, or else half. The table gets all until
         // there is room for two lanes.
-        let room = height.saturating_sub(FRAME + outsiders.len()).max(1);
+        let room = height.saturating_sub(FRAME + others.len()).max(1);
         let shared = room.saturating_sub(TIMELINE_FRAME);
         let lane_room = lanes.len().min(shared - rows.len().min(shared.div_ceil(2)));
         let has_timeline = !lanes.is_empty() && lane_room >= lanes.len().min(3) && widths.columns >= 20;
@@ -75,7 +80,7 @@ impl Screen<'_> {
 
         let mut lines = vec![self.title(row_room), headings];
         lines.extend(around(rows, selected.unwrap_or(0), row_room));
-        lines.extend(outsiders);
+        lines.extend(others);
         if has_timeline {
             lines.push(Line::default());
             lines.extend(around(lanes, focus, lane_room));

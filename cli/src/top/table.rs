@@ -1,4 +1,4 @@
-//! The table on the screen: the jobs with their processes, and the outsiders.
+//! The table on the screen: the jobs with their processes, the reserves that have no process, and the outsiders.
 
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
@@ -8,6 +8,7 @@ use super::items::{Item, Totals};
 use super::lanes;
 use crate::outsiders::{self, Outsider};
 use crate::stats::{self, Row, Stat, Value};
+use crate::tenants::{self, Tenant};
 use crate::{columns, command_line, text};
 
 /// Each statistic before the command, and its least width, which keeps the columns still while values change.
@@ -28,6 +29,11 @@ const COLUMNS: &[(Stat, usize)] = &[
     (stats::HOLDS, 5),
     (stats::DEVICE_SECONDS, 6),
     (stats::HELD_SECONDS, 6),
+    (stats::MEMORY, 5),
+    (stats::JOB_MEMORY, 5),
+    (stats::PEAK, 5),
+    (stats::LIMIT, 5),
+    (stats::RESERVE, 5),
     (stats::STEP_P50, 5),
     (stats::STEP_P99, 5),
     (stats::STEP_WAIT, 4),
@@ -35,6 +41,7 @@ const COLUMNS: &[(Stat, usize)] = &[
 ];
 /// These are aligned to the left, and have two blanks before them.
 const WORDS: [Stat; 4] = [stats::USER, stats::JOB, stats::STATE, stats::STEP_WAIT_JOB];
+const OF_JOB_MEMORY: [Stat; 4] = [stats::JOB_MEMORY, stats::PEAK, stats::LIMIT, stats::RESERVE];
 /// The mark of the selection, and the blanks before the command.
 const MARGINS: usize = 3;
 
@@ -45,12 +52,16 @@ pub fn members(
     selected: Option<usize>,
     width: usize,
 ) -> (Line<'static>, Vec<Line<'static>>) {
-    let is_words = |stat: &Stat| WORDS.iter().any(|it| it.key == stat.key);
+    let is_words = |stat: &Stat| stat.is_among(&WORDS);
     let sized = |(stat, least): &'static (Stat, usize)| {
         let widest = items.iter().map(|item| cell(stat, item).width()).fold(stat.heading.len(), usize::max);
         (stat, widest.max(*least) + if is_words(stat) { 2 } else { 1 })
     };
-    let mut shown = COLUMNS.iter().filter(|(stat, _)| stat.suits(rows.iter())).map(sized).collect();
+    let suits = |stat: &Stat| match stat.is_among(&OF_JOB_MEMORY) {
+        true => stat.suits(items.iter().filter(|item| item.has_job_memory).map(|item| &item.row)),
+        false => stat.suits(rows.iter()),
+    };
+    let mut shown = COLUMNS.iter().filter(|(stat, _)| suits(stat)).map(sized).collect();
     columns::narrow(&mut shown, rows, width.saturating_sub(MARGINS));
     let align = |stat: &Stat, size: usize, text: &str| {
         if is_words(stat) { format!("  {}", lanes::pad(text, size - 2)) } else { format!("{text:>size$}") }
@@ -84,6 +95,7 @@ fn cell(stat: &Stat, item: &Item) -> String {
             String::new()
         }
         None if !item.is_job() && (is(stats::USER) || is(stats::JOB)) => String::new(),
+        _ if stat.is_among(&OF_JOB_MEMORY) && !item.has_job_memory => String::new(),
         _ => columns::cell(stat, &item.row),
     }
 }
@@ -99,6 +111,24 @@ fn command(item @ Item { row, .. }: &Item, columns: usize) -> String {
         None if item.is_job() => own(columns),
         None => format!("└ {}", own(columns.saturating_sub(2))),
     }
+}
+
+/// At most `room` lines for `absent`, of which the last counts those that have none.
+pub fn reserves(absent: &[Tenant], width: usize, room: usize) -> Vec<Line<'static>> {
+    let line = |it: &Tenant| {
+        let [device, size] = [tenants::DEVICE, tenants::RESERVE].map(|stat| (stat.read)(it));
+        format!(
+            "  reserved, on {device}: {size}  {}  {}  {}  no process there",
+            it.user, it.job.id, it.job.name
+        )
+    };
+    let mut lines: Vec<_> = absent.iter().map(line).collect();
+    if lines.len() > room {
+        let hidden = lines.drain(room.saturating_sub(1)..).count();
+        let more = if lines.is_empty() { "" } else { " more" };
+        lines.push(format!("  reserved: {hidden}{more}; see xsched ps --memory"));
+    }
+    lines.into_iter().take(room).map(|line| Line::from(text::fit(&line, width)).cyan()).collect()
 }
 
 /// At most `room` lines, of which the last counts those that have none.

@@ -4,17 +4,18 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Color;
 use sched_core::clock::{MILLISECOND, SECOND};
 use sched_core::model::State::{Held, Idle, Paused, Running, Yielding};
-use sched_core::model::{JobId, Obstacle, Policy, RecentSteps};
+use sched_core::model::{JobId, Obstacle, Policy, RecentSteps, Size};
 use sched_core::table::Cause;
 
 use super::*;
 use crate::outsiders::{Found, Outsider};
-use crate::stats::Row;
+use crate::stats::{JobMemory, Row};
 use crate::timeline::fixture::{GPU, OTHER_GPU, Script, row};
 use crate::timeline::{Event, Timeline};
 
 struct Snapshot {
     rows: Vec<Row>,
+    absent: Vec<Tenant>,
     outsiders: Vec<Outsider>,
     timeline: Timeline,
     history: History,
@@ -28,7 +29,7 @@ impl Snapshot {
         let (mut history, mut controls) = (History::default(), Controls::default());
         history.extend(timeline.advance(5 * SECOND));
         controls.follow(&items::by_job(&rows));
-        Self { rows, outsiders: Vec::new(), timeline, history, controls, has_color: true }
+        Self { rows, absent: Vec::new(), outsiders: Vec::new(), timeline, history, controls, has_color: true }
     }
 
     fn typical() -> Self {
@@ -86,11 +87,12 @@ impl Snapshot {
 
     fn draw(&self, width: u16, height: u16) -> Buffer {
         let lanes = |columns| self.history.lanes(&self.timeline, self.controls.column(), columns);
-        let Self { rows, outsiders, controls, has_color, .. } = self;
+        let Self { rows, absent, outsiders, controls, has_color, .. } = self;
         let (policy, items) = (Some(Policy::default()), &items::by_job(rows));
         let screen = Screen {
             rows,
             items,
+            absent,
             outsiders,
             policy,
             trouble: None,
@@ -281,6 +283,43 @@ q quit   ↑↓ select   p pause   +- priority   r set priority   [] zoom
 ",
     );
     assert!(top.text(100, 9).contains("outside: 3; see xsched ps --outsiders"));
+}
+
+#[test]
+fn a_jobs_memory_is_on_its_line_unless_it_has_several_devices() {
+    let mut rows: Vec<_> = [(1, GPU), (2, GPU), (3, GPU), (4, OTHER_GPU)]
+        .map(|(pid, device)| row(pid, device, 0, if pid < 3 { "pair" } else { "spread" }))
+        .into();
+    for Row { unit, job, .. } in &mut rows {
+        job.id = JobId(unit.pid.div_ceil(2).into());
+        (unit.job, unit.memory.total) = (job.id, 16 << 30);
+        (unit.memory.held, unit.memory.peak) = (u64::from(unit.pid) << 29, 2 << 30);
+        unit.memory.allowance.memory = Some(Size::Part(2500)).filter(|_| unit.pid < 3);
+    }
+    let jobs = JobMemory::of_all(&rows.iter().map(|row| row.unit).collect::<Vec<_>>());
+    rows.iter_mut().for_each(|row| row.job_memory = jobs[&(row.job.id, row.unit.device)]);
+    let mut top = Snapshot::new(rows, Script::of([]));
+    let mut early = Tenant { job: row(9, GPU, 0, "early").job, user: "bob".into(), ..Tenant::default() };
+    early.memory.allowance.reserve = Some(Size::Part(1000));
+    top.absent = vec![early];
+    assert_screen(
+        top.text(80, 11),
+        "
+xsched top  4 processes in 2 jobs, policy priority
+    PID  USER  JOB    PRI  STATE       BY   MEM  PEAK LIMIT  COMMAND
+>        ann   pair     0  idle         -  1.5G    2G    4G  2 processes
+      1                 0  idle         -  512M              └ pair
+      2                 0  idle         -    1G              └ pair
+         ann   spread   0  idle         -  3.5G              2 processes
+      3                 0  idle         -  1.5G    2G     -  └ spread
+      4                 0  idle         -    2G    2G     -  └ spread
+  reserved, on all: 10%  bob  j000000000009  early  no process there
+
+q quit   ↑↓ select   p pause   +- priority   r set priority   [] zoom
+",
+    );
+    top.absent.push(top.absent[0].clone());
+    assert!(top.text(80, 11).contains("reserved: 2; see xsched ps --memory"));
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! The facts about a job or a process from which `why` reasons.
 
 use sched_core::clock::Nanos;
-use sched_core::model::{Excess, Obstacle, Policy, Request, Terms, Waits};
+use sched_core::model::{Census, Excess, JobId, Obstacle, Policy, Request, Terms, Waits};
 
 use crate::outsiders::Outsider;
-use crate::stats::Row;
+use crate::stats::{JobMemory, Row};
 
 /// The most names in one sentence.
 pub const MOST_NAMED: usize = 3;
@@ -21,10 +21,21 @@ pub struct Case {
     pub members: Vec<Member>,
     /// The process that `xsched run` has become, if it is stopped. It need not have used a device.
     pub stopped_launcher: Option<u32>,
-    /// The rest of the domain.
+    /// The rest of the domain, less the dormant units.
     pub others: Vec<Row>,
     /// Those of every device.
     pub outsiders: Vec<Outsider>,
+    pub rooms: Vec<Room>,
+}
+
+/// The memory of a device on which it has a process, or its job a reserve.
+#[derive(Default)]
+pub struct Room {
+    /// What to call the device in a sentence.
+    pub device: String,
+    pub job: JobId,
+    pub memory: JobMemory,
+    pub census: Census,
 }
 
 /// One of its rows.

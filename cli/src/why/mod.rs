@@ -1,23 +1,25 @@
 //! `xsched why`: looks at a job for half a second, and says what holds it.
 
 mod case;
+mod memory;
 mod own;
 mod reasons;
 mod rivals;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use sched_core::model::Wait;
+use sched_core::model::{DeviceId, Wait};
 use sched_core::table::{Admin, Observed};
 
-use self::case::{Case, Member};
-use crate::outsiders::{self, Lookout};
-use crate::stats::{self, Row};
+use self::case::{Case, Member, Room};
+use crate::outsiders::{self, Lookout, Survey};
+use crate::stats::{self, Row, Value};
 use crate::target::{self, Target};
+use crate::tenants::{self, Tenant};
 use crate::{output, rules, steps, text};
 
 const LOOK: Duration = Duration::from_millis(500);
@@ -51,7 +53,9 @@ fn gather(admin: &Admin, asked: &str) -> anyhow::Result<Case> {
     let looked = began.elapsed().as_nanos() as u64;
     lookout.survey.warning().inspect(|warning| output::say(warning));
 
-    let (own, others): (Vec<_>, _) = rows.into_iter().partition(|row| target.has(&row.unit));
+    let rooms = rooms(admin, &target, &rows, &lookout.survey);
+    let (own, mut others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| target.has(&row.unit));
+    others.retain(|row| !row.unit.is_dormant);
     let member = |row: Row| Member {
         fixed: admin.fixed(&row.unit),
         waits: admin.record(&row.unit).waits,
@@ -84,7 +88,36 @@ fn gather(admin: &Admin, asked: &str) -> anyhow::Result<Case> {
         members: own.into_iter().map(member).collect(),
         others,
         outsiders: lookout.survey.outsiders().to_vec(),
+        rooms,
     })
+}
+
+/// A device whose size neither a member nor NVML tells is left out.
+fn rooms(admin: &Admin, target: &Target, rows: &[Row], survey: &Survey) -> Vec<Room> {
+    let (all, capacities) = (tenants::all(admin, rows), survey.capacities());
+    let is_its = |it: &&Tenant| match target {
+        Target::Job(job) => it.job.id == job.id,
+        Target::Process(_) => rows.iter().any(|row| {
+            target.has(&row.unit) && (row.job.id, Some(row.unit.device)) == (it.job.id, it.device)
+        }),
+    };
+    let room = |own: &Tenant, device: u64| {
+        let (there, told) = (all.iter().find(|it| it.device == Some(device)), capacities.get(&device));
+        let total = there.and_then(|it| it.memory.total).or(told.map(|it| it.total))?;
+        let (id, name) = (Value::Device(device), there.and_then(|it| it.device_name.as_ref()));
+        Some(Room {
+            device: name.map_or_else(|| format!("device {id}"), |name| format!("{name} ({id})")),
+            job: own.job.id,
+            memory: own.memory,
+            census: admin.census(DeviceId(device), total, told.map(|it| it.free)),
+        })
+    };
+    let known: BTreeSet<_> =
+        all.iter().filter_map(|it| it.device).chain(capacities.keys().copied()).collect();
+    let on_device = |device| {
+        room(all.iter().filter(is_its).find(|it| it.device.is_none_or(|its| its == device))?, device)
+    };
+    known.into_iter().filter_map(on_device).collect()
 }
 
 /// By a signal, or by a debugger.

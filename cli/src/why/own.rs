@@ -1,5 +1,7 @@
 //! What keeps a job from the device whoever else is there: its settings, and its own program.
 
+use std::collections::HashSet;
+
 use sched_core::model::duration::Shown;
 use sched_core::model::{Hints, NEVER_RUNS, Obstacle, Policy, Request};
 use sched_core::table::Observed;
@@ -110,9 +112,16 @@ fn is_free(member: &Member) -> bool {
     !(member.is_stopped || member.is_parked || member.row.unit.paused || member.row.unit.waits)
 }
 
+pub fn dormant(case: &Case) -> Option<String> {
+    let awake: HashSet<_> =
+        case.members.iter().map(|it| it.row.unit).filter(|it| !it.is_dormant).map(|it| it.pid).collect();
+    let (_, who) = case.find(|it| !awake.contains(&it.row.unit.pid))?;
+    Some(format!("{who} has a context or memory on a device, but has given it no work yet."))
+}
+
 pub fn idle(case: &Case) -> Option<String> {
     let is_idle = |it: &Member| !it.row.unit.is_active && !it.row.unit.busy && !it.row.unit.lapsed;
-    let (_, who) = case.find(|it| is_free(it) && is_idle(it))?;
+    let (_, who) = case.find(|it| is_free(it) && is_idle(it) && !it.row.unit.is_dormant)?;
     Some(format!(
         "{who} has given the device no work in the last second. If it should have some, look at what it waits for: \
          the CPU, input or another process."

@@ -3,7 +3,7 @@
 use sched_core::model::duration::Shown;
 
 use super::case::Case;
-use super::{own, rivals};
+use super::{memory, own, rivals};
 use crate::stats::{self, Value};
 
 /// A line that names the job, and then one for each reason: what stops it before what slows it.
@@ -14,6 +14,7 @@ pub fn explain(case: &Case) -> Vec<String> {
         return [format!("{}:", case.title)]
             .into_iter()
             .chain(own::stopped(case))
+            .chain(memory::reasons(case))
             .chain([unused.into()])
             .collect();
     };
@@ -21,6 +22,7 @@ pub fn explain(case: &Case) -> Vec<String> {
         reasons.iter().filter_map(|reason| reason(case)).collect()
     };
     let mut holds = found(&[own::stopped, own::paused, own::suspended, own::never_runs, own::capped]);
+    holds.extend(memory::reasons(case));
     holds.extend(rivals::in_the_way(case));
     holds.extend(found(&[rivals::among_themselves, rivals::low_level, rivals::outside]));
     if holds.is_empty() {
@@ -31,6 +33,7 @@ pub fn explain(case: &Case) -> Vec<String> {
         own::lapsed,
         own::parked,
         own::waits_for_other_device,
+        own::dormant,
         own::idle,
         own::seldom_busy,
         own::without_effect,

@@ -52,7 +52,7 @@ fn rivals(case: &Case) -> Vec<Rival<'_>> {
             holders.insert(pid);
         }
         let unit = &row.unit;
-        if !unit.paused && unit.priority != NEVER_RUNS && !member.is_stopped {
+        if !unit.paused && unit.priority != NEVER_RUNS && !member.is_stopped && !unit.is_dormant {
             let known: &mut &Member = lowest.entry(unit.device).or_insert(member);
             *known = if unit.priority < known.row.unit.priority { member } else { *known };
         }
@@ -235,7 +235,8 @@ pub fn low_level(case: &Case) -> Option<String> {
 }
 
 pub fn outside(case: &Case) -> Option<String> {
-    let devices: HashSet<_> = case.members.iter().map(|it| it.row.unit.device).collect();
+    let devices: HashSet<_> =
+        case.members.iter().map(|it| it.row.unit).filter(|it| !it.is_dormant).map(|it| it.device).collect();
     let there: Vec<_> = case.outsiders.iter().filter(|it| devices.contains(&it.device)).cloned().collect();
     let name = |it: &Outsider| {
         let command = it.command.as_ref().map(|command| command_line::fit(command, COMMAND));

@@ -1,8 +1,8 @@
 use sched_core::clock::{MILLISECOND, SECOND};
-use sched_core::model::{JobId, Obstacle, Outsiders, Policy, RecentSteps, Role};
+use sched_core::model::{Census, Holder, Job, JobId, Obstacle, Outsiders, Policy, RecentSteps, Role, Size};
 use sched_core::table::Observed;
 
-use super::case::{Case, Member};
+use super::case::{Case, Member, Room};
 use super::reasons::explain;
 use crate::outsiders::{Found, Outsider};
 use crate::stats::Row;
@@ -30,6 +30,26 @@ impl Case {
     fn under(&mut self, policy: &str) -> &mut Self {
         self.policy = Policy::named(policy).unwrap();
         self
+    }
+
+    /// Gives it a device of 100 GiB, with `free` of them, and what each job holds and reserves. Its own is the first
+    /// and the youngest.
+    fn room(&mut self, free: u64, jobs: &[(u64, u64)]) -> &mut Room {
+        let holder = |(id, &(held, reserve)): (u64, &(u64, u64))| Holder {
+            job: Job { id: JobId(id), name: format!("job{id}"), user: 0 },
+            held: held << 30,
+            reserve: reserve << 30,
+            reserved_at: 9 - id,
+        };
+        let census = Census {
+            total: 100 << 30,
+            free: Some(free << 30),
+            holders: (1..).zip(jobs).map(holder).collect(),
+        };
+        self.rooms = vec![Room { device: "GPU".into(), job: JobId(1), census, ..Room::default() }];
+        let room = &mut self.rooms[0];
+        (room.memory.held, room.memory.peak) = (jobs[0].0 << 30, jobs[0].0 << 30);
+        room
     }
 
     /// Adds a job for which it has waited so many seconds.
@@ -193,6 +213,75 @@ fn a_job_of_many_processes_gets_as_few_sentences_and_the_steps_of_its_slowest() 
             },
             &["Each of its processes 2, 3, 4 and 996 more is paused", "Its process 1 has", "process, 5,*9ms"],
         ),
+    ]);
+}
+
+#[test]
+fn it_says_when_a_job_is_near_its_limit_and_who_can_raise_that() {
+    fn limited(case: &mut Case, held: u64, limit: u64, ceiling: Option<u64>) -> &mut Room {
+        let (room, size) = (case.room(100 - held, &[(held, 0)]), |gib: u64| Size::Bytes(gib << 30));
+        (room.memory.allowance.memory, room.memory.allowance.max_memory) =
+            (Some(size(limit)), ceiling.map(size));
+        room
+    }
+    check(&[
+        (|it| _ = limited(it, 8, 10, None), &[FREE]),
+        (
+            |it| _ = limited(it, 9, 10, None),
+            &["holds 9 GiB against*of 10 GiB on GPU*`xsched set train.py --memory 20G`*job1 ("],
+        ),
+        (|it| limited(it, 1, 10, None).memory.peak = 10 << 30, &["holds 1 GiB, and has held 10 GiB,"]),
+        (|it| _ = limited(it, 70, 60, None), &["holds 70 GiB*--memory none`"]),
+        (|it| _ = limited(it, 9, 10, Some(12)), &["`xsched set train.py --memory 12G`"]),
+        (|it| _ = limited(it, 9, 50, Some(10)), &["max_memory*`sudo xsched set train.py --memory 20G`"]),
+        (
+            |it| it.members[0].fixed.memory = limited(it, 9, 10, None).memory.allowance.memory,
+            &["Root has set*`sudo xsched set"],
+        ),
+    ]);
+}
+
+#[test]
+fn it_names_who_has_the_memory_that_a_job_lacks() {
+    check(&[
+        (|it| _ = it.room(50, &[(10, 40), (40, 0)]), &[FREE]),
+        (|it| _ = it.room(50, &[(10, 0), (40, 80)]), &[FREE]),
+        (|it| _ = it.room(50, &[(10, 20), (40, 80)]), &[FREE]),
+        (
+            |it| _ = it.room(5, &[(10, 40), (80, 0)]),
+            &["lacks 25 GiB*job2*holds 80 GiB*driver hold 5 GiB*train.py --reserve 15G`"],
+        ),
+        (
+            |it| _ = it.room(50, &[(10, 40), (40, 80)]),
+            &["lacks 20 GiB*`xsched set j000000000002 --reserve 40G`"],
+        ),
+        (
+            |it| _ = it.room(50, &[(50, 0), (0, 60)]),
+            &["reserves leave the job no more*reserves 60 GiB*`xsched set j000000000002 --reserve none`"],
+        ),
+        (|it| _ = it.room(1, &[(9, 0), (90, 0)]), &["only 1 GiB more*is full*job2"]),
+        (|it| _ = it.room(0, &[(0, 40), (100, 0)]), &["lacks 40 GiB*--reserve none`"]),
+        (
+            |it| (it.members, _) = (vec![], it.room(0, &[(0, 40), (100, 0)])),
+            &["lacks 40 GiB", "has not used a device"],
+        ),
+    ]);
+}
+
+#[test]
+fn a_dormant_unit_has_no_rival_and_is_not_called_idle() {
+    fn dormant(pid: u32) -> Member {
+        let mut new = Member { row: row(pid, OTHER_GPU, 0, "train.py"), ..Member::default() };
+        new.row.unit.is_dormant = true;
+        new
+    }
+    check(&[
+        (
+            |it| (it.rival(10, 0).device, it.members) = (OTHER_GPU, vec![dormant(1)]),
+            &[FREE, "It has*no work yet"],
+        ),
+        (|it| it.members.push(dormant(1)), &[FREE]),
+        (|it| it.members.push(dormant(2)), &[FREE, "Its process 2 has*no work yet"]),
     ]);
 }
 

@@ -62,6 +62,18 @@ pub struct Holder {
     pub reserved_at: Nanos,
 }
 
+impl Holder {
+    /// What its reserve keeps from others beyond what it holds.
+    pub fn unfilled(&self) -> u64 {
+        self.reserve.saturating_sub(self.held)
+    }
+
+    /// Whether its reserve fills first.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        (self.reserved_at, self.job.id) < (other.reserved_at, other.job.id)
+    }
+}
+
 /// One device at one moment. It displays as a list of who holds how much.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Census {
@@ -82,13 +94,22 @@ impl Census {
         Some(self.total.saturating_sub(self.free?).saturating_sub(self.held()))
     }
 
+    /// What is free, or else what no member holds.
+    pub fn unused(&self) -> u64 {
+        self.free.unwrap_or(self.total.saturating_sub(self.held()))
+    }
+
+    /// How much of the job's reserve cannot be met now.
+    pub fn missing(&self, job: JobId) -> u64 {
+        let Some(own) = self.holders.iter().find(|holder| holder.job.id == job) else { return 0 };
+        let kept = self.holders.iter().filter(|it| it.is_older_than(own)).map(Holder::unfilled).sum();
+        own.unfilled().saturating_sub(self.unused().saturating_sub(kept))
+    }
+
     /// The sentence for a job whose reserve cannot be met now.
     pub fn unmet_reserve(&self, job: JobId, device: &str) -> Option<String> {
         let own = self.holders.iter().find(|holder| holder.job.id == job)?;
-        let older = self.holders.iter().filter(|it| (it.reserved_at, it.job.id) < (own.reserved_at, job));
-        let kept: u64 = older.map(|holder| holder.reserve.saturating_sub(holder.held)).sum();
-        let free = self.free.unwrap_or(self.total.saturating_sub(self.held()));
-        let missing = own.reserve.checked_sub(own.held + free.saturating_sub(kept)).filter(|it| *it > 0)?;
+        let missing = Some(self.missing(job)).filter(|it| *it > 0)?;
         let (reserve, missing, total) = (Bytes(own.reserve), Bytes(missing), Bytes(self.total));
         Some(format!(
             "the reserve of {reserve} on {device} lacks {missing} now, and fills as memory is freed. Of {total}, {self}."

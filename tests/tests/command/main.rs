@@ -21,6 +21,7 @@ mod habits;
 mod history;
 mod jobs;
 mod library;
+mod memory;
 mod outsiders;
 mod profile;
 mod ps;

@@ -22,6 +22,10 @@ fn each_group_of_queues_has_a_row_and_series_of_its_own() {
     let listed: Vec<_> =
         rows(&domain, "ps --json").iter().map(|row| json!([row["priority"], row["queue_group"]])).collect();
     assert_eq!(listed, [json!([6, 2]), json!([5, 1]), json!([0, null])]);
+    let all = rows(&domain, "ps --json");
+    let held = Vec::from_iter(all.iter().map(|row| &row["memory_bytes"]));
+    assert_eq!(held, [&json!(0), &json!(0), &all[0]["job_memory_bytes"]]);
+    assert_eq!(rows(&domain, "ps --memory --json")[0]["processes"], 1);
     assert!(ask(&domain, "ps").contains("DEVICE  QGROUP  PRI"));
 
     let page = Server::start(&domain).metrics();

@@ -21,7 +21,7 @@ fn wait_answer(domain: &Domain, job: &str, parts: &[&str]) -> String {
 
 /// Runs the first command that `answer` advises.
 #[track_caller]
-fn follow(domain: &Domain, answer: &str) {
+pub fn follow(domain: &Domain, answer: &str) {
     let command = answer.split('`').nth(1).expect("a command").trim_start_matches("sudo ");
     ask(domain, command.strip_prefix("xsched ").expect("one of ours"));
 }

@@ -34,28 +34,38 @@ fn a_file_of_version_1_is_read() {
     let held_by = json!([
         {"reason": "job", "job": "serve.py", "job_id": "j00000000000b", "user": "root", "seconds": 125.0},
         other("cap", 5.0), other("pause", 3.0), other("others", 2.0), other("priority", 1.0)]);
+    let peak = |device: u64, bytes: u64| json!({"device": format!("{device:016x}"), "bytes": bytes});
     let wanted = json!([
         {"job": "serve.py", "job_id": "j00000000000b", "user": "root", "uid": 0,
             "start": "2024-03-14T19:00:01.000+01:00", "end": "2024-03-14T20:00:00.000+01:00", "outcome": "killed",
-            "devices": 1, "device_seconds": 125.0, "held_seconds": 0.0, "held_by": []},
+            "devices": 1, "device_seconds": 125.0, "held_seconds": 0.0, "held_by": [], "memory_peak_bytes": null, "memory_peaks": []},
         {"job": "train.py", "job_id": "j00000000000a", "user": "54001", "uid": 54001,
             "start": "2024-03-14T19:00:00.000+01:00", "end": "2024-03-14T21:00:00.000+01:00", "outcome": "exited",
-            "devices": 2, "device_seconds": 7000.00025, "held_seconds": 136.0, "held_by": held_by},
+            "devices": 2, "device_seconds": 7000.00025, "held_seconds": 136.0, "held_by": held_by, "memory_peak_bytes": null, "memory_peaks": []},
         {"job": "größe \"2\"\\\n", "job_id": "j00000000000a", "user": "54001", "uid": 54001,
             "start": "2024-03-15T19:00:00.000+01:00", "end": "2024-03-15T20:00:00.000+01:00", "outcome": "unknown",
-            "devices": 1, "device_seconds": 1.5, "held_seconds": 0.0, "held_by": []}]);
+            "devices": 1, "device_seconds": 1.5, "held_seconds": 0.0, "held_by": [], "memory_peak_bytes": null, "memory_peaks": []},
+        {"job": "tune.py", "job_id": "j00000000000d", "user": "54002", "uid": 54002,
+            "start": "2024-03-16T19:00:00.000+01:00", "end": "2024-03-16T19:02:00.000+01:00", "outcome": "killed",
+            "devices": 3, "device_seconds": 2.0, "held_seconds": 0.0, "held_by": [], "memory_peak_bytes": 15_u64 << 29,
+            "memory_peaks": [peak(0xd0, 15 << 29), peak(0xd1, 1 << 29), peak(0xd2, 1 << 29)]}]);
     assert_eq!(json!(rows(&history(&domain).env("TZ", "CET-1"))), wanted);
 
     let table = history(&domain).run();
     assert_eq!(table.assert_success().stderr, "");
     assert_eq!(
         table.stdout,
-        r#"USER   JOB           ID             START                END                  OUTCOME  DEVICE   HELD  HELD BY
-root   serve.py      j00000000000b  2024-03-14 18:00:01  2024-03-14 19:00:00  killed    2m05s      0  -
-54001  train.py      j00000000000a  2024-03-14 18:00:00  2024-03-14 20:00:00  exited    1h56m  2m16s  serve.py (root) 2m05s, cap 5.0s, pause 3.0s
-54001  größe "2"\\n  j00000000000a  2024-03-15 18:00:00  2024-03-15 19:00:00  unknown    1.5s      0  -
+        r#"USER   JOB           ID             START                END                  OUTCOME  DEVICE   HELD          PEAK  HELD BY
+root   serve.py      j00000000000b  2024-03-14 18:00:01  2024-03-14 19:00:00  killed    2m05s      0             -  -
+54001  train.py      j00000000000a  2024-03-14 18:00:00  2024-03-14 20:00:00  exited    1h56m  2m16s             -  serve.py (root) 2m05s, cap 5.0s, pause 3.0s
+54001  größe "2"\\n  j00000000000a  2024-03-15 18:00:00  2024-03-15 19:00:00  unknown    1.5s      0             -  -
+54002  tune.py       j00000000000d  2024-03-16 18:00:00  2024-03-16 18:02:00  killed     2.0s      0  7.5G, 512M×2  -
 "#
     );
+    let csv = history(&domain).arg("--csv").run().stdout;
+    let peaks = "00000000000000d0=8053063680 00000000000000d1=536870912 00000000000000d2=536870912";
+    assert!(csv.contains("\"held_by\",\"memory_peak_bytes\",\"memory_peaks\"\n"), "{csv}");
+    assert!(csv.ends_with(&format!(",8053063680,\"{peaks}\"\n")), "{csv}");
 }
 
 #[test]
@@ -78,6 +88,21 @@ fn the_library_still_writes_version_1() {
         waits: waits.map(|(obstacle, seconds)| (obstacle, seconds * SECOND)).into(),
     };
     assert_eq!(lines(&[record]), GOLDEN.split_inclusive('\n').nth(3).unwrap());
+
+    let began = 1_710_612_000_000 * MILLISECOND;
+    let with_memory = Record {
+        memory_peak: 3 << 30,
+        unit: 0xd1,
+        job: Job { id: JobId(0xd), name: "tune.py".into(), user: 54002 },
+        job_began: began,
+        began,
+        last_seen: began + 60 * SECOND,
+        end: End::Exited,
+        device: DeviceId(0xd0),
+        device_time: SECOND,
+        ..Record::default()
+    };
+    assert_eq!(lines(&[with_memory]), GOLDEN.split_inclusive('\n').nth(5).unwrap());
 }
 
 #[test]
@@ -86,19 +111,20 @@ fn jobs_are_chosen_by_user_and_time_and_added_up() {
     let ends = |words: &[&str]| column(&history(&domain).args(words), "outcome").join(" ");
     assert_eq!(ends(&["--user", "root"]), "killed");
     assert_eq!(ends(&["--user", "54001"]), "exited unknown");
-    assert_eq!(ends(&["--since", "2024-03-14 20:00"]), "exited unknown");
+    assert_eq!(ends(&["--since", "2024-03-14 20:00"]), "exited unknown killed");
     assert_eq!(ends(&["--since", "2024-03-15", "--user", "0"]), "");
 
     let by_user = history(&domain).args(["--by", "user"]);
     let wanted = json!([
         {"user": "54001", "uid": 54001, "jobs": 2, "device_seconds": 7001.50025, "held_seconds": 136.0},
-        {"user": "root", "uid": 0, "jobs": 1, "device_seconds": 125.0, "held_seconds": 0.0}]);
+        {"user": "root", "uid": 0, "jobs": 1, "device_seconds": 125.0, "held_seconds": 0.0},
+        {"user": "54002", "uid": 54002, "jobs": 1, "device_seconds": 2.0, "held_seconds": 0.0}]);
     assert_eq!(json!(rows(&by_user)), wanted);
     assert_eq!(
         by_user.run().stdout,
-        "USER   JOBS  DEVICE   HELD\n54001     2   1h56m  2m16s\nroot      1   2m05s      0\n"
+        "USER   JOBS  DEVICE   HELD\n54001     2   1h56m  2m16s\nroot      1   2m05s      0\n54002     1    2.0s      0\n"
     );
-    assert_eq!(by_user.arg("--csv").run().stdout.lines().last(), Some(r#""root",0,1,125,0"#));
+    assert_eq!(by_user.arg("--csv").run().stdout.lines().nth(2), Some(r#""root",0,1,125,0"#));
 
     let recent = with(lines(&[record(1, "older", 13 * 3600), record(2, "newer", 11 * 3600)]));
     assert_eq!(column(&history(&recent).args(["--since", "12h"]), "job"), ["newer"]);
@@ -164,7 +190,7 @@ fn names_stay_text() {
     }
     assert_eq!([table.lines().count(), csv.lines().count()], [cases.len() + 1; 2]);
     for (line, (_, cell)) in csv.lines().skip(1).zip(cases) {
-        let last = format!(",{} (root) 1.0s\"", &cell[..cell.len() - 1]);
+        let last = format!(",{} (root) 1.0s\",\"\",\"\"", &cell[..cell.len() - 1]);
         assert!(line.starts_with(&format!("{cell},\"j0")) && line.ends_with(&last), "{line}");
     }
 }
