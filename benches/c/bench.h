@@ -1,4 +1,5 @@
-/* What the programs of the `scale-*` cases share. Each takes numbers as arguments, and answers in lines of JSON. */
+/* What the programs of the `scale-*` and allocation cases share. Each takes numbers as arguments, and answers in
+ * lines of JSON. */
 #pragma once
 #define _GNU_SOURCE
 #include <stdio.h>

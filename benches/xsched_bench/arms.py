@@ -28,6 +28,10 @@ LEVEL1 = Arm("level1", preload=True, level=1)
 LEVEL2 = Arm("level2", preload=True, level=2)
 LEVEL3 = Arm("level3", preload=True, level=3)
 XSCHED = Arm("xsched", preload=True)
+LIMIT = Arm("limit", preload=True, level=3)
+"""A memory limit, with a second process in the job."""
+RESERVE = Arm("reserve", preload=True, level=3)
+"""Beside another job's unfilled reserve."""
 
 LEVELS = (LEVEL1, LEVEL2, LEVEL3)
 ALL = (NONE, MPS, *LEVELS)
@@ -38,7 +42,7 @@ def variant(text: str) -> Arm:
     name, _, assignments = (part.strip() for part in text.partition(":"))
     if not re.fullmatch(r"[\w.-]{1,32}", name, re.ASCII):
         raise ValueError(f"{name!r} is not a name of up to 32 letters, digits, dots and dashes")
-    if name in [arm.name for arm in (ALONE, *ALL)]:
+    if name in [arm.name for arm in (ALONE, *ALL, LIMIT, RESERVE)]:
         raise ValueError(f"{name!r} is the name of an arm")
     settings = {}
     for assignment in re.split(r"\s*,\s*(?=[A-Z_][A-Z\d_]*=|$)", assignments):

@@ -73,10 +73,19 @@ class Pool:
             self.workers[arm, role] = self._start(arm, role, command, environment)
         return self.workers[arm, role]
 
+    def in_new_domain(self, role: Role) -> Role:
+        return replace(role, domain=f"use{next(self._uses)}")
+
+    def single_use(
+        self, arm: Arm, role: Role, source: str, arguments: Sequence[str]
+    ) -> contextlib.AbstractContextManager[Worker]:
+        """As `in_domain`, in a new one."""
+        return self.in_domain(arm, self.in_new_domain(role), source, arguments)
+
     @contextlib.contextmanager
-    def single_use(self, arm: Arm, role: Role, source: str, arguments: Sequence[str]) -> Iterator[Worker]:
-        """Runs a program of `benches/c` on the role's driver, in a new domain, until the block ends."""
-        role = replace(role, name=source, domain=f"use{next(self._uses)}")
+    def in_domain(self, arm: Arm, role: Role, source: str, arguments: Sequence[str]) -> Iterator[Worker]:
+        """Runs a program of `benches/c` on the role's driver until the block ends, with its domain."""
+        role = replace(role, name=source)
         _, environment = self.machine.command(role.program, self._scratch)
         program = self.machine.compiled(source, self._programs)
         worker = self._start(arm, role, [str(program), *arguments], environment)

@@ -7,6 +7,7 @@ from ..machine import Program
 from ..pool import Role
 from ..results import Target
 from ..views import VIEWS
+from .allocation import ALLOCATION_CASES
 from .contention import Contention
 from .cost import Footprint, LaunchCost, WaitingCost
 from .drill import Drill
@@ -153,6 +154,7 @@ CASES: list[Case] = [
         for stream in ("created", "default")
         for threads in (1, 8)
     ),
+    *ALLOCATION_CASES,
     Footprint(
         name="footprint",
         summary="stand-in driver: memory over 10 million commands, and the library's threads when idle",
