@@ -156,13 +156,13 @@ def test_pytorch_fills_its_limit_and_goes_on(card, allocator):
     assert totals == [8 * GIB] * 2 and free == 8 * GIB - card.held(job)[1]
     got, nvml = job.run(FILL), card.held(job)[1]
     print(f"\n{allocator}: told of {free / MIB:.0f} MiB, got {got / MIB:.0f}, by NVML {nvml / MIB:.0f}")
-    assert free - 64 * MIB <= got and nvml <= 8 * GIB
+    assert 8 * GIB - 32 * MIB <= nvml <= 8 * GIB and got > 0.98 * free
     (line,) = job.told()
     assert "limit of 8 GiB" in line
 
     card.xsched("set", "train", "--memory", "9g")
     assert abs(job.run(FILL) - got - GIB) <= 64 * MIB
-    job.run("kept.clear()")
+    job.run("kept.clear(); cuda.empty_cache()")
     job.run(TRAIN)
     assert card.held(job)[1] <= 9 * GIB
 

@@ -74,7 +74,7 @@ impl Holder {
     }
 }
 
-/// One device at one moment. It displays as a list of who holds how much.
+/// One device at one moment. It displays as a list of who holds how much, and with `{:#}` as that of a full one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     pub total: u64,
@@ -136,11 +136,12 @@ impl fmt::Display for Census {
             Some((outside, free)) => {
                 write!(f, "outsiders and the driver hold {}, and {} is unused", Bytes(outside), Bytes(free))
             }
-            None => write!(
-                f,
-                "and {} is unused or held by outsiders",
-                Bytes(self.total.saturating_sub(self.held()))
-            ),
+            None => match Bytes(self.total.saturating_sub(self.held())) {
+                rest if f.alternate() && rest.0 > 2 << 30 => {
+                    write!(f, "outsiders hold most of the other {rest}")
+                }
+                rest => write!(f, "{rest} is unused or held by outsiders"),
+            },
         }
     }
 }

@@ -50,7 +50,7 @@ fn serve(scheduler: &'static Scheduler) {
         }
         let mut decisions = lock(&scheduler.decisions);
         if scheduler.is_off() {
-            return decisions.leave();
+            return decisions.leave(scheduler.is_exiting());
         }
         decisions.agent_wakes_at = 0;
         verdict.inspect(|&(terms, policy)| decisions.follow_rules(terms, policy));

@@ -1,7 +1,5 @@
 //! All that lies under the scheduler's lock, and the loop that decides until nothing is new.
 
-use std::sync::Arc;
-
 use super::advice::Advice;
 use super::device::Device;
 use super::job::OwnJob;
@@ -34,7 +32,7 @@ pub(super) struct Decisions {
     rules: (Terms, Option<Policy>),
     pub devices: Vec<OwnUnits>,
     /// One for each device, even for those that it could not join.
-    accounts: Vec<&'static MemoryAccount>,
+    pub accounts: Vec<&'static MemoryAccount>,
     /// When the next decision is due, and when the agent next wakes by itself.
     pub due: Nanos,
     pub agent_wakes_at: Nanos,
@@ -116,26 +114,11 @@ impl Decisions {
         self.units().any(|own| own.is_lost)
     }
 
-    pub fn account(&mut self, device: DeviceId, name: &str) -> &'static MemoryAccount {
-        self.accounts.iter().copied().find(|account| account.device() == device).unwrap_or_else(|| {
-            let new = &*Box::leak(Box::new(MemoryAccount::new(device, name, self.steering.allowance())));
-            self.accounts.push(new);
-            new
-        })
-    }
-
     /// Its unit is dormant.
     pub fn add_device(&mut self, device: &'static Device, name: &str) -> Result<(), String> {
         let (slot, account) = (self.membership.claim()?, self.account(device.id(), name));
         self.devices.push(OwnUnits::new(device, account, slot));
         Ok(())
-    }
-
-    fn update_accounts(&self, table: &Arc<Table>) {
-        let (job, allowance) = ((self.job.id(), self.job.known.began), self.steering.allowance());
-        for units in self.devices.iter().filter(|units| !units.list[0].is_lost) {
-            units.memory.follow(table, units.list[0].slot, job, allowance);
-        }
     }
 
     pub fn decide(&mut self) {
@@ -212,20 +195,6 @@ impl Decisions {
         self.advice.check_ceilings(&self.steering);
     }
 
-    /// The account of a device that the process only asks about, with the table that it needs meanwhile.
-    pub fn visitors_account(&mut self, device: DeviceId) -> MemoryAccount {
-        let visit = || self.membership.domain.as_ref().and_then(Table::visit).map(Arc::new);
-        let table = self.membership.table.clone().or_else(visit);
-        if let Some(table) = table.as_deref().filter(|_| self.devices.is_empty() && self.job.is_shared()) {
-            self.follow_job(table);
-        }
-        MemoryAccount::visiting(device, self.job.id(), self.steering.allowance(), table)
-    }
-
-    pub fn known_account(&self, device: DeviceId) -> Option<&'static MemoryAccount> {
-        self.accounts.iter().copied().find(|account| account.device() == device)
-    }
-
     /// For the agent, each time that it has woken.
     pub fn keep_books(&mut self, now: Nanos) {
         if now >= self.books_at + BOOKS_PERIOD {
@@ -272,7 +241,7 @@ impl Decisions {
     }
 
     /// Says whether queues may belong in other units now.
-    fn follow_job(&mut self, table: &Table) -> bool {
+    pub fn follow_job(&mut self, table: &Table) -> bool {
         let asked = self.job.follow(table, &mut self.steering);
         let has_new_settings = mail::obey(asked, Scope::Job, &mut self.steering, &self.devices)
             | mail::obey(self.job.follow_origin(table), Scope::Job, &mut self.steering, &self.devices);
@@ -375,11 +344,14 @@ impl Decisions {
         self.reattach().map(|()| self.follow_rules(self.rules.0, self.rules.1))
     }
 
-    /// Ends every hold, frees the slots, and wakes those who were waiting for this process.
-    pub fn leave(&mut self) {
+    /// Ends every hold, frees the slots, and wakes those who were waiting for this process. The memory of one that
+    /// `is_exiting` counts until it is gone.
+    pub fn leave(&mut self, is_exiting: bool) {
         self.devices.iter_mut().for_each(OwnUnits::switch_off);
         self.vacate(true);
-        self.accounts.iter().for_each(|account| account.detach());
+        if !is_exiting {
+            self.close_accounts();
+        }
     }
 
     /// Its records stay if this `is_for_good`, and otherwise move with it.
@@ -388,7 +360,6 @@ impl Decisions {
             self.job.grace(&table, grace::end(self.pid));
             self.write_books();
             self.note_exit();
-            self.accounts.iter().for_each(|account| account.detach());
             for own in self.units().filter(|own| !own.is_lost) {
                 if !is_for_good {
                     table.drop_record(own.slot);

@@ -1,6 +1,7 @@
 //! The scheduler of one process. It owns the threads and the scheduler's lock, feeds [`crate::decide`] with what the
 //! queues and the table say, and carries out what that returns.
 
+mod accounts;
 mod advice;
 mod agent;
 mod books;

@@ -149,7 +149,7 @@ impl Scheduler {
         if !self.is_off() && !self.stood_down.swap(true, SeqCst) {
             log::warn!("this process runs unscheduled: {why}");
             self.off.store(true, SeqCst);
-            lock(&self.decisions).leave();
+            lock(&self.decisions).leave(false);
             self.before_wait();
         }
     }
@@ -158,7 +158,7 @@ impl Scheduler {
     pub(super) fn exit(&'static self, may_lock: bool) {
         if self.pid == std::process::id() && !self.off.swap(true, SeqCst) {
             if let Some(mut decisions) = may_lock.then(|| lock_within(&self.decisions, PATIENCE)).flatten() {
-                decisions.leave();
+                decisions.leave(true);
             }
             // A watcher that has left the driver does not go back once the modes say that scheduling has ended.
             for device in self.devices() {

@@ -7,7 +7,6 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::decisions::Decisions;
 use super::device::Device;
-use super::memory::{Capacity, MemoryAccount};
 use super::own_units::OwnUnits;
 use super::scheduler::{SCHEDULER, Scheduler};
 use super::{agent, rules, watcher};
@@ -58,7 +57,7 @@ fn run_exit_first() {
 }
 
 /// A process may have only one table at a time, so the scheduler does not start during a visit.
-fn has_started() -> MutexGuard<'static, bool> {
+pub(super) fn has_started() -> MutexGuard<'static, bool> {
     static HAS_STARTED: PerProcess<Mutex<bool>> = PerProcess::new();
     lock(HAS_STARTED.get_or_init(Mutex::default))
 }
@@ -73,7 +72,7 @@ impl Scheduler {
         scheduler
     }
 
-    fn start() -> &'static Self {
+    pub(super) fn start() -> &'static Self {
         SCHEDULER.get_or_init(|| {
             *has_started() = true;
             let (mut settings, warnings) = Settings::from_env();
@@ -121,28 +120,8 @@ impl Scheduler {
         Some(device)
     }
 
-    /// The process's account of a device that has `total` bytes. The device is joined, with a unit that stays dormant
-    /// until [`Self::device`] is called. A process that runs unscheduled has a limit to itself.
-    pub fn account(
-        id: DeviceId,
-        name: &str,
-        total: u64,
-        interrupter: impl FnOnce() -> Option<Box<dyn Interrupter>>,
-    ) -> &'static MemoryAccount {
-        let scheduler = Self::start();
-        let mut decisions = lock(&scheduler.decisions);
-        let account = decisions.account(id, name);
-        let is_new = account.learn_total(total) && !scheduler.is_off();
-        let joined = is_new.then(|| scheduler.join(&mut decisions, id, name, interrupter, |_| Ok(())));
-        drop(decisions);
-        if let Some(Err(why)) = joined {
-            scheduler.stand_down(format_args!("{why}"));
-        }
-        account
-    }
-
     /// Gives the device a unit if it has none, and decides after `prepare`.
-    fn join(
+    pub(super) fn join(
         &'static self,
         decisions: &mut Decisions,
         id: DeviceId,
@@ -163,27 +142,6 @@ impl Scheduler {
             spawn(c"xsched-agent", device, move || agent::run(self, device))?;
         }
         Ok(device)
-    }
-
-    /// What the process is to be told of a device, for the driver's figures; `None` if those are right for it. Asking
-    /// neither joins the device nor fixes the process's settings.
-    pub fn capacity(id: DeviceId, real: Capacity) -> Option<Capacity> {
-        let started = has_started();
-        if !*started {
-            let mut settings = Settings::without_warnings();
-            settings.job = settings::job_key().unwrap_or_default();
-            let verdict = rules::peek(&mut settings);
-            let (mut decisions, _) = Decisions::new(&settings);
-            verdict.inspect(|&(terms, policy)| decisions.follow_rules(terms, policy));
-            return decisions.visitors_account(id).capacity(real);
-        }
-        drop(started);
-        let mut decisions = lock(&Self::start().decisions);
-        let Some(account) = decisions.known_account(id) else {
-            return decisions.visitors_account(id).capacity(real);
-        };
-        drop(decisions);
-        account.capacity(real)
     }
 
     /// A device that no table has, for queues that the program asks for though it runs unscheduled.

@@ -26,6 +26,8 @@ impl Table {
         may_write: bool,
         is_checked: impl Fn(JobId) -> bool,
     ) -> Vec<Tenant> {
+        let reservations: Vec<_> = self.reservations(may_write).collect();
+        let is_checked = |job| is_checked(job) || reservations.iter().any(|(it, _)| it.job() == job);
         let lives = |slot| {
             Some(slot) == own || self.file.as_ref().is_some_and(|file| file.holder(bytes_of(slot)).is_some())
         };
@@ -49,7 +51,7 @@ impl Table {
             }
             next.job == first.job
         });
-        for (reservation, allowance) in self.reservations(may_write) {
+        for (reservation, allowance) in reservations {
             let (job, reserved_at) = (reservation.job(), reservation.reserved_at());
             let is_here = reservation.devices().is_none_or(|devices| devices.contains(&device));
             if is_here && tenants.iter().all(|tenant| tenant.job != job) {

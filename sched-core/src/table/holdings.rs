@@ -1,6 +1,6 @@
 //! A process's account of one device's memory, as it lies beside the slot of its main unit there.
 //!
-//! Writer:  the slot's owner. Its mates may raise the peak, and whoever clears or claims the slot closes the holding.
+//! Writer:  the slot's owner. Its mates may raise the peak, and whoever reaps or claims the slot closes the holding.
 //! Amounts: `held` is never more than the process has, and with `pending` never less. So the writer adds to one
 //!          before it takes from the other, and a reader reads `pending` on both sides of `held`.
 //! Race:    a process adds to `pending`, and then reads the others' amounts. Of two that do so at once, at least one
@@ -147,7 +147,7 @@ impl Table {
         self.note_memory_change();
     }
 
-    pub(super) fn close_holding(&self, slot: usize) {
+    pub fn close_holding(&self, slot: usize) {
         if self.holding(slot).is_open.swap(0, SeqCst) != 0 {
             self.note_memory_change();
         }

@@ -160,14 +160,14 @@ impl Table {
         Some(index)
     }
 
-    /// Empties a slot of this process's, unless someone else has taken it.
+    /// Empties a slot of this process's, unless someone else has taken it. Its holding counts until it is closed, or the
+    /// slot is unlocked.
     pub fn vacate(&self, index: usize, owner: u64) {
         self.slot(index).filter(|slot| slot.owner() == owner).inspect(|_| self.clear(index));
     }
 
     fn clear(&self, index: usize) {
         let slot = &self.layout().slots[index];
-        self.close_holding(index);
         slot.clear();
         self.jobs().find(slot.job()).inspect(|card| card.note_change());
     }
@@ -199,6 +199,7 @@ impl Table {
         let is_dead = file.is_open() && file.try_keep_free(bytes_of(index));
         if is_dead {
             self.clear(index);
+            self.close_holding(index);
             file.unlock(bytes_of(index));
         }
         is_dead

@@ -10,7 +10,7 @@ use super::blocks::Block;
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub account: &'static MemoryAccount,
-    /// Zero if that is not known, and so needs no claim.
+    /// Zero if only the driver knows, which needs no claim.
     pub bytes: u64,
     pub counted: Counted,
     /// Whether the driver gets the memory within the call. If it is heard then, it may first check the arguments.
@@ -30,8 +30,8 @@ pub struct Call {
     pub account: &'static MemoryAccount,
     /// The driver's own request for the memory takes its place.
     pub claim: Cell<Option<Claim>>,
-    /// The size of the last such request that has failed, and why if we have refused it.
-    pub failure: Cell<(u64, Option<Bound>)>,
+    /// Why the last such request that has failed did so, if we have refused it.
+    pub refusal: Cell<Option<Bound>>,
 }
 
 thread_local!(static CURRENT: Cell<*const Call> = const { Cell::new(std::ptr::null()) });
@@ -66,7 +66,7 @@ pub fn allocate<S>(
 ) -> Option<S> {
     let begin = || {
         let wanted @ Wanted { account, bytes, is_eager, .. } = wanted()?;
-        account.check_reserve(gauge);
+        account.check_reserve(gauge, bytes > 0);
         let needs_claim = bytes > 0 && !(is_eager && account.is_heard());
         if !needs_claim {
             account.prepare(gauge);
@@ -79,15 +79,14 @@ pub fn allocate<S>(
             Some(Some(Some((wanted, claim)))) => (wanted, claim.flatten()),
             _ => return Some(real()),
         };
-    let call = Call { account, claim: claim.into(), failure: Cell::default() };
+    let call = Call { account, claim: claim.into(), refusal: Cell::default() };
     CURRENT.set(&call);
     let answer = real();
     contain(|| match (outcome(&answer), call.claim.take()) {
         (Outcome::Made(bytes), claim) => keep(&answer, Block::new(account, counted, bytes, claim)),
         (Outcome::OutOfMemory, claim) => {
             drop(claim);
-            let (requested, bound) = call.failure.get();
-            account.explain(if bytes == 0 { requested } else { bytes }, bound, gauge);
+            account.explain(bytes, call.refusal.get(), gauge);
         }
         _ => {}
     });

@@ -117,7 +117,7 @@ fn note(request: &Allocation, device: u32, claim: Option<Claim>) -> Option<()> {
 /// Within a call of the program's the driver may still find a way, and after it can be asked what is free.
 fn note_failure(account: &MemoryAccount, bytes: u64, bound: Option<Bound>) {
     Call::current(|call| match call {
-        Some(call) => call.failure.set((bytes, bound)),
+        Some(call) => call.refusal.set(bound),
         None => account.explain(bytes, bound, &|| None),
     });
 }

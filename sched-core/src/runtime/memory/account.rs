@@ -220,18 +220,22 @@ impl MemoryAccount {
         }
     }
 
-    /// To be called where the driver can be asked. Says once if a new reserve of the job's cannot be met now.
-    pub fn check_reserve(&self, gauge: Gauge) {
-        if self.has_new_reserve.load(Relaxed) && self.has_new_reserve.swap(false, Relaxed) {
-            let books = lock(&self.books);
-            let (job, reserve) = (books.job.0, books.allowance.reserve(books.total));
-            drop(books);
-            if reserve == 0 {
-                return;
-            }
+    /// Says once if a new reserve of the job's cannot be met now. Unless this `is_final`, a driver that cannot be asked yet
+    /// is asked again at the next call.
+    pub fn check_reserve(&self, gauge: Gauge, is_final: bool) {
+        if !(self.has_new_reserve.load(Relaxed) && self.has_new_reserve.swap(false, Relaxed)) {
+            return;
+        }
+        let books = lock(&self.books);
+        let (job, reserve) = (books.job.0, books.allowance.reserve(books.total));
+        drop(books);
+        if reserve > 0 {
             let free = gauge();
             let census = lock(&self.books).census(free);
-            census.unmet_reserve(job, &self.device_name).inspect(|sentence| log::warn!("{sentence}"));
+            match census.unmet_reserve(job, &self.device_name) {
+                Some(sentence) => log::warn!("{sentence}"),
+                None => _ = self.has_new_reserve.fetch_or(free.is_none() && !is_final, Relaxed),
+            }
         }
     }
 
@@ -247,7 +251,8 @@ impl MemoryAccount {
         if books.limit().is_none() && !books.has_reserves() {
             return None;
         }
-        books.find_tenants(true);
+        // The driver's figure makes up for the dead that still count.
+        books.find_tenants(real.free >= real.total);
         let room = books.room_for(real.free)?;
         let total = books.limit().map_or(real.total, |limit| limit.min(real.total));
         Some(Capacity { total, free: real.free.min(room) })

@@ -109,7 +109,9 @@ impl Books {
     }
 
     pub fn detach(&mut self) {
-        self.peak = self.peak();
+        if self.table.as_ref().is_some_and(|table| table.is_whole()) {
+            self.peak = self.peak();
+        }
         (self.table, self.slot, self.seen, self.tenants) = Default::default();
     }
 

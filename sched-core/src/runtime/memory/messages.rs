@@ -30,7 +30,7 @@ impl Told {
     }
 }
 
-/// `bytes` is zero if the size is not known.
+/// `bytes` is zero for a context, and other memory that only the driver knows of.
 pub(super) fn out_of_memory(
     device: &str,
     bytes: u64,
@@ -38,15 +38,18 @@ pub(super) fn out_of_memory(
     limit: Option<u64>,
     census: &Census,
 ) {
-    let wanted = if bytes == 0 { "more".into() } else { Bytes(bytes).to_string() };
+    let wanted =
+        if bytes == 0 { "what the driver needs for itself".into() } else { Bytes(bytes).to_string() };
     let why = match bound {
         Some(Bound::Limit) => {
             format!("would pass this job's limit of {} (XSCHED_MEMORY)", Bytes(limit.unwrap_or(0)))
         }
         Some(Bound::Reserves) => "would take what other jobs have reserved".into(),
-        None => "is not to be had from the driver".into(),
+        None => "is more than the device has left".into(),
     };
-    log::warn!("out of memory on {device}: {wanted} {why}. Of {}, {census}.", Bytes(census.total));
+    // With no room for a context, the device is full though the driver cannot be asked.
+    let holders = if bytes == 0 && bound.is_none() { format!("{census:#}") } else { census.to_string() };
+    log::warn!("out of memory on {device}: {wanted} {why}. Of {}, {holders}.", Bytes(census.total));
 }
 
 /// Names the ceilings that only a device's `total` shows to be passed.

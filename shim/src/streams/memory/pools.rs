@@ -168,7 +168,7 @@ unsafe fn allocate_from<S: Allocating>(
     let (gauge, asked, is_over) = (&|| api.gauge(Some(ordinal)), Cell::new(None), Cell::new(false));
     let wanted = || {
         let account = api.account(ordinal)?;
-        let mut growth = 0;
+        let mut growth = bytes;
         if !account.is_heard() {
             let pool = pool.or_else(|| api.quietly(|| api.current_pool(ordinal)))?;
             // SAFETY: the pool is the driver's own, or an argument of the program's call.

@@ -1,0 +1,96 @@
+//! Opening a process's accounts of memory, and keeping them in step with its job and its table.
+
+use std::sync::Arc;
+
+use super::decisions::Decisions;
+use super::memory::{Capacity, MemoryAccount};
+use super::rules;
+use super::scheduler::Scheduler;
+use super::start::has_started;
+use crate::backend::Interrupter;
+use crate::model::DeviceId;
+use crate::os::sync::lock;
+use crate::settings::{self, Settings};
+use crate::table::Table;
+
+impl Scheduler {
+    /// The process's account of a device that has `total` bytes. The device is joined, with a unit that stays dormant
+    /// until [`Self::device`] is called. A process that runs unscheduled has a limit to itself.
+    pub fn account(
+        id: DeviceId,
+        name: &str,
+        total: u64,
+        interrupter: impl FnOnce() -> Option<Box<dyn Interrupter>>,
+    ) -> &'static MemoryAccount {
+        let scheduler = Self::start();
+        let mut decisions = lock(&scheduler.decisions);
+        let account = decisions.account(id, name);
+        let is_new = account.learn_total(total) && !scheduler.is_off();
+        let joined = is_new.then(|| scheduler.join(&mut decisions, id, name, interrupter, |_| Ok(())));
+        drop(decisions);
+        if let Some(Err(why)) = joined {
+            scheduler.stand_down(format_args!("{why}"));
+        }
+        account
+    }
+
+    /// What the process is to be told of a device, for the driver's figures; `None` if those are right for it. Asking
+    /// neither joins the device nor fixes the process's settings.
+    pub fn capacity(id: DeviceId, real: Capacity) -> Option<Capacity> {
+        let started = has_started();
+        if !*started {
+            let mut settings = Settings::without_warnings();
+            settings.job = settings::job_key().unwrap_or_default();
+            let verdict = rules::peek(&mut settings);
+            let (mut decisions, _) = Decisions::new(&settings);
+            verdict.inspect(|&(terms, policy)| decisions.follow_rules(terms, policy));
+            return decisions.visitors_account(id).capacity(real);
+        }
+        drop(started);
+        let mut decisions = lock(&Self::start().decisions);
+        let Some(account) = decisions.known_account(id) else {
+            return decisions.visitors_account(id).capacity(real);
+        };
+        drop(decisions);
+        account.capacity(real)
+    }
+}
+
+impl Decisions {
+    pub fn account(&mut self, device: DeviceId, name: &str) -> &'static MemoryAccount {
+        self.known_account(device).unwrap_or_else(|| {
+            let new = &*Box::leak(Box::new(MemoryAccount::new(device, name, self.steering.allowance())));
+            self.accounts.push(new);
+            new
+        })
+    }
+
+    pub fn update_accounts(&self, table: &Arc<Table>) {
+        let (job, allowance) = ((self.job.id(), self.job.known.began), self.steering.allowance());
+        for units in self.devices.iter().filter(|units| !units.list[0].is_lost) {
+            units.memory.follow(table, units.list[0].slot, job, allowance);
+        }
+    }
+
+    /// For a process that goes on unscheduled.
+    pub fn close_accounts(&self) {
+        self.accounts.iter().for_each(|account| account.detach());
+        if let Some(table) = self.membership.table.as_deref().filter(|table| table.is_whole()) {
+            self.units().filter(|own| !own.is_lost).for_each(|own| table.close_holding(own.slot));
+        }
+    }
+
+    /// The account of a device that the process only asks about, with the table that it needs meanwhile.
+    fn visitors_account(&mut self, device: DeviceId) -> MemoryAccount {
+        let visit = || self.membership.domain.as_ref().and_then(Table::visit).map(Arc::new);
+        let table = self.membership.table.clone().or_else(visit);
+        if let Some(table) = table.as_deref().filter(|_| self.devices.is_empty() && self.job.is_shared()) {
+            self.follow_job(table);
+        }
+        MemoryAccount::visiting(device, self.job.id(), self.steering.allowance(), table)
+    }
+
+    fn known_account(&self, device: DeviceId) -> Option<&'static MemoryAccount> {
+        self.accounts.iter().copied().find(|account| account.device() == device)
+    }
+}
