@@ -8,6 +8,8 @@ use crate::streams::{Answer, Handle, Stream};
 pub const LIBRARY: &str = "libascendcl.so";
 
 pub type Device = i32;
+/// The value of an attribute that is an amount of memory.
+pub type Bytes = u64;
 
 /// `ACL_EVENT_CAPTURE_STREAM_PROGRESS`. Such an event takes none of the device's limited event numbers.
 pub const TRACKS_PROGRESS: u32 = 2;
@@ -23,6 +25,23 @@ pub const DEVICE_USE_ONLY: u32 = 0x20;
 pub const RELAXED: u32 = 2;
 /// `ACL_RT_THREAD_LEVEL`.
 pub const THREAD_LEVEL: u32 = 0;
+/// `ACL_HBM_MEM`: all of a device's memory. One that has no HBM answers for its DDR.
+pub const ALL_MEMORY: u32 = 1;
+/// `ACL_DEV_ATTR_TOTAL_GLOBAL_MEM_SIZE`.
+pub const TOTAL_MEMORY: u32 = 301;
+/// `ACL_MEM_LOCATION_TYPE_DEVICE`.
+pub const ON_DEVICE: u32 = 1;
+/// `ACL_RT_MEM_ATTACH_GLOBAL`.
+pub const ATTACH_GLOBAL: u32 = 1;
+/// `ACL_RT_MEM_POOL_ATTR_RESERVED_MEM_CURRENT`.
+pub const POOL_RESERVED: u32 = 5;
+/// `ACL_RT_MEM_POOL_ATTR_USED_MEM_CURRENT`.
+pub const POOL_USED: u32 = 7;
+
+/// `offsetof(aclrtPhysicalMemProp, location)`.
+pub const PHYSICAL_AT: usize = 12;
+/// `offsetof(aclrtMemPoolProps, location)`.
+pub const POOL_AT: usize = 8;
 
 /// `aclError` and `aclnnStatus`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +50,8 @@ pub struct Status(pub i32);
 
 impl Status {
     pub const SUCCESS: Self = Self(0);
+    /// `ACL_ERROR_RT_MEMORY_ALLOCATION`.
+    pub const OUT_OF_MEMORY: Self = Self(207_001);
     /// `ACL_ERROR_RT_STREAM_SYNC_TIMEOUT`.
     pub const TIMED_OUT: Self = Self(507_046);
 }
@@ -75,4 +96,9 @@ driver! {
     fn aclrtCreateEventWithFlag(event: *mut Handle, flags: u32) -> Status;
     fn aclrtRecordEvent(event: Handle, stream: Stream) -> Status;
     fn aclrtQueryEventStatus(event: Handle, status: *mut u32) -> Status;
+    fn aclrtGetMemInfo(kind: u32, free: *mut usize, total: *mut usize) -> Status;
+    fn aclrtGetDeviceInfo(device: i32, attribute: u32, value: *mut u64) -> Status;
+    fn aclrtMemPoolGetAttr(pool: Handle, attribute: u32, value: *mut Bytes) -> Status;
+    fn aclrtMemPoolFreeAsync(address: Handle, stream: Stream) -> Status;
+    fn aclrtMemPoolTrimTo(pool: Handle, bytes: usize) -> Status;
 }

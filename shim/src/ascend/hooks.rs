@@ -2,7 +2,8 @@
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and signatures are the driver's")]
 
 use super::calls;
-use super::driver::{Device, LIBRARY, Status};
+use super::driver::{ATTACH_GLOBAL, Device, LIBRARY, PHYSICAL_AT, POOL_AT, Status};
+use super::memory::place_at;
 use crate::streams::{Handle, Stream};
 
 /// `aclrtMemManagedLocation`, which is passed by value.
@@ -170,11 +171,45 @@ hooks! {
     wait() fn aclrtSynchronizeEventWithTimeout(event: Handle, timeout: i32);
     query_event(status) fn aclrtQueryEventStatus(event: Handle, status: *mut u32);
 
+    // Memory.
+    allocate(address, Some(bytes)) fn aclrtMalloc(address: *mut u64, bytes: usize, policy: u32);
+    allocate(address, Some(bytes)) fn aclrtMallocAlign32(address: *mut u64, bytes: usize, policy: u32);
+    allocate(address, Some(bytes)) fn aclrtMallocCached(address: *mut u64, bytes: usize, policy: u32);
+    allocate(address, Some(bytes)) fn aclrtMallocWithCfg(
+        address: *mut u64, bytes: usize, policy: u32, cfg: Handle
+    );
+    allocate(address, Some(bytes)) fn aclrtMallocForTaskScheduler(
+        address: *mut u64, bytes: usize, policy: u32, cfg: Handle
+    );
+    allocate_managed(address, (flags == ATTACH_GLOBAL).then_some(bytes)) fn aclrtMemAllocManaged(
+        address: *mut u64, bytes: usize, flags: u32
+    );
+    free_at_once(address as u64) fn aclrtFree(address: Handle);
+    free(address as u64) fn aclrtFreeWithDevSync(address: Handle);
+    create_mappable(handle, bytes, (props, place_at(props, PHYSICAL_AT).flatten().filter(|_| flags == 0)))
+    fn aclrtMallocPhysical(handle: *mut u64, bytes: usize, props: *const u8, flags: u64);
+    retain_mappable(handle, address as u64) fn aclrtMemRetainAllocationHandle(
+        address: Handle, handle: *mut u64
+    );
+    release_mappable(handle as u64) fn aclrtFreePhysical(handle: Handle);
+    map(address as u64, bytes, handle as u64) fn aclrtMapMem(
+        address: Handle, bytes: usize, offset: usize, handle: Handle, flags: u64
+    );
+    unmap(address as u64, 1) fn aclrtUnmapMem(address: Handle);
+    allocate_in_stream(address, bytes, Some(pool), stream) fn aclrtMemPoolMallocAsync(
+        address: *mut u64, bytes: usize, pool: Handle, stream: Stream
+    );
+    free_in_stream(address as u64, stream) fn aclrtMemPoolFreeAsync(address: Handle, stream: Stream);
+    create_pool(pool, place_at(props, POOL_AT)) fn aclrtMemPoolCreate(pool: *mut Handle, props: *const u8);
+    destroy_pool(pool) fn aclrtMemPoolDestroy(pool: Handle);
+    change_pools() fn aclrtMemPoolTrimTo(pool: Handle, bytes: usize);
+    tell_kind(kind, free, total) fn aclrtGetMemInfo(kind: u32, free: *mut usize, total: *mut usize);
+    tell_attribute(device, attribute, value) fn aclrtGetDeviceInfo(
+        device: i32, attribute: u32, value: *mut usize
+    );
+
     // What must not overtake submitted commands.
-    follow_context() fn aclrtFreeWithDevSync(address: Handle);
     follow_context() fn aclrtFreeHostWithDevSync(address: Handle);
-    follow(stream) fn aclrtMemPoolMallocAsync(address: Handle, size: usize, mem_pool: Handle, stream: Stream);
-    follow(stream) fn aclrtMemPoolFreeAsync(address: Handle, stream: Stream);
     follow(stream) fn aclrtGetOverflowStatus(output_addr: Handle, output_size: usize, stream: Stream);
     follow(stream) fn aclrtResetOverflowStatus(stream: Stream);
     follow(stream) fn aclrtGetFloatOverflowStatus(output_addr: Handle, output_size: u64, stream: Stream);
@@ -252,6 +287,7 @@ hooks! {
     abort_stream(stream) fn aclrtStreamAbort(stream: Stream);
     destroy_stream(stream) fn aclrtDestroyStream(stream: Stream);
     destroy_stream(stream) fn aclrtDestroyStreamForce(stream: Stream);
+    create_context(context, device) fn aclrtCreateContext(context: *mut Handle, device: Device);
     destroy_context(context) fn aclrtDestroyContext(context: Handle);
     reset_device(device) fn aclrtResetDevice(device: Device);
     reset_device(device) fn aclrtResetDeviceForce(device: Device);

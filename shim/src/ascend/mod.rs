@@ -4,6 +4,7 @@ mod api;
 mod calls;
 mod driver;
 mod hooks;
+mod memory;
 mod operators;
 mod queue;
 mod registry;

@@ -10,6 +10,7 @@ use sched_core::os::PerProcess;
 use super::driver::{Device, Driver, LIBRARY, Status, THREAD_LEVEL};
 use crate::api::XResult;
 use crate::interpose::Site;
+use crate::streams::memory::Memories;
 use crate::streams::{
     Answer, Backend, Description, Handle, Handles, Hooked, Registry, Stream, output, unnoticed,
 };
@@ -23,6 +24,9 @@ pub struct Acl {
     pub updating: DashSet<Stream>,
     /// Until the program has captured, we make no query about captures, since some products log one as an error.
     pub has_captured: AtomicBool,
+    /// The contexts that the program has made, each with its device. They keep it open, as its default context does.
+    pub contexts: DashMap<Handle, Device>,
+    pub memories: Memories,
 }
 
 impl Hooked for Status {
@@ -43,8 +47,9 @@ impl Handles for Acl {
     const NULL_STREAM: XResult = XResult::INVALID_VALUE;
 
     fn at(site: Site) -> Option<Self> {
-        let (created_in, updating, has_captured) = Default::default();
-        Some(Self { driver: Driver::at(site)?, created_in, updating, has_captured })
+        let (created_in, updating, has_captured, memories) = Default::default();
+        let contexts = DashMap::with_shard_amount(2);
+        Some(Self { driver: Driver::at(site)?, created_in, updating, has_captured, contexts, memories })
     }
 
     #[inline]
@@ -74,10 +79,29 @@ impl Handles for Acl {
     }
 
     unsafe fn describe(&self, _: Handle) -> Option<Description> {
+        // SAFETY: the context is current, and the out-parameter is valid.
+        output(|device| unsafe { self.driver.aclrtGetDevice(device) })
+            .map(|ordinal| self.description(ordinal))
+    }
+
+    fn quietly<T>(&self, calls: impl FnOnce() -> T) -> T {
         let driver = self.driver;
-        // SAFETY: the context is current, the out-parameters are valid, and the name is null or a C string.
+        // SAFETY: neither function has preconditions.
         unsafe {
-            let ordinal = output(|device| driver.aclrtGetDevice(device))?;
+            unnoticed(
+                || driver.aclrtPeekAtLastError(THREAD_LEVEL),
+                || driver.aclrtGetLastError(THREAD_LEVEL),
+                calls,
+            )
+        }
+    }
+}
+
+impl Acl {
+    pub fn description(&self, ordinal: Device) -> Description {
+        let driver = self.driver;
+        // SAFETY: the out-parameters are valid, and the name is null or a C string.
+        unsafe {
             let name = driver.aclrtGetSocName().0;
             let name = if name.is_null() { c"Ascend" } else { CStr::from_ptr(name) }.to_bytes().to_vec();
             let uuid =
@@ -90,25 +114,13 @@ impl Handles for Acl {
                 DeviceId::of(format!("Ascend {}", physical.unwrap_or(logical)).as_bytes())
             };
             let identity = uuid.map_or_else(by_number, |uuid| DeviceId::of(&uuid));
-            Some(Description {
+            Description {
                 ordinal,
                 identity,
                 address: DeviceKind::Npu.at([0, 0, 0, ordinal as u32]),
                 name,
                 gpu: None,
-            })
-        }
-    }
-
-    fn quietly<T>(&self, calls: impl FnOnce() -> T) -> T {
-        let driver = self.driver;
-        // SAFETY: neither function has preconditions.
-        unsafe {
-            unnoticed(
-                || driver.aclrtPeekAtLastError(THREAD_LEVEL),
-                || driver.aclrtGetLastError(THREAD_LEVEL),
-                calls,
-            )
+            }
         }
     }
 }

@@ -21,6 +21,7 @@ use crate::streams::calls as shared;
 pub use crate::streams::calls::*;
 pub use crate::streams::memory::calls::*;
 pub use crate::streams::memory::pools::*;
+pub use crate::streams::memory::questions::{tell_memory, tell_total};
 use crate::streams::{Context, Handle, Handles, Registry, Stream, output};
 
 type Real<'a> = &'a dyn Fn() -> Status;
@@ -55,11 +56,6 @@ pub unsafe fn launch_graph(site: Site, stream: Stream, real: Real) -> Status {
         };
         change_pools(site, &launch)
     }
-}
-
-pub unsafe fn upload_graph(site: Site, stream: Stream, real: Real) -> Status {
-    // SAFETY: the caller's promise.
-    unsafe { change_pools(site, &|| shared::follow(site, stream, real)) }
 }
 
 pub unsafe fn destroy_context(site: Site, context: Handle, real: Real) -> Status {

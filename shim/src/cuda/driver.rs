@@ -10,6 +10,8 @@ use crate::streams::{Answer, Handle, Stream};
 pub const LIBRARY: &str = "libcuda.so";
 
 pub type Device = i32;
+/// The value of an attribute that is an amount of memory.
+pub type Bytes = u64;
 pub type DevicePointer = u64;
 
 pub const LEGACY: Stream = 1;
@@ -48,10 +50,10 @@ driver! {
     fn cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: Device) -> Status;
     fn cuDeviceTotalMem_v2(bytes: *mut usize, device: Device) -> Status;
     fn cuDeviceGetMemPool(pool: *mut Handle, device: Device) -> Status;
-    fn cuDeviceGetGraphMemAttribute(device: Device, attribute: u32, value: *mut u64) -> Status;
+    fn cuDeviceGetGraphMemAttribute(device: Device, attribute: u32, value: *mut Bytes) -> Status;
     fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) -> Status;
     fn cuMemGetAllocationGranularity(bytes: *mut usize, properties: *const u8, option: u32) -> Status;
-    fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, value: *mut u64) -> Status;
+    fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, value: *mut Bytes) -> Status;
     fn cuMemPoolTrimTo(pool: Handle, bytes: usize) -> Status;
     fn cuMemFreeAsync(address: DevicePointer, stream: Stream) -> Status;
     fn cuDeviceGetName(name: *mut [u8; 96], length: i32, device: Device) -> Status;

@@ -217,7 +217,7 @@ hooks! {
 
     // Memory.
     allocate(address, Some(bytes)) fn cuMemAlloc_v2(address: *mut DevicePointer, bytes: usize);
-    allocate_managed(address, bytes, flags) fn cuMemAllocManaged(
+    allocate_managed(address, [1, 2].contains(&flags).then_some(bytes)) fn cuMemAllocManaged(
         address: *mut DevicePointer, bytes: usize, flags: u32
     );
     allocate_pitched(address, pitch, width, [4, 8, 16].contains(&element).then_some(height)) fn cuMemAllocPitch_v2(
@@ -262,6 +262,9 @@ hooks! {
         node: Handle, graph: Handle, dependencies: Handle, count: usize, params: *const u8
     );
     allocate_in_graph(any_node(params)) fn cuGraphAddNode_v2(
+        node: Handle, graph: Handle, dependencies: Handle, edges: Handle, count: usize, params: *const u8
+    );
+    allocate_in_graph(any_node(params)) fn cuGraphAddNode_v3(
         node: Handle, graph: Handle, dependencies: Handle, edges: Handle, count: usize, params: *const u8
     );
     upload_graph(stream) fn cuGraphUpload | cuGraphUpload_ptsz(graph: Handle, stream: Stream);

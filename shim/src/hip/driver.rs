@@ -6,6 +6,8 @@ use crate::streams::{Answer, Handle, Stream};
 pub const LIBRARY: &str = "libamdhip64";
 
 pub type Device = i32;
+/// The value of an attribute that is an amount of memory.
+pub type Bytes = u64;
 
 /// `hipStreamLegacy`, which older runtimes do not know.
 pub const LEGACY: Stream = 1;
@@ -21,6 +23,31 @@ pub const CAN_WAIT_FOR_VALUES: u32 = 10013;
 pub const SIGNAL_MEMORY: u32 = 2;
 /// `hipStreamWaitValueEq`.
 pub const EQUALS: u32 = 1;
+/// `hipDeviceMallocContiguous`, the last of the flags for `hipExtMallocWithFlags`.
+pub const CONTIGUOUS: u32 = 4;
+/// `hipDeviceAttributeTotalGlobalMem`.
+pub const TOTAL_MEMORY: u32 = 84;
+/// `hipMemAllocationGranularityMinimum`.
+pub const LEAST_GRANULARITY: u32 = 0;
+/// `hipMemPoolAttrReservedMemCurrent`.
+pub const POOL_RESERVED: u32 = 5;
+/// `hipMemPoolAttrUsedMemCurrent`.
+pub const POOL_USED: u32 = 7;
+/// `hipGraphMemAttrReservedMemCurrent`.
+pub const GRAPHS_RESERVED: u32 = 2;
+/// `hipGraphMemAttrUsedMemCurrent`.
+pub const GRAPHS_USED: u32 = 0;
+/// `hipGraphNodeTypeMemAlloc`.
+pub const ALLOCATION_NODE: u32 = 10;
+
+/// `offsetof(hipDeviceProp_tR0000, totalGlobalMem)`, the structure of ROCm 5.
+pub const OLD_TOTAL_AT: usize = 256;
+/// `offsetof(hipDeviceProp_tR0600, totalGlobalMem)`.
+pub const TOTAL_AT: usize = 288;
+/// `offsetof(hipMemAllocNodeParams, bytesize)`.
+pub const NODE_BYTES_AT: usize = 104;
+/// `offsetof(hipGraphNodeParams, alloc)`.
+pub const NODE_AT: usize = 16;
 
 /// `dim3`. It and the next three are passed by value.
 #[derive(Clone, Copy)]
@@ -35,7 +62,7 @@ pub struct Pitched([usize; 4]);
 /// `hipExtent`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Extent([usize; 3]);
+pub struct Extent(pub [usize; 3]);
 
 /// `hipMemLocation`.
 #[derive(Clone, Copy)]
@@ -50,6 +77,7 @@ pub struct Status(pub u32);
 impl Status {
     pub const SUCCESS: Self = Self(0);
     pub const INVALID_VALUE: Self = Self(1);
+    pub const OUT_OF_MEMORY: Self = Self(2);
     pub const NOT_READY: Self = Self(600);
     pub const CAPTURE_UNMATCHED: Self = Self(903);
     pub const CAPTURE_WRONG_THREAD: Self = Self(908);
@@ -97,4 +125,12 @@ driver! {
     fn hipEventRecord(event: Handle, stream: Stream) -> Status;
     fn hipEventQuery(event: Handle) -> Status;
     fn hipExtMallocWithFlags(address: *mut Handle, bytes: usize, flags: u32) -> Status;
+    fn hipFreeAsync(address: Handle, stream: Stream) -> Status;
+    fn hipDeviceTotalMem(bytes: *mut usize, device: Device) -> Status;
+    fn hipMemGetInfo(free: *mut usize, total: *mut usize) -> Status;
+    fn hipMemGetAllocationGranularity(bytes: *mut usize, properties: *const u8, option: u32) -> Status;
+    fn hipDeviceGetMemPool(pool: *mut Handle, device: Device) -> Status;
+    fn hipMemPoolGetAttribute(pool: Handle, attribute: u32, value: *mut Bytes) -> Status;
+    fn hipMemPoolTrimTo(pool: Handle, bytes: usize) -> Status;
+    fn hipDeviceGetGraphMemAttribute(device: Device, attribute: u32, value: *mut Bytes) -> Status;
 }

@@ -5,7 +5,10 @@
 use std::ffi::c_char;
 
 use super::calls;
-use super::driver::{Dim3, Extent, LIBRARY, Location, Pitched, Status};
+use super::driver::{Device, Dim3, Extent, LIBRARY, Location, OLD_TOTAL_AT, Pitched, Status, TOTAL_AT};
+use super::memory::{allocation_node, any_node};
+use crate::streams::memory::arrays::{Channels, Deep, Flat};
+use crate::streams::memory::calls::place_of;
 use crate::streams::{Handle, Stream};
 
 hooks! {
@@ -65,7 +68,7 @@ hooks! {
     );
     configure(stream) fn hipConfigureCall(grid: Dim3, block: Dim3, shared: usize, stream: Stream);
     launch_as_configured() fn hipLaunchByPtr(function: Handle);
-    compute(stream) fn hipGraphLaunch | hipGraphLaunch_spt(graph: Handle, stream: Stream);
+    launch_graph(stream) fn hipGraphLaunch | hipGraphLaunch_spt(graph: Handle, stream: Stream);
     compute(stream) fn hipLaunchHostFunc | hipLaunchHostFunc_spt(
         stream: Stream, function: Handle, data: Handle
     );
@@ -214,21 +217,92 @@ hooks! {
     wait_for_context(0) fn hipDeviceSynchronize();
     wait_for_context(0) fn hipCtxSynchronize();
 
+    // Memory.
+    allocate(address, Some(bytes)) fn hipMalloc(address: *mut u64, bytes: usize);
+    allocate_with_flags(address, bytes, flags) fn hipExtMallocWithFlags(
+        address: *mut u64, bytes: usize, flags: u32
+    );
+    allocate_managed(address, [1, 2].contains(&flags).then_some(bytes)) fn hipMallocManaged(
+        address: *mut u64, bytes: usize, flags: u32
+    );
+    allocate_pitched(address, pitch, width, Some(height)) fn hipMallocPitch(
+        address: *mut u64, pitch: *mut usize, width: usize, height: usize
+    );
+    allocate_pitched(address, pitch, width, [4, 8, 16].contains(&element).then_some(height))
+    fn hipMemAllocPitch(address: *mut u64, pitch: *mut usize, width: usize, height: usize, element: u32);
+    allocate_in_depth(pitched, extent) fn hipMalloc3D(pitched: *mut u8, extent: Extent);
+    free_any(address) fn hipFree(address: Handle);
+    free_any(address) fn hipHostFree(address: Handle);
+    free_any(address) fn hipFreeHost(address: Handle);
+    create_array(array, Channels::shape(channels, [width, height, 0], flags), 1) fn hipMallocArray(
+        array: *mut Handle, channels: *const Channels, width: usize, height: usize, flags: u32
+    );
+    create_array(array, Channels::shape(channels, extent.0, flags), 1) fn hipMalloc3DArray(
+        array: *mut Handle, channels: *const Channels, extent: Extent, flags: u32
+    );
+    create_array(array, Channels::shape(channels, extent.0, flags), levels) fn hipMallocMipmappedArray(
+        array: *mut Handle, channels: *const Channels, extent: Extent, levels: u32, flags: u32
+    );
+    create_array(array, Flat::shape(shape), 1) fn hipArrayCreate(array: *mut Handle, shape: *const Flat);
+    create_array(array, Deep::shape(shape), 1) fn hipArray3DCreate(array: *mut Handle, shape: *const Deep);
+    create_array(array, Deep::shape(shape), levels) fn hipMipmappedArrayCreate(
+        array: *mut Handle, shape: *const Deep, levels: u32
+    );
+    destroy_array(array) fn hipFreeArray(array: Handle);
+    destroy_array(array) fn hipArrayDestroy(array: Handle);
+    destroy_array(array) fn hipFreeMipmappedArray(array: Handle);
+    destroy_array(array) fn hipMipmappedArrayDestroy(array: Handle);
+    create_mappable(handle, bytes, (properties, place_of(properties).flatten().filter(|_| flags == 0)))
+    fn hipMemCreate(handle: *mut u64, bytes: usize, properties: *const u8, flags: u64);
+    retain_mappable(handle, address as u64) fn hipMemRetainAllocationHandle(
+        handle: *mut u64, address: Handle
+    );
+    release_mappable(handle as u64) fn hipMemRelease(handle: Handle);
+    map(address as u64, bytes, handle as u64) fn hipMemMap(
+        address: Handle, bytes: usize, offset: usize, handle: Handle, flags: u64
+    );
+    unmap(address as u64, bytes) fn hipMemUnmap(address: Handle, bytes: usize);
+
+    // Pools, and the memory of graphs.
+    allocate_in_stream(address, bytes, None, stream) fn hipMallocAsync(
+        address: *mut u64, bytes: usize, stream: Stream
+    );
+    allocate_in_stream(address, bytes, Some(pool), stream) fn hipMallocFromPoolAsync(
+        address: *mut u64, bytes: usize, pool: Handle, stream: Stream
+    );
+    free_any_in(address, stream) fn hipFreeAsync(address: Handle, stream: Stream);
+    create_pool(pool, place_of(properties)) fn hipMemPoolCreate(pool: *mut Handle, properties: *const u8);
+    destroy_pool(pool) fn hipMemPoolDestroy(pool: Handle);
+    change_pools() fn hipMemPoolTrimTo(pool: Handle, bytes: usize);
+    change_pools() fn hipDeviceGraphMemTrim(device: Device);
+    allocate_in_graph(allocation_node(params)) fn hipGraphAddMemAllocNode(
+        node: Handle, graph: Handle, dependencies: Handle, count: usize, params: *const u8
+    );
+    allocate_in_graph(any_node(params)) fn hipGraphAddNode(
+        node: Handle, graph: Handle, dependencies: Handle, count: usize, params: *const u8
+    );
+    upload_graph(stream) fn hipGraphUpload(graph: Handle, stream: Stream);
+
+    // How much memory there is. In every release, the plain name of the properties has the structure of ROCm 5.
+    tell_memory(free, total) fn hipMemGetInfo(free: *mut usize, total: *mut usize);
+    tell_total(total, device) fn hipDeviceTotalMem(total: *mut usize, device: Device);
+    tell_attribute(value, attribute, device) fn hipDeviceGetAttribute(
+        value: *mut i32, attribute: u32, device: Device
+    );
+    tell_properties(properties, OLD_TOTAL_AT, device) fn hipGetDeviceProperties(
+        properties: *mut u8, device: Device
+    );
+    tell_properties(properties, OLD_TOTAL_AT, device) fn hipGetDevicePropertiesR0000(
+        properties: *mut u8, device: Device
+    );
+    tell_properties(properties, TOTAL_AT, device) fn hipGetDevicePropertiesR0600(
+        properties: *mut u8, device: Device
+    );
+
     // What must not overtake submitted commands.
-    follow_context() fn hipFree(address: Handle);
-    follow_context() fn hipHostFree(address: Handle);
-    follow(stream) fn hipFreeAsync(address: Handle, stream: Stream);
-    follow_context() fn hipFreeHost(address: Handle);
     follow_context() fn hipHostUnregister(address: Handle);
-    follow_context() fn hipFreeArray(array: Handle);
-    follow_context() fn hipArrayDestroy(array: Handle);
-    follow_context() fn hipFreeMipmappedArray(array: Handle);
-    follow_context() fn hipMipmappedArrayDestroy(array: Handle);
-    follow(stream) fn hipMallocAsync(address: Handle, size: usize, stream: Stream);
-    follow(stream) fn hipMallocFromPoolAsync(address: Handle, size: usize, mem_pool: Handle, stream: Stream);
     follow(stream) fn hipMemMapArrayAsync(maps: Handle, count: u32, stream: Stream);
     follow(stream) fn hipStreamAttachMemAsync(stream: Stream, address: Handle, length: usize, flags: u32);
-    follow(stream) fn hipGraphUpload(graph: Handle, stream: Stream);
     instantiate(calls::INSTANTIATION, params) fn hipGraphInstantiateWithParams(
         executable: Handle, graph: Handle, params: *const u8
     );

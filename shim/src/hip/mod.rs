@@ -5,6 +5,7 @@ mod api;
 mod calls;
 mod driver;
 mod hooks;
+mod memory;
 mod queue;
 mod registry;
 

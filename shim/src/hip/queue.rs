@@ -7,6 +7,7 @@ use super::driver::{
 };
 use super::registry::Hip;
 use crate::interpose::Missing;
+use crate::streams::memory::pools::follow_pools;
 use crate::streams::{Answer, Handle, Primitives, Stream, Word, in_mode, output};
 
 impl Primitives for Hip {
@@ -93,5 +94,9 @@ impl Primitives for Hip {
         let status =
             unsafe { self.driver.hipStreamWaitValue32(stream, address as Handle, value, EQUALS, u32::MAX) };
         if status == Status::SUCCESS { Ok(()) } else { Err(Error::Unsupported) }
+    }
+
+    fn after_wait(&self) {
+        follow_pools(self);
     }
 }

@@ -6,6 +6,7 @@ use sched_core::os::PerProcess;
 use super::driver::{Device, Driver, LEGACY, LIBRARY, Ordinal, Status};
 use crate::api::XResult;
 use crate::interpose::{Missing, Site};
+use crate::streams::memory::Memories;
 use crate::streams::{
     Answer, Backend, Description, Handle, Handles, Hooked, PER_THREAD, Pci, Registry, Stream, output,
     unnoticed,
@@ -13,13 +14,14 @@ use crate::streams::{
 
 pub struct Hip {
     pub driver: &'static Driver,
+    pub memories: Memories,
 }
 
-fn context_on(device: Device) -> Option<Handle> {
+pub fn context_on(device: Device) -> Option<Handle> {
     Some(Handle::try_from(device).ok()? + 1)
 }
 
-fn device_of(context: Handle) -> Device {
+pub fn device_of(context: Handle) -> Device {
     (context - 1) as Device
 }
 
@@ -41,7 +43,7 @@ impl Handles for Hip {
     const NULL_STREAM: XResult = XResult::NOT_SUPPORTED;
 
     fn at(site: Site) -> Option<Self> {
-        Some(Self { driver: Driver::at(site)? })
+        Some(Self { driver: Driver::at(site)?, memories: Memories::default() })
     }
 
     #[inline]

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use sched_core::contain;
 use sched_core::sync::lock;
+use sched_core::{MemoryAccount, contain};
 
 use super::blocks::{Block, free};
 
@@ -43,6 +43,13 @@ impl Mappings {
             inner.handles.entry(handle).or_default().push(block);
             Some(())
         });
+    }
+
+    /// To be called inside `contain`, when the driver has ended all memory of the chosen accounts.
+    pub fn end(&self, is_chosen: impl Fn(&MemoryAccount) -> bool) {
+        let mut inner = lock(&self.0);
+        inner.handles.retain(|_, references| !references.iter().any(|block| is_chosen(block.account)));
+        inner.mapped.retain(|_, (_, block)| !is_chosen(block.account));
     }
 
     /// Makes a call that gives up one reference to a handle.

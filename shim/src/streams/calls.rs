@@ -302,9 +302,10 @@ pub unsafe fn swap_answer(
     // SAFETY: the driver has just read the name, and written its answer.
     contain(|| unsafe {
         let (wanted, found) = (CStr::from_ptr(name).to_bytes(), function.read_unaligned());
-        let forms = symbols
-            .iter()
-            .filter(|symbol| matches!(symbol.name.to_bytes().strip_prefix(wanted), Some([] | [b'_', ..])));
+        // HIP's versions of a function end as in `R0600`.
+        let forms = symbols.iter().filter(|symbol| {
+            matches!(symbol.name.to_bytes().strip_prefix(wanted), Some([] | [b'_', ..] | [b'R', b'0', ..]))
+        });
         let form_at = |address| forms.clone().find(|symbol| library.symbol(symbol.name) == Some(address));
         if found != 0
             && forms.clone().next().is_some()

@@ -1,7 +1,8 @@
 //! What a driver must supply for its memory to be counted. Each method may be called with any context current, or none.
 
-use sched_core::MemoryAccount;
+use sched_core::{MemoryAccount, contain};
 
+use super::nested::nesting;
 use super::state::Memories;
 use crate::start;
 use crate::streams::driver::{Description, Handle, Stream};
@@ -10,11 +11,33 @@ use crate::streams::registry::{Backend, Hooked};
 /// The status code of a back end whose memory is counted.
 pub trait Allocating: Hooked<Api: Allocator> {
     const OUT_OF_MEMORY: Self;
+    /// Whether the driver writes a null address when it has no memory.
+    const NULLS_ADDRESS: bool = false;
 
-    /// What the program gets for an allocation that we refuse.
-    fn refusal(_api: &Self::Api) -> Self {
-        Self::OUT_OF_MEMORY
+    /// Makes that status the thread's last error, in a driver that has one.
+    fn leave_error(_api: &Self::Api) {}
+}
+
+/// What the program gets for an allocation. `status` is the driver's, or `None` if we have refused. Either way we may
+/// have asked the driver about its memory since.
+pub(super) fn answer<S: Allocating>(api: &S::Api, status: Option<S>) -> S {
+    let status = status.unwrap_or(S::OUT_OF_MEMORY);
+    if status == S::OUT_OF_MEMORY {
+        contain(|| nesting(|| S::leave_error(api)));
     }
+    status
+}
+
+/// The same for one whose address the driver writes to `address`.
+///
+/// # Safety
+/// `address` must be valid.
+pub(super) unsafe fn answer_at<S: Allocating>(api: &S::Api, status: Option<S>, address: *mut u64) -> S {
+    if S::NULLS_ADDRESS && status.is_none() {
+        // SAFETY: the caller's promise.
+        unsafe { address.write_unaligned(0) };
+    }
+    answer(api, status)
 }
 
 pub struct PoolUse {
@@ -69,6 +92,11 @@ pub trait Allocator: Backend {
         None
     }
 
+    /// How much of that has not been freed, and so cannot serve another graph.
+    fn graph_memory_in_use(&self, _ordinal: i32) -> Option<u64> {
+        None
+    }
+
     fn known_account(&self, ordinal: i32) -> Option<&'static MemoryAccount> {
         self.memories().accounts.get(usize::try_from(ordinal).ok()?)?.get().copied()
     }
@@ -77,7 +105,7 @@ pub trait Allocator: Backend {
     fn account(&self, ordinal: i32) -> Option<&'static MemoryAccount> {
         self.known_account(ordinal).or_else(|| {
             let place = self.memories().accounts.get(usize::try_from(ordinal).ok()?)?;
-            let (device, total) = self.quietly(|| self.describe_device(ordinal))?;
+            let (device, total) = nesting(|| self.quietly(|| self.describe_device(ordinal)))?;
             let account = start::account(device.identity, &device.name, total);
             Some(*place.get_or_init(|| account))
         })
@@ -86,6 +114,6 @@ pub trait Allocator: Backend {
     /// What is free of a device, if it is the current one.
     fn gauge(&self, ordinal: Option<i32>) -> Option<u64> {
         let is_current = || ordinal.is_none_or(|ordinal| self.current_device() == Some(ordinal));
-        self.quietly(|| is_current().then(|| self.relaxed(|| self.free_memory()))?)
+        nesting(|| self.quietly(|| is_current().then(|| self.relaxed(|| self.free_memory()))?))
     }
 }

@@ -22,6 +22,14 @@ pub struct Deep {
     flags: u32,
 }
 
+/// `hipChannelFormatDesc`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Channels {
+    bits: [u32; 4],
+    kind: u32,
+}
+
 /// Width, height and depth, of which the last two may be zero; the bits of an element; and the flags.
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -69,6 +77,17 @@ impl Deep {
         let Self { width, height, depth, format, channels, flags } =
             (!descriptor.is_null()).then(|| unsafe { descriptor.read_unaligned() })?;
         Some(Shape { extent: [width, height, depth], bits: bits(format, channels)?, flags })
+    }
+}
+
+impl Channels {
+    /// # Safety
+    /// `descriptor` must be null or valid.
+    pub unsafe fn shape(descriptor: *const Self, extent: [usize; 3], flags: u32) -> Option<Shape> {
+        // SAFETY: the caller's promise.
+        let Self { bits, kind } = (!descriptor.is_null()).then(|| unsafe { descriptor.read_unaligned() })?;
+        let is_valid = kind <= 2 && bits[0] > 0 && bits.iter().all(|bits| [0, 8, 16, 32].contains(bits));
+        is_valid.then(|| Shape { extent, bits: bits.iter().sum(), flags })
     }
 }
 

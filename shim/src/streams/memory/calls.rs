@@ -1,14 +1,15 @@
-//! What happens around the calls that allocate or free memory, or ask how much there is.
+//! What happens around the calls that allocate or free memory.
 //!
 //! The functions are unsafe as those of [`crate::streams::calls`] are. A size of `None` is a bad argument, which the driver
 //! gets to see.
 
 use sched_core::sync::lock;
-use sched_core::{Capacity, Counted, Scheduler, contain};
+use sched_core::{Counted, contain};
 
-use super::allocator::{Allocating, Allocator};
+use super::allocator::{Allocating, Allocator, answer, answer_at};
 use super::arrays::Shape;
-use super::pools::follow_pools;
+use super::nested::is_nested;
+use super::pools::{follow_pools, free_at_once};
 use super::state::Key;
 use crate::interpose::Site;
 use crate::memory::{self, Block, Outcome, Wanted};
@@ -29,9 +30,10 @@ fn allocate_on<S: Allocating>(
     real: Real<S>,
     made: impl FnOnce() -> Option<u64>,
     keep: impl FnOnce(&S::Api, Block),
+    answer: impl FnOnce(&S::Api, Option<S>) -> S,
 ) -> S {
     let Some((api, bytes)) =
-        bytes.filter(|bytes| *bytes > 0).and_then(|bytes| Some((api::<S>(site)?, bytes)))
+        bytes.filter(|bytes| *bytes > 0 && !is_nested()).and_then(|bytes| Some((api::<S>(site)?, bytes)))
     else {
         return real();
     };
@@ -44,8 +46,7 @@ fn allocate_on<S: Allocating>(
         status if status == S::OUT_OF_MEMORY => Outcome::OutOfMemory,
         _ => Outcome::Other,
     };
-    memory::allocate(wanted, &|| api.gauge(ordinal), real, outcome, |_, block| keep(api, block))
-        .unwrap_or_else(|| S::refusal(api))
+    answer(api, memory::allocate(wanted, &|| api.gauge(ordinal), real, outcome, |_, block| keep(api, block)))
 }
 
 /// # Safety
@@ -58,11 +59,14 @@ unsafe fn allocate_block<S: Allocating>(
     real: Real<S>,
     made: impl FnOnce() -> Option<u64>,
 ) -> S {
-    allocate_on(site, (None, counted), bytes.filter(|_| !output.is_null()), real, made, |api, block| {
+    let keep = |api: &S::Api, block| {
         // SAFETY: the caller's promise, and the call has succeeded.
         let key = key(unsafe { output.read_unaligned() });
         api.memories().blocks.insert(key, api.current_context().unwrap_or(0), block);
-    })
+    };
+    // SAFETY: the caller's promise, and a null output gets no answer of ours.
+    let answer = |api: &_, status| unsafe { answer_at(api, status, output) };
+    allocate_on(site, (None, counted), bytes.filter(|_| !output.is_null()), real, made, keep, answer)
 }
 
 pub unsafe fn allocate<S: Allocating>(
@@ -83,12 +87,10 @@ pub unsafe fn allocate<S: Allocating>(
 pub unsafe fn allocate_managed<S: Allocating>(
     site: Site,
     address: *mut u64,
-    bytes: usize,
-    flags: u32,
+    bytes: Option<usize>,
     real: Real<S>,
 ) -> S {
-    const ATTACHMENTS: [u32; 2] = [1, 2];
-    let bytes = ATTACHMENTS.contains(&flags).then_some(bytes as u64);
+    let bytes = bytes.map(|it| it as u64);
     // SAFETY: the caller's promise.
     unsafe { allocate_block(site, Counted::Managed, (address, Key::Address), bytes, real, || None) }
 }
@@ -133,23 +135,16 @@ pub unsafe fn create_array<S: Allocating>(
     }
 }
 
-unsafe fn free_block<S: Allocating>(site: Site, key: Key, real: Real<S>) -> S {
-    let free = || {
-        api::<S>(site)
-            .map_or_else(real, |api| api.memories().blocks.free(key, real, |status| *status == S::SUCCESS))
-    };
-    // SAFETY: the caller's promise.
-    unsafe { follow_context(site, &free) }
-}
-
 pub unsafe fn free<S: Allocating>(site: Site, address: u64, real: Real<S>) -> S {
     // SAFETY: the caller's promise.
-    unsafe { free_block(site, Key::Address(address), real) }
+    unsafe { follow_context(site, &|| free_at_once(site, address, real)) }
 }
 
 pub unsafe fn destroy_array<S: Allocating>(site: Site, array: Handle, real: Real<S>) -> S {
+    let blocks = api::<S>(site).map(|api| &api.memories().blocks);
+    let free = || blocks.map_or_else(real, |all| all.free(Key::Array(array), real, |it| *it == S::SUCCESS));
     // SAFETY: the caller's promise.
-    unsafe { free_block(site, Key::Array(array), real) }
+    unsafe { follow_context(site, &free) }
 }
 
 /// The device in the properties of a pool or of memory to be mapped. `Some(None)` is the host.
@@ -188,6 +183,7 @@ pub unsafe fn create_mappable<S: Allocating>(
             // SAFETY: the driver has just written the handle there.
             api.memories().mappings.insert(unsafe { handle.read_unaligned() }, block);
         },
+        answer,
     )
 }
 
@@ -265,58 +261,6 @@ pub fn end_primary<S: Allocating>(
     let status = api.memories().blocks.end(real, |status| *status == S::SUCCESS && is_gone(), is_its);
     if status == S::SUCCESS {
         follow_pools(api);
-    }
-    status
-}
-
-/// What the program is to be told of a device, for the driver's figures; `None` if those are right.
-pub fn capacity<A: Allocator>(api: &A, ordinal: Option<i32>, real: Capacity) -> Option<Capacity> {
-    follow_pools(api);
-    contain(|| {
-        let ordinal = ordinal.or_else(|| api.quietly(|| api.current_device()))?;
-        match api.known_account(ordinal) {
-            Some(account) => account.capacity(real),
-            None => Scheduler::capacity(api.quietly(|| api.describe_device(ordinal))?.0.identity, real),
-        }
-    })?
-}
-
-/// A question for the current device's free and total memory. The program may leave out either.
-pub unsafe fn tell_memory<S: Allocating>(
-    site: Site,
-    free: *mut usize,
-    total: *mut usize,
-    real: Real<S>,
-) -> S {
-    let status = real();
-    let Some(api) = api::<S>(site).filter(|_| status == S::SUCCESS) else { return status };
-    // SAFETY: the driver has just written to each that is not null.
-    unsafe {
-        let read = |place: *mut usize| (!place.is_null()).then(|| place.read_unaligned() as u64);
-        let ask = || contain(|| api.quietly(|| Some(api.describe_device(api.current_device()?)?.1)))?;
-        let real =
-            read(total).or_else(ask).map(|total| Capacity { total, free: read(free).unwrap_or(total) });
-        if let Some(told) = real.and_then(|real| capacity(api, None, real)) {
-            for (place, bytes) in
-                [(free, told.free), (total, told.total)].into_iter().filter(|(place, _)| !place.is_null())
-            {
-                place.write_unaligned(bytes as usize);
-            }
-        }
-    }
-    status
-}
-
-/// A question for a device's total memory, whose answer the driver writes to `total`.
-pub unsafe fn tell_total<S: Allocating>(site: Site, total: *mut usize, ordinal: i32, real: Real<S>) -> S {
-    let status = real();
-    if let Some(api) = api::<S>(site).filter(|_| status == S::SUCCESS && !total.is_null()) {
-        // SAFETY: the driver has just written there.
-        unsafe {
-            let bytes = total.read_unaligned() as u64;
-            capacity(api, Some(ordinal), Capacity { total: bytes, free: bytes })
-                .inspect(|told| total.write_unaligned(told.total as usize));
-        }
     }
     status
 }

@@ -11,8 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use sched_core::sync::lock;
 use sched_core::{Counted, MemoryAccount, contain};
 
-use super::allocator::{Allocating, Allocator, PoolUse};
-use super::state::{Key, Pool};
+use super::allocator::{Allocating, Allocator, PoolUse, answer, answer_at};
+use super::nested::{is_nested, nesting};
+use super::state::{Key, Memories, Pool};
 use crate::interpose::Site;
 use crate::memory::{self, Block, Outcome, Wanted};
 use crate::streams::driver::{Handle, Handles, PER_THREAD, Stream};
@@ -21,11 +22,18 @@ use crate::streams::registry::Registry;
 use crate::streams::waits;
 
 fn size<A: Allocator>(api: &A, pool: Pool) -> Option<u64> {
+    let _asking = api.memories().asking.read();
+    lock(&api.memories().pools).contains_key(&pool).then_some(())?;
     api.quietly(|| match pool {
-        // SAFETY: a pool is forgotten before it is destroyed.
+        // SAFETY: a pool is forgotten, and its askers are awaited, before it is destroyed.
         Pool::Streams(pool) => unsafe { api.pool_use(pool) }.map(|it| it.reserved),
         Pool::Graphs(ordinal) => api.graph_memory(ordinal),
     })
+}
+
+/// Returns once no thread is asking about a pool that has been forgotten.
+pub(super) fn await_askers(memories: &Memories) {
+    drop(memories.asking.write());
 }
 
 /// Returns what is counted for it.
@@ -84,16 +92,29 @@ pub unsafe fn create_pool<S: Allocating>(
     status
 }
 
+/// What it has given out lives on, as plain memory.
 pub unsafe fn destroy_pool<S: Allocating>(site: Site, pool: Handle, real: Real<S>) -> S {
     let Some(memories) = Registry::<S::Api>::at(site).map(|registry| registry.api.memories()) else {
         return real();
     };
     let taken = contain(|| {
-        (lock(&memories.pools).remove(&Pool::Streams(pool)), lock(&memories.places).remove(&pool))
+        let mut block = lock(&memories.pools).remove(&Pool::Streams(pool));
+        block.as_mut().map(Block::leave);
+        await_askers(memories);
+        (block, lock(&memories.places).remove(&pool))
     });
     let status = real();
     contain(|| {
-        let (block, place) = taken.filter(|_| status != S::SUCCESS)?;
+        let (mut block, place) = taken?;
+        if status == S::SUCCESS {
+            let block = block?;
+            for (address, (_, bytes)) in lock(&memories.lent).extract_if(|_, (its, _)| *its == pool) {
+                let left = Block::new(block.account, Counted::Asked, bytes, None);
+                memories.blocks.insert(Key::Address(address), 0, left);
+            }
+            return None;
+        }
+        block.as_mut().map(Block::stay);
         lock(&memories.pools).extend(block.map(|block| (Pool::Streams(pool), block)));
         lock(&memories.places).extend(place.map(|place| (pool, place)));
         Some(())
@@ -104,14 +125,25 @@ pub unsafe fn destroy_pool<S: Allocating>(site: Site, pool: Handle, real: Real<S
 /// A call that adds an allocation to a graph. The memory is taken at a launch, when it is too late to refuse it unless the
 /// driver is heard. So it must fit now, if need be in what the graphs have already.
 pub unsafe fn allocate_in_graph<S: Allocating>(site: Site, wanted: Option<(i32, usize)>, real: Real<S>) -> S {
-    let Some((registry, (ordinal, bytes))) = Registry::<S::Api>::at(site).zip(wanted) else { return real() };
+    let Some((registry, (ordinal, bytes))) =
+        Registry::<S::Api>::at(site).zip(wanted).filter(|_| !is_nested())
+    else {
+        return real();
+    };
     let api = &registry.api;
     let is_refused = contain(|| {
         let account = api.account(ordinal).filter(|account| !account.is_heard())?;
-        let more = (bytes as u64).saturating_sub(watch(api, Pool::Graphs(ordinal), account));
+        let in_use = api.quietly(|| api.graph_memory_in_use(ordinal)).unwrap_or(0);
+        let idle = watch(api, Pool::Graphs(ordinal), account).saturating_sub(in_use);
+        let more = (bytes as u64).saturating_sub(idle);
         Some(more > 0 && account.claim(more, &|| None).is_none())
     });
-    if is_refused == Some(Some(true)) { S::refusal(api) } else { real() }
+    if is_refused == Some(Some(true)) { answer(api, None) } else { nesting(real) }
+}
+
+pub unsafe fn upload_graph<S: Allocating>(site: Site, stream: Stream, real: Real<S>) -> S {
+    // SAFETY: the caller's promise.
+    unsafe { change_pools(site, &|| waits::follow(site, stream, real)) }
 }
 
 /// The device of an allocation in a stream, and whether that is only captured.
@@ -138,8 +170,8 @@ pub unsafe fn allocate_in_stream<S: Allocating>(
     real: Real<S>,
 ) -> S {
     let allocate = || {
-        let registry =
-            Registry::<S::Api>::at(site).filter(|_| !address.is_null() && bytes > 0 && pool != Some(0));
+        let registry = Registry::<S::Api>::at(site)
+            .filter(|_| !address.is_null() && bytes > 0 && pool != Some(0) && !is_nested());
         let stream = S::Api::named(site, stream);
         // SAFETY: the caller's promise.
         unsafe {
@@ -196,6 +228,9 @@ unsafe fn allocate_from<S: Allocating>(
                 if is_over.get() {
                     // SAFETY: the driver has just written the address, which the program has yet to see.
                     api.quietly(|| unsafe { api.take_back(address.read_unaligned(), stream, pool) });
+                } else if lock(&api.memories().places).contains_key(&pool) {
+                    // SAFETY: the driver has just written the address.
+                    lock(&api.memories().lent).insert(unsafe { address.read_unaligned() }, (pool, bytes));
                 }
                 follow_one(api, Pool::Streams(pool));
             }
@@ -203,19 +238,25 @@ unsafe fn allocate_from<S: Allocating>(
         }
         _ => Outcome::Other,
     };
-    memory::allocate(wanted, gauge, real, outcome, |_, _| ())
-        .filter(|_| !is_over.get())
-        .unwrap_or_else(|| S::refusal(api))
+    let status = memory::allocate(wanted, gauge, real, outcome, |_, _| ()).filter(|_| !is_over.get());
+    // SAFETY: the caller's promise.
+    unsafe { answer_at(api, status, address) }
 }
 
-/// It may also be given memory that no pool has.
-pub unsafe fn free_in_stream<S: Allocating>(site: Site, address: u64, stream: Stream, real: Real<S>) -> S {
-    let free = || {
-        let blocks = Registry::<S::Api>::at(site).map(|registry| &registry.api.memories().blocks);
-        blocks.map_or_else(real, |blocks| {
-            blocks.free(Key::Address(address), real, |status| *status == S::SUCCESS)
-        })
+/// A call that frees memory, of a pool or not, without waiting for the device's work.
+pub unsafe fn free_at_once<S: Allocating>(site: Site, address: u64, real: Real<S>) -> S {
+    let Some(memories) = Registry::<S::Api>::at(site).map(|registry| registry.api.memories()) else {
+        return real();
     };
+    let lent = memories.has_pools.load(Relaxed).then(|| contain(|| lock(&memories.lent).remove(&address))?);
+    let status = memories.blocks.free(Key::Address(address), real, |status| *status == S::SUCCESS);
+    if let Some(lent) = lent.flatten().filter(|_| status != S::SUCCESS) {
+        contain(|| lock(&memories.lent).insert(address, lent));
+    }
+    status
+}
+
+pub unsafe fn free_in_stream<S: Allocating>(site: Site, address: u64, stream: Stream, real: Real<S>) -> S {
     // SAFETY: the caller's promise.
-    unsafe { waits::follow(site, stream, &free) }
+    unsafe { waits::follow(site, stream, &|| free_at_once(site, address, real)) }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock, RwLock};
 
 use sched_core::MemoryAccount;
 
@@ -35,23 +35,29 @@ pub struct Memories {
     pub(super) mappings: Mappings,
     /// Those of devices on which the driver is not heard.
     pub(super) pools: Mutex<HashMap<Pool, Block>>,
+    /// Read while the driver is asked about one of those. It need not check that a pool still exists.
+    pub(super) asking: RwLock<()>,
     pub(super) has_pools: AtomicBool,
     /// The pools that the program has made, each with its device; `None` for the host.
     pub(super) places: Mutex<HashMap<Handle, Option<i32>>>,
+    /// What those have given out, by address, each with its pool and size. It outlives its pool.
+    pub(super) lent: Mutex<HashMap<u64, (Handle, u64)>>,
     /// The contexts that are not a device's primary one, nor a part of that.
     pub(super) created: Mutex<Vec<Handle>>,
 }
 
 impl Default for Memories {
     fn default() -> Self {
-        let (blocks, mappings, pools, has_pools, places, created) = Default::default();
+        let (blocks, mappings, pools, asking, has_pools, places, lent, created) = Default::default();
         Self {
             accounts: [const { OnceLock::new() }; MOST_DEVICES],
             blocks,
             mappings,
             pools,
+            asking,
             has_pools,
             places,
+            lent,
             created,
         }
     }
