@@ -1,22 +1,20 @@
-//! Devices, contexts and memory.
+//! Devices and contexts.
 
 use std::env;
 use std::ffi::c_char;
 use std::sync::{LazyLock, Mutex};
 
-use standin_device::command::Address;
 use standin_device::driver::{CURRENT, close_context, driver, initialize, open_context};
 use standin_device::handles::Handle;
 use standin_device::identity;
 use standin_device::machine::GPUS;
-use standin_device::memory::allocate;
 use standin_device::status::{Error, Out, Result, put, require};
 
 static VISIBLE: LazyLock<Vec<usize>> = LazyLock::new(|| identity::visible("ASCEND_RT_VISIBLE_DEVICES"));
 /// How often each device has been set and not reset. While it has, it has a default context.
 static USERS: Mutex<[u32; GPUS]> = Mutex::new([0; GPUS]);
 
-fn gpu(device: i32) -> Result<usize> {
+pub fn gpu(device: i32) -> Result<usize> {
     initialize()?;
     usize::try_from(device).ok().and_then(|device| VISIBLE.get(device).copied()).ok_or(Error::InvalidDevice)
 }
@@ -39,11 +37,17 @@ fn reset(device: i32, by_force: bool) -> Result {
     let (gpu, mut users) = (gpu(device)?, USERS.lock().unwrap());
     require(users[gpu] > 0, Error::InvalidContext)?;
     users[gpu] = if by_force { 0 } else { users[gpu] - 1 };
-    if users[gpu] == 0 { close_context(default_context(device)).map(drop) } else { Ok(()) }
+    if users[gpu] == 0 { close(default_context(device)) } else { Ok(()) }
 }
 
-fn free(at: Address) -> Result {
-    driver()?.memory.remove(&at).map(drop).ok_or(Error::InvalidValue)
+/// A device's memory goes with its last context.
+fn close(context: Handle) -> Result {
+    let device = close_context(context)?.device;
+    let mut driver = driver()?;
+    if driver.contexts.live.values().all(|context| context.device != device) {
+        driver.forget_memory(VISIBLE[device]);
+    }
+    Ok(())
 }
 
 #[unsafe(no_mangle)]
@@ -56,7 +60,7 @@ entries! {
     fn aclFinalize() {
         let contexts: Vec<_> = driver()?.contexts.live.keys().copied().collect();
         USERS.lock().unwrap().fill(0);
-        contexts.into_iter().try_for_each(|context| close_context(context).map(drop))
+        contexts.into_iter().try_for_each(close)
     }
     fn aclrtGetDeviceCount(count: Out<u32>) { put(count, VISIBLE.len() as u32) }
     fn aclrtSetDevice(device: i32) { set(device) }
@@ -78,12 +82,7 @@ entries! {
         CURRENT.set(open_context(device as usize, gpu(device)?, None)?);
         put(context, CURRENT.get())
     }
-    fn aclrtDestroyContext(context: Handle) { close_context(context).map(drop) }
+    fn aclrtDestroyContext(context: Handle) { close(context) }
     fn aclrtGetCurrentContext(context: Out<Handle>) { put(context, driver()?.current()?.0) }
     fn aclrtSetCurrentContext(context: Handle) { driver()?.contexts.get(context).map(|_| CURRENT.set(context)) }
-
-    fn aclrtMalloc(at: Out<Address>, bytes: usize, _policy: u32) { put(at, allocate(bytes)?) }
-    fn aclrtMallocHost(at: Out<Address>, bytes: usize) { put(at, allocate(bytes)?) }
-    fn aclrtFree(at: Address) { free(at) }
-    fn aclrtFreeHost(at: Address) { free(at) }
 }

@@ -23,5 +23,6 @@ macro_rules! entries {
 
 mod device;
 mod launch;
+mod memory;
 mod status;
 mod stream;

@@ -25,6 +25,7 @@ impl From<Error> for Code {
             Error::CaptureUnmatched => 107_036,
             Error::CaptureWrongThread => 107_038,
             Error::NotSupported => 207_000,
+            Error::OutOfMemory => 207_001,
             Error::NotReady => 507_006,
             Error::CaptureInvalidated => 507_903,
             _ => 107_000,

@@ -10,7 +10,7 @@ use standin_device::engine::Point;
 use standin_device::handles::Handle;
 use standin_device::machine::violation;
 use standin_device::status::{Error, Out, put, require};
-use standin_device::{events, streams};
+use standin_device::{events, pools, streams};
 
 use crate::status::{Code, EVENT_TIMEOUT, Result, STREAM_TIMEOUT, WRONG_CONTEXT};
 
@@ -44,9 +44,10 @@ pub fn own(stream: Handle) -> Result<Handle> {
 fn wait(work: &[Point], milliseconds: i32, late: Code) -> Result {
     require(milliseconds >= FOREVER, Error::InvalidValue)?;
     match u64::try_from(milliseconds) {
-        Ok(limit) => wait_within(work, Duration::from_millis(limit)).or(Err(late)),
-        Err(_) => Ok(wait_for(work)?),
+        Ok(limit) => wait_within(work, Duration::from_millis(limit)).or(Err(late))?,
+        Err(_) => wait_for(work)?,
     }
+    Ok(pools::release_idle()?)
 }
 
 fn is_over(answer: standin_device::status::Result) -> Result<bool> {

@@ -27,6 +27,17 @@ impl Shape {
     }
 }
 
+/// For a format as CUDA and HIP number them.
+pub fn element_bytes(format: u32, channels: u32) -> Result<usize> {
+    let channel_bytes = match format {
+        0x01 | 0x08 => 1,
+        0x02 | 0x09 | 0x10 => 2,
+        0x03 | 0x0a | 0x20 => 4,
+        _ => return Err(Error::InvalidValue),
+    };
+    require(matches!(channels, 1 | 2 | 4), Error::InvalidValue).map(|()| channel_bytes * channels as usize)
+}
+
 pub fn create(shape: &Shape) -> Result<Handle> {
     let mut driver = driver()?;
     driver.current()?;

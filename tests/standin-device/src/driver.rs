@@ -238,6 +238,13 @@ impl Driver {
         self.memory.range(..=at).next_back().is_some_and(|(start, region)| at + bytes <= start + region.bytes)
     }
 
+    /// Frees all that the process has of `gpu`, for a driver in which nothing outlives the device's reset.
+    pub fn forget_memory(&mut self, gpu: usize) {
+        self.memory.retain(|_, region| region.gpu != Some(gpu));
+        self.pools.forget(gpu);
+        self.mappings.forget(gpu);
+    }
+
     /// Forgets a context, and all that was made in it.
     fn forget(&mut self, context: Handle) -> Result<Context> {
         let queues = &mut self.queues.all;

@@ -32,6 +32,11 @@ impl Mappings {
         Self { handles: BTreeMap::new(), reserved: BTreeMap::new(), mapped: BTreeMap::new() }
     }
 
+    pub(crate) fn forget(&mut self, gpu: usize) {
+        self.handles.retain(|_, (physical, _)| physical.gpu != Some(gpu));
+        self.mapped.retain(|_, physical| physical.gpu != Some(gpu));
+    }
+
     fn retain(&mut self, physical: Arc<Physical>) -> Handle {
         let handle = physical.storage.at;
         self.handles.entry(handle).or_insert((physical, 0)).1 += 1;

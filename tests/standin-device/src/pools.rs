@@ -64,6 +64,11 @@ impl Pools {
         self.all.remove(pool).map(drop).or(Err(Error::InvalidValue))
     }
 
+    pub(crate) fn forget(&mut self, gpu: usize) {
+        self.all.live.retain(|_, pool| pool.heap.as_ref().is_none_or(|heap| heap.gpu != gpu));
+        (self.defaults[gpu], self.current[gpu], self.for_graphs[gpu]) = (None, None, None);
+    }
+
     pub fn get(&mut self, pool: Handle) -> Result<&mut Pool> {
         self.all.get(pool).or(Err(Error::InvalidValue))
     }

@@ -2,15 +2,19 @@
 
 use std::cell::Cell;
 use std::env;
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 use std::sync::Mutex;
 
-use standin_device::driver::{CURRENT, close_context, driver, initialize, open_context, wait_for};
+use standin_device::books::CAPACITY;
+use standin_device::driver::{CURRENT, close_context, driver, initialize, open_context};
 use standin_device::handles::Handle;
 use standin_device::status::{Error, Out, Result, put, put_text, require};
 use standin_device::{identity, streams};
 
+use crate::pools::synchronize;
+
+const TOTAL_GLOBAL_MEM: u32 = 84;
 const CAN_USE_STREAM_WAIT_VALUE: u32 = 10013;
 
 static VISIBLE: LazyLock<Vec<usize>> = LazyLock::new(|| identity::visible("HIP_VISIBLE_DEVICES"));
@@ -28,7 +32,9 @@ pub fn is_flawed(name: &str) -> bool {
 /// Runs a function's body. As in ROCm 6, any call starts the runtime, and replaces the thread's last error.
 pub fn call(body: impl FnOnce() -> Result) -> u32 {
     let status = enter().and_then(|()| body()).map_or_else(|error| error as u32, |()| 0);
-    LAST_ERROR.set(status);
+    if status != 0 || !is_flawed("sticky-error") {
+        LAST_ERROR.set(status);
+    }
     status
 }
 
@@ -45,8 +51,21 @@ fn enter() -> Result {
     Ok(())
 }
 
-fn gpu(device: i32) -> Result<usize> {
+pub fn gpu(device: i32) -> Result<usize> {
     usize::try_from(device).ok().and_then(|device| VISIBLE.get(device).copied()).ok_or(Error::InvalidDevice)
+}
+
+/// How a version of `hipDeviceProp_t` begins. The rest is left as it was.
+#[repr(C)]
+struct Properties<const BEFORE: usize> {
+    names: [u8; BEFORE],
+    total_memory: usize,
+}
+
+impl<const BEFORE: usize> Properties<BEFORE> {
+    fn of(device: i32) -> Result<Self> {
+        gpu(device).map(|_| Self { names: [0; BEFORE], total_memory: *CAPACITY })
+    }
 }
 
 fn device_of(stream: Handle) -> Result<i32> {
@@ -91,15 +110,32 @@ entries! {
     }
     fn hipDeviceGetAttribute(value: Out<i32>, attribute: u32, device: i32) {
         gpu(device)?;
-        require(attribute == CAN_USE_STREAM_WAIT_VALUE, Error::InvalidValue)?;
-        put(value, (!is_flawed("no-wait-value")).into())
+        match attribute {
+            CAN_USE_STREAM_WAIT_VALUE => put(value, (!is_flawed("no-wait-value")).into()),
+            TOTAL_GLOBAL_MEM => put(value, (*CAPACITY).try_into().unwrap_or(i32::MAX)),
+            _ => Err(Error::InvalidValue),
+        }
     }
-    fn hipDeviceSynchronize() { wait_for(&streams::work_in_context(0)?) }
-    fn hipDeviceReset() { close_context(CURRENT.get()).map(drop) }
+    fn hipDeviceTotalMem(total: Out<usize>, device: i32) { gpu(device).and_then(|_| put(total, *CAPACITY)) }
+    fn hipGetDeviceProperties(start: Out<Properties<256>>, device: i32) { put(start, Properties::of(device)?) }
+    fn hipGetDevicePropertiesR0000(start: Out<Properties<256>>, device: i32) {
+        put(start, Properties::of(device)?)
+    }
+    fn hipGetDevicePropertiesR0600(start: Out<Properties<288>>, device: i32) {
+        put(start, Properties::of(device)?)
+    }
+    fn hipDeviceSynchronize() { synchronize(&streams::work_in_context(0)?) }
+    fn hipDeviceReset() {
+        close_context(CURRENT.get())?;
+        driver().map(|mut driver| driver.forget_memory(VISIBLE[DEVICE.get()]))
+    }
     fn hipGetProcAddress(
-        name: *const c_char, function: Out<*mut c_void>, _version: i32, _flags: u64, status: Out<u32>
+        name: *const c_char, function: Out<*mut c_void>, version: i32, _flags: u64, status: Out<u32>
     ) {
         require(!name.is_null(), Error::InvalidValue)?;
+        // SAFETY: the name is a C string.
+        let is_newer = version >= 600 && unsafe { CStr::from_ptr(name) } == c"hipGetDeviceProperties";
+        let name = if is_newer { c"hipGetDevicePropertiesR0600".as_ptr() } else { name };
         // SAFETY: the names are C strings. The real runtime too asks the loader, in the ordinary way.
         let found = unsafe { libc::dlsym(libc::dlopen(c"libamdhip64.so.6".as_ptr(), libc::RTLD_LAZY), name) };
         _ = put(status, found.is_null().into());

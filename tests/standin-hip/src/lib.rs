@@ -6,7 +6,7 @@
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
-//! | `STANDIN_HIP_FLAWS` | any of `text-uuid` (as AMD's are) and `no-wait-value`, with commas between |
+//! | `STANDIN_HIP_FLAWS` | any of `text-uuid` (as AMD's are), `no-wait-value` and `sticky-error` (as in ROCm 7), with commas between |
 //! | `HIP_VISIBLE_DEVICES` | indices, as for the real runtime |
 #![allow(non_snake_case, reason = "the names are AMD's")]
 
@@ -37,7 +37,10 @@ macro_rules! entries {
     };
 }
 
+mod allocation;
 mod device;
 mod launch;
+mod mappings;
 mod memory;
+mod pools;
 mod stream;

@@ -1,39 +1,56 @@
-//! Memory, copies and fills.
+//! Signals, freeing, copies and fills.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
+use standin_device::capture::exchange_mode;
 use standin_device::command::{Address, Command};
 use standin_device::handles::Handle;
 use standin_device::memory::Returns::{AtOnce, WhenDone};
-use standin_device::memory::{allocate, copy, fill, free};
-use standin_device::status::{Error, Out, Result, put, require};
+use standin_device::memory::{allocate_host, copy, fill, free};
+use standin_device::pools::release_idle;
+use standin_device::status::{Error, Out, Result, require};
 use standin_device::streams;
 
+use crate::allocation::{allocate, make};
 use crate::device::is_flawed;
 
 const SIGNAL_MEMORY: u32 = 2;
+const RELAXED: u32 = 2;
+const LAST_FLAG: u32 = 4;
 
 /// The only memory for which a stream can wait.
 static SIGNALS: Mutex<BTreeSet<Address>> = Mutex::new(BTreeSet::new());
 
+fn create_signal() -> Result<Address> {
+    let at = allocate_host(8)?;
+    SIGNALS.lock().unwrap().insert(at);
+    // A signal does not start at zero.
+    Command::WriteValue { at, value: 1 }.finish();
+    Ok(at)
+}
+
+/// In ROCm 5 and 6, `hipExtMallocWithFlags` does not look at captures. With `sticky-error` it does.
+fn allocate_in_any_mode(bytes: usize) -> Result<Address> {
+    if is_flawed("sticky-error") {
+        return allocate(bytes);
+    }
+    let mut mode = RELAXED;
+    exchange_mode(Some(&mut mode))?;
+    let at = allocate(bytes);
+    exchange_mode(Some(&mut mode)).and(at)
+}
+
 fn release(at: Address) -> Result {
     SIGNALS.lock().unwrap().remove(&at);
-    if at == 0 { Ok(()) } else { free(at, Error::InvalidValue) }
+    if at == 0 { Ok(()) } else { free(at, Error::InvalidValue).and_then(|()| release_idle()) }
 }
 
 entries! {
-    fn hipMalloc(at: Out<Address>, bytes: usize) { put(at, allocate(bytes)?) }
-    fn hipHostMalloc(at: Out<Address>, bytes: usize, _flags: u32) { put(at, allocate(bytes)?) }
+    fn hipHostMalloc(at: Out<Address>, bytes: usize, _flags: u32) { make(at, || allocate_host(bytes)) }
     fn hipExtMallocWithFlags(out: Out<Address>, bytes: usize, flags: u32) {
-        require(flags != SIGNAL_MEMORY || bytes == 8, Error::InvalidValue)?;
-        let at = allocate(bytes)?;
-        if flags == SIGNAL_MEMORY {
-            SIGNALS.lock().unwrap().insert(at);
-            // A signal does not start at zero.
-            Command::WriteValue { at, value: 1 }.finish();
-        }
-        put(out, at)
+        require(flags <= LAST_FLAG && (flags != SIGNAL_MEMORY || bytes == 8), Error::InvalidValue)?;
+        make(out, || if flags == SIGNAL_MEMORY { create_signal() } else { allocate_in_any_mode(bytes) })
     }
     fn hipFree(at: Address) { release(at) }
     fn hipHostFree(at: Address) { release(at) }

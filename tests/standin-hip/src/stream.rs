@@ -11,6 +11,8 @@ use standin_device::machine::violation;
 use standin_device::status::{Error, Out, Result, put, require};
 use standin_device::{events, streams};
 
+use crate::pools::synchronize;
+
 const NON_BLOCKING: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
 
@@ -74,7 +76,7 @@ entries! {
         streams::destroy(stream)
     }
     fn hipStreamSynchronize | hipStreamSynchronize_spt(stream: Handle) as named {
-        wait_for(&streams::work(named(stream))?)
+        synchronize(&streams::work(named(stream))?)
     }
     fn hipStreamQuery | hipStreamQuery_spt(stream: Handle) as named { query_stream(named(stream)) }
     fn hipStreamWaitEvent | hipStreamWaitEvent_spt(stream: Handle, event: Handle, _flags: u32) as named {
@@ -90,7 +92,7 @@ entries! {
         record(event, named(stream))
     }
     fn hipEventQuery(event: Handle) { query(event) }
-    fn hipEventSynchronize(event: Handle) { wait_for(&events::work(event)?) }
+    fn hipEventSynchronize(event: Handle) { synchronize(&events::work(event)?) }
     fn hipEventElapsedTime(milliseconds: Out<f32>, start: Handle, end: Handle) {
         put(milliseconds, events::milliseconds_between(start, end)?)
     }

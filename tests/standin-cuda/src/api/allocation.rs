@@ -40,14 +40,8 @@ struct Array3D {
 
 fn create_array(array: Option<&Array3D>, levels: u32) -> Result<Handle> {
     let &Array3D { extent, format, channels, flags } = array.ok_or(Error::InvalidValue)?;
-    let channel_bytes = match format {
-        0x01 | 0x08 => 1,
-        0x02 | 0x09 | 0x10 => 2,
-        0x03 | 0x0a | 0x20 => 4,
-        _ => return Err(Error::InvalidValue),
-    };
-    require(matches!(channels, 1 | 2 | 4), Error::InvalidValue)?;
-    let (element_bytes, is_layered) = (channel_bytes * channels as usize, flags & (LAYERED | CUBEMAP) != 0);
+    let (element_bytes, is_layered) =
+        (arrays::element_bytes(format, channels)?, flags & (LAYERED | CUBEMAP) != 0);
     arrays::create(&Shape { extent, element_bytes, levels, is_layered })
 }
 
