@@ -104,6 +104,11 @@ fn is_of_name(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
 }
 
+/// A function's name without the ending of its per-thread form.
+fn plain(name: &str) -> &str {
+    ["_ptsz", "_ptds", "_spt"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+}
+
 pub struct Header {
     prelude: String,
     include: String,
@@ -138,25 +143,48 @@ impl Header {
     /// passed over. Each that is passed over is such a function.
     #[track_caller]
     pub fn assert_streams_are_hooked(&self, types: &[&str], hooks: &[Row], passed_over: PassedOver) {
-        let plain = |name: &str| {
-            let stripped = ["_ptsz", "_ptds", "_spt"].iter().find_map(|suffix| name.strip_suffix(suffix));
-            stripped.unwrap_or(name).to_owned()
-        };
-        let takes_stream = |(name, prototype): &(&String, &Prototype)| {
+        let takes_stream = |name: &str, prototype: &Prototype| {
             let mut words = prototype.parameters.iter().flat_map(|text| text.split(|it| !is_of_name(it)));
-            plain(name) != **name || words.any(|word| types.contains(&word))
+            plain(name) != name || words.any(|word| types.contains(&word))
         };
+        self.assert_hooked(("take a stream", 60), takes_stream, hooks, passed_over);
+    }
+
+    /// The same for each function whose name says that it may allocate or free memory, or tell how much there is.
+    #[track_caller]
+    pub fn assert_memory_is_hooked(&self, hooks: &[Row], passed_over: PassedOver) {
+        const PARTS: &str =
+            "Malloc Alloc Free ArrayCreate Array3DCreate ArrayDestroy MemCreate MemRelease MemMap MemUnmap
+            MapMem UnmapMem PoolCreate PoolDestroy Trim GraphAddNode MemImport PoolImport ImportExternalMemory
+            IpcOpenMem mdlLoad MemGetInfo GetMemInfo MemUsage TotalMem DeviceProperties DeviceGetProperties";
+        let is_for_memory =
+            |name: &str, _: &Prototype| PARTS.split_whitespace().any(|part| name.contains(part));
+        self.assert_hooked(("are for memory", 15), is_for_memory, hooks, passed_over);
+    }
+
+    /// `what` is said of the chosen functions, of which more than `least` have hooks.
+    #[track_caller]
+    fn assert_hooked(
+        &self,
+        (what, least): (&str, usize),
+        is_chosen: impl Fn(&str, &Prototype) -> bool,
+        hooks: &[Row],
+        passed_over: PassedOver,
+    ) {
         let is_hooked = |name: &&String| hooks.iter().any(|row| row.names.contains(name));
-        let (hooked, others): (Vec<_>, Vec<_>) =
-            self.prototypes.iter().filter(takes_stream).map(|(name, _)| name).partition(is_hooked);
-        assert!(hooked.len() > 60, "the header was not understood: {hooked:?}");
+        let chosen = self.prototypes.iter().filter(|(name, prototype)| is_chosen(name, prototype));
+        let (hooked, others): (Vec<_>, Vec<_>) = chosen.map(|(name, _)| name).partition(is_hooked);
+        assert!(hooked.len() > least, "the header was not understood: {hooked:?}");
         let others: BTreeSet<_> = others.into_iter().map(|name| plain(name)).collect();
         let listed: BTreeSet<_> =
-            passed_over.iter().flat_map(|(_, names)| names.split_whitespace()).map(String::from).collect();
+            passed_over.iter().flat_map(|(_, names)| names.split_whitespace()).collect();
         let (new, stale): (Vec<_>, Vec<_>) =
             (others.difference(&listed).collect(), listed.difference(&others).collect());
-        assert!(new.is_empty(), "these take a stream; hook them, or pass them over with a reason: {new:?}");
-        assert!(stale.is_empty(), "these are passed over, but are hooked or take no stream: {stale:?}");
+        assert!(new.is_empty(), "these {what}; hook them, or pass them over with a reason: {new:?}");
+        assert!(
+            stale.is_empty(),
+            "these are passed over, but are hooked or not among those that {what}: {stale:?}"
+        );
     }
 
     /// Learns the functions in `more`, which follows the prelude and need not be valid C.

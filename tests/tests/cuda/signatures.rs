@@ -39,6 +39,31 @@ fn each_function_that_takes_a_stream_is_hooked_or_passed_over_for_a_reason() {
     header.assert_streams_are_hooked(&types, &rows(HOOKS, "hooks"), PASSED_OVER);
 }
 
+const MEMORY_PASSED_OVER: PassedOver = &[
+    ("they take the host's memory", "cuMemAllocHost cuMemAllocHost_v2 cuMemHostAlloc"),
+    (
+        "the memory counts for its owner",
+        "cuImportExternalMemory cuIpcOpenMemHandle cuIpcOpenMemHandle_v2 cuMemImportFromShareableHandle
+         cuMemPoolImportFromShareableHandle cuMemPoolImportPointer",
+    ),
+    (
+        "they have sizes of 32 bits, and the header has given their names to the second versions since CUDA 3.2",
+        "cuArray3DCreate cuArrayCreate cuDeviceTotalMem cuMemAlloc cuMemAllocPitch cuMemGetInfo",
+    ),
+    ("the graphs' memory is heard, or asked for after a launch", "cuGraphAddMemFreeNode"),
+    (
+        "they take no memory, and do not tell how much the device has",
+        "cuDeviceGetProperties cuGraphMemAllocNodeGetParams cuGraphMemFreeNodeGetParams cuMemAddressFree
+         cuMemGetAllocationGranularity cuMemGetAllocationPropertiesFromHandle cuTensorMapSetAllocationClass",
+    ),
+];
+
+#[test]
+fn each_function_for_memory_is_hooked_or_passed_over_for_a_reason() {
+    let Some(header) = Header::of_cuda() else { skip!("XSCHED_TEST_CUDA_INCLUDE is not set") };
+    header.assert_memory_is_hooked(&rows(HOOKS, "hooks"), MEMORY_PASSED_OVER);
+}
+
 #[test]
 fn the_thin_library_has_each_function_of_the_header() {
     let Some(header) = Header::of_cuda() else { skip!("XSCHED_TEST_CUDA_INCLUDE is not set") };

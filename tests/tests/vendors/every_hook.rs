@@ -84,8 +84,11 @@ fn no_call_overtakes_a_submitted_command(vendor: &Vendor) {
             .iter()
             .any(|part| name.contains(part))
     };
-    let frees =
-        |name: &str| ["Free", "ArrayDestroy", "HostUnregister"].iter().any(|part| name.contains(part));
+    // These two wait for no work in ACL either.
+    let frees = |name: &str| {
+        ["Free", "ArrayDestroy", "HostUnregister"].iter().any(|part| name.contains(part))
+            && !["aclrtFree", "aclrtFreePhysical"].contains(&name)
+    };
     let (header, rig) = (header!(vendor), Rig::new(vendor.api, 2));
     let mut functions: Vec<_> =
         vendor.hooked().into_iter().map(|name| (header.prototype(&name).clone(), name)).collect();

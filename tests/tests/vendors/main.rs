@@ -35,6 +35,7 @@ macro_rules! for_both {
 
 mod every_hook;
 mod identity;
+mod memory;
 mod programs;
 mod real_hip;
 mod signatures;

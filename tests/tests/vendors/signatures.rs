@@ -10,6 +10,7 @@ for_both! {
     each_constant_has_the_value_in_the_header,
     nothing_that_submits_or_waits_lacks_a_hook,
     each_function_that_takes_a_stream_is_hooked_or_passed_over_for_a_reason,
+    each_function_for_memory_is_hooked_or_passed_over_for_a_reason,
 }
 
 const HIP_PASSED_OVER: PassedOver = &[
@@ -50,6 +51,52 @@ fn each_function_that_takes_a_stream_is_hooked_or_passed_over_for_a_reason(vendo
     let (types, passed_over): (&[_], _) =
         if vendor.api == Api::Hip { (&in_hip, HIP_PASSED_OVER) } else { (&["aclrtStream"], ACL_PASSED_OVER) };
     header!(vendor).assert_streams_are_hooked(types, &vendor.hooks(), passed_over);
+}
+
+const HIP_MEMORY_PASSED_OVER: PassedOver = &[
+    ("they take the host's memory", "hipHostAlloc hipHostMalloc hipMallocHost hipMemAllocHost"),
+    (
+        "the memory counts for its owner",
+        "hipImportExternalMemory hipIpcOpenMemHandle hipMemImportFromShareableHandle
+         hipMemPoolImportFromShareableHandle hipMemPoolImportPointer",
+    ),
+    ("the graphs' memory is asked for after a launch", "hipDrvGraphAddMemFreeNode hipGraphAddMemFreeNode"),
+    (
+        "they neither take memory nor give it back",
+        "hipGraphMemAllocNodeGetParams hipGraphMemFreeNodeGetParams hipMemAddressFree
+         hipMemGetAllocationGranularity hipMemGetAllocationPropertiesFromHandle",
+    ),
+];
+const ACL_MEMORY_PASSED_OVER: PassedOver = &[
+    ("they are for the host's memory", "aclrtFreeHost aclrtMallocHost aclrtMallocHostWithCfg"),
+    (
+        "the memory counts for its owner",
+        "aclrtIpcMemImportByKey aclrtMemImportFromShareableHandle aclrtMemImportFromShareableHandleV2",
+    ),
+    ("the program has allocated the model's memory", "aclmdlLoadFromFileWithMem aclmdlLoadFromMemWithMem"),
+    (
+        "the graph engine allocates below ACL, which docs/backends.md names as a limit",
+        "aclmdlLoadFromFile aclmdlLoadFromFileWithQ aclmdlLoadFromMem aclmdlLoadFromMemWithQ
+         aclmdlLoadWithConfig",
+    ),
+    ("the buffers of queues are from a pool that processes share", "aclrtAllocBuf aclrtFreeBuf"),
+    (
+        "they describe an allocator of the program's, whose own calls are counted",
+        "aclrtAllocatorCreateDesc aclrtAllocatorDestroyDesc aclrtAllocatorGetByStream
+         aclrtAllocatorSetAllocAdviseFuncToDesc aclrtAllocatorSetAllocFuncToDesc
+         aclrtAllocatorSetFreeFuncToDesc aclrtAllocatorSetGetAddrFromBlockFuncToDesc
+         aclrtAllocatorSetObjToDesc",
+    ),
+    (
+        "they take no memory, and tell neither the device's total nor what is free",
+        "aclrtGetMemUsageInfo aclrtHostMemMapCapabilities aclrtIpcMemImportPidInterServer
+         aclrtMemGetAllocationGranularity aclrtMemGetAllocationPropertiesFromHandle aclrtMemMapSelectedLink",
+    ),
+];
+
+fn each_function_for_memory_is_hooked_or_passed_over_for_a_reason(vendor: &Vendor) {
+    let passed_over = if vendor.api == Api::Hip { HIP_MEMORY_PASSED_OVER } else { ACL_MEMORY_PASSED_OVER };
+    header!(vendor).assert_memory_is_hooked(&vendor.hooks(), passed_over);
 }
 
 const HIP_TYPES: [(&str, &str); 9] = [
@@ -93,6 +140,7 @@ fn each_constant_has_the_value_in_the_header(vendor: &Vendor) {
         Api::Hip => &[
             ("SUCCESS", "hipSuccess"),
             ("INVALID_VALUE", "hipErrorInvalidValue"),
+            ("OUT_OF_MEMORY", "hipErrorOutOfMemory"),
             ("NOT_READY", "hipErrorNotReady"),
             ("CAPTURE_UNMATCHED", "hipErrorStreamCaptureUnmatched"),
             ("CAPTURE_WRONG_THREAD", "hipErrorStreamCaptureWrongThread"),
@@ -100,6 +148,21 @@ fn each_constant_has_the_value_in_the_header(vendor: &Vendor) {
         _ => &[("SUCCESS", "ACL_SUCCESS")],
     };
     header!(vendor).assert_constants(vendor.driver, names);
+}
+
+#[test]
+fn sizes_and_places_lie_in_hips_structures_where_the_hooks_look() {
+    let claims = [
+        "offsetof(hipPitchedPtr, ptr) == 0 && offsetof(hipPitchedPtr, pitch) == 8",
+        "offsetof(hipMemPoolProps, location) == 8 && offsetof(hipMemAllocationProp, location) == 8",
+        "offsetof(hipMemLocation, id) == 4 && hipMemLocationTypeDevice == 1",
+        "offsetof(hipMemAllocNodeParams, poolProps) == 0 && offsetof(hipGraphNodeParams, type) == 0",
+        "offsetof(hipChannelFormatDesc, f) == 16 && hipChannelFormatKindFloat == 2",
+        "sizeof(HIP_ARRAY_DESCRIPTOR) == 24 && offsetof(HIP_ARRAY_DESCRIPTOR, NumChannels) == 20",
+        "sizeof(HIP_ARRAY3D_DESCRIPTOR) == 40 && offsetof(HIP_ARRAY3D_DESCRIPTOR, Flags) == 32",
+        "hipArrayLayered == 1 && hipArrayCubemap == 4 && hipMemAttachGlobal == 1 && hipMemAttachHost == 2",
+    ];
+    header!(HIP).assert_all(claims.map(|claim| (claim.into(), claim.into())));
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub const HIP: Vendor = Vendor {
     library: hip::LIBRARY,
     variable: "XSCHED_TEST_HIP_INCLUDE",
     prelude: "#define __HIP_PLATFORM_AMD__\n#include <hip/hip_runtime_api.h>\n\
-              #include <hip/amd_detail/amd_hip_runtime_pt_api.h>\n",
+              #include <hip/amd_detail/amd_hip_runtime_pt_api.h>\n#include <hip/hip_deprecated.h>\n",
     stream: "hipStream_t",
     hooks: include_str!("../../../shim/src/hip/hooks.rs"),
     driver: include_str!("../../../shim/src/hip/driver.rs"),
@@ -99,6 +99,9 @@ impl Vendor {
         if self.api == Api::Hip {
             assert!(Path::new(HIP_EXTENSIONS).exists(), "install libamdhip64-dev, for {HIP_EXTENSIONS}");
             header.add_prototypes(&format!("#include {HIP_EXTENSIONS:?}\n{};", per_thread_lookup(&include)));
+            // The header now gives that name to the newest form.
+            let oldest = header.prototype("hipGetDevicePropertiesR0000").clone();
+            header.prototypes.insert("hipGetDeviceProperties".into(), oldest);
         } else {
             header.add_prototypes("#include <acl/super_kernel.h>\n");
         }
