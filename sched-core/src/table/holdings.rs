@@ -8,7 +8,7 @@
 //! Death:   a holding counts only while its slot is locked. A closed one keeps its peak, for the job and its history.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::shared::Table;
 use super::steered::Sizes;
@@ -29,10 +29,12 @@ pub struct Holding {
     total: AtomicU64,
     reserved_at: AtomicU64,
     allowance: Sizes<4>,
+    /// The sum of all that has been taken from `held`. It grows after that, before the driver frees, and wraps.
+    released: AtomicU64,
 }
 
 assert_layout!(Holding, 128: held 0, pending 8, peak 16, is_open 24, job 32, job_began 40, device 48, total 56,
-    reserved_at 64, allowance 72);
+    reserved_at 64, allowance 72, released 104);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amounts {
@@ -66,13 +68,22 @@ impl Holding {
     /// For the owner.
     pub fn set_amounts(&self, new: Amounts) {
         let mut steps = [(&self.pending, new.pending), (&self.held, new.held)];
-        if new.held > self.held.load(Relaxed) {
+        let held = self.held.load(Relaxed);
+        if new.held > held {
             steps.reverse();
         }
         steps
             .iter()
             .filter(|(word, value)| word.load(Relaxed) != *value)
             .for_each(|(word, value)| word.store(*value, SeqCst));
+        if new.held < held {
+            self.released.store(self.released.load(Relaxed).wrapping_add(held - new.held), Release);
+        }
+    }
+
+    /// Only the difference of two readings means anything.
+    pub fn released(&self) -> u64 {
+        self.released.load(SeqCst)
     }
 
     pub fn peak(&self) -> u64 {

@@ -131,11 +131,12 @@ impl MemoryAccount {
     fn prepared<'a>(&'a self, mut books: MutexGuard<'a, Books>, gauge: Gauge) -> MutexGuard<'a, Books> {
         books.look();
         if books.wants_measure() {
-            let before = books.of_members();
+            let least_held = books.least_held();
             drop(books);
             let free = gauge();
             books = lock(&self.books);
-            free.inspect(|free| books.note_free(*free, before));
+            let held = least_held(&books);
+            free.inspect(|free| books.note_free(*free, held));
         }
         books
     }

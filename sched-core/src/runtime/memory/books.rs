@@ -82,9 +82,30 @@ impl Books {
     }
 
     /// What all members are sure to hold. It is right only if [`Self::has_reserves`].
-    pub fn of_members(&self) -> u64 {
+    fn of_members(&self) -> u64 {
         let others = self.tenants.others.iter().flat_map(|tenant| &tenant.slots);
         self.of_job(Pending::AsFree) + others.map(|slot| self.of_slot(*slot, Pending::AsFree)).sum::<u64>()
+    }
+
+    /// Grows by what the members free, and wraps. It is right where [`Self::of_members`] is.
+    fn released(&self) -> u64 {
+        let others = self.tenants.others.iter().flat_map(|tenant| &tenant.slots);
+        let slots = self.slot.iter().chain(&self.tenants.mates).chain(others);
+        let of_slot = |slot: &usize| self.table.as_ref().map_or(0, |table| table.holding(*slot).released());
+        slots.map(of_slot).fold(0, u64::wrapping_add)
+    }
+
+    /// Returns what tells later how much the members are sure to have held all the time since now. They may free memory
+    /// and get it again while the driver is asked.
+    pub fn least_held(&self) -> impl FnOnce(&Self) -> u64 + use<> {
+        let (released, before) = (self.released(), self.of_members());
+        let changes = self.seen.map(|(changes, _)| changes);
+        move |books| {
+            let (after, freed) = (books.of_members(), books.released().wrapping_sub(released));
+            // If members have come or gone, the two sums are of different slots.
+            let is_comparable = books.seen.map(|(changes, _)| changes) == changes;
+            after.min(before.saturating_sub(if is_comparable { freed } else { 0 }))
+        }
     }
 
     pub fn publish(&self) {
@@ -165,9 +186,8 @@ impl Books {
         self.has_reserves() && !(self.is_measured && clock::now() < self.outside.1 + MEASURE_PERIOD)
     }
 
-    /// The driver has said that `free` bytes are, some time after [`Self::of_members`] gave `before`.
-    pub fn note_free(&mut self, free: u64, before: u64) {
-        let held = before.min(self.of_members());
+    /// The driver has said that `free` bytes are, while the members had at least `held`.
+    pub fn note_free(&mut self, free: u64, held: u64) {
         (self.outside, self.is_measured) =
             ((self.total as i64 - free.min(self.total) as i64 - held as i64, clock::now()), true);
     }
@@ -202,7 +222,7 @@ impl Books {
     /// The same for a figure of the driver's that is a moment old, and so is not kept.
     pub fn room_for(&mut self, free: u64) -> Option<u64> {
         let kept = self.outside;
-        self.note_free(free, u64::MAX);
+        self.note_free(free, self.of_members());
         // With no figure, what members hold is still not free.
         self.outside.0 = if free >= self.total { 0 } else { self.outside.0 };
         let room = self.room(Pending::AsHeld, 0);
