@@ -44,8 +44,10 @@ pub(super) fn out_of_memory(
         Some(Bound::Limit) => {
             format!("would pass this job's limit of {} (XSCHED_MEMORY)", Bytes(limit.unwrap_or(0)))
         }
-        Some(Bound::Reserves) => "would take what other jobs have reserved".into(),
-        None => "is more than the device has left".into(),
+        Some(Bound::Reserves) if census.free.is_none_or(|free| free >= bytes) => {
+            "would take what other jobs have reserved".into()
+        }
+        _ => "is more than the device has left".into(),
     };
     // With no room for a context, the device is full though the driver cannot be asked.
     let holders = if bytes == 0 && bound.is_none() { format!("{census:#}") } else { census.to_string() };

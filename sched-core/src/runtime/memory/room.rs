@@ -35,7 +35,7 @@ impl Tenants {
         self.mates.is_empty() && self.others.is_empty()
     }
 
-    /// What the other jobs' reserves leave of `available`, which is all that members could hold; `None` if they are full.
+    /// What the other jobs' reserves leave of `available`, which is all that members could hold; `None` if there are none.
     /// `job` has `own` bytes, and `of_slot` gives the others'.
     pub fn left_by_reserves(
         &self,
@@ -53,7 +53,8 @@ impl Tenants {
         }
         let free = available.saturating_sub(taken);
         let within_own = self.own.0.saturating_sub(own).min(free.saturating_sub(kept_for_older));
-        (kept > 0).then(|| free.saturating_sub(kept).max(within_own))
+        // A full reserve counts too: its job may free memory before the driver has the request.
+        (!self.others.is_empty()).then(|| free.saturating_sub(kept).max(within_own))
     }
 }
 
@@ -95,7 +96,7 @@ mod tests {
         for (case, asker, jobs, wanted) in [
             ("no reserve", 1, &[(1, 10, 0), (2, 50, 0)][..], None),
             ("only its own", 1, &[(1, 10, 40), (2, 50, 0)], None),
-            ("another's is full", 1, &[(1, 10, 0), (2, 50, 40)], None),
+            ("another's is full", 1, &[(1, 10, 0), (2, 50, 40)], Some(40)),
             ("another's is not", 1, &[(1, 10, 0), (2, 5, 40)], Some(50)),
             ("it cannot be met", 1, &[(1, 90, 0), (2, 0, 40)], Some(0)),
             ("the older of two", 1, &[(1, 0, 70), (2, 0, 70)], Some(70)),
