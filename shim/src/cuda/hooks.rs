@@ -252,6 +252,8 @@ hooks! {
     );
     free_in_stream(address, stream) fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DevicePointer, stream: Stream);
     create_pool(pool, place_of(properties)) fn cuMemPoolCreate(pool: *mut Handle, properties: *const u8);
+    create_pool(pool, Some(Some(device))) fn cuDeviceGetDefaultMemPool(pool: *mut Handle, device: Device);
+    create_pool(pool, Some(Some(device))) fn cuDeviceGetMemPool(pool: *mut Handle, device: Device);
     destroy_pool(pool) fn cuMemPoolDestroy(pool: Handle);
     change_pools() fn cuMemPoolTrimTo(pool: Handle, bytes: usize);
     change_pools() fn cuDeviceGraphMemTrim(device: Device);

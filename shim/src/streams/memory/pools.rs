@@ -75,7 +75,7 @@ pub unsafe fn change_pools<S: Allocating>(site: Site, real: Real<S>) -> S {
     status
 }
 
-/// `place` is the pool's device, or `Some(None)` for the host.
+/// Or a call that tells of one that the driver has made. `place` is the pool's device, or `Some(None)` for the host.
 pub unsafe fn create_pool<S: Allocating>(
     site: Site,
     pool: *mut Handle,

@@ -38,7 +38,7 @@ pub struct Memories {
     /// Read while the driver is asked about one of those. It need not check that a pool still exists.
     pub(super) asking: RwLock<()>,
     pub(super) has_pools: AtomicBool,
-    /// The pools that the program has made, each with its device; `None` for the host.
+    /// The pools that the program has made or asked for, each with its device; `None` for the host.
     pub(super) places: Mutex<HashMap<Handle, Option<i32>>>,
     /// What those have given out, by address, each with its pool and size. It outlives its pool.
     pub(super) lent: Mutex<HashMap<u64, (Handle, u64)>>,
