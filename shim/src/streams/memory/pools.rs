@@ -72,7 +72,16 @@ pub unsafe fn change_pools<S: Allocating>(site: Site, real: Real<S>) -> S {
     Registry::<S::Api>::at(site)
         .filter(|_| status == S::SUCCESS)
         .inspect(|registry| follow_pools(&registry.api));
+    if status == S::OUT_OF_MEMORY {
+        contain(|| explain_unheard(&Registry::<S::Api>::at(site)?.api));
+    }
     status
+}
+
+/// For a graph that has not got its memory. Where the driver is heard, that has been said.
+fn explain_unheard<A: Allocator>(api: &A) -> Option<()> {
+    let account = api.known_account(api.quietly(|| api.current_device())?)?;
+    (!account.is_heard()).then(|| account.explain(0, None, &|| api.gauge(None)))
 }
 
 /// Or a call that tells of one that the driver has made. `place` is the pool's device, or `Some(None)` for the host.
