@@ -23,6 +23,7 @@ mod levels;
 mod lifecycle;
 mod linked;
 mod lookups;
+mod memory;
 mod neighbours;
 mod overruns;
 mod policies;
