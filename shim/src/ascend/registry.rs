@@ -104,16 +104,12 @@ impl Acl {
         unsafe {
             let name = driver.aclrtGetSocName().0;
             let name = if name.is_null() { c"Ascend" } else { CStr::from_ptr(name) }.to_bytes().to_vec();
-            let uuid =
-                output(|uuid| driver.aclrtDeviceGetUuid(ordinal, uuid)).filter(|uuid| *uuid != [0; 16]);
-            let by_number = || {
-                let logical = output(|logical| driver.aclrtGetLogicDevIdByUserDevId(ordinal, logical))
-                    .or_else(|| visible(&std::env::var("ASCEND_RT_VISIBLE_DEVICES").ok()?, ordinal))
-                    .unwrap_or(ordinal);
-                let physical = output(|physical| driver.aclrtGetPhyDevIdByLogicDevId(logical, physical));
-                DeviceId::of(format!("Ascend {}", physical.unwrap_or(logical)).as_bytes())
-            };
-            let identity = uuid.map_or_else(by_number, |uuid| DeviceId::of(&uuid));
+            let identity = DeviceId::of_ascend(
+                output(|uuid| driver.aclrtDeviceGetUuid(ordinal, uuid)),
+                (ordinal, &std::env::var("ASCEND_RT_VISIBLE_DEVICES").unwrap_or_default()),
+                |ordinal| output(|logical| driver.aclrtGetLogicDevIdByUserDevId(ordinal, logical)),
+                |logical| output(|physical| driver.aclrtGetPhyDevIdByLogicDevId(logical, physical)),
+            );
             Description {
                 ordinal,
                 identity,
@@ -122,21 +118,5 @@ impl Acl {
                 gpu: None,
             }
         }
-    }
-}
-
-/// The machine's number for a process's device, where the driver is too old to tell.
-fn visible(devices: &str, ordinal: Device) -> Option<Device> {
-    devices.split(',').nth(ordinal.try_into().ok()?)?.trim().parse().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_process_counts_the_devices_that_it_is_shown() {
-        assert_eq!(
-            [0, 1, 2, -1].map(|ordinal| super::visible("4, 6", ordinal)),
-            [Some(4), Some(6), None, None]
-        );
     }
 }

@@ -1,7 +1,7 @@
 //! What CUDA's handles mean.
 
 use dashmap::DashMap;
-use sched_core::model::DeviceId;
+use sched_core::model::{DeviceId, Pci};
 use sched_core::os::PerProcess;
 
 use super::driver::{Device, Driver, LEGACY, LIBRARY, Status};
@@ -9,7 +9,7 @@ use crate::api::XResult;
 use crate::interpose::Site;
 use crate::streams::memory::Memories;
 use crate::streams::{
-    Answer, Backend, Description, Handle, Handles, Hooked, PER_THREAD, Pci, Registry, Stream, output,
+    Answer, Backend, Description, Handle, Handles, Hooked, PER_THREAD, Registry, Stream, output,
 };
 
 pub struct Cuda {
@@ -93,11 +93,10 @@ impl Cuda {
             let uuid = output(|uuid| driver.cuDeviceGetUuid_v2(uuid, ordinal)).or(gpu);
             let pci = output(|text| driver.cuDeviceGetPCIBusId(text, 32, ordinal))
                 .and_then(|text| Pci::parse(&text));
-            let identity = uuid.map(|uuid| DeviceId::of(&uuid)).or(pci.map(Pci::identity));
             driver.cuDeviceGetName(&mut name, 96, ordinal);
             Description {
                 ordinal,
-                identity: identity.unwrap_or(DeviceId::of(b"CUDA")),
+                identity: DeviceId::of_cuda(uuid, pci),
                 address: pci.unwrap_or_default().of_gpu(),
                 name: name.into(),
                 gpu,

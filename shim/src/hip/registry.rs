@@ -1,6 +1,6 @@
 //! What HIP's handles mean. It has one context for each device, which we name by the device's number plus one.
 
-use sched_core::model::DeviceId;
+use sched_core::model::{DeviceId, Pci};
 use sched_core::os::PerProcess;
 
 use super::driver::{Device, Driver, LEGACY, LIBRARY, Ordinal, Status};
@@ -8,8 +8,7 @@ use crate::api::XResult;
 use crate::interpose::{Missing, Site};
 use crate::streams::memory::Memories;
 use crate::streams::{
-    Answer, Backend, Description, Handle, Handles, Hooked, PER_THREAD, Pci, Registry, Stream, output,
-    unnoticed,
+    Answer, Backend, Description, Handle, Handles, Hooked, PER_THREAD, Registry, Stream, output, unnoticed,
 };
 
 pub struct Hip {
@@ -93,7 +92,7 @@ impl Handles for Hip {
         };
         Some(Description {
             ordinal,
-            identity: identity(uuid, pci),
+            identity: DeviceId::of_hip(uuid, pci),
             address: pci.unwrap_or_default().of_gpu(),
             name: name.into(),
             gpu: None,
@@ -103,31 +102,5 @@ impl Handles for Hip {
     fn quietly<T>(&self, calls: impl FnOnce() -> T) -> T {
         // SAFETY: neither function has preconditions.
         unsafe { unnoticed(|| self.driver.hipPeekAtLastError(), || self.driver.hipGetLastError(), calls) }
-    }
-}
-
-/// AMD's "UUID" is text, the same on every card that has no serial number, and OpenCL knows such a card by its
-/// PCI address. A runtime on top of another API hands on the real one, by which that API knows the device.
-fn identity(uuid: Option<[u8; 16]>, pci: Option<Pci>) -> DeviceId {
-    let is_text = |uuid: &[u8; 16]| uuid.iter().all(|byte| *byte == 0 || byte.is_ascii_alphanumeric());
-    match (uuid, pci) {
-        (_, Some(pci)) if uuid.as_ref().is_none_or(is_text) => pci.identity(),
-        (Some(uuid), _) => DeviceId::of(&uuid),
-        (None, _) => DeviceId::of(b"HIP"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_device_is_known_as_other_apis_know_it() {
-        let (pci, raw) = (Pci::parse(b"0000:3b:00.0\0"), [0xa7; 16]);
-        let by_opencl = DeviceId::of([0, 0x3b, 0, 0].map(u32::to_ne_bytes).as_flattened());
-        assert_eq!(identity(Some(*b"2d4f9a1c0b7e3355"), pci), by_opencl);
-        assert_eq!(identity(Some(*b"XX\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), pci), by_opencl);
-        assert_eq!(identity(None, pci), by_opencl);
-        assert_eq!(identity(Some(raw), pci), DeviceId::of(&raw));
     }
 }

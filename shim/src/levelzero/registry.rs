@@ -176,14 +176,8 @@ impl Device {
         }
     }
 
-    /// From the same bytes as OpenCL gives for the device's UUID, or else for its PCI address.
     fn id(&self) -> DeviceId {
-        let DeviceProperties { uuid, name, .. } = &self.properties;
-        match self.pci {
-            _ if *uuid != [0; 16] => DeviceId::of(uuid),
-            Some(pci) => DeviceId::at_pci(pci),
-            None => DeviceId::of(name.split(|byte| *byte == 0).next().unwrap_or_default()),
-        }
+        DeviceId::of_level_zero(self.properties.uuid, self.pci, &self.properties.name)
     }
 
     fn address(&self) -> u64 {

@@ -3,10 +3,8 @@
 //! Unless it says otherwise, an unsafe method may rely on the handles that it is given staying alive for
 //! the whole call, and on their context being current.
 
-use std::ffi::CStr;
-
 use sched_core::backend::{Error, Gating};
-use sched_core::model::{DeviceId, DeviceKind};
+use sched_core::model::DeviceId;
 
 use super::switch::Word;
 use crate::api::XResult;
@@ -88,27 +86,6 @@ pub struct Description {
     pub name: Vec<u8>,
     /// Given for an NVIDIA card, which has level 3.
     pub gpu: Option<Uuid>,
-}
-
-/// Domain, bus, device and function.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pci([u32; 4]);
-
-impl Pci {
-    /// From a C string such as `0000:3b:00.0`.
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let parts = CStr::from_bytes_until_nul(text).ok()?.to_str().ok()?.split([':', '.']);
-        let parts: Option<Vec<_>> = parts.map(|part| u32::from_str_radix(part, 16).ok()).collect();
-        parts?.try_into().ok().map(Self)
-    }
-
-    pub fn of_gpu(self) -> u64 {
-        DeviceKind::Gpu.at(self.0)
-    }
-
-    pub fn identity(self) -> DeviceId {
-        DeviceId::at_pci(self.0)
-    }
 }
 
 /// What a driver's handles mean.
@@ -200,17 +177,4 @@ pub trait Primitives: Handles {
 
     /// Called before a call that may destroy `context`, while the driver can still be asked about it.
     fn before_end(&self, _context: Handle, _own: &Self::PerContext) {}
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Pci;
-
-    #[test]
-    fn a_pci_address_is_read_in_either_case() {
-        assert_eq!(Pci::parse(b"0001:3b:1f.7\0junk"), Some(Pci([1, 0x3b, 0x1f, 7])));
-        assert_eq!(Pci::parse(b"00000001:3B:1F.7\0"), Some(Pci([1, 0x3b, 0x1f, 7])));
-        assert_eq!(Pci::parse(b"3b:00.0\0"), None);
-        assert_eq!(Pci::parse(b"\0"), None);
-    }
 }

@@ -18,7 +18,7 @@ pub mod waits;
 
 pub use context::Context;
 pub use driver::{
-    Answer, Description, Handle, Handles, PER_THREAD, Pci, Primitives, Stream, in_mode, output, unnoticed,
+    Answer, Description, Handle, Handles, PER_THREAD, Primitives, Stream, in_mode, output, unnoticed,
 };
 pub use queue::Queue;
 pub use registry::{Backend, Hooked, Known, Registry};
