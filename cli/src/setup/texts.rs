@@ -26,10 +26,13 @@ history = "{HISTORY}"
 # priority = 0          # -255 to 255; larger wins
 # share = 100           # 0 to 100; a weight among equals
 # cap = 100             # the most of a GPU's time, in percent
+# memory = "50%"        # the most of each GPU's memory: a part of it, or a size such as "16g"
 # The most that it can ask for:
 # max_priority = 5
 # max_share = 100
 # max_cap = 100
+# max_memory = "75%"
+# max_reserve = "8g"    # what a job may keep from all others; "none" allows no reserve
 
 # [groups.students]
 # cap = 50
@@ -37,6 +40,7 @@ history = "{HISTORY}"
 
 # [users.serving]
 # max_priority = 100
+# max_reserve = "100%"
 "#
     )
 }
@@ -56,4 +60,24 @@ if [ -r {LIBRARY} ] &&
 fi
 "#
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use sched_core::model::Size;
+    use sched_core::rules::{Account, Names, Rules};
+
+    #[test]
+    fn each_example_in_the_rules_works_without_its_comment_sign() {
+        let text = super::rules("/run/xsched/gpu".as_ref());
+        let is_example = |line: &&str| line.starts_with('[') || line.contains(" = ");
+        let lines: Vec<_> =
+            text.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line)).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, lines.join("\n")).unwrap();
+        let rules = Rules::read(Some(file.path())).unwrap().unwrap();
+        let terms = rules.terms(&Account { user: 1, groups: Default::default() }, &Names::default());
+        let sizes = [Size::Part(5000), Size::Part(7500), Size::Bytes(8 << 30)];
+        assert_eq!([terms.memory, terms.max_memory, terms.max_reserve], sizes.map(Some));
+    }
 }

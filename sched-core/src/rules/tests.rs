@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 
 use super::{Account, Kind, Names, Rules};
-use crate::model::{Policy, Terms};
+use crate::model::{Policy, Size, Terms};
 use crate::settings::History;
 
 const EXAMPLE: &str = r#"# Für alle
@@ -51,6 +51,19 @@ fn each_key_comes_from_the_user_then_the_first_group_then_the_defaults() {
 }
 
 #[test]
+fn a_user_can_be_freed_of_the_sizes_that_others_have() {
+    let text = "[defaults]\nmemory = ' 50 %'\nMax_Memory = '16 GiB'\nmax_reserve = 0\n\
+                [users.7]\nmax_memory = 'none'\nmax_reserve = '100%'";
+    let rules = parse(text).unwrap();
+    let on_100_gib = |user| {
+        let ruled = rules.terms(&Account { user, groups: [].into() }, &Names::default()).allowance();
+        let allowance = crate::model::Allowance { reserve: Some(Size::Bytes(20 << 30)), ..ruled };
+        (allowance.limit(100 << 30), allowance.reserve(100 << 30))
+    };
+    assert_eq!([1, 7].map(on_100_gib), [(Some(16 << 30), 0), (Some(50 << 30), 20 << 30)]);
+}
+
+#[test]
 fn every_encoding_of_notepad_gives_the_same_rules() {
     let (expected, text) = (parse(EXAMPLE).unwrap(), EXAMPLE.trim_end().replace('\n', "\r\n"));
     let marked = format!("\u{feff}{text}");
@@ -71,7 +84,12 @@ fn a_mistake_is_named_by_file_line_and_key() {
         ("domain = 'gpu'", 1, "domain = \"gpu\": give the absolute path"),
         ("history = true", 1, "history = \"true\": give the absolute path of a file, or \"off\""),
         ("cap = 5", 1, "cap: it belongs under [defaults]"),
-        ("[defaults]\n\nmemory = '50%'", 3, "defaults.memory: unknown key. There are priority, share"),
+        ("[defaults]\n\nreserve = '50%'", 3, "defaults.reserve: unknown key. There are priority, share"),
+        ("[defaults]\nmemory = 4096", 2, "defaults.memory = \"4096\": give a size with its unit"),
+        ("[defaults]\nmax_memory = 0", 2, "defaults.max_memory = \"0\": give a size with its unit"),
+        ("[users.a]\nmax_reserve = 0.5", 2, "users.a.max_reserve = \"0.5\": give a size with its unit"),
+        ("[defaults]\nmemory = 4g", 2, "`memory = 4g`"),
+        ("max_memory = '4g'", 1, "max_memory: it belongs under [defaults]"),
         ("[defaults]\npolicy = 'fair'", 2, "defaults.policy: it holds for everybody"),
         ("[defaults]\ncap = 50%\n", 2, "`cap = 50%`"),
         ("policy = “fair”", 1, "straight quotes"),
