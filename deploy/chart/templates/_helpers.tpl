@@ -46,11 +46,13 @@ container.?volumeMounts.orValue([]).exists(mount, mount.mountPath.matches('^/(et
 {{- define "xsched.on" }}'(?i)^(true|yes|on|1)$'{{ end }}
 {{- define "xsched.off" }}'(?i)^(false|no|off|0)$'{{ end }}
 
-{{/* The annotations, with the least and the most that the library takes: for a duration in seconds, for text in bytes. */}}
+{{/* The annotations, with the least and the most that the library takes: for a duration in seconds, for text and sizes in bytes. */}}
 {{- define "xsched.annotations" -}}
 priority: {kind: number, least: -256, most: 255}
 share: {kind: number, least: 0, most: 100, percent: true}
 cap: {kind: number, least: 1, most: 100, percent: true}
+memory: {kind: size, least: "0.5", most: "70368744177664.0"}
+reserve: {kind: size, least: "0.0", most: "70368744177664.0", zero: true}
 deadline: {kind: duration, least: "0.000001", most: "86400.0", range: 1us to 24h}
 name: {kind: text, least: 1, most: 192}
 {{- end }}

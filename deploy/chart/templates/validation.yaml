@@ -30,6 +30,26 @@ spec:
       expression: >-
         {'h': 36e11, 'min': 6e10, 's': 1e9, 'sec': 1e9, 'ms': 1e6, 'msec': 1e6,
         'us': 1e3, 'usec': 1e3, 'µs': 1e3, 'μs': 1e3, 'ns': 1.0}
+    - name: units
+      expression: >-
+        {'%': 1.0, 'b': 1.0, 'bytes': 1.0, 'kb': 1e3, 'mb': 1e6, 'gb': 1e9, 'tb': 1e12
+        {{- range $letter, $bytes := dict "k" "1024" "m" "1048576" "g" "1073741824" "t" "1099511627776" }}
+        {{- range list "" "i" "ib" }}, '{{ $letter }}{{ . }}': {{ $bytes }}.0{{ end }}
+        {{- end }}}
+    {{- /* For each size: its text, and its number of bytes or percent, which is negative if it has none. */}}
+    {{- range $key, $range := $annotations }}
+    {{- if eq $range.kind "size" }}
+    {{- $text := printf "variables.%sText" $key }}
+    - name: {{ $key }}Text
+      expression: >-
+        'xsched/{{ $key }}' in variables.annotations
+        ? string(variables.annotations['xsched/{{ $key }}']).trim().lowerAscii() : 'none'
+    - name: {{ $key }}
+      expression: >-
+        {{ $text }}.matches('^[+]?([0-9]{1,15}([.][0-9]{0,15})?|[.][0-9]{1,15}) *(%|b|bytes|[kmgt]i?b?)$')
+        ? double({{ $text }}.find('[0-9.]+')) * variables.units[{{ $text }}.find('[a-z%]+')] : -1.0
+    {{- end }}
+    {{- end }}
     - name: unknown
       expression: >-
         variables.annotations.filter(key, key.matches('(?i)^xsched[./]')
@@ -52,6 +72,11 @@ spec:
         || ({{ $value }}.trim().lowerAscii().matches('^[+]?[0-9]{1,15}([.][0-9]{1,9})? *(h|min|ns|[muµμ]?s|[mu]?sec)$')
         && [double({{ $value }}.find('[0-9.]+')) * variables.nanoseconds[{{ $value }}.lowerAscii().find('[a-zµμ]+')] / 1e9]
         .all(seconds, seconds >= {{ $range.least }} && seconds <= {{ $range.most }}))
+        {{- else if eq $range.kind "size" }}
+        {{- $advice = "give a size with its unit, such as 4Gi or 500Mi, a part of the device, such as 50%, or none" }}
+        || variables.{{ $key }}Text.matches('^(none|off{{ if $range.zero }}|[+]?0+([.]0*)? *%?{{ end }})$')
+        || (variables.{{ $key }}Text.endsWith('%') ? variables.{{ $key }} >= 0.01 && variables.{{ $key }} <= 100.0
+        : variables.{{ $key }} >= {{ $range.least }} && variables.{{ $key }} <= {{ $range.most }})
         {{- else if eq $range.kind "text" }}
         {{- $advice = printf "give one line of %v to %v bytes" $range.least $range.most }}
         || (!{{ $value }}.trim().matches('[[:cntrl:]]')
@@ -65,6 +90,11 @@ spec:
       # For a value that is too long to show.
       message: "the annotation xsched/{{ $key }} is invalid: {{ $advice }}"
     {{- end }}
+    {{- /* Only a device can compare bytes with a percentage. */}}
+    - expression: >-
+        variables.memory <= 0.0 || variables.reserve <= variables.memory
+        || variables.memoryText.endsWith('%') != variables.reserveText.endsWith('%')
+      message: "the annotation xsched/reserve is over the limit of xsched/memory: lower the one, or raise the other"
 ---
 {{ include "xsched.binding" (dict "root" $ "name" $name "action" "Deny") }}
 {{- end }}

@@ -147,6 +147,35 @@ pub fn a_deadline_and_a_name_arrive_as_they_were_typed(cluster: &Cluster) {
     }
 }
 
+pub fn a_size_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
+    let sizes = "4Gi,4000Mi,50%, 12.5 %\r\n,4G,4 GB,1.5gib,.5t,+4.g,1048576B,9 bytes,64Ti,100%,0.01%,None,off,\
+                 0,0g,0.0 %,0.4b,4,4096,1e9,65Ti,4Pi,4gg,4 g b,101%,0.001%,-1Gi,1.2.3g,Gi,$(SIZE)";
+    for (key, variable) in [("xsched/memory", "XSCHED_MEMORY"), ("xsched/reserve", "XSCHED_RESERVE")] {
+        for typed in sizes.split(',') {
+            let (meant, warnings) = Settings::parse(|name| (name == variable).then(|| typed.into()));
+            let outcome = cluster.send(TRY, &pod(json!({key: typed})));
+            if !warnings.is_empty() {
+                assert_refused(
+                    &outcome,
+                    &format!("{key} is {typed:?}: give a size with its unit, such as 4Gi"),
+                );
+                continue;
+            }
+            let pod: Value = serde_json::from_str(&outcome.assert_success().stdout).unwrap();
+            let variables = variables(cluster, &pod, &pod["spec"]["containers"][0]);
+            let (settings, warnings) = Settings::parse(|name| variables.get(name).map(Into::into));
+            assert_eq!((settings.named(), warnings), (meant.named(), vec![]), "{key}: {typed:?}");
+        }
+    }
+    let with = |memory: &str, reserve: &str| pod(json!({"xsched/memory": memory, "xsched/reserve": reserve}));
+    for (memory, reserve) in [("4Gi", "4096Mi"), ("1%", "4Gi"), ("none", "50%")] {
+        cluster.send(TRY, &with(memory, reserve)).assert_success();
+    }
+    for object in [with("4GB", "4Gi"), deployment(&with("25%", "50%"))] {
+        assert_refused(&cluster.send(TRY, &object), "xsched/reserve is over the limit of xsched/memory");
+    }
+}
+
 pub fn the_containers_of_a_pod_are_one_job(cluster: &Cluster) {
     let mut pod = pod(json!({}));
     pod["spec"] = json!({"initContainers": [{"name": "init", "image": "init"}], "containers": [
@@ -184,7 +213,7 @@ pub fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
         (
             "Priority",
             "1",
-            "no annotation xsched/Priority: give one of xsched/cap, xsched/deadline, xsched/name, xsched/priority",
+            "no annotation xsched/Priority: give one of xsched/cap, xsched/deadline, xsched/memory, xsched/name,",
         ),
     ] {
         assert_refused(&cluster.send(TRY, &pod(json!({format!("xsched/{key}"): value}))), why);
