@@ -360,6 +360,43 @@ def preloaded_the_jobs_settings_are_set_and_read():
     assert settings() == (25, 50, None, "größe")
 
 
+def preloaded_a_limit_is_the_size_of_the_card():
+    def sizes():
+        return xsched.get_memory_limit(), xsched.get_memory_reserve()
+
+    def allocate(size):
+        return cuda.driver.cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(size))
+
+    def card():
+        total = ctypes.c_size_t()
+        assert cuda.driver.cuDeviceTotalMem_v2(ctypes.byref(total), 0) == 0
+        return total.value
+
+    assert (sizes(), xsched.get_memory_usage()) == ((None, None), [])
+    xsched.set_memory_limit(" 4 GiB ")
+    xsched.set_memory_reserve(2**20)
+    assert sizes() == (2**32, 2**20)
+    cuda = Cuda()
+    cuda.work(None)
+    assert allocate(2**30) == 0
+    xsched.set_memory_limit("12.5%")
+    (usage,) = xsched.get_memory_usage()
+    assert re.fullmatch("[0-9a-f]{16}", usage.device)
+    assert usage == xsched.MemoryUsage(usage.device, 2**34, 2**30, 2**30, 2**30, 2**31, 2**20)
+    assert card() == 2**31
+
+    for setter in xsched.set_memory_limit, xsched.set_memory_reserve:
+        for bad in "4096", "", "1g\0", -1, 2**70, "101%":
+            with raises(ValueError, f"not {bad!r}"):
+                setter(bad)
+        with raises(TypeError):
+            setter(0.5)
+    assert sizes() == ("12.5%", 2**20)
+    xsched.set_memory_limit(None)
+    xsched.set_memory_reserve(0)
+    assert (sizes(), xsched.get_memory_usage()[0].job_limit, card()) == ((None, None), None, 2**34)
+
+
 def preloaded_a_pause_keeps_work_back_until_the_resume():
     _, xq = new_queue()
     ran = threading.Event()

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from ctypes import byref, c_int32, c_int64
+from ctypes import byref, c_int32, c_int64, c_size_t, c_uint64
 from typing import Callable
 
 from ._callbacks import QueueCallback, forget_hw_queue, forget_xqueue, make_command, make_custom_queue, submit
-from ._library import call, i32, i64, last_error, make, read_text, u64
+from ._library import c_text, call, i32, i64, last_error, make, read_text, u64
 from ._types import (
     TIMESLICE_UNLIMITED,
     Deadline,
     HwCommandHandle,
     HwQueueHandle,
     Laxity,
+    MemoryUsage,
     Priority,
     Timeslice,
     Utilization,
@@ -232,10 +233,43 @@ class XSched:
         return call("XGetJobCap", byref(percent)), percent.value
 
     @staticmethod
+    def XSetJobMemoryLimit(amount: str) -> XResult:
+        """Sets the most that the job may hold of each device's memory: "4g", "50%" or "none"."""
+        return call("XSetJobMemoryLimit", c_text(amount))
+
+    @staticmethod
+    def XGetJobMemoryLimit() -> tuple[XResult, str]:
+        """The job's limit: "1048576B", "50%" or "none"."""
+        return read_text("XGetJobMemoryLimit")
+
+    @staticmethod
+    def XSetJobMemoryReserve(amount: str) -> XResult:
+        """Sets how much of each device's memory is kept for the job, written as for the limit."""
+        return call("XSetJobMemoryReserve", c_text(amount))
+
+    @staticmethod
+    def XGetJobMemoryReserve() -> tuple[XResult, str]:
+        """The job's reserve, written as the limit is."""
+        return read_text("XGetJobMemoryReserve")
+
+    @staticmethod
+    def XGetMemoryUsage() -> tuple[XResult, list[MemoryUsage]]:
+        """The devices whose memory this process has used, in the order of their first use."""
+        count = c_size_t()
+        call("XGetMemoryUsage", None, u64(0), byref(count))
+        rows = (c_uint64 * len(MemoryUsage._fields) * count.value)()
+        result = call("XGetMemoryUsage", rows, u64(len(rows)), byref(count))
+        return result, [
+            MemoryUsage(
+                f"{device:016x}", total, own, held, peak, None if limit == 2**64 - 1 else limit, reserve
+            )
+            for device, total, own, held, peak, limit, reserve in rows
+        ]
+
+    @staticmethod
     def XSetJobName(name: str) -> XResult:
         """Sets what the job is called: 1 to 192 bytes of UTF-8."""
-        text = str.encode(name, errors="surrogatepass")
-        return call("XSetJobName", None if b"\0" in text else text)  # C would take only a part of it.
+        return call("XSetJobName", c_text(name))
 
     @staticmethod
     def XGetJobName() -> tuple[XResult, str]:

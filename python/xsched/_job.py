@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from datetime import timedelta
-from typing import TypeVar
+from typing import Callable, TypeVar
 
 from ._core import XSched
 from ._errors import check, warn_unless_preloaded, within
-from ._types import NO_DEADLINE, UTILIZATION_MAX, UTILIZATION_MIN, XResult
+from ._types import NO_DEADLINE, UTILIZATION_MAX, UTILIZATION_MIN, MemoryUsage, XResult
 
 _DAY = 86_400
 _Value = TypeVar("_Value")
@@ -38,6 +39,44 @@ def set_cap(percent: int) -> None:
 def get_cap() -> int:
     """The cap in force. 100 is none."""
     return _value(XSched.XGetJobCap())
+
+
+def _set_size(setter: Callable[[str], XResult], what: str, size: int | str | None) -> None:
+    result = setter("none" if size is None else size if isinstance(size, str) else f"{operator.index(size)}B")
+    if result == XResult.kXSchedErrorInvalidValue:
+        raise ValueError(f"{what} is a number of bytes, a text such as '4g' or '50%', or None, not {size!r}")
+    check(result)
+    warn_unless_preloaded(what, stacklevel=4)
+
+
+def _size(answer: tuple[XResult, str]) -> int | str | None:
+    text = _value(answer)
+    return None if text == "none" else text if text.endswith("%") else int(text[:-1])
+
+
+def set_memory_limit(size: int | str | None) -> None:
+    """Sets the most that the job may hold of each device's memory: bytes, "4g", "50%", or None for no limit."""
+    _set_size(XSched.XSetJobMemoryLimit, "a memory limit", size)
+
+
+def get_memory_limit() -> int | str | None:
+    """The limit in force: bytes, a part of each device such as "50%", or None."""
+    return _size(XSched.XGetJobMemoryLimit())
+
+
+def set_memory_reserve(size: int | str | None) -> None:
+    """Sets how much of each device's memory is kept for the job, with the values of `set_memory_limit`."""
+    _set_size(XSched.XSetJobMemoryReserve, "a reserve", size)
+
+
+def get_memory_reserve() -> int | str | None:
+    """The reserve in force, in the forms of `get_memory_limit`."""
+    return _size(XSched.XGetJobMemoryReserve())
+
+
+def get_memory_usage() -> list[MemoryUsage]:
+    """What this process and its job hold of each device that the process has used."""
+    return _value(XSched.XGetMemoryUsage())
 
 
 def set_deadline(seconds: float | timedelta | None) -> None:

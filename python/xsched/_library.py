@@ -54,6 +54,12 @@ def u64(value: int) -> ctypes.c_uint64:
     return ctypes.c_uint64(_clamp(value, 0, 2**64 - 1))
 
 
+def c_text(value: str) -> bytes | None:
+    """Null for a text with a zero in it, of which C would take only a part."""
+    text = str.encode(value, errors="surrogatepass")
+    return None if b"\0" in text else text
+
+
 def call(name: str, *arguments: object) -> XResult:
     """Calls a function of the C API. Other Python threads run meanwhile."""
     code = getattr(_library, name)(*arguments)

@@ -1,7 +1,9 @@
 """The types and constants of xsched/types.h."""
 
+from __future__ import annotations
+
 from enum import IntEnum
-from typing import Final
+from typing import Final, NamedTuple
 
 XQueueHandle = int
 HwQueueHandle = int
@@ -150,3 +152,16 @@ class XPolicyType(IntEnum):
     kPolicyCompletelyFairScheduler = 10
     kPolicyMultiLevelFeedbackQueue = 11
     kPolicyMax = 12
+
+
+class MemoryUsage(NamedTuple):
+    """A device's memory, in bytes."""
+
+    device: str
+    """Its id, as the command shows it."""
+    total: int
+    process_held: int
+    job_held: int
+    job_peak: int
+    job_limit: int | None
+    job_reserve: int

@@ -23,6 +23,6 @@ pub use os::{clock, diag, sync};
 pub use queue::{BurstHistory, Command, Dependency, Kind, Launcher, Link, Permit, Ticket, XQueue};
 pub use runtime::{
     Bound, Capacity, Claim, Confinement, Counted, Device, Exemption, Gauge, HEARD_STEP, MemoryAccount,
-    Scheduler, before_confinement, contain, prepare_to_tell_job, profile,
+    MemoryState, Scheduler, before_confinement, contain, prepare_to_tell_job, profile,
 };
 pub use table::{Observed, observe};

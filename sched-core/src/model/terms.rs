@@ -54,6 +54,22 @@ impl Terms {
     }
 }
 
+impl Allowance {
+    /// The ceilings that only a device's `total` shows to be passed.
+    pub fn excesses(&self, total: u64) -> impl Iterator<Item = Excess> {
+        let pairs =
+            [("memory", self.memory.zip(self.max_memory)), ("reserve", self.reserve.zip(self.max_reserve))];
+        pairs.into_iter().filter_map(move |(setting, pair)| {
+            let (wanted, ceiling) = pair?;
+            (wanted.exceeds(ceiling).is_none() && wanted.of(total) > ceiling.of(total)).then(|| Excess {
+                setting,
+                wanted: wanted.to_string(),
+                ceiling: ceiling.to_string(),
+            })
+        })
+    }
+}
+
 fn under<T: Copy + fmt::Display>(
     setting: &'static str,
     wanted: Option<T>,

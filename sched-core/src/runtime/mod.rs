@@ -29,6 +29,6 @@ mod watcher;
 
 pub use confinement::{Confinement, before_confinement};
 pub use device::{Device, Exemption};
-pub use memory::{Bound, Capacity, Claim, Counted, Gauge, HEARD_STEP, MemoryAccount};
+pub use memory::{Bound, Capacity, Claim, Counted, Gauge, HEARD_STEP, MemoryAccount, MemoryState};
 pub use scheduler::Scheduler;
 pub use start::{contain, prepare_to_tell_job};

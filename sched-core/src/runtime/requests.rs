@@ -3,6 +3,7 @@
 use std::sync::MutexGuard;
 
 use super::decisions::Decisions;
+use super::memory::{MemoryAccount, MemoryState};
 use super::scheduler::Scheduler;
 use super::steering::Scope;
 use crate::model::{Allowance, Hints, Job, Policy, Request};
@@ -25,6 +26,12 @@ impl Scheduler {
 
     pub fn allowance(&self) -> Allowance {
         self.up_to_date().steering.allowance()
+    }
+
+    /// Of each device on which the process has an account, in the order of their first use.
+    pub fn memory(&self) -> Vec<MemoryState> {
+        let accounts = self.up_to_date().accounts.clone();
+        accounts.into_iter().map(MemoryAccount::state).filter(|state| state.total > 0).collect()
     }
 
     pub fn job(&self) -> Job {

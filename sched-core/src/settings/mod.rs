@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use values::History;
+pub use values::{History, limit, reserve};
 use values::{
     count, domain, duration, file, integer, level, log_filter, one_of, percent, policy, read, switch,
 };

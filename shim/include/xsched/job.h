@@ -15,6 +15,8 @@ extern "C" {
 /* Room for any job's name and id, with the zero at their end. */
 #define XSCHED_JOB_NAME_SIZE 193
 #define XSCHED_JOB_ID_SIZE 14
+/* The same for an amount of memory. */
+#define XSCHED_MEMORY_TEXT_SIZE 24
 
 /* The job's weight, in place of XSCHED_SHARE: 0 to 100. */
 XResult XSetJobShare(Utilization share);
@@ -23,6 +25,29 @@ XResult XGetJobShare(Utilization *share);
 /* The most of a device's time that the job gets, in place of XSCHED_CAP: 1 to 100 percent. */
 XResult XSetJobCap(int32_t percent);
 XResult XGetJobCap(int32_t *percent);
+
+/* The most that the job may hold of each device's memory, in place of XSCHED_MEMORY, and how much of each is kept for it, in
+ * place of XSCHED_RESERVE. An amount is written as in those: "4g", "1048576B", "50%" or "none". The getters give one of the
+ * last three forms. */
+XResult XSetJobMemoryLimit(const char *amount);
+XResult XGetJobMemoryLimit(char *amount, size_t size);
+XResult XSetJobMemoryReserve(const char *amount);
+XResult XGetJobMemoryReserve(char *amount, size_t size);
+
+/* A device's memory, in bytes. */
+typedef struct {
+    uint64_t device;       /* its id, which the command shows in hexadecimal */
+    uint64_t total;        /* all that it has, whatever the job's limit */
+    uint64_t process_held; /* what this process holds */
+    uint64_t job_held;     /* what all the job's processes hold */
+    uint64_t job_peak;     /* the most that they have held at once */
+    uint64_t job_limit;    /* UINT64_MAX if there is none */
+    uint64_t job_reserve;  /* 0 if there is none */
+} XMemoryUsage;
+
+/* Gives the `count` of devices whose memory this process has used, and fills in the first `room` of them, in the order of
+ * their first use. With a `room` of 0, `usage` may be null. */
+XResult XGetMemoryUsage(XMemoryUsage *usage, size_t room, size_t *count);
 
 /* What the job is called, in place of XSCHED_NAME: 1 to 192 bytes of UTF-8. A buffer of `size` bytes that is too small for
  * the text gives kXSchedErrorInvalidValue. */

@@ -1,11 +1,12 @@
 //! The functions for the process and for its job, which do what the command does. A value out of range is an error.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, OsStr, c_char};
 use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
 
-use sched_core::Scheduler;
 use sched_core::clock::{DAY, MICROSECOND};
-use sched_core::model::{Hints, LONGEST_NAME, NEVER_RUNS, Request};
+use sched_core::model::{Allowance, Hints, LONGEST_NAME, NEVER_RUNS, Request, Size};
+use sched_core::{MemoryState, Scheduler, settings};
 
 use super::outcome::{Failure, Place, XResult, call};
 
@@ -106,6 +107,79 @@ extern "C-unwind" fn XSetJobCap(percent: i32) -> XResult {
 #[unsafe(no_mangle)]
 extern "C-unwind" fn XGetJobCap(out: Place<i32>) -> XResult {
     call("XGetJobCap", || tell(out, |hints| hints.cap.into()))
+}
+
+/// # Safety
+/// `text` must be null or a C string.
+unsafe fn read_size(text: *const c_char, parse: fn(&OsStr) -> Result<Size, String>) -> Result<Size, Failure> {
+    // SAFETY: the caller's promise.
+    let text = if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } };
+    parse(OsStr::from_bytes(text.to_bytes().trim_ascii()))
+        .or_else(|valid| XResult::INVALID_VALUE.because(format_args!("give {valid}")))
+}
+
+/// Gives the least of `sizes`, exactly and as the setters take it. Of bytes and a percentage, it gives the first.
+fn tell_size(
+    out: Buffer,
+    none: Size,
+    sizes: impl FnOnce(Allowance) -> [Option<Size>; 4],
+) -> Result<(), Failure> {
+    let sizes = sizes(Scheduler::get_or_start().allowance()).into_iter().flatten();
+    let least = sizes.reduce(|least, next| if least.exceeds(next) == Some(true) { next } else { least });
+    out.fill(&match least.filter(|size| *size != none) {
+        None => "none".into(),
+        Some(Size::Bytes(bytes)) => format!("{bytes}B"),
+        Some(part) => part.to_string(),
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn XSetJobMemoryLimit(size: *const c_char) -> XResult {
+    call("XSetJobMemoryLimit", || {
+        // SAFETY: the header demands a C string.
+        let memory = Some(unsafe { read_size(size, settings::limit) }?);
+        ask(|scheduler| scheduler.steer_job(&Request { memory, ..Request::default() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XGetJobMemoryLimit(out: *mut c_char, size: usize) -> XResult {
+    let sizes = |it: Allowance| [it.memory, it.max_memory, None, None];
+    call("XGetJobMemoryLimit", || tell_size(Buffer(out, size), Size::WHOLE, sizes))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn XSetJobMemoryReserve(size: *const c_char) -> XResult {
+    call("XSetJobMemoryReserve", || {
+        // SAFETY: the header demands a C string.
+        let reserve = Some(unsafe { read_size(size, settings::reserve) }?);
+        ask(|scheduler| scheduler.steer_job(&Request { reserve, ..Request::default() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn XGetJobMemoryReserve(out: *mut c_char, size: usize) -> XResult {
+    let sizes =
+        |it: Allowance| [it.reserve.or(Some(Size::NOTHING)), it.max_reserve, it.memory, it.max_memory];
+    call("XGetJobMemoryReserve", || tell_size(Buffer(out, size), Size::NOTHING, sizes))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn XGetMemoryUsage(out: *mut [u64; 7], room: usize, count: Place<usize>) -> XResult {
+    let fill = || {
+        if out.is_null() && room > 0 {
+            return XResult::INVALID_VALUE.because("the pointer for the result is null");
+        }
+        let states = Scheduler::get_or_start().memory();
+        for (index, state) in states.iter().enumerate().take(room) {
+            let MemoryState { device, total, held, held_by_job, peak, limit, reserve } = *state;
+            let usage = [device.0, total, held, held_by_job, peak, limit.unwrap_or(u64::MAX), reserve];
+            // SAFETY: the header demands `room` structures at `out`, and these are the fields of one, in their order.
+            unsafe { out.add(index).write_unaligned(usage) };
+        }
+        Ok(states.len())
+    };
+    call("XGetMemoryUsage", || count.fill(fill))
 }
 
 #[unsafe(no_mangle)]

@@ -59,6 +59,29 @@ fn a_change_reaches_the_jobs_processes_now_and_later_and_no_others() {
 }
 
 #[test]
+fn a_limit_and_a_reserve_are_the_jobs_and_stay_under_the_ceilings() {
+    needs!(Custom);
+    let bench = Bench::new(Custom);
+    let rules = bench.domain.scratch().join("rules.toml");
+    fs::write(&rules, "[defaults]\nmax_reserve = '3g'").unwrap();
+    let [mut first, mut mate] = [(); 2].map(|()| start(&worker(&bench).env("XSCHED_CONFIG", &rules)));
+    for (order, sizes) in [
+        ("sizes", "none none"),
+        ("memory 64T", "70368744177664B none"),
+        ("reserve 2Gi", "70368744177664B 2147483648B"),
+        ("memory 1g", "1073741824B 1073741824B"),
+        ("memory 12.5%", "12.5% 2147483648B"),
+        ("memory none", "none 2147483648B"),
+        ("reserve 0", "none none"),
+        ("reserve 4g", "none 3221225472B"),
+    ] {
+        assert_eq!(first.ask(order), sizes, "{order}");
+    }
+    wait_until("the mate has them", || mate.ask("sizes") == "none 3221225472B");
+    bench.domain.assert_scheduled(first.finish().assert_one_warning(&["max_reserve of 3 GiB"]).pid);
+}
+
+#[test]
 fn a_deadline_is_the_processes_own() {
     needs!(Custom);
     let bench = Bench::new(Custom);
@@ -99,9 +122,14 @@ fn what_root_has_set_stays() {
     let program = program.preloads([scratch.join("libxsched.so")]);
     let mut child = start(&program.through(["setpriv", "--reuid=54001", "--regid=54001", "--clear-groups"]));
     let id = child.ask("name members").split(' ').next().unwrap().to_owned();
-    xsched(&bench).args(["set", &id, "--cap", "20", "--priority", "-1"]).run().assert_success();
+    xsched(&bench)
+        .args(["set", &id, "--cap", "20", "--priority", "-1", "--memory", "1g"])
+        .run()
+        .assert_success();
     xsched(&bench).args(["pause", &id]).run().assert_success();
-    for (order, what) in [("cap 100", "cap"), ("priority 5", "priority"), ("resume", "pause")] {
+    for (order, what) in
+        [("cap 100", "cap"), ("priority 5", "priority"), ("resume", "pause"), ("memory none", "memory limit")]
+    {
         let said = child.ask(order);
         assert!(said.starts_with("4 ") && said.contains(&format!("root has set the {what}")), "{said}");
     }

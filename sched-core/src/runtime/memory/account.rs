@@ -26,6 +26,20 @@ pub struct Capacity {
     pub free: u64,
 }
 
+/// An account at one moment, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryState {
+    pub device: DeviceId,
+    /// The device's; zero while that is not known.
+    pub total: u64,
+    pub held: u64,
+    pub held_by_job: u64,
+    /// These three are the job's.
+    pub peak: u64,
+    pub limit: Option<u64>,
+    pub reserve: u64,
+}
+
 pub struct MemoryAccount {
     device: DeviceId,
     device_name: String,
@@ -103,7 +117,7 @@ impl MemoryAccount {
             books.open();
         }
         if books.total > 0 && std::mem::replace(&mut books.told.ceilings, allowance) != allowance {
-            messages::check_ceilings(allowance, books.total);
+            allowance.excesses(books.total).for_each(|excess| log::warn!("{excess}"));
         }
     }
 
@@ -119,6 +133,21 @@ impl MemoryAccount {
     /// The most that the job has held at once.
     pub fn peak(&self) -> u64 {
         lock(&self.books).peak()
+    }
+
+    /// What the process and its job have of the device now.
+    pub fn state(&self) -> MemoryState {
+        let mut books = lock(&self.books);
+        books.find_tenants(true);
+        MemoryState {
+            device: self.device,
+            total: books.total,
+            held: books.held(),
+            held_by_job: books.of_job(Pending::AsFree),
+            peak: books.peak(),
+            limit: books.limit(),
+            reserve: books.allowance.reserve(books.total),
+        }
     }
 
     /// Whether the driver's own requests are heard, and cover all that the program has asked for.

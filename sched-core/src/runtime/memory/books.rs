@@ -76,7 +76,7 @@ impl Books {
         self.table.as_ref().map_or(0, |table| pending.count(table.holding(slot).amounts()))
     }
 
-    fn of_job(&self, pending: Pending) -> u64 {
+    pub fn of_job(&self, pending: Pending) -> u64 {
         pending.count(self.own())
             + self.tenants.mates.iter().map(|slot| self.of_slot(*slot, pending)).sum::<u64>()
     }

@@ -2,7 +2,7 @@
 
 use super::room::Bound;
 use crate::model::time::{Nanos, SECOND};
-use crate::model::{Allowance, Bytes, Census, Excess, Size};
+use crate::model::{Allowance, Bytes, Census};
 use crate::os::clock;
 
 /// Frameworks try again and again, so the same cause is named no more often than this.
@@ -52,17 +52,4 @@ pub(super) fn out_of_memory(
     // With no room for a context, the device is full though the driver cannot be asked.
     let holders = if bytes == 0 && bound.is_none() { format!("{census:#}") } else { census.to_string() };
     log::warn!("out of memory on {device}: {wanted} {why}. Of {}, {holders}.", Bytes(census.total));
-}
-
-/// Names the ceilings that only a device's `total` shows to be passed.
-pub(super) fn check_ceilings(allowance: Allowance, total: u64) {
-    let Allowance { memory, reserve, max_memory, max_reserve } = allowance;
-    for (setting, pair) in [("memory", memory.zip(max_memory)), ("reserve", reserve.zip(max_reserve))] {
-        let is_over = |(wanted, ceiling): &(Size, Size)| {
-            wanted.exceeds(*ceiling).is_none() && wanted.of(total) > ceiling.of(total)
-        };
-        if let Some((wanted, ceiling)) = pair.filter(is_over) {
-            log::warn!("{}", Excess { setting, wanted: wanted.to_string(), ceiling: ceiling.to_string() });
-        }
-    }
 }

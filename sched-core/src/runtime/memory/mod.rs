@@ -8,6 +8,6 @@ mod books;
 mod messages;
 mod room;
 
-pub use account::{Capacity, Claim, Gauge, MemoryAccount};
+pub use account::{Capacity, Claim, Gauge, MemoryAccount, MemoryState};
 pub use books::{Counted, HEARD_STEP};
 pub use room::Bound;

@@ -15,6 +15,19 @@ SCENARIO(bad_values_for_the_job_change_nothing) {
     INVALID(XSetJobName(" "));
     INVALID(XSetJobName("\xff"));
     INVALID(XSetJobName(memset(text, 'a', XSCHED_JOB_NAME_SIZE)));
+    INVALID(XSetJobMemoryLimit(NULL));
+    INVALID(XSetJobMemoryLimit("4096"));
+    REQUIRE(strstr(XGetLastError(), "a size with its unit"));
+    INVALID(XSetJobMemoryLimit("0g"));
+    INVALID(XSetJobMemoryReserve(""));
+    INVALID(XSetJobMemoryReserve("101%"));
+    INVALID(XGetJobMemoryLimit(text, 4));
+    size_t count = 1;
+    INVALID(XGetMemoryUsage(NULL, 1, &count));
+    INVALID(XGetMemoryUsage(NULL, 0, NULL));
+    OK(XGetMemoryUsage(NULL, 0, &count));
+    COMPARE(count, ==, 0);
+    COMPARE(sizeof(XMemoryUsage), ==, 7 * sizeof(uint64_t));
     INVALID(XGetJobCap(NULL));
     INVALID(XGetJobName(NULL, sizeof text));
     INVALID(XGetJobId(text, XSCHED_JOB_ID_SIZE - 1));
@@ -39,6 +52,8 @@ SCENARIO(steers_its_job) {
         sscanf(line, "%15s %31s", verb, word);
         XResult result = !strcmp(verb, "share")      ? XSetJobShare(atoi(word))
                          : !strcmp(verb, "cap")      ? XSetJobCap(atoi(word))
+                         : !strcmp(verb, "memory")   ? XSetJobMemoryLimit(word)
+                         : !strcmp(verb, "reserve")  ? XSetJobMemoryReserve(word)
                          : !strcmp(verb, "deadline") ? XSetProcessDeadline(atoi(word))
                          : !strcmp(verb, "priority") ? XSetProcessPriority(atoi(word))
                          : !strcmp(verb, "name")     ? XSetJobName(word)
@@ -52,6 +67,12 @@ SCENARIO(steers_its_job) {
             stop(queue);
         if (result) {
             printf("%d %s\n", result, XGetLastError());
+            continue;
+        }
+        if (!strcmp(verb, "memory") || !strcmp(verb, "reserve") || !strcmp(verb, "sizes")) {
+            char limit[XSCHED_MEMORY_TEXT_SIZE], reserve[XSCHED_MEMORY_TEXT_SIZE];
+            REQUIRE(!XGetJobMemoryLimit(limit, sizeof limit) && !XGetJobMemoryReserve(reserve, sizeof reserve));
+            printf("%s %s\n", limit, reserve);
             continue;
         }
         int32_t share, cap, paused;
