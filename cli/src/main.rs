@@ -1,5 +1,6 @@
 //! The `xsched` command. It reads and writes a domain's table, and needs no daemon.
 
+mod allowance;
 mod columns;
 mod command_line;
 mod container;

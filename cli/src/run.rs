@@ -3,6 +3,7 @@
 mod inherited;
 mod job;
 mod obstacles;
+mod reserve;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -47,7 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .collect();
     check_environment(&flags)?;
     let mut command = scheduled(&args.command)?;
-    command.envs(job::begin(&args.command, &flags)?.map(|key| (job::VARIABLE, key)));
+    job::begin(&mut command, &args.command, &flags)?;
     let error = command.envs(flags).exec();
     Ok(not_started(&args.command[0], &error))
 }

@@ -11,7 +11,7 @@ use sched_core::settings::{ROWS, Settings};
 const PRIORITY: &str = "XSCHED_PRIORITY";
 const SHARE: &str = "XSCHED_SHARE";
 const CAP: &str = "XSCHED_CAP";
-pub const MEMORY: &str = "XSCHED_MEMORY";
+const MEMORY: &str = "XSCHED_MEMORY";
 pub const RESERVE: &str = "XSCHED_RESERVE";
 const DEADLINE: &str = "XSCHED_DEADLINE";
 pub const NAME: &str = "XSCHED_NAME";

@@ -1,5 +1,7 @@
 //! `xsched set`, `pause`, `resume` and `focus`. Each returns once the change is in force.
 
+mod memory;
+
 use anyhow::{Context, ensure};
 use sched_core::model::{Excess, Hints as Given, NEVER_RUNS, Policy, Request};
 use sched_core::table::Admin;
@@ -43,9 +45,11 @@ pub fn set(Set { whom, hints, name, release }: Set) -> anyhow::Result<()> {
     if let Some(job) = job_of_target().filter(|job| before.is_some_and(|before| before != job.id)) {
         output::say(format_args!("{target} has left its job, and is now the job {} ({})", job.name, job.id));
     }
+    let job = if let Target::Job(job) = &target { Some(job.id) } else { job_of_target().map(|job| job.id) };
+    if let Some(job) = job.filter(|_| request.memory.or(request.reserve).is_some()) {
+        memory::tell(&admin, job, &request);
+    }
     if let Some(name) = name {
-        let job =
-            if let Target::Job(job) = &target { Some(job.id) } else { job_of_target().map(|job| job.id) };
         admin.rename_job(job.with_context(|| format!("{target} has ended"))?, &name)?;
     }
     if request.cap.is_some_and(|cap| cap < 100) || request.priority == Some(NEVER_RUNS) {
@@ -107,7 +111,14 @@ pub fn apply(admin: &Admin, target: &Target, request: &Request) -> anyhow::Resul
     let (lowered, excesses) = terms.lower(*request);
     match target {
         Target::Process(pid) => admin.steer(*pid, &lowered)?,
-        Target::Job(job) => admin.steer_job(job.id, &lowered)?,
+        Target::Job(job) => {
+            let steered = admin.steer_job(job.id, &lowered);
+            // Also if a process has not answered: the reserve is made by then.
+            if request.reserve.is_some() {
+                admin.bound_reserve(job.id, &rules::terms_for(job.user)?);
+            }
+            steered?
+        }
     }
     Ok(excesses)
 }

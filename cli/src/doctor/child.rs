@@ -28,7 +28,8 @@ struct Child {
 
 impl Child {
     fn start(command: &mut Command, stdin: Stdio) -> io::Result<Self> {
-        let output = tempfile::tempfile()?;
+        // A container may have no other folder to write to.
+        let output = tempfile::tempfile().or_else(|_| tempfile::tempfile_in("/dev/shm"))?;
         let process = command.stdin(stdin).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn()?;
         Ok(Self { process, output })
     }
@@ -117,10 +118,15 @@ impl Probe {
     }
 
     pub fn answer<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.reply()?
+    }
+
+    /// The outer error is the probe's, and the inner the driver's.
+    pub fn reply<T: DeserializeOwned>(&mut self) -> Result<Result<T>> {
         let mut line = String::new();
         match self.socket.by_ref().read_line(&mut line) {
             Ok(1..) => {
-                serde_json::from_str::<Result<T, String>>(&line)?.map_err(|why| anyhow!(text::safe(why)))
+                Ok(serde_json::from_str::<Result<T, String>>(&line)?.map_err(|why| anyhow!(text::safe(why))))
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 self.is_hung = true;

@@ -8,6 +8,7 @@ pub mod probe;
 mod protocol;
 mod race;
 mod report;
+pub mod visible;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;

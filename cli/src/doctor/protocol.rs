@@ -43,6 +43,8 @@ pub enum Request {
     Drivers(Api),
     /// `Vec<DeviceInfo>`.
     Devices { api: Api, driver: usize },
+    /// `Vec<Seen>`: the devices of all drivers of the API, with no context made. It is an error if there is no driver.
+    Visible(Api),
     /// `()`, once both kernels have run there. The requests below need it first.
     Open(Address),
     /// `f64`: how many rounds of the kernel take a nanosecond.
@@ -66,6 +68,17 @@ pub struct DeviceInfo {
     pub uses_mps: bool,
     /// Whether its compute mode admits fewer than two processes.
     pub is_exclusive: bool,
+}
+
+/// A device that a program can see.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Seen {
+    /// As in the table.
+    pub id: u64,
+    pub name: String,
+    /// Its memory, as far as the driver tells that without a context.
+    pub total: Option<u64>,
+    pub free: Option<u64>,
 }
 
 /// From the first submission to the end of the wait for the last.

@@ -1,5 +1,6 @@
 //! Asks NVIDIA's management library who has a context on each GPU. This runs in a process of its own.
 
+use std::collections::HashMap;
 use std::thread;
 use std::time::Duration;
 
@@ -55,6 +56,12 @@ pub fn run() -> anyhow::Result<()> {
         print(gpus(&nvml).map_err(|error| error.to_string()))?;
         thread::sleep(INTERVAL);
     }
+}
+
+/// The bytes that are free on each device of which NVML tells that.
+pub fn free_memory() -> HashMap<DeviceId, u64> {
+    let gpus = Nvml::builder().lib_path(LIBRARY.as_ref()).init().and_then(|nvml| gpus(&nvml));
+    gpus.into_iter().flatten().filter_map(|gpu| Some((DeviceId(gpu.id), gpu.memory?.free))).collect()
 }
 
 /// A GPU that is lost, or closed to this user, is left out. If all are, that is an error.

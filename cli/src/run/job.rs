@@ -2,48 +2,90 @@
 
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
+use std::process::Command;
 
 use sched_core::model::{Job, JobId, Named, Request, Size};
 use sched_core::settings::{self, Settings};
 use sched_core::table::{Admin, NewCard};
 use sched_core::{clock, os};
 
+use super::reserve;
+use crate::settings::{RESERVE, check_sizes};
 use crate::{domain, output, rules};
 
-pub const VARIABLE: &str = "XSCHED_JOB";
+const VARIABLE: &str = "XSCHED_JOB";
 
-/// Returns the new job's key; `None` if `command` belongs to the Slurm job or the pod that this process is in.
-pub fn begin(command: &[OsString], flags: &[(&str, &str)]) -> anyhow::Result<Option<String>> {
+/// Makes `command`, which runs `words`, a new job, unless it belongs to the one that this process is in.
+pub fn begin(command: &mut Command, words: &[OsString], flags: &[(&str, &str)]) -> anyhow::Result<()> {
     let flag = |name: &str| flags.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into());
     let (given, _) = Settings::parse(|name| flag(name).or_else(|| std::env::var_os(name)));
-    crate::settings::check_sizes(given.named())?;
+    let (mut named, inherited) = (given.named(), Settings::from_env().0.named());
+    let (domain, user) = (domain::current()?, os::user());
+    let id = |key: &str| JobId::of(user, key.as_bytes());
+    let opened = (given.is_shared && !given.disable).then(|| Admin::create(&domain));
     // If the domain cannot be used, the library says so when the program uses a device.
-    let domain = domain::current()?;
-    let admin = || (given.is_shared && !given.disable).then(|| Admin::create(&domain).ok()).flatten();
-    let launch = |key: &str| {
-        let (user, is_name_given) = (os::user(), !given.name.is_empty());
+    let admin = opened.as_ref().and_then(|opened| opened.as_ref().ok());
+    let launch = |key: &str, named: Named| {
+        check_sizes(named)?;
+        let is_name_given = !given.name.is_empty();
         let name =
-            if is_name_given { given.name.clone() } else { settings::job::name_of(command.iter().cloned()) };
-        let job = Job { id: JobId::of(user, key.as_bytes()), name, user };
+            if is_name_given { given.name.clone() } else { settings::job::name_of(words.iter().cloned()) };
+        let job = Job { id: id(key), name, user };
         let card =
             NewCard { job, is_name_given, is_lasting: settings::job::is_unique(key), began: clock::date() };
-        admin().is_none_or(|admin| admin.launch(&card, given.named()).unwrap_or(true))
+        anyhow::Ok(admin.is_none_or(|admin| admin.launch(&card, named).unwrap_or(true)))
     };
-    let enclosing = settings::enclosing_job();
-    let key = settings::job_key().filter(|_| enclosing.is_some());
-    let joined = key.filter(|key| given.named() == Named::default() || launch(key));
-    let key = joined.clone().unwrap_or_else(|| {
-        let key = settings::job::fresh_key(RandomState::new().hash_one(clock::date()), enclosing.as_deref());
-        launch(&key);
-        key
+
+    let (around, enclosing) = (settings::job_key(), settings::enclosing_job());
+    // That of the job around this process, if it has come down in the environment. It must not be made twice.
+    let outer_reserve = reserve_of(named).filter(|size| {
+        let has_it = |(admin, key): (&Admin, &String)| admin.has_named_reserve(id(key), *size);
+        flag(RESERVE).is_none() && admin.zip(around.as_ref()).is_some_and(has_it)
     });
-    if given.reserve.is_some_and(|size| size != Size::NOTHING) && given.is_shared && !given.disable {
-        let terms = rules::terms_for(os::user())?;
-        let allowance = terms.allowance().with(&given.named().into(), &Request::default());
-        let job = JobId::of(os::user(), key.as_bytes());
-        if let Err(error) = Admin::create(&domain).and_then(|admin| admin.reserve(job, allowance, &[])) {
-            output::say(format_args!("warning: nothing is reserved until the job uses a device: {error}"));
+    let may_stay = match enclosing {
+        // With sizes of its own, its neighbours would fall under its limit, or could take its reserve.
+        Some(_) => (named.memory, named.reserve) == (inherited.memory, inherited.reserve),
+        // The reserve is for all that the job starts, and a new job could not have any of it.
+        None => outer_reserve.is_some() && named == inherited,
+    };
+    let key = match around.filter(|_| may_stay) {
+        Some(key) if named == Named::default() || launch(&key, named)? => key,
+        _ => {
+            if let Some(size) = outer_reserve {
+                named.reserve = None;
+                command.env_remove(RESERVE);
+                output::say(format_args!(
+                    "this is a job of its own, and the reserve of {size} stays with the job around it; \
+                     --reserve gives it one"
+                ));
+            }
+            let key =
+                settings::job::fresh_key(RandomState::new().hash_one(clock::date()), enclosing.as_deref());
+            launch(&key, named)?;
+            command.env(VARIABLE, &key);
+            key
         }
+    };
+
+    if reserve_of(named).is_some() {
+        let allowance = rules::terms_for(user)?.allowance().with(&named.into(), &Request::default());
+        let failure = match opened {
+            Some(Ok(admin)) => reserve::make(&admin, id(&key), allowance)
+                .err()
+                .map(|why| format!("nothing is reserved until the job uses a device: {why:#}")),
+            Some(Err(why)) => Some(format!(
+                "nothing is reserved: cannot open the domain {}: {why}",
+                domain.directory.display()
+            )),
+            None => Some(
+                "a reserve has no effect with XSCHED_DISABLE, or an XSCHED_SCHEDULER other than GLB".into(),
+            ),
+        };
+        failure.inspect(|failure| output::say(format_args!("warning: {failure}")));
     }
-    Ok(joined.is_none().then_some(key))
+    Ok(())
+}
+
+fn reserve_of(named: Named) -> Option<Size> {
+    named.reserve.filter(|size| *size != Size::NOTHING)
 }

@@ -16,6 +16,8 @@ use crate::os::clock;
 
 const RESERVATIONS: usize = 256;
 const MOST_DEVICES: usize = 20;
+/// The one visible device of a job that can see none.
+const NO_DEVICE: DeviceId = DeviceId(u64::MAX);
 
 #[repr(C)]
 pub struct Reservations {
@@ -60,11 +62,26 @@ impl Reservation {
 
     /// Those on which it holds; `None` for all.
     pub(super) fn devices(&self) -> Option<Vec<DeviceId>> {
-        [&self.used, &self.visible].into_iter().map(|words| listed(words)).find(|devices| !devices.is_empty())
+        let mut lists = [&self.used, &self.visible].into_iter().map(|words| listed(words));
+        let mut devices = lists.find(|devices| !devices.is_empty())?;
+        devices.retain(|device| *device != NO_DEVICE);
+        Some(devices)
     }
 
-    /// Too many count as all.
-    pub(super) fn set_visible(&self, devices: &[DeviceId]) {
+    /// Without what has been set for the job since it began.
+    pub(super) fn first_allowance(&self) -> Allowance {
+        self.allowance.allowance()
+    }
+
+    /// Puts it under the default and the ceilings of `ruled`.
+    pub(super) fn set_rules(&self, ruled: Allowance) {
+        let Allowance { memory, reserve, .. } = self.first_allowance();
+        self.allowance.write_allowance(Allowance { memory: memory.or(ruled.memory), reserve, ..ruled });
+    }
+
+    /// `None` is all, and so are too many.
+    pub(super) fn set_visible(&self, devices: Option<&[DeviceId]>) {
+        let devices = if devices == Some(&[]) { &[NO_DEVICE] } else { devices.unwrap_or_default() };
         let devices = devices.iter().filter(|_| devices.len() <= MOST_DEVICES).map(|device| device.0);
         self.visible
             .iter()
@@ -112,7 +129,7 @@ impl Table {
             }
             let card = self.jobs().find(job);
             let Asked { by_user, by_root } = card.map(|card| card.steered.read()).unwrap_or_default();
-            Some((reservation, reservation.allowance.allowance().with(&by_user, &by_root)))
+            Some((reservation, reservation.first_allowance().with(&by_user, &by_root)))
         })
     }
 
@@ -157,7 +174,7 @@ impl Table {
         })?;
         [&new.reserved_at, &new.is_told].into_iter().chain(&new.used).for_each(|word| word.store(0, SeqCst));
         new.allowance.write_allowance(allowance);
-        new.set_visible(visible);
+        new.set_visible(Some(visible).filter(|visible| !visible.is_empty()));
         keep(index)?;
         extent.fetch_max(index as u32 + 1, SeqCst);
         new.renew();

@@ -16,6 +16,7 @@ mod rig;
 mod usage;
 
 mod advice;
+mod allowances;
 mod ask;
 mod habits;
 mod history;

@@ -6,10 +6,11 @@ use std::ffi::{c_char, c_int};
 use std::ptr::{null, null_mut};
 
 use anyhow::{Context, Result, ensure};
+use sched_core::model::DeviceId;
 
-use super::library::{Handle, Library, text_at};
+use super::library::{Handle, Library, output, text_at};
 use super::queue::Queue;
-use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo};
+use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo, Seen};
 
 /// The side of the square matrix, and of the one for a kernel that is all but empty.
 const SIDE: i64 = 8192;
@@ -47,15 +48,39 @@ pub fn drivers() -> Result<Vec<DriverInfo>> {
     Ok(vec![DriverInfo { name: Api::Ascend.name().into(), version }])
 }
 
-pub fn devices(_driver: usize) -> Result<Vec<DeviceInfo>> {
-    let (runtime, mut count) = (start()?, 0);
+/// How many devices there are, and the name that all have.
+fn count(runtime: Library) -> Result<(u32, String)> {
+    let mut count = 0;
     // SAFETY: the out-parameter is valid, and the name is null or a static C string.
     let name = unsafe {
         call!(runtime, aclrtGetDeviceCount(&mut count => *mut u32))?;
         call!(runtime, aclrtGetSocName() -> *const c_char).ok().and_then(|name| text_at(name))
     };
-    let name = name.unwrap_or_else(|| "unnamed NPU".into());
+    Ok((count, name.unwrap_or_else(|| "unnamed NPU".into())))
+}
+
+pub fn devices(_driver: usize) -> Result<Vec<DeviceInfo>> {
+    let (count, name) = count(start()?)?;
     Ok(vec![DeviceInfo { name, ..DeviceInfo::default() }; count as usize])
+}
+
+pub fn visible() -> Result<Vec<Seen>> {
+    let runtime = start()?;
+    let ((count, name), list) =
+        (count(runtime)?, std::env::var("ASCEND_RT_VISIBLE_DEVICES").unwrap_or_default());
+    // SAFETY: each out-parameter is as long as the runtime needs.
+    let identify = |device| unsafe {
+        DeviceId::of_ascend(
+            output(|uuid| call!(runtime, aclrtDeviceGetUuid(device => c_int, uuid => *mut [u8; 16]))),
+            (device, &list),
+            |from| {
+                output(|to| call!(runtime, aclrtGetLogicDevIdByUserDevId(from => c_int, to => *mut c_int)))
+            },
+            |from| output(|to| call!(runtime, aclrtGetPhyDevIdByLogicDevId(from => c_int, to => *mut c_int))),
+        )
+    };
+    let describe = |device| Seen { id: identify(device).0, name: name.clone(), ..Seen::default() };
+    Ok((0..count.try_into()?).map(describe).collect())
 }
 
 struct Products {

@@ -4,11 +4,13 @@ use std::ffi::{c_char, c_int, c_uint};
 use std::{fs, ptr};
 
 use anyhow::{Context, Result};
+use sched_core::model::{DeviceId, Pci};
 
-use super::library::{Handle, Library, text_at, text_in};
+use super::library::{Handle, Library, output, text_at, text_in};
 use super::queue::{ITEMS_PER_UNIT, Queue};
 use super::stream::Stream;
-use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo};
+use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo, Seen};
+use crate::outsiders::nvml;
 use crate::text;
 
 const PTX: &str = concat!(include_str!("kernels.ptx"), "\0");
@@ -16,6 +18,7 @@ const PTX: &str = concat!(include_str!("kernels.ptx"), "\0");
 const MULTIPROCESSOR_COUNT: c_int = 16;
 const COMPUTE_MODE: c_int = 20;
 const MPS_ENABLED: c_int = 133;
+const NO_DEVICE: c_uint = 100;
 
 fn load() -> Result<Option<Library>> {
     Library::load("libcuda.so.1", |driver, status| {
@@ -79,6 +82,34 @@ pub fn devices(_driver: usize) -> Result<Vec<DeviceInfo>> {
         is_nvidia: true,
         uses_mps: attribute(driver, device, MPS_ENABLED) != 0,
         is_exclusive: attribute(driver, device, COMPUTE_MODE) != 0,
+    };
+    (0..count).map(|ordinal| device(driver, ordinal).map(describe)).collect()
+}
+
+pub fn visible() -> Result<Vec<Seen>> {
+    let (driver, mut count) = (load()?.context("there is no driver")?, 0);
+    // SAFETY: it takes only flags.
+    match unsafe { call!(driver, cuInit(0 => c_uint) -> c_uint) }? {
+        NO_DEVICE => return Ok(Vec::new()),
+        status => driver.check("cuInit", status)?,
+    }
+    // SAFETY: the out-parameter is valid.
+    unsafe { call!(driver, cuDeviceGetCount(&mut count => *mut c_int)) }?;
+    let free = nvml::free_memory();
+    // SAFETY: each out-parameter is as long as the driver needs or is told.
+    let describe = |device| unsafe {
+        let uuid = |form| output(|uuid| call!(driver, [form](uuid => *mut [u8; 16], device => c_int)));
+        let pci = output(
+            |text| call!(driver, cuDeviceGetPCIBusId(text => *mut [u8; 32], 32 => c_int, device => c_int)),
+        );
+        let uuid = uuid("cuDeviceGetUuid_v2").or_else(|| uuid("cuDeviceGetUuid"));
+        let id = DeviceId::of_cuda(uuid, pci.and_then(|text| Pci::parse(&text)));
+        Seen {
+            id: id.0,
+            name: name(driver, device).unwrap_or_else(|| "unnamed GPU".into()),
+            total: output(|bytes| call!(driver, cuDeviceTotalMem_v2(bytes => *mut u64, device => c_int))),
+            free: free.get(&id).copied(),
+        }
     };
     (0..count).map(|ordinal| device(driver, ordinal).map(describe)).collect()
 }

@@ -4,11 +4,12 @@ use std::ffi::{c_char, c_int, c_uint};
 use std::ptr::{null, null_mut};
 
 use anyhow::{Context, Result};
+use sched_core::model::{DeviceId, Pci};
 
-use super::library::{Handle, Library, text_at, text_in};
+use super::library::{Handle, Library, output, text_at, text_in};
 use super::queue::{ITEMS_PER_UNIT, Queue};
 use super::stream::Stream;
-use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo};
+use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo, Seen};
 use crate::text;
 
 const SOURCE: &str = concat!(include_str!("kernels.hip"), "\0");
@@ -16,6 +17,8 @@ const FOLDERS: [&str; 2] = ["", "/opt/rocm/lib/"];
 const RELEASES: [&str; 4] = [".7", ".6", ".5", ""];
 /// `hipDeviceAttributeMultiprocessorCount`
 const MULTIPROCESSOR_COUNT: c_int = 63;
+/// `hipErrorNoDevice`
+const NO_DEVICE: c_uint = 100;
 
 /// The runtime, and the file of its compiler.
 fn load() -> Result<Option<(Library, String)>> {
@@ -45,14 +48,37 @@ pub fn devices(_driver: usize) -> Result<Vec<DeviceInfo>> {
     let ((runtime, _), mut count) = (load()?.context("the runtime has gone")?, 0);
     // SAFETY: the out-parameter is valid.
     unsafe { call!(runtime, hipGetDeviceCount(&mut count => *mut c_int)) }?;
-    let describe = |device| {
-        let mut name = [0; 256];
-        // SAFETY: the runtime writes no more than it is told there is room for.
-        let _ = unsafe {
-            call!(runtime, hipDeviceGetName(name.as_mut_ptr() => *mut u8, 255 => c_int, device => c_int))
-        };
-        let name = text_in(&name).filter(|name| !name.is_empty()).unwrap_or_else(|| "unnamed GPU".into());
-        DeviceInfo { name, ..DeviceInfo::default() }
+    Ok((0..count).map(|device| DeviceInfo { name: name(runtime, device), ..DeviceInfo::default() }).collect())
+}
+
+fn name(runtime: Library, device: c_int) -> String {
+    let mut name = [0; 256];
+    // SAFETY: the runtime writes no more than it is told there is room for.
+    let _ = unsafe {
+        call!(runtime, hipDeviceGetName(name.as_mut_ptr() => *mut u8, 255 => c_int, device => c_int))
+    };
+    text_in(&name).filter(|name| !name.is_empty()).unwrap_or_else(|| "unnamed GPU".into())
+}
+
+pub fn visible() -> Result<Vec<Seen>> {
+    let ((runtime, _), mut count) = (load()?.context("there is no runtime")?, 0);
+    // SAFETY: the out-parameter is valid.
+    match unsafe { call!(runtime, ["hipGetDeviceCount"](&mut count => *mut c_int) -> c_uint) }? {
+        NO_DEVICE => return Ok(Vec::new()),
+        status => runtime.check("hipGetDeviceCount", status)?,
+    }
+    // SAFETY: each out-parameter is as long as the runtime needs or is told.
+    let describe = |device| unsafe {
+        let uuid = output(|uuid| call!(runtime, hipDeviceGetUuid(uuid => *mut [u8; 16], device => c_int)));
+        let pci = output(
+            |text| call!(runtime, hipDeviceGetPCIBusId(text => *mut [u8; 32], 32 => c_int, device => c_int)),
+        );
+        Seen {
+            id: DeviceId::of_hip(uuid, pci.and_then(|text| Pci::parse(&text))).0,
+            name: name(runtime, device),
+            total: output(|bytes| call!(runtime, hipDeviceTotalMem(bytes => *mut u64, device => c_int))),
+            free: None,
+        }
     };
     Ok((0..count).map(describe).collect())
 }

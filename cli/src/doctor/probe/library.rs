@@ -59,6 +59,12 @@ impl Library {
     }
 }
 
+/// What `call` writes to the place that it is given, if it succeeds.
+pub fn output<T: Default>(call: impl FnOnce(&mut T) -> Result<()>) -> Option<T> {
+    let mut value = T::default();
+    call(&mut value).ok().map(|()| value)
+}
+
 /// # Safety
 /// `first` must be null or a C string.
 pub unsafe fn text_at(first: *const c_char) -> Option<String> {

@@ -17,12 +17,12 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use sched_core::clock::{self, MILLISECOND, Nanos};
 use serde::Serialize;
 
 use self::queue::Queue;
-use super::protocol::{Api, Request, Span};
+use super::protocol::{Api, Request, Seen, Span};
 
 /// The shortest kernel whose time says how fast the device is.
 const LONG_ENOUGH: Nanos = 10 * MILLISECOND;
@@ -52,6 +52,7 @@ pub fn run() -> Result<()> {
         match serde_json::from_str(&line?)? {
             Request::Drivers(api) => answer(&socket, on!(api, drivers())),
             Request::Devices { api, driver } => answer(&socket, on!(api, devices(driver))),
+            Request::Visible(api) => answer(&socket, visible(api)),
             Request::Open(address) => {
                 let queue = on!(address.api, open(address.driver, address.device));
                 answer(&socket, queue.and_then(|queue| warm_up(&**opened.insert(queue))))
@@ -71,6 +72,16 @@ pub fn run() -> Result<()> {
         }?;
     }
     Ok(())
+}
+
+fn visible(api: Api) -> Result<Vec<Seen>> {
+    match api {
+        Api::Cuda => cuda::visible(),
+        Api::LevelZero => levelzero::visible(),
+        Api::Hip => hip::visible(),
+        Api::Ascend => ascend::visible(),
+        Api::OpenCl => bail!("OpenCL has no way of its own to hide devices"),
+    }
 }
 
 fn answer(mut socket: &UnixStream, result: Result<impl Serialize>) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Admin;
-use crate::model::{Allowance, Census, DeviceId, Job, JobId, Request, Size};
+use crate::model::{Allowance, Census, DeviceId, Job, JobId, Request, Size, Terms};
 
 /// A job's reserve, as it holds on devices where the job has no process.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +25,8 @@ impl Admin {
             .table
             .reservations(false)
             .filter(|(_, allowance)| allowance.reserve.is_some_and(|it| it != Size::NOTHING));
+        let all =
+            all.filter(|(reservation, _)| reservation.devices().is_none_or(|devices| !devices.is_empty()));
         all.map(|(reservation, allowance)| {
             let id = reservation.job();
             let job = Job { id, ..self.table.jobs().find(id).map(|card| card.job()).unwrap_or_default() };
@@ -39,8 +41,27 @@ impl Admin {
         self.writable()?.reserve(job, allowance, visible, true).map(drop)
     }
 
-    /// Narrows the job's reserve to the devices that it can see.
-    pub fn set_visible(&self, job: JobId, visible: &[DeviceId]) {
+    /// Whether `job` lives, and its launcher or one of its processes has begun with this reserve.
+    pub fn has_named_reserve(&self, job: JobId, reserve: Size) -> bool {
+        let of_launcher = self.table.reservations(false).filter(|(it, _)| it.job() == job);
+        let members = self.units().into_iter().filter(|unit| unit.job == job);
+        let of_members = members.filter_map(|unit| self.table.details(unit.slot)?.named().reserve);
+        of_launcher
+            .filter_map(|(it, _)| it.first_allowance().reserve)
+            .chain(of_members)
+            .any(|it| it == reserve)
+    }
+
+    /// Puts the reserve of a job with a launcher under `terms`. Its processes read the rules for themselves.
+    pub fn bound_reserve(&self, job: JobId, terms: &Terms) {
+        if let Some(reservation) = self.table.reservation(job).filter(|_| self.is_writable) {
+            reservation.set_rules(terms.allowance());
+            self.table.note_memory_change();
+        }
+    }
+
+    /// Says which devices the job can see, which may be none; `None` for all. Its reserve holds there until it uses one.
+    pub fn set_visible(&self, job: JobId, visible: Option<&[DeviceId]>) {
         if let Some(reservation) = self.table.reservation(job).filter(|_| self.is_writable) {
             reservation.set_visible(visible);
             self.table.note_memory_change();

@@ -4,9 +4,10 @@ use std::ffi::c_uint;
 use std::ptr::{null, null_mut};
 
 use anyhow::{Context, Result};
+use sched_core::model::DeviceId;
 
 use crate::doctor::probe::library::{Handle, Library, text_in};
-use crate::doctor::protocol::{DeviceInfo, DriverInfo};
+use crate::doctor::protocol::{DeviceInfo, DriverInfo, Seen};
 
 /// The two ways to submit work. Each driver is listed once for each.
 pub const WAYS: [&str; 2] = ["immediate lists", "command queues"];
@@ -15,6 +16,8 @@ const INTELS_DRIVER: &str = "libze_intel_gpu.so.1";
 const UNINITIALIZED: c_uint = 0x7800_0001;
 /// `ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES`
 const DEVICE_PROPERTIES: u32 = 0x3;
+/// `ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES`
+const PCI_PROPERTIES: u32 = 0x1_0008;
 
 /// A structure of the API: its type, no extension, and its other fields.
 #[derive(Clone, Copy)]
@@ -35,8 +38,16 @@ pub struct Properties {
     _unit: [u32; 3],
     pub subslices_per_slice: u32,
     pub slices: u32,
-    _timer_and_uuid: [u64; 4],
+    _timer: [u64; 2],
+    uuid: [u8; 16],
     name: [u8; 256],
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct PciProperties {
+    address: [u32; 4],
+    _speed: [u64; 2],
 }
 
 fn load() -> Result<Option<Library>> {
@@ -120,4 +131,26 @@ pub fn devices(listed: usize) -> Result<Vec<DeviceInfo>> {
         .into_iter()
         .map(|device| name(device).map(|name| DeviceInfo { name, ..DeviceInfo::default() }))
         .collect()
+}
+
+pub fn visible() -> Result<Vec<Seen>> {
+    let drivers = match start(load()?.context("there is no loader")?) {
+        Err(error) if error.to_string().contains("UNINITIALIZED") => return Ok(Vec::new()),
+        started => started?,
+    };
+    let mut seen = Vec::new();
+    for listed in (0..drivers.len()).map(|driver| driver * WAYS.len()) {
+        let (loader, _, devices) = find(listed)?;
+        for device in devices {
+            let Properties { uuid, name, .. } = properties(loader, device)?;
+            let mut pci = desc(PCI_PROPERTIES, PciProperties::default());
+            // SAFETY: the structure is laid out as `ze_pci_ext_properties_t`.
+            let asked = unsafe {
+                call!(loader, zeDevicePciGetPropertiesExt(device => Handle, &mut pci => *mut Desc<PciProperties>))
+            };
+            let id = DeviceId::of_level_zero(uuid, asked.ok().map(|()| pci.fields.address), &name);
+            seen.push(Seen { id: id.0, name: text_in(&name).unwrap_or_default(), ..Seen::default() });
+        }
+    }
+    Ok(seen)
 }

@@ -4,5 +4,5 @@
 mod loader;
 mod queue;
 
-pub use loader::{devices, drivers};
+pub use loader::{devices, drivers, visible};
 pub use queue::open;
