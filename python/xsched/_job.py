@@ -55,7 +55,7 @@ def _size(answer: tuple[XResult, str]) -> int | str | None:
 
 
 def set_memory_limit(size: int | str | None) -> None:
-    """Sets the most that the job may hold of each device's memory: bytes, "4g", "50%", or None for no limit."""
+    """Sets the most that the job may hold of each device's memory: bytes, "4g", "50%" or None."""
     _set_size(XSched.XSetJobMemoryLimit, "a memory limit", size)
 
 
