@@ -1,4 +1,4 @@
-//! Opening a process's accounts of memory, and keeping them in step with its job and its table.
+//! How a back end reaches the account of a device: by joining that, or only by asking.
 
 use std::sync::Arc;
 
@@ -57,29 +57,6 @@ impl Scheduler {
 }
 
 impl Decisions {
-    pub fn account(&mut self, device: DeviceId, name: &str) -> &'static MemoryAccount {
-        self.known_account(device).unwrap_or_else(|| {
-            let new = &*Box::leak(Box::new(MemoryAccount::new(device, name, self.steering.allowance())));
-            self.accounts.push(new);
-            new
-        })
-    }
-
-    pub fn update_accounts(&self, table: &Arc<Table>) {
-        let (job, allowance) = ((self.job.id(), self.job.known.began), self.steering.allowance());
-        for units in self.devices.iter().filter(|units| !units.list[0].is_lost) {
-            units.memory.follow(table, units.list[0].slot, job, allowance);
-        }
-    }
-
-    /// For a process that goes on unscheduled.
-    pub fn close_accounts(&self) {
-        self.accounts.iter().for_each(|account| account.detach());
-        if let Some(table) = self.membership.table.as_deref().filter(|table| table.is_whole()) {
-            self.units().filter(|own| !own.is_lost).for_each(|own| table.close_holding(own.slot));
-        }
-    }
-
     /// The account of a device that the process only asks about, with the table that it needs meanwhile.
     fn visitors_account(&mut self, device: DeviceId) -> MemoryAccount {
         let visit = || self.membership.domain.as_ref().and_then(Table::visit).map(Arc::new);
@@ -88,9 +65,5 @@ impl Decisions {
             self.follow_job(table);
         }
         MemoryAccount::visiting(device, self.job.id(), self.steering.allowance(), table)
-    }
-
-    fn known_account(&self, device: DeviceId) -> Option<&'static MemoryAccount> {
-        self.accounts.iter().copied().find(|account| account.device() == device)
     }
 }

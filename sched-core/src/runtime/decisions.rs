@@ -1,5 +1,7 @@
 //! All that lies under the scheduler's lock, and the loop that decides until nothing is new.
 
+use std::sync::Arc;
+
 use super::advice::Advice;
 use super::device::Device;
 use super::job::OwnJob;
@@ -32,7 +34,7 @@ pub(super) struct Decisions {
     rules: (Terms, Option<Policy>),
     pub devices: Vec<OwnUnits>,
     /// One for each device, even for those that it could not join.
-    pub accounts: Vec<&'static MemoryAccount>,
+    accounts: Vec<&'static MemoryAccount>,
     /// When the next decision is due, and when the agent next wakes by itself.
     pub due: Nanos,
     pub agent_wakes_at: Nanos,
@@ -112,6 +114,33 @@ impl Decisions {
     /// Whether someone has written over one of its slots. The agent then attaches again.
     pub fn is_lost(&self) -> bool {
         self.units().any(|own| own.is_lost)
+    }
+
+    pub fn known_account(&self, device: DeviceId) -> Option<&'static MemoryAccount> {
+        self.accounts.iter().copied().find(|account| account.device() == device)
+    }
+
+    pub fn account(&mut self, device: DeviceId, name: &str) -> &'static MemoryAccount {
+        self.known_account(device).unwrap_or_else(|| {
+            let new = &*Box::leak(Box::new(MemoryAccount::new(device, name, self.steering.allowance())));
+            self.accounts.push(new);
+            new
+        })
+    }
+
+    fn update_accounts(&self, table: &Arc<Table>) {
+        let (job, allowance) = ((self.job.id(), self.job.known.began), self.steering.allowance());
+        for units in self.devices.iter().filter(|units| !units.list[0].is_lost) {
+            units.memory.follow(table, units.list[0].slot, job, allowance);
+        }
+    }
+
+    /// For a process that goes on unscheduled.
+    fn close_accounts(&self) {
+        self.accounts.iter().for_each(|account| account.detach());
+        if let Some(table) = self.membership.table.as_deref().filter(|table| table.is_whole()) {
+            self.units().filter(|own| !own.is_lost).for_each(|own| table.close_holding(own.slot));
+        }
     }
 
     /// Its unit is dormant.

@@ -1,10 +1,10 @@
-//! Finding the jobs that hold or reserve memory of a device.
+//! The jobs that hold or reserve memory of a device: becoming one, and finding the others.
 
 use super::holdings::Holding;
 use super::layout::bytes_of;
 use super::shared::Table;
 use crate::model::time::Nanos;
-use crate::model::{Census, DeviceId, Holder, Job, JobId};
+use crate::model::{Census, DeviceId, Holder, Job, JobId, Memory};
 
 /// A job on one device.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,18 @@ pub struct Tenant {
 }
 
 impl Table {
+    pub(super) fn holdings(&self) -> &[Holding] {
+        &self.layout().holdings[..self.slots().len()]
+    }
+
+    /// For the slot's owner. It takes over the peak that other processes of the job have left.
+    pub fn open_holding(&self, slot: usize, job: (JobId, Nanos), device: DeviceId, memory: &Memory) {
+        let is_alike = |it: &&Holding| it.was_for(job, device);
+        let peak = self.holdings().iter().filter(is_alike).map(Holding::peak).fold(memory.peak, u64::max);
+        self.holding(slot).open(job, device, &Memory { peak, ..*memory });
+        self.note_memory_change();
+    }
+
     /// `own` is this process's slot for the device, whose lock it cannot see. A look at a lock is a system call, so of
     /// jobs with no reserve only those are checked for dead processes that `is_checked` accepts.
     pub(crate) fn tenants(

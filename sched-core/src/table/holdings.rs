@@ -10,7 +10,6 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use super::shared::Table;
 use super::steered::Sizes;
 use crate::model::time::Nanos;
 use crate::model::{Allowance, DeviceId, JobId, Memory, Size};
@@ -109,6 +108,27 @@ impl Holding {
         (self.is_open.load(SeqCst) != 0).then(|| DeviceId(self.device.load(SeqCst)))
     }
 
+    /// For the owner. Its amounts are written apart.
+    pub(super) fn open(&self, (job, began): (JobId, Nanos), device: DeviceId, memory: &Memory) {
+        self.allowance.write_allowance(memory.allowance);
+        for (word, value) in [
+            (&self.peak, memory.peak),
+            (&self.job, job.0),
+            (&self.job_began, began),
+            (&self.device, device.0),
+            (&self.total, memory.total),
+            (&self.reserved_at, memory.reserved_at),
+            (&self.is_open, 1),
+        ] {
+            word.store(value, SeqCst);
+        }
+    }
+
+    /// Says whether it was open.
+    pub(super) fn close(&self) -> bool {
+        self.is_open.swap(0, SeqCst) != 0
+    }
+
     pub fn read(&self) -> Memory {
         Memory {
             held: amount(&self.held),
@@ -116,51 +136,6 @@ impl Holding {
             total: amount(&self.total),
             allowance: self.allowance.allowance(),
             reserved_at: self.reserved_at.load(SeqCst),
-        }
-    }
-}
-
-impl Table {
-    /// `slot` must be in range.
-    pub fn holding(&self, slot: usize) -> &Holding {
-        &self.layout().holdings[slot]
-    }
-
-    pub(super) fn holdings(&self) -> &[Holding] {
-        &self.layout().holdings[..self.slots().len()]
-    }
-
-    pub fn memory_changes(&self) -> u64 {
-        self.layout().memory_changes.load(SeqCst)
-    }
-
-    pub(super) fn note_memory_change(&self) {
-        self.layout().memory_changes.fetch_add(1, SeqCst);
-    }
-
-    /// For the slot's owner. It takes over the peak that other processes of the job have left.
-    pub fn open_holding(&self, slot: usize, (job, began): (JobId, Nanos), device: DeviceId, memory: &Memory) {
-        let is_alike = |it: &&Holding| it.was_for((job, began), device);
-        let peak = self.holdings().iter().filter(is_alike).map(Holding::peak).fold(memory.peak, u64::max);
-        let own = self.holding(slot);
-        own.allowance.write_allowance(memory.allowance);
-        for (word, value) in [
-            (&own.peak, peak),
-            (&own.job, job.0),
-            (&own.job_began, began),
-            (&own.device, device.0),
-            (&own.total, memory.total),
-            (&own.reserved_at, memory.reserved_at),
-            (&own.is_open, 1),
-        ] {
-            word.store(value, SeqCst);
-        }
-        self.note_memory_change();
-    }
-
-    pub fn close_holding(&self, slot: usize) {
-        if self.holding(slot).is_open.swap(0, SeqCst) != 0 {
-            self.note_memory_change();
         }
     }
 }

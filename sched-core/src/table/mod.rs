@@ -32,6 +32,7 @@ mod observed;
 mod paths;
 mod presence;
 mod reservations;
+mod reserving;
 mod shared;
 pub(crate) mod sharing;
 mod slot;

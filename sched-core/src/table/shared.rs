@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::details::Details;
 use super::domain::Domain;
 use super::file::TableFile;
+use super::holdings::Holding;
 use super::jobs::Jobs;
 use super::layout::{Layout, Pin, SLOTS, bytes_of};
 use super::mapping::Mapping;
@@ -63,6 +64,25 @@ impl Table {
 
     pub fn details(&self, index: usize) -> Option<&Details> {
         self.layout().details.get(index)
+    }
+
+    /// `slot` must be in range.
+    pub fn holding(&self, slot: usize) -> &Holding {
+        &self.layout().holdings[slot]
+    }
+
+    pub fn memory_changes(&self) -> u64 {
+        self.layout().memory_changes.load(SeqCst)
+    }
+
+    pub(super) fn note_memory_change(&self) {
+        self.layout().memory_changes.fetch_add(1, SeqCst);
+    }
+
+    pub fn close_holding(&self, slot: usize) {
+        if self.holding(slot).close() {
+            self.note_memory_change();
+        }
     }
 
     pub fn jobs(&self) -> &Jobs {

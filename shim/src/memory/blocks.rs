@@ -1,7 +1,6 @@
 //! The program's allocations, by their addresses or handles.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use sched_core::sync::lock;
@@ -77,7 +76,8 @@ pub(super) fn free<T, S>(
 pub struct Blocks<K>(Mutex<Inner<K>>);
 
 struct Inner<K> {
-    all: HashMap<K, Entry>,
+    /// A hash table would stall one allocation for as long as it takes to grow.
+    all: BTreeMap<K, Entry>,
     /// How many there have been.
     count: u64,
 }
@@ -90,11 +90,11 @@ struct Entry {
 
 impl<K> Default for Blocks<K> {
     fn default() -> Self {
-        Self(Mutex::new(Inner { all: HashMap::new(), count: 0 }))
+        Self(Mutex::new(Inner { all: BTreeMap::new(), count: 0 }))
     }
 }
 
-impl<K: Copy + Eq + Hash> Blocks<K> {
+impl<K: Copy + Ord> Blocks<K> {
     /// To be called inside `contain`. A block that had the same key has been freed unseen.
     pub fn insert(&self, key: K, owner: usize, block: Block) {
         let mut inner = lock(&self.0);

@@ -13,7 +13,7 @@ use crate::streams::driver::Handle;
 const MOST_DEVICES: usize = 64;
 
 /// What tells one allocation from another.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Address(u64),
     Array(Handle),
