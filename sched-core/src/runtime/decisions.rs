@@ -34,7 +34,7 @@ pub(super) struct Decisions {
     rules: (Terms, Option<Policy>),
     pub devices: Vec<OwnUnits>,
     /// One for each device, even for those that it could not join.
-    accounts: Vec<&'static MemoryAccount>,
+    pub accounts: Vec<&'static MemoryAccount>,
     /// When the next decision is due, and when the agent next wakes by itself.
     pub due: Nanos,
     pub agent_wakes_at: Nanos,
