@@ -23,9 +23,8 @@ pub use crate::streams::memory::calls::{
     allocate, allocate_managed, create_mappable, free, map, release_mappable, retain_mappable, unmap,
 };
 use crate::streams::memory::end_device;
-pub use crate::streams::memory::pools::{
-    allocate_in_stream, change_pools, create_pool, destroy_pool, free_at_once, free_in_stream,
-};
+pub use crate::streams::memory::ordered::{allocate_in_stream, free_at_once, free_in_stream};
+pub use crate::streams::memory::pools::{change_pools, create_pool, destroy_pool};
 use crate::streams::memory::questions::{capacity, tell, tell_memory, tell_total};
 use crate::streams::waits::{Scope, catch_up, note_found_ended};
 use crate::streams::{Handle, Handles, Known, Registry, Stream, output};

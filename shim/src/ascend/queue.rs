@@ -7,6 +7,7 @@ use sched_core::backend::{Error, Gating};
 use super::driver::{EVENT_NOT_READY, RELAXED, STREAM_NOT_READY, Status, TRACKS_PROGRESS};
 use super::registry::Acl;
 use crate::interpose::Missing;
+use crate::streams::memory::ordered::forget_captured;
 use crate::streams::memory::pools::follow_pools;
 use crate::streams::{Answer, Handle, Handles, Primitives, Stream, in_mode, output};
 
@@ -71,6 +72,10 @@ impl Primitives for Acl {
 
     fn after_wait(&self) {
         follow_pools(self);
+    }
+
+    fn after_captures(&self) {
+        forget_captured(self);
     }
 
     fn before_end(&self, context: Handle, _: &()) {

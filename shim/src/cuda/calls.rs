@@ -20,6 +20,7 @@ use crate::interpose::{Site, Symbol};
 use crate::streams::calls as shared;
 pub use crate::streams::calls::*;
 pub use crate::streams::memory::calls::*;
+pub use crate::streams::memory::ordered::*;
 pub use crate::streams::memory::pools::*;
 pub use crate::streams::memory::questions::{tell_memory, tell_total};
 use crate::streams::{Context, Handle, Handles, Registry, Stream, output};

@@ -12,6 +12,7 @@ use super::driver::Status;
 use super::pool::Pool;
 use super::registry::Cuda;
 use crate::interpose::Missing;
+use crate::streams::memory::ordered::forget_captured;
 use crate::streams::memory::pools::follow_pools;
 use crate::streams::{Answer, Handle, Primitives, Stream, Word, in_mode, output};
 
@@ -108,6 +109,10 @@ impl Primitives for Cuda {
 
     fn after_wait(&self) {
         follow_pools(self);
+    }
+
+    fn after_captures(&self) {
+        forget_captured(self);
     }
 
     fn before_end(&self, _: Handle, pool: &Pool) {

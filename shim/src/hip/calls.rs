@@ -13,6 +13,7 @@ use super::registry::{Hip, device_of};
 use crate::interpose::{Site, Symbol};
 pub use crate::streams::calls::*;
 pub use crate::streams::memory::calls::*;
+pub use crate::streams::memory::ordered::*;
 pub use crate::streams::memory::pools::*;
 pub use crate::streams::memory::questions::*;
 use crate::streams::memory::{Allocator, end_device};

@@ -7,6 +7,7 @@ use super::driver::{
 };
 use super::registry::Hip;
 use crate::interpose::Missing;
+use crate::streams::memory::ordered::forget_captured;
 use crate::streams::memory::pools::follow_pools;
 use crate::streams::{Answer, Handle, Primitives, Stream, Word, in_mode, output};
 
@@ -98,5 +99,9 @@ impl Primitives for Hip {
 
     fn after_wait(&self) {
         follow_pools(self);
+    }
+
+    fn after_captures(&self) {
+        forget_captured(self);
     }
 }

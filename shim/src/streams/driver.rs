@@ -175,6 +175,9 @@ pub trait Primitives: Handles {
     /// Called after the program has waited for work, which is when pools give back what they do not need.
     fn after_wait(&self) {}
 
+    /// Called when no capture is open any more.
+    fn after_captures(&self) {}
+
     /// Called before a call that may destroy `context`, while the driver can still be asked about it.
     fn before_end(&self, _context: Handle, _own: &Self::PerContext) {}
 }

@@ -194,6 +194,7 @@ impl<A: Backend> Registry<A> {
         let mut origins = lock(&self.origins);
         let result = change(&mut origins);
         self.queries.set_captures(origins.len());
+        origins.is_empty().then(|| self.api.after_captures());
         result
     }
 

@@ -5,6 +5,7 @@ mod allocator;
 pub mod arrays;
 pub mod calls;
 mod nested;
+pub mod ordered;
 pub mod pools;
 pub mod questions;
 mod reset;

@@ -42,13 +42,16 @@ pub struct Memories {
     pub(super) places: Mutex<HashMap<Handle, Option<i32>>>,
     /// What those have given out, by address, each with its pool and size. It outlives its pool.
     pub(super) lent: Mutex<HashMap<u64, (Handle, u64)>>,
+    /// What the open captures have allocated and not freed, in all and by address. A launch takes it at once.
+    pub(super) captured: Mutex<(usize, HashMap<u64, usize>)>,
     /// The contexts that are not a device's primary one, nor a part of that.
     pub(super) created: Mutex<Vec<Handle>>,
 }
 
 impl Default for Memories {
     fn default() -> Self {
-        let (blocks, mappings, pools, asking, has_pools, places, lent, created) = Default::default();
+        let (blocks, mappings, pools, asking, has_pools, places, lent, captured, created) =
+            Default::default();
         Self {
             accounts: [const { OnceLock::new() }; MOST_DEVICES],
             blocks,
@@ -58,6 +61,7 @@ impl Default for Memories {
             has_pools,
             places,
             lent,
+            captured,
             created,
         }
     }

@@ -16,6 +16,7 @@ in_each_mode! {
     racing_processes_fill_the_limit_and_never_pass_it on_gpu,
     a_lowered_limit_takes_nothing_away_and_a_raised_one_gives_room on_gpu,
     what_a_pool_keeps_can_be_used_again_at_the_limit on_gpu,
+    a_graphs_allocations_must_fit_together on_gpu,
     each_device_has_the_whole_limit,
     a_percentage_is_of_the_device,
     a_limit_over_the_devices_size_changes_nothing,
@@ -142,6 +143,29 @@ fn what_a_pool_keeps_can_be_used_again_at_the_limit(stage: &Stage) {
     }
     assert_eq!(caller.held(), 2 * GIB);
     caller.finish().assert_clean();
+}
+
+fn a_graphs_allocations_must_fit_together(stage: &Stage) {
+    let mut caller = stage.open(&stage.limited("2g"));
+    let (stream, most) = (caller.get(&format!("cuStreamCreate {OUT} 1")), caller.info().0 / 3 * 2);
+    let allocate = format!("cuMemAllocAsync {OUT} {most} {stream}");
+    for frees_the_first in [true, false] {
+        caller.call(&format!("cuStreamBeginCapture_v2 {stream} 2"));
+        let first = caller.get(&allocate);
+        if frees_the_first {
+            caller.call(&format!("cuMemFreeAsync {first} {stream}"));
+        }
+        let second = caller.try_get(&allocate);
+        let graph = caller.call(&format!("cuStreamEndCapture {stream} {OUT}"))[0];
+        if frees_the_first {
+            assert!(second.is_ok());
+        } else {
+            let executable = caller.get(&format!("cuGraphInstantiateWithFlags {OUT} {graph} 0"));
+            let launched = second.and_then(|_| caller.try_call(&format!("cuGraphLaunch {executable} 0")));
+            assert_eq!(launched, Err(OUT_OF_MEMORY));
+        }
+    }
+    assert!(caller.held() <= 2 * GIB);
 }
 
 fn each_device_has_the_whole_limit(stage: &Stage) {
