@@ -13,6 +13,7 @@ in_each_mode! {
     racing_threads_leave_the_reserve_whole,
     what_outsiders_hold_comes_out_of_the_others_room,
     a_reserve_holds_from_the_launch_and_then_on_the_devices_in_use,
+    a_reserve_holds_on_visible_devices_only,
     a_reserve_ends_with_its_job,
     an_unmet_reserve_is_told_and_fills,
     the_older_of_two_reserves_fills_first,
@@ -111,6 +112,14 @@ fn a_reserve_holds_from_the_launch_and_then_on_the_devices_in_use(stage: &Stage)
     assert_eq!(kept(stage, &mut training), 0);
     training.alloc(GIB);
     server.finish().assert_clean();
+}
+
+fn a_reserve_holds_on_visible_devices_only(stage: &Stage) {
+    let _server = stage.start(&stage.launched("--reserve 25%").env("CUDA_VISIBLE_DEVICES", "1"));
+    let mut training = stage.open(&stage.plain());
+    assert_eq!(kept(stage, &mut training), 0);
+    training.enter(1);
+    assert_eq!(kept(stage, &mut training), CAPACITY / 4);
 }
 
 fn a_reserve_ends_with_its_job(stage: &Stage) {
