@@ -151,7 +151,11 @@ fn an_unmet_reserve_is_told_and_fills(stage: &Stage) {
         training.free(blocks[1]);
         assert_eq!(training.try_alloc(2 * MIB), Err(OUT_OF_MEMORY), "what was freed is the server's");
         server.alloc(2 * GIB - server.held());
-        server.finish().assert_one_warning(&["reserve of 2 GiB", "lacks 1 GiB", "training", "holds 3 GiB"]);
+        // The command says it if that has started the job, and otherwise the library.
+        let (outcome, words) =
+            (server.finish(), ["reserve of 2 GiB", "lacks 1 GiB", "training", "holds 3 GiB"]);
+        let told = &outcome.assert_success().stderr;
+        assert!(told.lines().count() == 1 && words.iter().all(|word| told.contains(word)), "{outcome}");
     }
 }
 
