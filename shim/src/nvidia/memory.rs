@@ -75,7 +75,7 @@ pub fn allocate(descriptor: c_int, request: &Allocation, real: impl FnOnce() -> 
             let account = account_of(client, device, call)?;
             drop(call.and_then(|call| call.claim.take()));
             let bytes = request.bytes().checked_next_multiple_of(HEARD_STEP)?;
-            let claim = account.try_claim(bytes, &|| None);
+            let claim = account.try_claim(bytes.saturating_sub(account.unheard()), &|| None);
             is_refused = claim.is_err();
             claim.map_err(|bound| note_failure(account, bytes, Some(bound))).ok()
         });

@@ -156,6 +156,19 @@ impl MemoryAccount {
         heard > 0 && heard >= asked
     }
 
+    /// What counts already and is yet to be heard of, as when a driver gets a buffer's memory at its first use. A request
+    /// of the driver's needs no claim for so much.
+    pub fn unheard(&self) -> u64 {
+        let [asked, heard, _] = lock(&self.books).counted;
+        asked.saturating_sub(heard)
+    }
+
+    /// For the [`Gauge`] of a driver that gets memory only at its first use, and until then says that it is `free`.
+    pub fn lower_to_unheld(&self, free: u64) -> u64 {
+        let books = lock(&self.books);
+        free.min(books.total.saturating_sub(books.of_members()))
+    }
+
     /// The books, with all that [`Books::room`] needs brought up to date.
     fn prepared<'a>(&'a self, mut books: MutexGuard<'a, Books>, gauge: Gauge) -> MutexGuard<'a, Books> {
         books.look();

@@ -82,7 +82,7 @@ impl Books {
     }
 
     /// What all members are sure to hold. It is right only if [`Self::has_reserves`].
-    fn of_members(&self) -> u64 {
+    pub fn of_members(&self) -> u64 {
         let others = self.tenants.others.iter().flat_map(|tenant| &tenant.slots);
         self.of_job(Pending::AsFree) + others.map(|slot| self.of_slot(*slot, Pending::AsFree)).sum::<u64>()
     }
