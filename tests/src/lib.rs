@@ -21,6 +21,7 @@ pub mod opencl;
 mod outcome;
 mod program;
 mod rig;
+pub mod takers;
 mod wait;
 
 pub use api::{Api, Devices, install_nvml};

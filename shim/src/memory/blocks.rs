@@ -60,7 +60,7 @@ impl Drop for Block {
 
 /// Makes a call that frees what `take` finds, and gives that to `put_back` if the call fails. It is taken first, since
 /// another thread may get the same address before the call has returned.
-pub(super) fn free<T, S>(
+pub fn free<T, S>(
     take: impl FnOnce() -> Option<T>,
     real: &dyn Fn() -> S,
     has_freed: impl FnOnce(&S) -> bool,

@@ -73,12 +73,24 @@ pub fn allocate<S>(
         }
         Some((wanted, needs_claim.then(|| account.claim(bytes, gauge))))
     };
-    let (Wanted { account, bytes, counted, .. }, claim) =
-        match CURRENT.get().is_null().then(|| contain(begin)) {
-            Some(Some(Some((_, Some(None))))) => return None,
-            Some(Some(Some((wanted, claim)))) => (wanted, claim.flatten()),
-            _ => return Some(real()),
-        };
+    match CURRENT.get().is_null().then(|| contain(begin)) {
+        Some(Some(Some((_, Some(None))))) => None,
+        Some(Some(Some((wanted, claim)))) => {
+            Some(allocate_claimed(wanted, claim.flatten(), gauge, real, outcome, keep))
+        }
+        _ => Some(real()),
+    }
+}
+
+/// The same for a caller that is in no other call, and has made the claim itself.
+pub fn allocate_claimed<S>(
+    Wanted { account, bytes, counted, .. }: Wanted,
+    claim: Option<Claim>,
+    gauge: Gauge,
+    real: &dyn Fn() -> S,
+    outcome: impl FnOnce(&S) -> Outcome,
+    keep: impl FnOnce(&S, Block),
+) -> S {
     let call = Call { account, claim: claim.into(), refusal: Cell::default() };
     CURRENT.set(&call);
     let answer = real();
@@ -90,7 +102,7 @@ pub fn allocate<S>(
         }
         _ => {}
     });
-    Some(answer)
+    answer
 }
 
 /// A call in which the driver may allocate for itself, as for a new context. Where that is heard, it is counted.

@@ -5,8 +5,10 @@
 
 mod blocks;
 mod call;
+mod capacity;
 mod mappings;
 
-pub use blocks::{Block, Blocks};
-pub use call::{Call, Outcome, Wanted, allocate, within};
+pub use blocks::{Block, Blocks, free};
+pub use call::{Call, Outcome, Wanted, allocate, allocate_claimed, within};
+pub use capacity::lazy_capacity;
 pub use mappings::Mappings;

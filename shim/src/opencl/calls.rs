@@ -13,6 +13,7 @@ use sched_core::{Kind, Scheduler, contain};
 
 use super::arrays::Arrays;
 use super::driver::{Address, Handle, Status};
+pub use super::memory::calls::*;
 pub use super::profile::{describe_queue, read_event_time};
 use super::registry::{Known, Registry};
 use super::submit::{Enqueue, Events, UNGATED, Work, issue, issue_barrier};
@@ -85,6 +86,26 @@ pub unsafe fn with_array(
     let real = |(count, list, event, array, _)| real((count, list, event, array));
     // SAFETY: the caller's promise.
     unsafe { with_arrays(site, queue, length, (count, list, event, array, 0), &real) }
+}
+
+/// A `function` of the program's frees the addresses itself, by a call that has a hook.
+pub unsafe fn enqueue_free(
+    site: Site,
+    queue: Handle,
+    length: u32,
+    function: Handle,
+    arguments: WithOne,
+    real: &dyn Fn(WithOne) -> Status,
+) -> Status {
+    // SAFETY: the caller's promise.
+    unsafe {
+        with_array(site, queue, length, arguments, &|all @ (count, list, event, addresses)| match function {
+            0 => free_in_command(site, (length, addresses), event, &|event| {
+                real((count, list, event, addresses))
+            }),
+            _ => real(all),
+        })
+    }
 }
 
 pub unsafe fn with_arrays(

@@ -1,7 +1,7 @@
 //! The types at the boundary with the OpenCL loader, and the functions that we call for ourselves.
 #![allow(clippy::too_many_arguments, reason = "the signatures are the driver's")]
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
 
 use opencl3::error_codes::{CL_INVALID_OPERATION, CL_SUCCESS};
@@ -40,6 +40,14 @@ impl Missing for Address {
     const MISSING: Self = Self(0);
 }
 
+/// What a function returns that has no result.
+pub type Nothing = ();
+
+impl Missing for Nothing {
+    const MISSING: Self = ();
+}
+
+pub type Destructor = extern "C" fn(object: Handle, data: Handle);
 pub type Callback = extern "C" fn(event: Handle, state: i32, data: *const c_void);
 
 driver! {
@@ -49,6 +57,12 @@ driver! {
     fn clGetEventInfo(event: Handle, name: u32, bytes: usize, value: *mut c_void, written: *mut usize) -> Status;
     fn clGetEventProfilingInfo(event: Handle, name: u32, bytes: usize, value: *mut c_void, written: *mut usize) -> Status;
     fn clGetKernelInfo(kernel: Handle, name: u32, bytes: usize, value: *mut c_void, written: *mut usize) -> Status;
+    fn clGetContextInfo(context: Handle, name: u32, bytes: usize, value: *mut c_void, written: *mut usize) -> Status;
+    fn clGetDeviceIDs(platform: Handle, kind: u64, room: u32, devices: *mut Handle, count: *mut u32) -> Status;
+    fn clGetExtensionFunctionAddressForPlatform(platform: Handle, name: *const c_char) -> Address;
+    fn clSetContextDestructorCallback(context: Handle, callback: Destructor, data: Handle) -> Status;
+    fn clSetMemObjectDestructorCallback(object: Handle, callback: Destructor, data: Handle) -> Status;
+    fn clSVMFree(context: Handle, address: Handle) -> Nothing;
     fn clCreateUserEvent(context: Handle, status: *mut Status) -> Address;
     fn clSetUserEventStatus(event: Handle, state: i32) -> Status;
     fn clSetEventCallback(event: Handle, state: i32, callback: Callback, data: *const c_void) -> Status;

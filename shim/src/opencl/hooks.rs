@@ -5,7 +5,8 @@ use std::ffi::c_char;
 use std::ptr::null;
 
 use super::calls;
-use super::driver::{Address, Handle, LIBRARY, Status};
+use super::driver::{Address, Handle, LIBRARY, Nothing, Status};
+use super::memory::{ImageDesc, ImageFormat};
 
 hooks! {
     // Kernels.
@@ -133,7 +134,7 @@ hooks! {
         );
 
     // Shared virtual memory.
-    with_array(queue, address_count) changing (count, list, event, addresses)
+    enqueue_free(queue, address_count, function) changing (count, list, event, addresses)
         fn clEnqueueSVMFree | clEnqueueSVMFreeARM(
             queue: Handle, address_count: u32, addresses: Handle, function: Handle, data: Handle, count: u32,
             list: *const Handle, event: *mut Handle
@@ -272,6 +273,58 @@ hooks! {
         fn clGetCommandQueueInfo(queue: Handle, name: u32, room: usize, value: *mut u8, size: *mut usize);
     read_event_time(event)
         fn clGetEventProfilingInfo(event: Handle, name: u32, room: usize, value: Handle, size: Handle);
+
+    // Memory.
+    create_buffer(context, null(), flags, host) changing (bytes, status)
+        fn clCreateBuffer(context: Handle, flags: u64, bytes: usize, host: Handle, status: *mut Status) -> Address;
+    create_buffer(context, list, flags, host) changing (bytes, status)
+        fn clCreateBufferWithProperties | clCreateBufferWithPropertiesINTEL(
+            context: Handle, list: *const u64, flags: u64, bytes: usize, host: Handle, status: *mut Status
+        ) -> Address;
+    create_image((context, flags, format, host), null()) changing (desc, status)
+        fn clCreateImage(
+            context: Handle, flags: u64, format: *const ImageFormat, desc: *const ImageDesc, host: Handle,
+            status: *mut Status
+        ) -> Address;
+    create_image((context, flags, format, host), list) changing (desc, status)
+        fn clCreateImageWithProperties(
+            context: Handle, list: *const u64, flags: u64, format: *const ImageFormat, desc: *const ImageDesc,
+            host: Handle, status: *mut Status
+        ) -> Address;
+    create_flat_image((context, flags, format, host)) changing (width, height, row, status)
+        fn clCreateImage2D(
+            context: Handle, flags: u64, format: *const ImageFormat, width: usize, height: usize, row: usize,
+            host: Handle, status: *mut Status
+        ) -> Address;
+    create_deep_image((context, flags, format, host)) changing (width, height, depth, row, slice, status)
+        fn clCreateImage3D(
+            context: Handle, flags: u64, format: *const ImageFormat, width: usize, height: usize, depth: usize,
+            row: usize, slice: usize, host: Handle, status: *mut Status
+        ) -> Address;
+    create_pipe(context, packet_bytes) changing (packets, status)
+        fn clCreatePipe(
+            context: Handle, flags: u64, packet_bytes: u32, packets: u32, list: Handle, status: *mut Status
+        ) -> Address;
+    retain_object(object) fn clRetainMemObject(object: Handle);
+    release_object(object) fn clReleaseMemObject(object: Handle);
+    allocate_svm(context) changing (bytes)
+        fn clSVMAlloc(context: Handle, flags: u64, bytes: usize, alignment: u32) -> Address;
+    free_svm(context, address) fn clSVMFree(context: Handle, address: Handle) -> Nothing;
+    allocate_usm(context, device) changing (bytes, status)
+        fn clDeviceMemAllocINTEL | clSharedMemAllocINTEL(
+            context: Handle, device: Handle, list: Handle, bytes: usize, alignment: u32, status: *mut Status
+        ) -> Address;
+    free_usm(context, address) fn clMemFreeINTEL | clMemBlockingFreeINTEL(context: Handle, address: Handle);
+    create_context(count, devices) changing (status)
+        fn clCreateContext(
+            list: Handle, count: u32, devices: *const Handle, function: Handle, data: Handle, status: *mut Status
+        ) -> Address;
+    create_context_of_kind(list, kind) changing (status)
+        fn clCreateContextFromType(
+            list: *const u64, kind: u64, function: Handle, data: Handle, status: *mut Status
+        ) -> Address;
+    describe_device(device, name, (room, value.cast()))
+        fn clGetDeviceInfo(device: Handle, name: u32, room: usize, value: *mut u8, size: *mut usize);
 
     // Waits, user events and the ends of queues.
     finish(queue) fn clFinish(queue: Handle);

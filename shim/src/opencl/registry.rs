@@ -32,7 +32,7 @@ use crate::interpose::Site;
 use crate::start;
 
 const SHARDS: usize = 16;
-const NVIDIA: u32 = 0x10de;
+pub const NVIDIA: u32 = 0x10de;
 
 type Name = [u8; 1024];
 
@@ -230,7 +230,11 @@ impl Registry {
         }
     }
 
-    unsafe fn identity(&self, device: Handle) -> (DeviceId, Name, Option<[u8; 16]>) {
+    /// What the device is known by, its name, and its UUID if it has one.
+    ///
+    /// # Safety
+    /// `device` must be alive, or something that the driver refuses.
+    pub unsafe fn identity(&self, device: Handle) -> (DeviceId, Name, Option<[u8; 16]>) {
         // SAFETY: the caller vouches for the device, and each property fits the type that it is read as.
         unsafe {
             let bytes = |name| self.driver.info::<[u8; 16]>(Driver::clGetDeviceInfo, device, name);

@@ -58,9 +58,23 @@ fn each_function_has_the_signature_in_the_headers() {
     let mut rows: Vec<_> =
         [(HOOKS, "hooks"), (DRIVER, "driver")].iter().flat_map(|(text, table)| rows(text, table)).collect();
     // The parser of headers does not follow a parameter that is a function.
-    let takes_function = ["clEnqueueNativeKernel", "clEnqueueSVMFree", "clSetEventCallback"];
+    let takes_function = [
+        "clCreateContext",
+        "clCreateContextFromType",
+        "clEnqueueNativeKernel",
+        "clEnqueueSVMFree",
+        "clSetContextDestructorCallback",
+        "clSetEventCallback",
+        "clSetMemObjectDestructorCallback",
+    ];
     rows.retain(|row| !takes_function.contains(&row.names[0].as_str()));
-    header.assert_signatures(&rows, &[("Address", "IS_POINTER(T)")]);
+    let types = [
+        ("Address", "IS_POINTER(T)"),
+        ("Nothing", "IS(T, void)"),
+        ("*const ImageFormat", "IS(T, const cl_image_format *)"),
+        ("*const ImageDesc", "IS(T, const cl_image_desc *)"),
+    ];
+    header.assert_signatures(&rows, &types);
 
     // Numbers and handles all look alike in Rust, so those that a hook acts on are checked by name.
     let meant = [

@@ -7,6 +7,7 @@ mod deadlocks;
 mod extensions;
 mod headers;
 mod interrupts;
+mod memory;
 mod neighbours;
 mod parking;
 mod priorities;
