@@ -88,7 +88,6 @@ pub unsafe fn with_array(
     unsafe { with_arrays(site, queue, length, (count, list, event, array, 0), &real) }
 }
 
-/// A `function` of the program's frees the addresses itself, by a call that has a hook.
 pub unsafe fn enqueue_free(
     site: Site,
     queue: Handle,
@@ -99,11 +98,10 @@ pub unsafe fn enqueue_free(
 ) -> Status {
     // SAFETY: the caller's promise.
     unsafe {
-        with_array(site, queue, length, arguments, &|all @ (count, list, event, addresses)| match function {
-            0 => free_in_command(site, (length, addresses), event, &|event| {
+        with_array(site, queue, length, arguments, &|(count, list, event, addresses)| {
+            free_in_command(site, (length, addresses), function, event, &|event| {
                 real((count, list, event, addresses))
-            }),
-            _ => real(all),
+            })
         })
     }
 }

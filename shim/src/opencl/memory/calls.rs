@@ -207,10 +207,12 @@ pub unsafe fn free_usm(_: Site, context: Handle, address: usize, real: &dyn Fn()
     held::free(context, address, real, |status| *status == Status::SUCCESS)
 }
 
-/// Enqueues a command in which the driver frees `length` addresses. `real` is given a place for its event.
+/// Enqueues a command in which the driver, or else the program's `function`, frees `length` addresses.
+/// `real` is given a place for its event.
 pub unsafe fn free_in_command(
     site: Site,
     (length, addresses): (u32, Handle),
+    function: Handle,
     place: *mut Handle,
     real: &dyn Fn(*mut Handle) -> Status,
 ) -> Status {
@@ -218,7 +220,7 @@ pub unsafe fn free_in_command(
         // SAFETY: the driver demands `length` addresses there, unless that is null.
         let list = (addresses != 0)
             .then(|| unsafe { std::slice::from_raw_parts(addresses as _, length as usize) })?;
-        Doomed::find(list).zip(Registry::at(site))
+        Doomed::find(list, function != 0).zip(Registry::at(site))
     };
     let Some(found) = Contained::new(find) else { return real(place) };
     let mut own = 0;

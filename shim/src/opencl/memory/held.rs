@@ -151,20 +151,25 @@ pub fn free<S>(
     })
 }
 
-/// Addresses that a command is to free, each with its entry's number.
-pub struct Doomed(Vec<(Key, usize)>);
+/// Addresses that a command is to free.
+pub struct Doomed {
+    /// Each with its entry's number.
+    keys: Vec<(Key, usize)>,
+    /// Whether it leaves that to a function of the program's, whose calls have their own hooks.
+    is_left_to_program: bool,
+}
 
 impl Doomed {
     /// To be called before the driver has the command, after which another allocation may have the same address.
-    pub fn find(addresses: &[usize]) -> Option<Self> {
+    pub fn find(addresses: &[usize], is_left_to_program: bool) -> Option<Self> {
         let (held, keys) = (held(), addresses.iter().map(|address| Key::Address(*address)));
         let found: Vec<_> = keys.filter_map(|key| Some((key, held.all.get(&key)?.number))).collect();
-        (!found.is_empty()).then_some(Self(found))
+        (!found.is_empty()).then_some(Self { keys: found, is_left_to_program })
     }
 
     fn set_references(&self, references: u64) {
         let mut held = held();
-        for (key, number) in &self.0 {
+        for (key, number) in &self.keys {
             let entry = held.all.get_mut(key).filter(|entry| entry.number == *number);
             entry.into_iter().for_each(|entry| entry.references = references);
         }
@@ -180,7 +185,9 @@ impl Doomed {
                 // SAFETY: this is the box given below, and a callback is called once.
                 let doomed = unsafe { Box::from_raw(doomed.cast::<Doomed>().cast_mut()) };
                 match state {
-                    CL_COMPLETE => doomed.0.iter().for_each(|(key, number)| held().remove(*key, *number)),
+                    CL_COMPLETE if !doomed.is_left_to_program => {
+                        doomed.keys.iter().for_each(|(key, number)| held().remove(*key, *number))
+                    }
                     _ => doomed.set_references(1),
                 }
             });
