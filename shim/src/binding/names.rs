@@ -17,7 +17,7 @@ fn symbols_like(name: &CStr) -> Option<&'static [&'static Symbol]> {
         [b'c', b'l', b'A'..=b'Z', ..] => opencl::SYMBOLS,
         [b'h', b'i', b'p', b'A'..=b'Z', ..] | [b'_', b'Z', b'2', b'4', b'h', b'i', b'p', ..] => hip::SYMBOLS,
         [b'a', b'c', b'l', b'a'..=b'z' | b'A'..=b'Z', ..] => &[],
-        [b'z', b'e', b'A'..=b'Z', ..] => levelzero::SYMBOLS,
+        [b'z', b'e', b'A'..=b'Z', ..] | [b'z', b'e', b's', b'A'..=b'Z', ..] => levelzero::SYMBOLS,
         [b'n', b'v', b'm', b'l', b'A'..=b'Z', ..] => nvml::SYMBOLS,
         _ => return None,
     })

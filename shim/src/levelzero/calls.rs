@@ -12,6 +12,8 @@ use sched_core::{Device, Kind, Scheduler, XQueue, clock, contain};
 use super::driver::*;
 use super::enter::{Real, enter, on_success};
 use super::events::{Capture, Uses};
+pub use super::memory::allocations::*;
+pub use super::memory::views::*;
 pub use super::objects::*;
 use super::registry::{Known, Registry};
 use super::shape::Shape;

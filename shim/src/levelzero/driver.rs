@@ -14,13 +14,24 @@ pub type Handle = usize;
 
 pub const ZE_RESULT_SUCCESS: u32 = 0;
 pub const ZE_RESULT_NOT_READY: u32 = 1;
+pub const ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY: u32 = 0x7000_0003;
 pub const ZE_RESULT_ERROR_UNSUPPORTED_FEATURE: u32 = 0x7800_0003;
 pub const ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES: u32 = 0x3;
+pub const ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES: u32 = 0x7;
 pub const ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC: u32 = 0xf;
 pub const ZE_STRUCTURE_TYPE_EVENT_POOL_DESC: u32 = 0x10;
 pub const ZE_STRUCTURE_TYPE_EVENT_DESC: u32 = 0x11;
 pub const ZE_STRUCTURE_TYPE_FENCE_DESC: u32 = 0x12;
+pub const ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD: u32 = 0x19;
+pub const ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_WIN32: u32 = 0x22;
 pub const ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES: u32 = 0x1_0008;
+pub const ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXT_DESC: u32 = 0x1_0016;
+pub const ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC: u32 = 0x2_0001;
+pub const ZE_STRUCTURE_TYPE_PITCHED_IMAGE_EXP_DESC: u32 = 0x2_001f;
+pub const ZE_STRUCTURE_TYPE_EXTERNAL_MEMMAP_SYSMEM_EXT_DESC: u32 = 0x2_0037;
+pub const ZE_STRUCTURE_TYPE_DEVICE_USABLEMEM_SIZE_EXT_PROPERTIES: u32 = 0x2_0041;
+pub const ZES_STRUCTURE_TYPE_DEVICE_PROPERTIES: u32 = 0x1;
+pub const ZES_STRUCTURE_TYPE_MEM_PROPERTIES: u32 = 0xb;
 pub const ZE_COMMAND_QUEUE_FLAG_IN_ORDER: u32 = 2;
 pub const ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS: u32 = 1;
 pub const ZE_EVENT_POOL_FLAG_HOST_VISIBLE: u32 = 1;
@@ -31,6 +42,13 @@ pub const ZE_DEVICE_TYPE_CPU: u32 = 2;
 pub const ZE_DEVICE_TYPE_FPGA: u32 = 3;
 pub const ZE_DEVICE_TYPE_MCA: u32 = 4;
 pub const ZE_DEVICE_TYPE_VPU: u32 = 5;
+pub const ZE_IMAGE_TYPE_1D: u32 = 0;
+pub const ZE_IMAGE_TYPE_1DARRAY: u32 = 1;
+pub const ZE_IMAGE_TYPE_2D: u32 = 2;
+pub const ZE_IMAGE_TYPE_2DARRAY: u32 = 3;
+pub const ZE_IMAGE_TYPE_3D: u32 = 4;
+pub const ZE_IMAGE_TYPE_BUFFER: u32 = 5;
+pub const ZE_PHYSICAL_MEM_FLAG_ALLOCATE_ON_HOST: u32 = 2;
 
 /// The timeout of a wait that has none.
 pub const FOREVER: u64 = u64::MAX;
@@ -42,6 +60,7 @@ pub struct Status(pub u32);
 impl Status {
     pub const SUCCESS: Self = Self(ZE_RESULT_SUCCESS);
     pub const NOT_READY: Self = Self(ZE_RESULT_NOT_READY);
+    pub const OUT_OF_MEMORY: Self = Self(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
 
     pub fn check(self, call: &'static str) -> Result<(), Error> {
         if self == Self::SUCCESS { Ok(()) } else { Err(Error::Driver(call, self.0.into())) }
@@ -72,6 +91,7 @@ macro_rules! structures {
 }
 
 structures! {
+    Base = ze_base_desc_t {}
     QueueDesc = ze_command_queue_desc_t { ordinal: u32, index: u32, flags: u32, mode: u32, priority: u32 }
     ListDesc = ze_command_list_desc_t { commandQueueGroupOrdinal: u32, flags: u32 }
     PoolDesc = ze_event_pool_desc_t { flags: u32, count: u32 }
@@ -84,6 +104,23 @@ structures! {
         physicalEUSimdWidth: u32, numEUsPerSubslice: u32, numSubslicesPerSlice: u32, numSlices: u32,
         timerResolution: u64, timestampValidBits: u32, kernelTimestampValidBits: u32, uuid: [u8; 16],
         name: [u8; 256]
+    }
+    MemoryProperties = ze_device_memory_properties_t {
+        flags: u32, maxClockRate: u32, maxBusWidth: u32, totalSize: u64, name: [u8; 256]
+    }
+    ImageDesc = ze_image_desc_t {
+        flags: u32, r#type: u32, format: [u32; 6], width: u64, height: u32, depth: u32, arraylevels: u32,
+        miplevels: u32
+    }
+    PhysicalDesc = ze_physical_mem_desc_t { flags: u32, size: u64 }
+    ModuleProperties = zes_mem_properties_t {
+        r#type: u32, onSubdevice: u8, subdeviceId: u32, location: u32, physicalSize: u64, busWidth: i32,
+        numChannels: i32
+    }
+    ModuleState = zes_mem_state_t { health: u32, free: u64, size: u64 }
+    SysmanDevice = zes_device_properties_t {
+        core: DeviceProperties, numSubdevices: u32, serialNumber: [u8; 64], boardNumber: [u8; 64],
+        brandName: [u8; 64], modelName: [u8; 64], vendorName: [u8; 64], driverVersion: [u8; 64]
     }
 }
 
@@ -115,6 +152,14 @@ driver! {
     fn zeFenceDestroy(fence: Handle) -> Status;
     fn zeFenceReset(fence: Handle) -> Status;
     fn zeFenceQueryStatus(fence: Handle) -> Status;
+    fn zeDeviceGetMemoryProperties(device: Handle, count: *mut u32, all: *mut MemoryProperties) -> Status;
+    fn zeMemFree(context: Handle, address: Handle) -> Status;
+    fn zeImageDestroy(image: Handle) -> Status;
+    fn zePhysicalMemDestroy(context: Handle, physical: Handle) -> Status;
+    fn zeVirtualMemQueryPageSize(context: Handle, device: Handle, bytes: usize, page: *mut usize) -> Status;
+    fn zesDeviceGetProperties(device: Handle, properties: *mut SysmanDevice) -> Status;
+    fn zesDeviceEnumMemoryModules(device: Handle, count: *mut u32, modules: *mut Handle) -> Status;
+    fn zesMemoryGetProperties(module: Handle, properties: *mut ModuleProperties) -> Status;
 }
 
 impl Driver {

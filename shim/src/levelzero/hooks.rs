@@ -3,7 +3,7 @@
 
 use std::ffi::c_char;
 
-use super::driver::{Extent, Handle, LIBRARY, ListDesc, PoolDesc, QueueDesc, Status};
+use super::driver::*;
 use super::{calls, tables};
 
 hooks! {
@@ -178,6 +178,38 @@ hooks! {
     destroy_event(event) fn zeEventDestroy(event: Handle);
     take_fence(fence) fn zeFenceReset | zeFenceDestroy(fence: Handle);
 
+    // Memory.
+    allocate_memory((context, device), desc, false) changing (bytes, made)
+        fn zeMemAllocDevice(
+            context: Handle, desc: Handle, bytes: usize, alignment: usize, device: Handle, made: *mut Handle
+        );
+    allocate_memory((context, device), desc, true) changing (bytes, made)
+        fn zeMemAllocShared(
+            context: Handle, desc: Handle, host_desc: Handle, bytes: usize, alignment: usize, device: Handle,
+            made: *mut Handle
+        );
+    free_memory(address) fn zeMemFree(context: Handle, address: Handle);
+    free_memory(address) fn zeMemFreeExt(context: Handle, desc: Handle, address: Handle);
+    create_image((context, device)) changing (desc, made)
+        fn zeImageCreate(context: Handle, device: Handle, desc: *const ImageDesc, made: *mut Handle);
+    destroy_image(image) fn zeImageDestroy(image: Handle);
+    create_physical((context, device)) changing (desc, made)
+        fn zePhysicalMemCreate(context: Handle, device: Handle, desc: *mut PhysicalDesc, made: *mut Handle);
+    destroy_physical(context, physical) fn zePhysicalMemDestroy(context: Handle, physical: Handle);
+    map(context, physical, address, bytes)
+        fn zeVirtualMemMap(
+            context: Handle, address: Handle, bytes: usize, physical: Handle, offset: usize, access: u32
+        );
+    unmap(context, address, bytes) fn zeVirtualMemUnmap(context: Handle, address: Handle, bytes: usize);
+    describe_device(device, properties)
+        fn zeDeviceGetProperties(device: Handle, properties: *mut DeviceProperties);
+    describe_memories(device, count, all)
+        fn zeDeviceGetMemoryProperties(device: Handle, count: *mut u32, all: *mut MemoryProperties);
+    list_modules(device) fn zesDeviceEnumMemoryModules(device: Handle, count: *mut u32, modules: *mut Handle);
+    describe_module(module, properties)
+        fn zesMemoryGetProperties(module: Handle, properties: *mut ModuleProperties);
+    tell_state(module, state) fn zesMemoryGetState(module: Handle, state: *mut ModuleState);
+
     // Ways to find the functions above.
     look_up(SYMBOLS, name, found)
         fn zeDriverGetExtensionFunctionAddress(driver: Handle, name: *const c_char, found: *mut Handle);
@@ -201,4 +233,16 @@ hooks! {
         fn zeGetFenceProcAddrTable(version: u32, table: *mut Handle);
     fill_table(SYMBOLS, tables::RTAS_BUILDER, version, table)
         fn zeGetRTASBuilderProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::MEM, version, table)
+        fn zeGetMemProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::IMAGE, version, table)
+        fn zeGetImageProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::PHYSICAL_MEM, version, table)
+        fn zeGetPhysicalMemProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::VIRTUAL_MEM, version, table)
+        fn zeGetVirtualMemProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::SYSMAN_DEVICE, version, table)
+        fn zesGetDeviceProcAddrTable(version: u32, table: *mut Handle);
+    fill_table(SYMBOLS, tables::SYSMAN_MEMORY, version, table)
+        fn zesGetMemoryProcAddrTable(version: u32, table: *mut Handle);
 }

@@ -3,7 +3,8 @@
 //!
 //! Beside the usual files, `submit` puts a gate and a marker (`marks`) around a command, `objects` and
 //! `events` follow the program's objects, `supplies` lends out our own, `tables` hooks the loader's
-//! tables of functions, and `expiry` ends holds that Linux's `i915` would answer by cancelling the work.
+//! tables of functions, and `expiry` ends holds that Linux's `i915` would answer by cancelling the work. `memory` counts
+//! what the program allocates.
 
 mod api;
 mod calls;
@@ -13,6 +14,7 @@ mod events;
 mod expiry;
 mod hooks;
 mod marks;
+mod memory;
 mod objects;
 mod queue;
 mod registry;

@@ -4,10 +4,12 @@
 
 use std::sync::Arc;
 
+use sched_core::contain;
+
 use super::driver::*;
-use super::enter::{Real, before, on_success};
+use super::enter::{Real, before, enter, on_success};
 use super::events::{Event, Uses};
-use super::registry::Registry;
+use super::memory::allocations::end_context;
 use super::shape::Shape;
 use crate::interpose::Site;
 
@@ -57,11 +59,12 @@ pub unsafe fn destroy(site: Site, object: Handle, real: Real) -> Status {
 }
 
 pub unsafe fn destroy_context(site: Site, context: Handle, real: Real) -> Status {
-    let remove_its_queues = |registry: &Registry| {
+    let Some((_in_loader, registry)) = enter(site) else { return real() };
+    contain(|| {
         let queues = registry.all(|shape| shape.context == Some(context));
         queues.iter().for_each(|known| registry.remove(known.shape.handle));
-    };
-    before(site, remove_its_queues, real)
+    });
+    end_context(context, real)
 }
 
 pub unsafe fn create_pool(site: Site, desc: *const PoolDesc, made: *mut Handle, real: Real) -> Status {

@@ -156,14 +156,16 @@ impl Known {
     }
 }
 
-struct Device {
-    properties: DeviceProperties,
+pub struct Device {
+    pub properties: DeviceProperties,
     /// Domain, bus, device and function.
     pci: Option<[u32; 4]>,
 }
 
 impl Device {
-    unsafe fn ask(loader: Loader, device: Handle) -> Result<Self, sched_core::backend::Error> {
+    /// # Safety
+    /// `device` must be alive.
+    pub unsafe fn ask(loader: Loader, device: Handle) -> Result<Self, sched_core::backend::Error> {
         let driver = loader.call();
         // SAFETY: the caller vouches for the device, and both structures hold only integers.
         unsafe {
@@ -176,7 +178,7 @@ impl Device {
         }
     }
 
-    fn id(&self) -> DeviceId {
+    pub fn id(&self) -> DeviceId {
         DeviceId::of_level_zero(self.properties.uuid, self.pci, &self.properties.name)
     }
 

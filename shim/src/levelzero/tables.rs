@@ -13,7 +13,11 @@ use crate::interpose::{Site, Symbol};
 pub type Table = &'static [(usize, u32, &'static CStr)];
 
 pub const DRIVER: Table = &[(5, 1, c"zeDriverGetExtensionFunctionAddress")];
-pub const DEVICE: Table = &[(22, 14, c"zeDeviceSynchronize")];
+pub const DEVICE: Table = &[
+    (2, 0, c"zeDeviceGetProperties"),
+    (6, 0, c"zeDeviceGetMemoryProperties"),
+    (22, 14, c"zeDeviceSynchronize"),
+];
 pub const CONTEXT: Table = &[(1, 0, c"zeContextDestroy")];
 pub const COMMAND_QUEUE: Table = &[
     (0, 0, c"zeCommandQueueCreate"),
@@ -80,6 +84,17 @@ pub const FENCE: Table = &[
     (4, 0, c"zeFenceReset"),
 ];
 pub const RTAS_BUILDER: Table = &[(3, 13, c"zeRTASBuilderCommandListAppendCopyExt")];
+pub const MEM: Table = &[
+    (0, 0, c"zeMemAllocShared"),
+    (1, 0, c"zeMemAllocDevice"),
+    (3, 0, c"zeMemFree"),
+    (9, 3, c"zeMemFreeExt"),
+];
+pub const IMAGE: Table = &[(1, 0, c"zeImageCreate"), (2, 0, c"zeImageDestroy")];
+pub const PHYSICAL_MEM: Table = &[(0, 0, c"zePhysicalMemCreate"), (1, 0, c"zePhysicalMemDestroy")];
+pub const VIRTUAL_MEM: Table = &[(3, 0, c"zeVirtualMemMap"), (4, 0, c"zeVirtualMemUnmap")];
+pub const SYSMAN_DEVICE: Table = &[(16, 0, c"zesDeviceEnumMemoryModules")];
+pub const SYSMAN_MEMORY: Table = &[(0, 0, c"zesMemoryGetProperties"), (1, 0, c"zesMemoryGetState")];
 
 /// # Safety
 /// `place` must hold the address of the function called `name`, or zero.

@@ -1,18 +1,20 @@
-//! The driver, its devices, contexts and memory.
+//! The driver, its devices and contexts.
 
 use std::ffi::{CStr, c_char};
 
+use standin_device::books::free_bytes;
 use standin_device::driver::initialize;
 use standin_device::identity::{NAME, pci_bus, uuid, visible};
 
 use crate::objects::{Desc, Error, Handle, Out, Result, fields, forbid, objects, put, require};
-use crate::{has_flaw, tables};
+use crate::{has_flaw, memory, tables};
 
 const DRIVER: Handle = 0x100;
 const FIRST_DEVICE: Handle = 0x200;
 const GPU: u32 = 1;
 const INTEL: u32 = 0x8086;
 const COMPUTE_AND_COPY: u32 = 3;
+const USABLE_SIZE: u32 = 0x2_0041;
 const API_VERSION: u32 = 0x1_0012;
 
 fn gpus() -> Vec<usize> {
@@ -30,11 +32,11 @@ struct DriverProperties {
 }
 
 #[repr(C)]
-struct DeviceProperties {
+pub struct DeviceProperties {
     kind: u32,
     vendor: u32,
     _identity: [u32; 4],
-    _largest_allocation: u64,
+    largest_allocation: usize,
     _limits: [u32; 2],
     /// Threads in a unit, their width, units in a subslice, subslices in a slice, and slices.
     layout: [u32; 5],
@@ -51,12 +53,12 @@ struct GroupProperties {
 }
 
 /// The fields of a structure for the driver to fill.
-fn blank<T>(properties: Option<&mut Desc<T>>, kind: u32) -> Result<&mut T> {
+pub fn blank<T>(properties: Option<&mut Desc<T>>, kind: u32) -> Result<&mut T> {
     fields(properties.as_deref(), kind)?;
     Ok(&mut properties.ok_or(Error::InvalidNullPointer)?.fields)
 }
 
-fn list(all: &[Handle], count: Option<&mut u32>, handles: *mut Handle) -> Result {
+pub fn list(all: &[Handle], count: Option<&mut u32>, handles: *mut Handle) -> Result {
     let count = count.ok_or(Error::InvalidNullPointer)?;
     let room = if handles.is_null() { 0 } else { all.len().min(*count as usize) };
     for (index, handle) in all[..room].iter().enumerate() {
@@ -67,10 +69,12 @@ fn list(all: &[Handle], count: Option<&mut u32>, handles: *mut Handle) -> Result
     Ok(())
 }
 
-/// The device's memory is the host's, and is never given back.
-fn allocate(context: Handle, bytes: usize, at: Out<usize>) -> Result {
-    objects().contexts.get(context)?;
-    put(at, vec![0_u128; bytes.div_ceil(size_of::<u128>())].leak().as_mut_ptr() as usize)
+pub fn describe(gpu: usize, properties: &mut DeviceProperties) {
+    (properties.kind, properties.vendor, properties.layout) = (GPU, INTEL, [8, 8, 16, 2, 1]);
+    properties.largest_allocation = memory::largest();
+    properties.uuid = if has_flaw("no-uuid") { [0; 16] } else { uuid(gpu) };
+    properties.name.fill(0);
+    properties.name[..NAME.len()].copy_from_slice(NAME.as_bytes());
 }
 
 entries! {
@@ -98,11 +102,12 @@ entries! {
         list(&gpus().iter().map(|gpu| FIRST_DEVICE + gpu).collect::<Vec<_>>(), count, devices)
     }
     Device 2 fn zeDeviceGetProperties(device: Handle, properties: Option<&mut Desc<DeviceProperties>>) {
-        let (gpu, properties) = (gpu_of(device)?, blank(properties, 0x3)?);
-        (properties.kind, properties.vendor, properties.layout) = (GPU, INTEL, [8, 8, 16, 2, 1]);
-        properties.uuid = if has_flaw("no-uuid") { [0; 16] } else { uuid(gpu) };
-        properties.name.fill(0);
-        properties.name[..NAME.len()].copy_from_slice(NAME.as_bytes());
+        let usable = properties.as_ref().and_then(|it| it.extension::<usize>(USABLE_SIZE));
+        describe(gpu_of(device)?, blank(properties, 0x3)?);
+        if let Some(usable) = usable {
+            // SAFETY: the API demands that this extension can be written.
+            unsafe { (*usable).fields = free_bytes(gpu_of(device)?) };
+        }
         Ok(())
     }
     Device 5 fn zeDeviceGetCommandQueueGroupProperties(
@@ -129,17 +134,8 @@ entries! {
             || objects.lists.live.values().any(|list| list.context == context)
             || objects.queues.live.values().any(|queue| queue.context == context);
         forbid(is_used, "a context was destroyed before its objects");
-        Ok(objects.contexts.remove(context)?)
-    }
-    Mem 1 fn zeMemAllocDevice(
-        context: Handle, desc: Option<&Desc<[u32; 2]>>, bytes: usize, _alignment: usize, device: Handle,
-        at: Out<usize>
-    ) {
-        fields(desc, 0x15).and(gpu_of(device)).and_then(|_| allocate(context, bytes, at))
-    }
-    Mem 2 fn zeMemAllocHost(
-        context: Handle, desc: Option<&Desc<u32>>, bytes: usize, _alignment: usize, at: Out<usize>
-    ) {
-        fields(desc, 0x16).and_then(|_| allocate(context, bytes, at))
+        objects.contexts.remove(context)?;
+        memory::end_context(context);
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@
 //! | `STANDIN_ZE_FLAWS` | Effect |
 //! | --- | --- |
 //! | `no-uuid` | devices have only a PCI address |
+//! | `tiled` | Sysman's memory module belongs to a sub-device |
 //! | `no-device-pools` | an event pool for particular devices is refused |
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and signatures are Intel's")]
 
@@ -30,6 +31,7 @@ macro_rules! entries {
 mod appends;
 mod devices;
 mod kernels;
+mod memory;
 mod objects;
 mod queues;
 mod signals;

@@ -27,7 +27,10 @@ pub enum Error {
     InvalidNullHandle = 0x7800_0005,
     InvalidNullPointer = 0x7800_0007,
     InvalidSize = 0x7800_0008,
+    UnsupportedSize = 0x7800_0009,
+    UnsupportedAlignment = 0x7800_000a,
     InvalidSynchronizationObject = 0x7800_000b,
+    UnsupportedImageFormat = 0x7800_000e,
     InvalidKernelName = 0x7800_0011,
     InvalidCommandListType = 0x7800_0019,
 }
@@ -38,6 +41,7 @@ impl From<status::Error> for Error {
             status::Error::NotReady => Self::NotReady,
             status::Error::NotInitialized => Self::Uninitialized,
             status::Error::InvalidHandle => Self::InvalidNullHandle,
+            status::Error::OutOfMemory => Self::OutOfDeviceMemory,
             _ => Self::InvalidArgument,
         }
     }
@@ -59,8 +63,18 @@ pub fn put<T>(out: Out<T>, value: T) -> Result {
 #[repr(C)]
 pub struct Desc<T> {
     kind: u32,
-    _next: usize,
+    next: *mut Desc<()>,
     pub fields: T,
+}
+
+impl<T> Desc<T> {
+    /// Its extension of this `kind`, whose fields are an `E`.
+    pub fn extension<E>(&self, kind: u32) -> Option<*mut Desc<E>> {
+        // SAFETY: the API demands that each extension is null, or a structure of its own.
+        let read = |next: *mut Desc<()>| unsafe { next.as_ref() }.map(|it| (next, it.kind, it.next));
+        let mut all = std::iter::successors(read(self.next), |(.., next)| read(*next));
+        all.find(|(_, its, _)| *its == kind).map(|(at, ..)| at.cast())
+    }
 }
 
 /// The fields of a structure, which must say that it is of `kind`.

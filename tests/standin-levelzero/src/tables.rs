@@ -1,7 +1,7 @@
 //! The only exports: the functions by which the loader asks for the others.
 
 use crate::objects::Result;
-use crate::{appends, devices, kernels, queues, signals};
+use crate::{appends, devices, kernels, memory, queues, signals};
 
 pub struct Entry {
     pub table: &'static str,
@@ -11,7 +11,7 @@ pub struct Entry {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Entry> {
-    [appends::ENTRIES, devices::ENTRIES, kernels::ENTRIES, queues::ENTRIES, signals::ENTRIES]
+    [appends::ENTRIES, devices::ENTRIES, kernels::ENTRIES, memory::ENTRIES, queues::ENTRIES, signals::ENTRIES]
         .into_iter()
         .flatten()
 }
@@ -41,10 +41,13 @@ macro_rules! getters {
         $($(const _: () = {
             #[unsafe(export_name = concat!(stringify!($api), "Get", stringify!($table), "ProcAddrTable"))]
             unsafe extern "C" fn get(version: u32, functions: *mut *const ()) -> u32 {
+                let table = match stringify!($api) {
+                    "ze" => stringify!($table),
+                    "zes" => concat!("Sysman", stringify!($table)),
+                    _ => return 0,
+                };
                 // SAFETY: the loader gives its table for this version.
-                if stringify!($api) == "ze" { unsafe { fill(
-                    stringify!($table), version, functions
-                ) } } else { 0 }
+                unsafe { fill(table, version, functions) }
             }
         };)*)*
     };

@@ -1,4 +1,4 @@
-//! The back end's source against Debian's `ze_api.h` and `ze_ddi.h`. Functions that are newer than those are
+//! The back end's source against Debian's headers. Functions that are newer than those are
 //! only called through the newer loader, in `commands`.
 
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ const DRIVER: &str = include_str!("../../../shim/src/levelzero/driver.rs");
 const TABLES: &str = include_str!("../../../shim/src/levelzero/tables.rs");
 
 fn header() -> Header {
-    Header::read("#include <level_zero/ze_ddi.h>\n", "/usr/include")
+    Header::read("#include <level_zero/ze_ddi.h>\n#include <level_zero/zes_ddi.h>\n", "/usr/include")
 }
 
 /// The name of a structure in Rust and in C, and its fields with their sizes.
@@ -22,13 +22,15 @@ fn structures() -> Vec<Structure> {
     let table = DRIVER.split_once("\nstructures! {").and_then(|(_, rest)| rest.split_once("\n}")).unwrap().0;
     let size = |kind: &str| match kind.trim_matches(['[', ']']).split_once("; ") {
         Some((bits, count)) => bits[1..].parse::<usize>().unwrap() / 8 * count.parse::<usize>().unwrap(),
+        None if kind == "DeviceProperties" => 368,
         None => kind[1..].parse::<usize>().unwrap() / 8,
     };
     let structure = |text: &'static str| {
         let ((rust, c), fields) =
             text.split_once(" {").and_then(|(names, fields)| Some((names.split_once(" = ")?, fields)))?;
-        let fields =
-            fields.split(',').map(|field| field.trim().trim_start_matches("r#").split_once(": ").unwrap());
+        let fields = fields
+            .split_terminator(',')
+            .map(|field| field.trim().trim_start_matches("r#").split_once(": ").unwrap());
         Some((rust.trim(), c, fields.map(|(name, kind)| (name, size(kind))).collect()))
     };
     table.split('}').filter_map(structure).collect()
@@ -72,10 +74,18 @@ fn each_function_has_the_signature_in_the_header() {
 #[test]
 fn constants_and_structures_are_as_in_the_header() {
     let constants =
-        DRIVER.lines().filter_map(|line| line.strip_prefix("pub const ZE_")?.split_once(": u32 = "));
-    // It came with version 1.7.
-    let mut claims: Vec<_> = (constants.filter(|(name, _)| *name != "COMMAND_QUEUE_FLAG_IN_ORDER"))
-        .map(|(name, value)| format!("ZE_{name} == {}", value.replace(['_', ';'], "")))
+        DRIVER.lines().filter_map(|line| line.strip_prefix("pub const ZE")?.split_once(": u32 = "));
+    // These came after the header's version.
+    let newer = [
+        "FLAG_IN_ORDER",
+        "LIMITS_EXT_DESC",
+        "PITCHED_IMAGE",
+        "MEMMAP_SYSMEM",
+        "USABLEMEM",
+        "ALLOCATE_ON_HOST",
+    ];
+    let mut claims: Vec<_> = (constants.filter(|(name, _)| !newer.iter().any(|part| name.contains(part))))
+        .map(|(name, value)| format!("ZE{name} == {}", value.replace(['_', ';'], "")))
         .collect();
     for (_, c, fields) in structures() {
         claims.push(format!("offsetof({c}, stype) == 0 && offsetof({c}, pNext) == 8"));
@@ -98,14 +108,15 @@ fn each_hook_has_its_place_in_the_loaders_tables() {
     let (header, mut listed, mut claims) = (header(), BTreeSet::new(), Vec::new());
     for table in TABLES.split("\npub const ").skip(1).map(|rest| rest.split_once("];").unwrap().0) {
         let name = table.split_once(':').unwrap().0.to_lowercase();
+        let (api, name) = name.strip_prefix("sysman_").map_or(("ze", &name[..]), |name| ("zes", name));
         for slot in table.split('(').skip(1) {
             let (index, function) = (slot.split(',').next().unwrap(), slot.split('"').nth(1).unwrap());
             listed.insert(function);
             if header.prototypes.contains_key(function) {
-                let field = &function["ze".len() + name.replace('_', "").len()..];
+                let field = &function[api.len() + name.replace('_', "").len()..];
                 claims.push((
                     function.into(),
-                    format!("offsetof(ze_{name}_dditable_t, pfn{field}) == 8 * {index}"),
+                    format!("offsetof({api}_{name}_dditable_t, pfn{field}) == 8 * {index}"),
                 ));
             }
         }

@@ -7,6 +7,7 @@ mod commands;
 mod devices;
 mod events;
 mod headers;
+mod memory;
 
 use std::path::PathBuf;
 use std::{env, fs};
