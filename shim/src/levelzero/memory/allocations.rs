@@ -2,7 +2,7 @@
 //!
 //! The functions are unsafe as those of [`crate::levelzero::calls`] are.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use sched_core::os::PerProcess;
@@ -29,7 +29,7 @@ struct Memories {
     /// Addresses and images. Their owner is their context.
     blocks: Blocks<(Kind, Handle)>,
     /// Physical memory, by its context.
-    mappings: Mutex<HashMap<Handle, Arc<Mappings>>>,
+    mappings: Mutex<BTreeMap<Handle, Arc<Mappings>>>,
 }
 
 static MEMORIES: PerProcess<Memories> = PerProcess::new();

@@ -1,6 +1,6 @@
 //! The devices of each context, and their accounts.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use opencl3::context::context::{CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM};
@@ -33,8 +33,8 @@ pub struct Device {
     pub is_unified: bool,
 }
 
-fn contexts() -> MutexGuard<'static, HashMap<Handle, Arc<[Device]>>> {
-    static CONTEXTS: PerProcess<Mutex<HashMap<Handle, Arc<[Device]>>>> = PerProcess::new();
+fn contexts() -> MutexGuard<'static, BTreeMap<Handle, Arc<[Device]>>> {
+    static CONTEXTS: PerProcess<Mutex<BTreeMap<Handle, Arc<[Device]>>>> = PerProcess::new();
     lock(CONTEXTS.get_or_init(Mutex::default))
 }
 

@@ -3,7 +3,7 @@
 //! The driver frees an object some time after the program has let go of it, on any thread, and tells us by a callback. That
 //! carries only a number, so in the child of a `fork` it finds nothing of the parent's.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::{Mutex, MutexGuard};
 
@@ -15,7 +15,7 @@ use sched_core::sync::lock;
 use crate::memory::{self, Block};
 use crate::opencl::driver::{Driver, Handle, Status};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
     Object(Handle),
     Address(usize),
@@ -36,7 +36,7 @@ struct Entry {
 /// Entries are dropped under its lock, so one that is not here no longer counts.
 #[derive(Default)]
 struct Held {
-    all: HashMap<Key, Entry>,
+    all: BTreeMap<Key, Entry>,
     /// How many there have been.
     count: usize,
     /// The contexts that have had addresses.
