@@ -176,6 +176,22 @@ def test_jax_with_default_settings_starts_inside_a_limit(card):
     assert job.told() == []
 
 
+def test_a_managed_pool_is_under_the_limit(card):
+    job = card.job("managed", "--memory", "2g")
+    job.run("""
+import ctypes as c
+cuda, context, pool, at = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_void_p(), c.c_uint64()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0), cuda.cuCtxSetCurrent(context)
+""")
+    managed_on_device = "c.byref(pool), (c.c_int * 2)(1, 0), 2"
+    assert job.run(f"answer = cuda.cuMemGetDefaultMemPool({managed_on_device})") == 0
+    allocate = f"answer = cuda.cuMemAllocFromPoolAsync(c.byref(at), c.c_size_t({GIB}), pool, None)"
+    before = card.held(job)[0]
+    assert [job.run(allocate), card.held(job)[0] - before >= GIB] == [0, True]
+    assert job.run("first = c.c_uint64(at.value); " + allocate) == 2
+    assert job.run("cuda.cuMemFreeAsync(first, None); " + allocate) == 0
+
+
 def test_nvidia_smi_in_the_job_shows_its_card(card):
     job = card.job("notebook", "--memory", "8g")
     free = job.run(

@@ -10,10 +10,12 @@ use cudarc::driver::sys::{
     CUDA_GRAPH_INSTANTIATE_PARAMS as Params, CUDA_LAUNCH_PARAMS, CUgraphInstantiate_flags, CUlaunchConfig,
 };
 use sched_core::profile::Profile;
+use sched_core::sync::lock;
 use sched_core::{XQueue, contain};
 
 use super::cig::{self, Captured};
 use super::driver::{Device, Status};
+use super::memory::PoolKind;
 use super::profile;
 use super::registry::Cuda;
 use crate::interpose::{Site, Symbol};
@@ -56,6 +58,44 @@ pub unsafe fn launch_graph(site: Site, stream: Stream, real: Real) -> Status {
             if Profile::is_wanted() { timed(site, None, stream, real) } else { compute(site, stream, real) }
         };
         change_pools(site, &launch)
+    }
+}
+
+/// A call that makes a pool, or tells of one.
+pub unsafe fn learn_pool(site: Site, pool: *mut Handle, kind: Option<PoolKind>, real: Real) -> Status {
+    // SAFETY: the caller's promise.
+    let status = unsafe { create_pool(site, pool, kind.map(|(place, _)| place), real) };
+    if let Some((registry, (_, is_managed))) =
+        Registry::<Cuda>::at(site).zip(kind).filter(|_| status == Status::SUCCESS && !pool.is_null())
+    {
+        contain(|| {
+            // SAFETY: the driver has just written the handle there.
+            let (pool, mut managed) = (unsafe { pool.read_unaligned() }, lock(&registry.api.managed_pools));
+            managed.retain(|known| *known != pool);
+            managed.extend(is_managed.then_some(pool));
+        });
+    }
+    status
+}
+
+/// Of a managed pool, what counts is what it has given out.
+pub unsafe fn allocate_from_pool(
+    site: Site,
+    address: *mut u64,
+    bytes: usize,
+    pool: Handle,
+    stream: Stream,
+    real: Real,
+) -> Status {
+    let is_managed =
+        |registry: &Registry<Cuda>| contain(|| lock(&registry.api.managed_pools).contains(&pool));
+    // SAFETY: the caller's promise.
+    unsafe {
+        if Registry::at(site).and_then(is_managed) == Some(true) {
+            follow(site, stream, &|| allocate_managed(site, address, Some(bytes), real))
+        } else {
+            allocate_in_stream(site, address, bytes, Some(pool), stream, real)
+        }
     }
 }
 

@@ -5,17 +5,12 @@ use std::ffi::c_char;
 
 use super::calls;
 use super::driver::{Device, DevicePointer, LIBRARY, Status};
-use super::memory::{allocation_node, any_node};
+use super::memory::{Location, allocation_node, any_node, pool_at, pool_of};
 use crate::streams::memory::arrays::{Deep, Flat};
 use crate::streams::memory::calls::place_of;
 use crate::streams::{Handle, Stream};
 
-/// `CUmemLocation`, which is passed by value.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Location(u32, i32);
-
-/// `CUeglFrame`, likewise.
+/// `CUeglFrame`, which is passed by value.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Frame([usize; 3], [u32; 9]);
@@ -247,11 +242,15 @@ hooks! {
     allocate_in_stream(address, bytes, None, stream) fn cuMemAllocAsync | cuMemAllocAsync_ptsz(
         address: *mut DevicePointer, bytes: usize, stream: Stream
     );
-    allocate_in_stream(address, bytes, Some(pool), stream) fn cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
+    allocate_from_pool(address, bytes, pool, stream) fn cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
         address: *mut DevicePointer, bytes: usize, pool: Handle, stream: Stream
     );
     free_in_stream(address, stream) fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DevicePointer, stream: Stream);
-    create_pool(pool, place_of(properties)) fn cuMemPoolCreate(pool: *mut Handle, properties: *const u8);
+    learn_pool(pool, pool_of(properties)) fn cuMemPoolCreate(pool: *mut Handle, properties: *const u8);
+    learn_pool(pool, pool_at(location, kind)) fn cuMemGetDefaultMemPool(
+        pool: *mut Handle, location: *const Location, kind: u32
+    );
+    learn_pool(pool, pool_at(location, kind)) fn cuMemGetMemPool(pool: *mut Handle, location: *const Location, kind: u32);
     create_pool(pool, Some(Some(device))) fn cuDeviceGetDefaultMemPool(pool: *mut Handle, device: Device);
     create_pool(pool, Some(Some(device))) fn cuDeviceGetMemPool(pool: *mut Handle, device: Device);
     destroy_pool(pool) fn cuMemPoolDestroy(pool: Handle);

@@ -1,7 +1,8 @@
 //! What CUDA supplies for its memory to be counted.
 
 use cudarc::driver::sys::{
-    CUDA_MEM_ALLOC_NODE_PARAMS, CUgraphMem_attribute, CUgraphNodeType, CUmemPool_attribute, CUresult,
+    CUDA_MEM_ALLOC_NODE_PARAMS, CUgraphMem_attribute, CUgraphNodeType, CUmemPool_attribute, CUmemPoolProps,
+    CUresult,
 };
 
 use super::driver::{Device, Status};
@@ -93,4 +94,32 @@ pub unsafe fn any_node(params: *const u8) -> Option<(Device, usize)> {
             && params.cast::<u32>().read_unaligned() == CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEM_ALLOC as u32;
         allocates.then(|| allocation_node(params.add(UNION_AT)))?
     }
+}
+
+/// `CUmemLocation`: its kind and its number.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Location(u32, i32);
+
+/// A pool's device, or `None` for the host, and whether its memory is managed.
+pub type PoolKind = (Option<Device>, bool);
+
+/// # Safety
+/// `location` must be null or valid.
+pub unsafe fn pool_at(location: *const Location, kind: u32) -> Option<PoolKind> {
+    const DEVICE: u32 = 1;
+    const MANAGED: u32 = 2;
+    // SAFETY: the caller's promise.
+    let Location(place, ordinal) = (!location.is_null()).then(|| unsafe { location.read_unaligned() })?;
+    Some(((place == DEVICE).then_some(ordinal), kind == MANAGED))
+}
+
+/// # Safety
+/// `properties` must be null, or a `CUmemPoolProps`.
+pub unsafe fn pool_of(properties: *const u8) -> Option<PoolKind> {
+    const LOCATION_AT: usize = std::mem::offset_of!(CUmemPoolProps, location);
+    // SAFETY: the caller's promise. The structure begins with the kind.
+    (!properties.is_null()).then(|| unsafe {
+        pool_at(properties.add(LOCATION_AT).cast(), properties.cast::<u32>().read_unaligned())
+    })?
 }

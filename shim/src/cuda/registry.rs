@@ -1,5 +1,7 @@
 //! What CUDA's handles mean.
 
+use std::sync::Mutex;
+
 use dashmap::DashMap;
 use sched_core::model::{DeviceId, Pci};
 use sched_core::os::PerProcess;
@@ -17,6 +19,7 @@ pub struct Cuda {
     /// Each device's primary context, and how often we have seen it retained.
     pub primaries: DashMap<Device, (Handle, u64)>,
     pub memories: Memories,
+    pub managed_pools: Mutex<Vec<Handle>>,
 }
 
 impl Hooked for Status {
@@ -41,6 +44,7 @@ impl Handles for Cuda {
             driver: Driver::at(site)?,
             primaries: DashMap::with_shard_amount(2),
             memories: Memories::default(),
+            managed_pools: Mutex::default(),
         })
     }
 

@@ -166,7 +166,7 @@ impl MemoryAccount {
     /// For the [`Gauge`] of a driver that gets memory only at its first use, and until then says that it is `free`.
     pub fn lower_to_unheld(&self, free: u64) -> u64 {
         let books = lock(&self.books);
-        free.min(books.total.saturating_sub(books.of_members()))
+        free.min(books.total.saturating_sub(books.of_members(Pending::AsFree)))
     }
 
     /// The books, with all that [`Books::room`] needs brought up to date.

@@ -81,10 +81,10 @@ impl Books {
             + self.tenants.mates.iter().map(|slot| self.of_slot(*slot, pending)).sum::<u64>()
     }
 
-    /// What all members are sure to hold. It is right only if [`Self::has_reserves`].
-    pub fn of_members(&self) -> u64 {
+    /// What all members hold. It is right only if [`Self::has_reserves`].
+    pub fn of_members(&self, pending: Pending) -> u64 {
         let others = self.tenants.others.iter().flat_map(|tenant| &tenant.slots);
-        self.of_job(Pending::AsFree) + others.map(|slot| self.of_slot(*slot, Pending::AsFree)).sum::<u64>()
+        self.of_job(pending) + others.map(|slot| self.of_slot(*slot, pending)).sum::<u64>()
     }
 
     /// Grows by what the members free, and wraps. It is right where [`Self::of_members`] is.
@@ -98,10 +98,10 @@ impl Books {
     /// Returns what tells later how much the members are sure to have held all the time since now. They may free memory
     /// and get it again while the driver is asked.
     pub fn least_held(&self) -> impl FnOnce(&Self) -> u64 + use<> {
-        let (released, before) = (self.released(), self.of_members());
+        let (released, before) = (self.released(), self.of_members(Pending::AsFree));
         let changes = self.seen.map(|(changes, _)| changes);
         move |books| {
-            let (after, freed) = (books.of_members(), books.released().wrapping_sub(released));
+            let (after, freed) = (books.of_members(Pending::AsFree), books.released().wrapping_sub(released));
             // If members have come or gone, the two sums are of different slots.
             let is_comparable = books.seen.map(|(changes, _)| changes) == changes;
             after.min(before.saturating_sub(if is_comparable { freed } else { 0 }))
@@ -186,10 +186,14 @@ impl Books {
         self.has_reserves() && !(self.is_measured && clock::now() < self.outside.1 + MEASURE_PERIOD)
     }
 
-    /// The driver has said that `free` bytes are, while the members had at least `held`.
+    /// The driver has said that `free` bytes are, while the members had at least `held`. They may have had what was
+    /// pending too, and within that doubt outsiders are taken to hold what they did.
     pub fn note_free(&mut self, free: u64, held: u64) {
-        (self.outside, self.is_measured) =
-            ((self.total as i64 - free.min(self.total) as i64 - held as i64, clock::now()), true);
+        let most = self.total as i64 - free.min(self.total) as i64 - held as i64;
+        let doubt = self.of_members(Pending::AsHeld).saturating_sub(held) as i64;
+        let (last, now) = (self.outside, clock::now());
+        let bytes = if now < last.1 + MEASURE_LIFE { last.0.clamp(most - doubt, most) } else { most };
+        (self.outside, self.is_measured) = ((bytes, now), true);
     }
 
     fn outside(&self) -> i64 {
@@ -222,7 +226,7 @@ impl Books {
     /// The same for a figure of the driver's that is a moment old, and so is not kept.
     pub fn room_for(&mut self, free: u64) -> Option<u64> {
         let kept = self.outside;
-        self.note_free(free, self.of_members());
+        self.note_free(free, self.of_members(Pending::AsFree));
         // With no figure, what members hold is still not free.
         self.outside.0 = if free >= self.total { 0 } else { self.outside.0 };
         let room = self.room(Pending::AsHeld, 0);

@@ -16,6 +16,7 @@ in_each_mode! {
     the_peak_stays_and_ps_shows_what_is_held on_gpu,
     a_mapping_keeps_its_memory_until_handles_and_mappings_are_gone on_gpu,
     a_pool_counts_with_what_it_keeps on_gpu,
+    an_allocation_that_outlives_its_pool_counts,
     a_graphs_memory_counts_from_its_launch_until_it_is_trimmed on_gpu,
     imported_memory_counts_for_its_owner_only on_gpu,
     the_hosts_memory_does_not_count on_gpu,
@@ -92,10 +93,7 @@ fn a_pool_counts_with_what_it_keeps(stage: &Stage) {
     assert_holds(&caller, base, 0, "after a trim");
 }
 
-/// Where memory is unheard it does not: the driver tells nothing of a pool that is destroyed.
-#[test]
-fn an_allocation_that_outlives_its_pool_counts() {
-    let stage = Stage::new(Mode::Heard);
+fn an_allocation_that_outlives_its_pool_counts(stage: &Stage) {
     let mut caller = stage.open(&stage.plain());
     let base = caller.held();
     let own = caller.get(&format!("cuMemPoolCreate {OUT} {}", on_device(0)));

@@ -200,7 +200,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Where memory is unheard, what is left of a destroyed pool is not counted. So there only an empty one is.
+    /// Where memory is unheard, what is left of a destroyed pool counts without its rounding. So there only an empty one is.
     fn destroy_pool(&mut self) {
         const USED: u32 = 7;
         let Some(pool) = remove_any(&mut self.rng, &mut self.pools) else { return };
