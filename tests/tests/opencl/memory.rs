@@ -148,6 +148,20 @@ fn a_buffer_counts_for_as_long_as_the_driver_has_it() {
 }
 
 #[test]
+fn on_intels_driver_a_buffer_counts_until_its_last_release_with_no_callback() {
+    on_pocl_only!();
+    let domain = Domain::new();
+    let mut taker = takers(&domain).start(&[("LAYER_INTEL", "1")]);
+    let buffer = taker.take("buffer", 32 * MIB);
+    let keeper = taker.ask(&format!("retain {buffer}"));
+    taker.give(buffer);
+    assert_eq!(taker.held(), 32 * MIB);
+    taker.run(&format!("give {keeper}"));
+    assert_eq!(taker.held(), 0);
+    taker.finish().assert_clean();
+}
+
+#[test]
 fn an_address_counts_until_its_command_has_run() {
     on_pocl_only!();
     let domain = Domain::new();

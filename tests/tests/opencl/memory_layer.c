@@ -1,6 +1,7 @@
 // A layer that gives PoCL what it lacks of memory: pipes, imports, Intel's unified shared memory, and AMD's query of
 // what is free. By that only the LAYER_OUTSIDERS MiB are not, as with a driver that gets memory at its first use. With
-// LAYER_DISCRETE the device's memory is not the host's, and LAYER_VENDOR is its vendor's number.
+// LAYER_DISCRETE the device's memory is not the host's, and LAYER_VENDOR is its vendor's number. With LAYER_INTEL the
+// platform is Intel's, and a destructor callback ends the program.
 #include "layer.h"
 
 #include <CL/cl_ext.h>
@@ -19,6 +20,19 @@ static cl_int device_info(cl_device_id device, cl_device_info name, size_t size,
     if (!status && value && name == CL_DEVICE_VENDOR_ID && getenv("LAYER_VENDOR"))
         *(cl_uint *)value = strtol(getenv("LAYER_VENDOR"), NULL, 0);
     return status;
+}
+
+static cl_int platform_info(cl_platform_id platform, cl_platform_info name, size_t size, void *value, size_t *written) {
+    cl_int status = next->clGetPlatformInfo(platform, name, size, value, written);
+    if (!status && value && name == CL_PLATFORM_VENDOR && getenv("LAYER_INTEL"))
+        strncpy(value, "Intel(R) Corporation", size);
+    return status;
+}
+
+static cl_int watch(cl_mem object, void (*callback)(cl_mem, void *), void *data) {
+    if (getenv("LAYER_INTEL"))
+        abort();
+    return next->clSetMemObjectDestructorCallback(object, callback, data);
 }
 
 // It has no room for a buffer of 13 MiB.
@@ -62,6 +76,8 @@ static void *look_up(cl_platform_id platform, const char *name) {
 
 static const struct _cl_icd_dispatch ours = {
     .clGetDeviceInfo = device_info,
+    .clGetPlatformInfo = platform_info,
+    .clSetMemObjectDestructorCallback = watch,
     .clCreateBuffer = create_buffer,
     .clCreateBufferWithProperties = create_with,
     .clCreatePipe = create_pipe,

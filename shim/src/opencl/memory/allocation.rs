@@ -186,7 +186,9 @@ impl Allocation {
         // SAFETY: the driver has just made it.
         unsafe {
             match self.request.kind {
-                Kind::Object { .. } => held::add_object(driver, context, made, blocks),
+                Kind::Object { .. } => {
+                    held::add_object(driver, context, made, blocks, self.devices[0].may_watch)
+                }
                 _ => held::add_address(driver, context, made, blocks, || {
                     self.devices[0].has_context_callbacks()
                 }),

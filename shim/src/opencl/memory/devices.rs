@@ -8,7 +8,7 @@ use opencl3::device::{
     CL_DEVICE_GLOBAL_FREE_MEMORY_AMD, CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_HOST_UNIFIED_MEMORY,
     CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_DEVICE_PLATFORM, CL_DEVICE_VENDOR_ID,
 };
-use opencl3::platform::platform::CL_PLATFORM_VERSION;
+use opencl3::platform::platform::{CL_PLATFORM_VENDOR, CL_PLATFORM_VERSION};
 use sched_core::os::PerProcess;
 use sched_core::sync::lock;
 use sched_core::{Capacity, MemoryAccount};
@@ -31,6 +31,9 @@ pub struct Device {
     pub largest: u64,
     /// Whether its memory is the host's.
     pub is_unified: bool,
+    /// Whether a destructor callback leaves the program as it is. With one, Intel's driver waits in an object's last release
+    /// for its commands, which may be waiting for the program.
+    pub may_watch: bool,
 }
 
 fn contexts() -> MutexGuard<'static, BTreeMap<Handle, Arc<[Device]>>> {
@@ -79,7 +82,11 @@ impl Device {
             let number = |name| driver.info::<u64>(Driver::clGetDeviceInfo, handle, name);
             let total = number(CL_DEVICE_GLOBAL_MEM_SIZE).filter(|total| *total > 0)?;
             let (identity, name, _) = registry.identity(handle);
+            // Not the device's vendor: PoCL gives that of the processor.
+            let platform = driver.info(Driver::clGetDeviceInfo, handle, CL_DEVICE_PLATFORM)?;
+            let maker = driver.info::<[u8; 1024]>(Driver::clGetPlatformInfo, platform, CL_PLATFORM_VENDOR);
             Some(Self {
+                may_watch: !maker.is_some_and(|text| text.starts_with(b"Intel")),
                 driver,
                 handle,
                 account: start::account(identity, &name, total),

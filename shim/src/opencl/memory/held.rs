@@ -62,16 +62,24 @@ impl Held {
     }
 }
 
+/// Unless we `may_watch` it, it counts until the program's last release.
+///
 /// # Safety
 /// The driver must just have made `object`.
-pub unsafe fn add_object(driver: &Driver, context: Handle, object: Handle, blocks: Vec<Block>) {
+pub unsafe fn add_object(
+    driver: &Driver,
+    context: Handle,
+    object: Handle,
+    blocks: Vec<Block>,
+    may_watch: bool,
+) {
     extern "C" fn ended(object: Handle, number: usize) {
         contain(|| held().remove(Key::Object(object), number));
     }
     let number = held().insert(Key::Object(object), context, blocks);
     // SAFETY: the caller's promise, and the callback may run on any thread at any time.
-    if unsafe { driver.clSetMemObjectDestructorCallback(object, ended, number as Handle) } != Status::SUCCESS
-    {
+    let watch = || unsafe { driver.clSetMemObjectDestructorCallback(object, ended, number as Handle) };
+    if !may_watch || watch() != Status::SUCCESS {
         held().all.entry(Key::Object(object)).and_modify(|entry| entry.is_watched = false);
     }
 }
