@@ -7,14 +7,15 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::books::{Books, Counted};
 use super::messages;
 use super::room::{Bound, Pending};
-use crate::model::time::{MICROSECOND, MILLISECOND, Nanos};
+use crate::model::time::{MICROSECOND, Nanos};
 use crate::model::{Allowance, DeviceId, JobId, Size};
 use crate::os::clock;
 use crate::os::sync::lock;
 use crate::table::Table;
 
-/// How long a claim waits for others that are in its way and may yet fail. Their process may have been stopped.
-const PATIENCE: Nanos = 250 * MILLISECOND;
+/// How often a claim is made while only others are in its way, which may yet fail or step back. That takes some 10 ms. It
+/// must be brief, since they may be waiting for a lock of the driver's that this thread has.
+const MOST_TRIES: usize = 64;
 
 /// Asks the driver how much of the device is free; `None` if it cannot tell. No lock of ours is held meanwhile.
 pub type Gauge<'a> = &'a dyn Fn() -> Option<u64>;
@@ -195,7 +196,7 @@ impl MemoryAccount {
 
     /// The same in silence, for a caller that [explains](Self::explain) it if the driver finds no other way.
     pub fn try_claim(&'static self, bytes: u64, gauge: Gauge) -> Result<Claim, Bound> {
-        let (bytes, mut deadline) = (bytes.min(Size::MOST_BYTES), None);
+        let (bytes, mut tries) = (bytes.min(Size::MOST_BYTES), 0);
         let lacks = |books: &Books, pending| books.room(pending, bytes).filter(|(room, _)| *room < bytes);
         loop {
             let mut books = self.prepared(lock(&self.books), gauge);
@@ -209,20 +210,17 @@ impl MemoryAccount {
             let is_certain = lacks(&books, Pending::AsFree);
             books.pending -= bytes;
             books.publish();
-            let now = clock::now();
-            match deadline {
+            tries += 1;
+            if tries == 1 {
                 // No refusal rests on a dead process, or on an old figure.
-                None => books.find_tenants(true),
-                Some(deadline) if is_certain.is_some() || now > deadline => {
-                    return Err(is_certain.map_or(bound, |it| it.1));
-                }
-                Some(_) => {
-                    drop(books);
-                    // Two claims that have stepped back for each other must not come back together.
-                    clock::sleep(now % (200 * MICROSECOND));
-                }
+                books.find_tenants(true);
+            } else if is_certain.is_some() || tries == MOST_TRIES {
+                return Err(is_certain.map_or(bound, |it| it.1));
+            } else {
+                drop(books);
+                // Two claims that have stepped back for each other must not come back together.
+                clock::sleep(clock::now() % (200 * MICROSECOND));
             }
-            deadline.get_or_insert(now + PATIENCE);
         }
     }
 
