@@ -31,7 +31,7 @@ pub struct Gpu {
     pub memory: Option<Capacity>,
 }
 
-/// In bytes.
+/// In bytes, as CUDA has them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Capacity {
     pub total: u64,
@@ -95,7 +95,10 @@ fn describe(device: &Device) -> Result<Gpu, NvmlError> {
         compute: listed(device.running_compute_processes()?),
         // A GPU that cannot draw may refuse the question.
         graphics: listed(device.running_graphics_processes().unwrap_or_default()),
-        memory: device.memory_info().ok().map(|it| Capacity { total: it.total, free: it.free }),
+        memory: device
+            .memory_info()
+            .ok()
+            .map(|it| Capacity { total: it.total.saturating_sub(it.reserved), free: it.free }),
     })
 }
 

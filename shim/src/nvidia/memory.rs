@@ -98,8 +98,9 @@ fn note(request: &Allocation, device: u32, claim: Option<Claim>) -> Option<()> {
     let (account, bytes) = (device.account, request.bytes());
     match request.answer() {
         Ok(handle) => {
-            let forgotten = device.objects.insert(handle, bytes).unwrap_or(0);
-            drop(account?.release(Counted::Heard, forgotten));
+            if let Some(forgotten) = device.objects.insert(handle, bytes) {
+                drop(account?.release(Counted::Heard, forgotten));
+            }
             match claim {
                 Some(claim) => claim.settle(Counted::Heard, bytes),
                 None => account?.add(Counted::Heard, bytes),

@@ -22,7 +22,7 @@ pub enum Kind {
 
 pub const KINDS: [Kind; 10] = {
     use Kind::*;
-    [Plain, Pitched, Array, Array3D, Mipmapped, Managed, DefaultPool, OwnPool, Graph, Mapped]
+    [Plain, Pitched, Array, Array3D, Mipmapped, Managed, DefaultPool, OwnPool, Mapped, Graph]
 };
 
 /// The calls that give some memory back to the driver.

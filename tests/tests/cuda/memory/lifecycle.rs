@@ -36,7 +36,9 @@ fn a_contexts_end_frees_what_it_held(stage: &Stage) {
                 0
             }
         };
-        let kinds = [Kind::Plain, Kind::Pitched, Kind::Array, Kind::Mipmapped, Kind::Managed];
+        let mut kinds = vec![Kind::Plain, Kind::Pitched, Kind::Array, Kind::Managed];
+        // Driver 580 can crash, with no preload too, when a context ends that has a mipmapped array.
+        kinds.extend((!on_gpu()).then_some(Kind::Mipmapped));
         kinds.iter().for_each(|kind| _ = caller.take(*kind, BYTES).unwrap());
         if end != "cuCtxDestroy_v2" {
             // This release is not the last.
