@@ -42,9 +42,12 @@ def get_cap() -> int:
 
 
 def _set_size(setter: Callable[[str], XResult], what: str, size: int | str | None) -> None:
+    valid = f"{what} is a whole number of bytes, a text such as '4g' or '50%', or None"
+    if isinstance(size, (bool, float)):
+        raise TypeError(f"{valid}, not {size!r}")
     result = setter("none" if size is None else size if isinstance(size, str) else f"{operator.index(size)}B")
     if result == XResult.kXSchedErrorInvalidValue:
-        raise ValueError(f"{what} is a number of bytes, a text such as '4g' or '50%', or None, not {size!r}")
+        raise ValueError(f"{valid}, not {size!r}" if size != 0 else f"{what} cannot be zero; None removes it")
     check(result)
     warn_unless_preloaded(what, stacklevel=4)
 

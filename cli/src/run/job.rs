@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::process::Command;
 
-use sched_core::model::{Job, JobId, Named, Request, Size};
+use sched_core::model::{DeviceId, Job, JobId, Named, Request, Size};
 use sched_core::settings::{self, Settings};
 use sched_core::table::{Admin, NewCard};
 use sched_core::{clock, os};
@@ -48,8 +48,8 @@ pub fn begin(command: &mut Command, words: &[OsString], flags: &[(&str, &str)]) 
         // The reserve is for all that the job starts, and a new job could not have any of it.
         None => outer_reserve.is_some() && named == inherited,
     };
-    let key = match around.filter(|_| may_stay) {
-        Some(key) if named == Named::default() || launch(&key, named)? => key,
+    let key = match around.as_ref().filter(|_| may_stay) {
+        Some(key) if named == Named::default() || launch(key, named)? => key.clone(),
         _ => {
             if let Some(size) = outer_reserve {
                 named.reserve = None;
@@ -59,9 +59,14 @@ pub fn begin(command: &mut Command, words: &[OsString], flags: &[(&str, &str)]) 
                      --reserve gives it one"
                 ));
             }
-            let key =
-                settings::job::fresh_key(RandomState::new().hash_one(clock::date()), enclosing.as_deref());
-            launch(&key, named)?;
+            let key_of = |number| settings::job::fresh_key(number, enclosing.as_deref());
+            // The tasks of one `srun` are alike in all this, and are one job.
+            let alike = format!("{around:?} {named:?} {}", settings::job::name_of(words.iter().cloned()));
+            let mut key = key_of(DeviceId::of(alike.as_bytes()).0);
+            if enclosing.is_none() || may_stay || !launch(&key, named)? {
+                key = key_of(RandomState::new().hash_one(clock::date()));
+                launch(&key, named)?;
+            }
             command.env(VARIABLE, &key);
             key
         }

@@ -17,6 +17,17 @@ fn who_holds(Room { census, .. }: &Room) -> String {
     format!("Of {}, {census}.", Bytes(census.total))
 }
 
+/// For a job with no process on a device, whose reserve is met.
+pub fn kept(case: &Case, Room { job, device, census, .. }: &Room) -> Option<String> {
+    let own =
+        census.holders.iter().find(|it| it.job.id == *job && it.reserve > 0 && census.missing(*job) == 0)?;
+    Some(format!(
+        "It keeps a reserve of {} on {device}, until every program that it has started has ended, or until `xsched set {} --reserve none`.",
+        Bytes(own.reserve),
+        case.handle
+    ))
+}
+
 fn near_limit(case: &Case, room @ Room { device, memory, census, .. }: &Room) -> Option<String> {
     let limit = memory.allowance.limit(census.total)?;
     let is_near = |bytes| bytes >= limit - limit / NEAR;
@@ -26,10 +37,11 @@ fn near_limit(case: &Case, room @ Room { device, memory, census, .. }: &Room) ->
         _ => return None,
     };
     let ceiling = Allowance { memory: None, ..memory.allowance }.limit(census.total);
-    let option = |most: Option<u64>| match limit.saturating_mul(2).min(most.unwrap_or(u64::MAX)) {
-        more if more >= census.total => "--memory none".into(),
-        more => format!("--memory {}", typed(more)),
-    };
+    let option =
+        |most: Option<u64>| match limit.max(memory.held).saturating_mul(2).min(most.unwrap_or(u64::MAX)) {
+            more if more >= census.total => "--memory none".into(),
+            more => format!("--memory {}", typed(more)),
+        };
     let advice = if case.members.iter().any(|it| it.fixed.memory.is_some()) {
         format!(
             "Root has set that, so only root can raise it: `sudo xsched set {} {}`.",

@@ -9,12 +9,13 @@ use crate::stats::{self, Value};
 /// A line that names the job, and then one for each reason: what stops it before what slows it.
 pub fn explain(case: &Case) -> Vec<String> {
     let Some(first) = case.members.first() else {
-        let unused = "It has not used a device under xsched yet. If it should have by now, `xsched doctor` shows \
+        let unused = "It has not used a device under xsched yet, or its processes there have ended. If it should have one, `xsched doctor` shows \
             whether its driver is found, and XSCHED_LOG=info what the library sees.";
         return [format!("{}:", case.title)]
             .into_iter()
             .chain(own::stopped(case))
             .chain(memory::reasons(case))
+            .chain(case.rooms.iter().filter_map(|room| memory::kept(case, room)))
             .chain([unused.into()])
             .collect();
     };

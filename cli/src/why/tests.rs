@@ -265,6 +265,10 @@ fn it_names_who_has_the_memory_that_a_job_lacks() {
             |it| (it.members, _) = (vec![], it.room(0, &[(0, 40), (100, 0)])),
             &["lacks 40 GiB", "has not used a device"],
         ),
+        (
+            |it| (it.members, _) = (vec![], it.room(90, &[(0, 40), (10, 0)])),
+            &["keeps a reserve of 40 GiB*--reserve none`", "has not used a device"],
+        ),
     ]);
 }
 

@@ -111,9 +111,12 @@ impl Census {
         let own = self.holders.iter().find(|holder| holder.job.id == job)?;
         let missing = Some(self.missing(job)).filter(|it| *it > 0)?;
         let (reserve, missing, total) = (Bytes(own.reserve), Bytes(missing), Bytes(self.total));
-        Some(format!(
-            "the reserve of {reserve} on {device} lacks {missing} now, and fills as memory is freed. Of {total}, {self}."
-        ))
+        let outlook = if own.reserve > self.total {
+            "is more than the device has, so no other job gets any more of it".into()
+        } else {
+            format!("lacks {missing} now, and fills as memory is freed")
+        };
+        Some(format!("the reserve of {reserve} on {device} {outlook}. Of {total}, {self}."))
     }
 }
 
@@ -175,6 +178,8 @@ mod tests {
         let holders = vec![holder(1, "train", 8, 0), holder(2, "old", 1, 5), holder(3, "new", 0, 4)];
         let census = Census { total: 16 * GIB, free: Some(5 * GIB), holders };
         assert_eq!(census.unmet_reserve(JobId(2), "GPU"), None);
+        let vast = Census { holders: vec![holder(1, "vast", 0, 80)], ..census.clone() };
+        assert!(vast.unmet_reserve(JobId(1), "GPU").unwrap().contains("is more than the device has"));
         assert_eq!(
             census.unmet_reserve(JobId(3), "GPU").unwrap(),
             "the reserve of 4 GiB on GPU lacks 3 GiB now, and fills as memory is freed. Of 16 GiB, \

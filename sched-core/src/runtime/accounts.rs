@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::decisions::Decisions;
-use super::memory::{Capacity, MemoryAccount};
+use super::memory::{Capacity, Gauge, MemoryAccount};
 use super::rules;
 use super::scheduler::Scheduler;
 use super::start::has_started;
@@ -36,7 +36,7 @@ impl Scheduler {
 
     /// What the process is to be told of a device, for the driver's figures; `None` if those are right for it. Asking
     /// neither joins the device nor fixes the process's settings.
-    pub fn capacity(id: DeviceId, real: Capacity) -> Option<Capacity> {
+    pub fn capacity(id: DeviceId, real: Capacity, gauge: Gauge) -> Option<Capacity> {
         let started = has_started();
         if !*started {
             let mut settings = Settings::without_warnings();
@@ -44,15 +44,20 @@ impl Scheduler {
             let verdict = rules::peek(&mut settings);
             let (mut decisions, _) = Decisions::new(&settings);
             verdict.inspect(|&(terms, policy)| decisions.follow_rules(terms, policy));
-            return decisions.visitors_account(id).capacity(real);
+            return decisions.visitors_account(id).capacity(real, gauge);
         }
         drop(started);
         let mut decisions = lock(&Self::start().decisions);
         let Some(account) = decisions.known_account(id) else {
-            return decisions.visitors_account(id).capacity(real);
+            let visitor = decisions.visitors_account(id);
+            // A member's lock must be free while the driver is asked. Any other process has the table only for this visit.
+            let visit = decisions.devices.is_empty().then_some(decisions);
+            let told = visitor.capacity(real, gauge);
+            drop((visitor, visit));
+            return told;
         };
         drop(decisions);
-        account.capacity(real)
+        account.capacity(real, gauge)
     }
 }
 

@@ -237,7 +237,12 @@ fn misspelling(given: &str) -> Option<String> {
     };
     // People set the first for their scripts, and Kubernetes the second for a service called xsched.
     let is_other = ["HOME", "PORT"].contains(&word) || names().any(|name| *name == given);
-    let meant = names().find(is_near).filter(|_| word.len() >= 3 && !is_other)?;
+    let guessed = match word {
+        "LIMIT" | "MEMORY_LIMIT" | "MEM_LIMIT" => Some(&"XSCHED_MEMORY"),
+        "MEMORY_RESERVE" | "MEM_RESERVE" => Some(&"XSCHED_RESERVE"),
+        _ => None,
+    };
+    let meant = guessed.or(names().find(is_near)).filter(|_| word.len() >= 3 && !is_other)?;
     Some(format!("ignoring {given}, which is no setting. Did you mean {meant}?"))
 }
 
@@ -277,6 +282,8 @@ mod tests {
         for (given, meant) in [
             ("XSCHED_PRIORTY", Some("XSCHED_PRIORITY")),
             ("XSCHED_PRIO", Some("XSCHED_PRIORITY")),
+            ("XSCHED_MEMORY_LIMIT", Some("XSCHED_MEMORY")),
+            ("XSCHED_MEMORY_RESERVE", Some("XSCHED_RESERVE")),
             ("xsched_share", Some("XSCHED_SHARE")),
             ("XSCHED_TIMESLICE", Some("XSCHED_AUTO_XQUEUE_TIMESLICE")),
             ("XSCHED_AUTO_XQUEUE_KDEADLINE", None),

@@ -70,14 +70,16 @@ pub fn duration(raw: &OsStr, usual_unit: &str, range: RangeInclusive<Nanos>) -> 
 
 /// A limit of memory. Zero would let nothing run, and elsewhere means no limit, so it is refused.
 pub fn limit(raw: &OsStr) -> Parsed<Size> {
-    size(raw, Size::WHOLE).filter(|size| *size != Size::NOTHING).ok_or_else(|| SIZES.into())
+    size(raw, Size::WHOLE)
+        .filter(|size| *size != Size::NOTHING)
+        .ok_or_else(|| format!("{SIZES}, but not zero"))
 }
 
 pub fn reserve(raw: &OsStr) -> Parsed<Size> {
     size(raw, Size::NOTHING).ok_or_else(|| SIZES.into())
 }
 
-const SIZES: &str = "a size with its unit, such as 4g or 500MiB, a part of the device, such as 50%, or none";
+const SIZES: &str = "a size with its unit, such as 4g or 500MiB, a part of the device up to 100%, or none";
 
 /// `4GB` is decimal. `4G`, `4Gi` and `4GiB` are binary.
 fn size(raw: &OsStr, none: Size) -> Option<Size> {

@@ -1,10 +1,10 @@
 //! A process's account of one device's memory, as it lies beside the slot of its main unit there.
 //!
 //! Writer:  the slot's owner. Its mates may raise the peak, and whoever reaps or claims the slot closes the holding.
-//! Amounts: `held` is never more than the process has, and with `pending` never less. So the writer adds to one
-//!          before it takes from the other, and a reader reads `pending` on both sides of `held`.
-//! Race:    a process adds to `pending`, and then reads the others' amounts. Of two that do so at once, at least one
-//!          sees the other's claim. A newcomer counts `memory_changes` up before its first claim, so the same goes for it.
+//! Amounts: `held` is never more than the process has, and `most` never less. Each is one word, so that no reader counts
+//!          memory twice while it passes from a claim to being held.
+//! Race:    a process adds to `most`, and then reads the others'. Of two that do so at once, at least one sees the other's
+//!          claim. A newcomer counts `memory_changes` up before its first claim, so the same goes for it.
 //! Death:   a holding counts only while its slot is locked. A closed one keeps its peak, for the job and its history.
 
 use std::sync::atomic::AtomicU64;
@@ -18,7 +18,7 @@ use crate::model::{Allowance, DeviceId, JobId, Memory, Size};
 #[repr(C, align(64))]
 pub struct Holding {
     held: AtomicU64,
-    pending: AtomicU64,
+    most: AtomicU64,
     peak: AtomicU64,
     /// Zero once it is closed.
     is_open: AtomicU64,
@@ -30,16 +30,18 @@ pub struct Holding {
     allowance: Sizes<4>,
     /// The sum of all that has been taken from `held`. It grows after that, before the driver frees, and wraps.
     released: AtomicU64,
+    /// The part of `held` that need not be on the device.
+    managed: AtomicU64,
 }
 
-assert_layout!(Holding, 128: held 0, pending 8, peak 16, is_open 24, job 32, job_began 40, device 48, total 56,
-    reserved_at 64, allowance 72, released 104);
+assert_layout!(Holding, 128: held 0, most 8, peak 16, is_open 24, job 32, job_began 40, device 48, total 56,
+    reserved_at 64, allowance 72, released 104, managed 112);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amounts {
     pub held: u64,
-    /// What the driver is allocating or freeing at this moment.
-    pub pending: u64,
+    /// With what the driver is allocating or freeing at this moment.
+    pub most: u64,
 }
 
 /// No sum of such amounts overflows.
@@ -60,24 +62,24 @@ impl Sizes<4> {
 
 impl Holding {
     pub fn amounts(&self) -> Amounts {
-        let (before, held, after) = (amount(&self.pending), amount(&self.held), amount(&self.pending));
-        Amounts { held, pending: before.max(after) }
+        Amounts { held: amount(&self.held), most: amount(&self.most) }
     }
 
     /// For the owner.
-    pub fn set_amounts(&self, new: Amounts) {
-        let mut steps = [(&self.pending, new.pending), (&self.held, new.held)];
+    pub fn set_amounts(&self, new: Amounts, managed: u64) {
         let held = self.held.load(Relaxed);
-        if new.held > held {
-            steps.reverse();
+        for (word, value) in [(&self.most, new.most), (&self.held, new.held), (&self.managed, managed)] {
+            if word.load(Relaxed) != value {
+                word.store(value, SeqCst);
+            }
         }
-        steps
-            .iter()
-            .filter(|(word, value)| word.load(Relaxed) != *value)
-            .for_each(|(word, value)| word.store(*value, SeqCst));
         if new.held < held {
             self.released.store(self.released.load(Relaxed).wrapping_add(held - new.held), Release);
         }
+    }
+
+    pub fn managed(&self) -> u64 {
+        amount(&self.managed)
     }
 
     /// Only the difference of two readings means anything.

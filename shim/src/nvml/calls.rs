@@ -14,6 +14,14 @@ use crate::interpose::Site;
 
 type Real<'a> = &'a dyn Fn() -> Status;
 
+/// # Safety
+/// `device` must be an argument of the program's call.
+unsafe fn ask(driver: &Driver, device: Device) -> Option<MemoryV2> {
+    let mut memory = MemoryV2 { version: MemoryV2::VERSION, ..MemoryV2::default() };
+    // SAFETY: the caller's promise, and the structure is of the version that it names.
+    (unsafe { driver.nvmlDeviceGetMemoryInfo_v2(device, &mut memory) } == Status::SUCCESS).then_some(memory)
+}
+
 /// What the program is to be told in place of `real`; `None` if that is right. A card of the limit's size has nothing
 /// that the driver keeps, and what the job cannot get is used.
 ///
@@ -25,7 +33,10 @@ unsafe fn told(driver: &Driver, device: Device, real: MemoryV2) -> Option<Memory
     (unsafe { driver.nvmlDeviceGetUUID(device, &mut text, 96) } == Status::SUCCESS).then_some(())?;
     let id = DeviceId::of_nvml(CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?)?;
     let usable = real.total.checked_sub(real.reserved)?;
-    let Capacity { total, free } = Scheduler::capacity(id, Capacity { total: usable, free: real.free })?;
+    // SAFETY: the caller's promise.
+    let gauge = &|| Some(unsafe { ask(driver, device) }.map_or(real.free, |again| again.free));
+    let Capacity { total, free } =
+        Scheduler::capacity(id, Capacity { total: usable, free: real.free }, gauge)?;
     let reserved = if total < usable { 0 } else { real.reserved };
     Some(MemoryV2 { total: total + reserved, reserved, free, used: total.saturating_sub(free), ..real })
 }
@@ -43,8 +54,7 @@ pub unsafe fn tell_memory(site: Site, device: Device, memory: *mut Memory, real:
     // SAFETY: the caller's promise, and the driver has just written the structure.
     after(site, memory, real, |driver| unsafe {
         let Memory { total, free, used } = memory.read_unaligned();
-        let mut newer = MemoryV2 { version: MemoryV2::VERSION, ..MemoryV2::default() };
-        driver.nvmlDeviceGetMemoryInfo_v2(device, &mut newer);
+        let newer = ask(driver, device).unwrap_or_default();
         let MemoryV2 { total, free, .. } = told(driver, device, MemoryV2 { total, free, used, ..newer })?;
         memory.write_unaligned(Memory { total, free, used: total.saturating_sub(free) });
         Some(())

@@ -95,6 +95,8 @@ fn answer(request: &str, jobs: &mut Vec<Job>) -> Result<String> {
         "call" => calls::make(rest)?,
         "aside" => calls::make_aside(rest)?,
         "race" => race::run(rest)?.to_string(),
+        "churn" => race::begin_churn(rest.parse()?).map(|()| "ok")?.into(),
+        "enough" => race::end_churn()?.to_string(),
         "bad-calls" => mistakes::bad_calls()?,
         "bad-handles" => mistakes::bad_handles()?,
         "fork" => fork(rest)?.to_string(),

@@ -1,6 +1,9 @@
 //! Threads that race for memory until there is no more.
 
-use std::thread;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, bail, ensure};
 
@@ -53,4 +56,31 @@ fn compete(kind: &str, rounds: usize, bytes: usize, most: usize) -> Result<usize
         }
     }
     Ok(held.len())
+}
+
+static IS_ENOUGH: AtomicBool = AtomicBool::new(false);
+static CHURNER: Mutex<Option<JoinHandle<Result<usize>>>> = Mutex::new(None);
+
+/// Has a thread allocate and free a block over and over.
+pub fn begin_churn(bytes: usize) -> Result<()> {
+    let enter = current_context()?;
+    let churn = move || {
+        enter()?;
+        let (mut block, mut count) = (0_usize, 0);
+        while count == 0 || !IS_ENOUGH.load(SeqCst) {
+            call_by_name("cuMemAlloc_v2", &[&raw mut block as usize, bytes])?;
+            call_by_name("cuMemFree_v2", &[block])?;
+            count += 1;
+        }
+        Ok(count)
+    };
+    *CHURNER.lock().expect("no panic") = Some(thread::spawn(churn));
+    Ok(())
+}
+
+/// Says how often it has.
+pub fn end_churn() -> Result<usize> {
+    IS_ENOUGH.store(true, SeqCst);
+    let Some(churner) = CHURNER.lock().expect("no panic").take() else { bail!("nothing churns") };
+    churner.join().expect("no panic")
 }

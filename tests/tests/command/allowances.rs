@@ -245,6 +245,13 @@ fn in_a_slurm_job_or_a_pod_other_sizes_make_a_job_of_its_own() {
         let run = |words: &str| command(&rig, words).env(variable, value);
         let is_apart = |run| !job_and_reserve(run).0.is_empty();
         assert!(is_apart(run("run --memory 4g")) && is_apart(run("run --reserve 1g")));
+        let key = |words| job_and_reserve(run(words)).0;
+        assert_eq!(
+            key("run --cap 20 --memory 4g"),
+            key("run --cap 20 --memory 4g"),
+            "tasks alike are one job"
+        );
+        assert_ne!(key("run --cap 20 --memory 4g"), key("run --cap 20 --memory 5g"));
         assert!(is_apart(run("run --memory 2g").env("XSCHED_MEMORY", "4g")));
         assert!(!is_apart(run("run --memory 4096Mi").env("XSCHED_MEMORY", "4g")));
 

@@ -172,14 +172,18 @@ impl MemoryAccount {
 
     /// The books, with all that [`Books::room`] needs brought up to date.
     fn prepared<'a>(&'a self, mut books: MutexGuard<'a, Books>, gauge: Gauge) -> MutexGuard<'a, Books> {
+        /// A busy neighbour may leave no moment without doubt.
+        const MOST_MEASURES: usize = 3;
         books.look();
-        if books.wants_measure() {
-            let least_held = books.least_held();
+        for _ in 0..if books.wants_measure() { MOST_MEASURES } else { 0 } {
+            let before = books.begin_measure();
             drop(books);
             let free = gauge();
             books = lock(&self.books);
-            let held = least_held(&books);
-            free.inspect(|free| books.note_free(*free, held));
+            if free.is_none_or(|free| books.end_measure(before, free)) {
+                break;
+            }
+            books.look();
         }
         books
     }
@@ -281,8 +285,8 @@ impl MemoryAccount {
     }
 
     /// What the process is to be told for the driver's figures; `None` if those are right for it. Where the driver cannot
-    /// tell what is free, give the total.
-    pub fn capacity(&self, real: Capacity) -> Option<Capacity> {
+    /// tell what is free, give the total. Beside a reserve `gauge` asks it again, at a known moment.
+    pub fn capacity(&self, real: Capacity, gauge: Gauge) -> Option<Capacity> {
         let mut books = lock(&self.books);
         if books.total == 0 {
             books.total = real.total.min(Size::MOST_BYTES);
@@ -293,8 +297,10 @@ impl MemoryAccount {
             return None;
         }
         // The driver's figure makes up for the dead that still count.
-        books.find_tenants(real.free >= real.total);
-        let room = books.room_for(real.free)?;
+        let (has_figure, kept) = (real.free < real.total, books.outside);
+        books.find_tenants(!has_figure);
+        let mut books = self.prepared(books, if has_figure { gauge } else { &|| None });
+        let room = books.shown_room(kept)?;
         let total = books.limit().map_or(real.total, |limit| limit.min(real.total));
         Some(Capacity { total, free: real.free.min(room) })
     }

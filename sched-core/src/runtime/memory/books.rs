@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::messages::Told;
 use super::room::{Bound, Pending, Tenants};
 use crate::model::time::{MILLISECOND, Nanos, SECOND};
-use crate::model::{Allowance, Census, DeviceId, Holder, Job, JobId, Memory};
+use crate::model::{Allowance, Census, DeviceId, Holder, Job, JobId, Memory, Size};
 use crate::os::clock;
 use crate::table::{Amounts, Table};
 
@@ -29,6 +29,13 @@ pub enum Counted {
     Managed,
 }
 
+/// The members' accounts as they were when the driver was asked.
+pub(super) struct Measure {
+    changes: Option<u64>,
+    released: u64,
+    held: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Books {
     pub device: DeviceId,
@@ -48,7 +55,7 @@ pub(super) struct Books {
     /// The table's count of changes when `tenants` were found, and the time.
     seen: Option<(u64, Nanos)>,
     /// What the driver has handed out beyond the members' accounts, and when. Managed memory can make it negative.
-    outside: (i64, Nanos),
+    pub outside: (i64, Nanos),
     /// Whether `outside` goes with `tenants`.
     is_measured: bool,
     pub told: Told,
@@ -69,7 +76,7 @@ impl Books {
     }
 
     fn own(&self) -> Amounts {
-        Amounts { held: self.held(), pending: self.pending }
+        Amounts { held: self.held(), most: self.held() + self.pending }
     }
 
     fn of_slot(&self, slot: usize, pending: Pending) -> u64 {
@@ -95,22 +102,15 @@ impl Books {
         slots.map(of_slot).fold(0, u64::wrapping_add)
     }
 
-    /// Returns what tells later how much the members are sure to have held all the time since now. They may free memory
-    /// and get it again while the driver is asked.
-    pub fn least_held(&self) -> impl FnOnce(&Self) -> u64 + use<> {
-        let (released, before) = (self.released(), self.of_members(Pending::AsFree));
+    /// To be called before the driver is asked what is free.
+    pub fn begin_measure(&self) -> Measure {
         let changes = self.seen.map(|(changes, _)| changes);
-        move |books| {
-            let (after, freed) = (books.of_members(Pending::AsFree), books.released().wrapping_sub(released));
-            // If members have come or gone, the two sums are of different slots.
-            let is_comparable = books.seen.map(|(changes, _)| changes) == changes;
-            after.min(before.saturating_sub(if is_comparable { freed } else { 0 }))
-        }
+        Measure { changes, released: self.released(), held: self.of_members(Pending::AsFree) }
     }
 
     pub fn publish(&self) {
         if let Some((table, slot)) = self.table.as_ref().zip(self.slot) {
-            table.holding(slot).set_amounts(self.own());
+            table.holding(slot).set_amounts(self.own(), self.counted[Counted::Managed as usize]);
         }
     }
 
@@ -186,21 +186,34 @@ impl Books {
         self.has_reserves() && !(self.is_measured && clock::now() < self.outside.1 + MEASURE_PERIOD)
     }
 
-    /// The driver has said that `free` bytes are, while the members had at least `held`. They may have had what was
-    /// pending too, and within that doubt outsiders are taken to hold what they did.
-    pub fn note_free(&mut self, free: u64, held: u64) {
-        let most = self.total as i64 - free.min(self.total) as i64 - held as i64;
-        let doubt = self.of_members(Pending::AsHeld).saturating_sub(held) as i64;
-        let (last, now) = (self.outside, clock::now());
-        let bytes = if now < last.1 + MEASURE_LIFE { last.0.clamp(most - doubt, most) } else { most };
-        (self.outside, self.is_measured) = ((bytes, now), true);
+    /// The driver has said that `free` bytes are. Members may have allocated and freed meanwhile, which leaves a range for
+    /// what outsiders hold. Within that they are taken to hold what they did. Says whether there was no such doubt.
+    pub fn end_measure(&mut self, before: Measure, free: u64) -> bool {
+        let (most, freed) = (self.of_members(Pending::AsHeld), self.released().wrapping_sub(before.released));
+        let changes = self.table.as_ref().map(|table| table.memory_changes());
+        // If members have come or gone, the sums are of different slots.
+        if before.changes != changes || freed > Size::MOST_BYTES {
+            return false;
+        }
+        let least = before.held.saturating_sub(freed).min(most);
+        let [low, high] =
+            [most + freed, least].map(|held| self.total as i64 - free.min(self.total) as i64 - held as i64);
+        (self.outside, self.is_measured) = ((self.outside.0.clamp(low, high), clock::now()), true);
+        low == high
     }
 
+    /// With no figure of the driver's, other jobs' managed memory is taken to give way.
     fn outside(&self) -> i64 {
+        let managed = || {
+            let slots = self.tenants.others.iter().flat_map(|tenant| &tenant.slots);
+            let of_slot =
+                |slot: &usize| self.table.as_ref().map_or(0, |table| table.holding(*slot).managed());
+            slots.map(of_slot).sum::<u64>() as i64
+        };
         match self.outside {
-            (_, at) if clock::now() > at + MEASURE_LIFE => 0,
+            (_, at) if clock::now() > at + MEASURE_LIFE => -managed(),
             (bytes, _) if self.is_measured => bytes,
-            (bytes, _) => bytes.max(0),
+            (bytes, _) => bytes.max(-managed() - self.counted[Counted::Managed as usize] as i64),
         }
     }
 
@@ -211,7 +224,7 @@ impl Books {
         if limit.is_none() && !self.has_reserves() {
             return None;
         }
-        let own = self.of_job(pending) - pending.count(Amounts { held: 0, pending: claimed });
+        let own = self.of_job(pending) - pending.count(Amounts { held: 0, most: claimed });
         let by_reserves = self.has_reserves().then(|| {
             let available = self.total.saturating_add_signed(-self.outside());
             self.tenants.left_by_reserves(self.job.0, own, available, |slot| self.of_slot(slot, pending))
@@ -223,13 +236,9 @@ impl Books {
         rooms.into_iter().filter_map(|(room, bound)| Some((room?, bound))).min_by_key(|(room, _)| *room)
     }
 
-    /// The same for a figure of the driver's that is a moment old, and so is not kept.
-    pub fn room_for(&mut self, free: u64) -> Option<u64> {
-        let kept = self.outside;
-        self.note_free(free, self.of_members(Pending::AsFree));
-        // With no figure, what members hold is still not free.
-        self.outside.0 = if free >= self.total { 0 } else { self.outside.0 };
-        let room = self.room(Pending::AsHeld, 0);
+    /// What to show of that. It leaves the driver's figure as it was `kept`, since that of a question may be of another kind.
+    pub fn shown_room(&mut self, kept: (i64, Nanos)) -> Option<u64> {
+        let room = self.room(Pending::AsFree, 0);
         (self.outside, self.is_measured) = (kept, false);
         let step = if self.counted[Counted::Heard as usize] > 0 { HEARD_STEP } else { 1 };
         room.map(|(room, _)| room - room % step)

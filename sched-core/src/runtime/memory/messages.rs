@@ -42,7 +42,10 @@ pub(super) fn out_of_memory(
         if bytes == 0 { "what the driver needs for itself".into() } else { Bytes(bytes).to_string() };
     let why = match bound {
         Some(Bound::Limit) => {
-            format!("would pass this job's limit of {} (XSCHED_MEMORY)", Bytes(limit.unwrap_or(0)))
+            let limit = Bytes(limit.unwrap_or(0));
+            format!(
+                "would pass this job's limit of {limit} (from XSCHED_MEMORY, `xsched set` or the machine's rules)"
+            )
         }
         Some(Bound::Reserves) if census.free.is_none_or(|free| free >= bytes) => {
             "would take what other jobs have reserved".into()

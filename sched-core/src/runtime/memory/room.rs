@@ -66,9 +66,9 @@ pub(super) enum Pending {
 }
 
 impl Pending {
-    pub fn count(self, Amounts { held, pending }: Amounts) -> u64 {
+    pub fn count(self, Amounts { held, most }: Amounts) -> u64 {
         match self {
-            Self::AsHeld => held + pending,
+            Self::AsHeld => most,
             Self::AsFree => held,
         }
     }

@@ -18,8 +18,8 @@ pub fn capacity<A: Allocator>(api: &A, ordinal: Option<i32>, real: Capacity) -> 
     follow_pools(api);
     let ordinal = ordinal.or_else(|| api.current_device())?;
     match api.known_account(ordinal) {
-        Some(account) => account.capacity(real),
-        None => Scheduler::capacity(api.describe_device(ordinal)?.0.identity, real),
+        Some(account) => account.capacity(real, &|| api.gauge(Some(ordinal)).or(Some(real.free))),
+        None => Scheduler::capacity(api.describe_device(ordinal)?.0.identity, real, &|| Some(real.free)),
     }
 }
 

@@ -11,6 +11,8 @@ in_each_mode! {
     a_reserve_is_not_shown_as_free on_gpu,
     a_reserve_cannot_be_taken_in_any_way,
     racing_threads_leave_the_reserve_whole,
+    what_fits_is_never_refused_beside_a_busy_reserve,
+    managed_memory_beside_a_reserve_keeps_no_newcomer_out,
     what_outsiders_hold_comes_out_of_the_others_room,
     a_reserve_holds_from_the_launch_and_then_on_the_devices_in_use,
     a_reserve_holds_on_visible_devices_only,
@@ -70,6 +72,31 @@ fn a_reserve_cannot_be_taken_in_any_way(stage: &Stage) {
     }
     training.finish().assert_one_warning(&["out of memory", "reserved", "server", "reserves 1 GiB"]);
     server.finish().assert_clean();
+}
+
+fn what_fits_is_never_refused_beside_a_busy_reserve(stage: &Stage) {
+    let (mut server, mut other) = (stage.open(&stage.reserving("server", "2g")), stage.open(&stage.plain()));
+    let (unfilled, room) = (2 * GIB - server.held(), other.info().0);
+    server.child.send(&format!("churn {unfilled}"));
+    server.child.expect("ok");
+    for _ in 0..1000 {
+        assert_eq!(other.info().0, room);
+        let at = other.alloc(room);
+        other.free(at);
+    }
+    server.child.send("enough");
+    assert!(server.child.line().parse::<usize>().unwrap() > 0);
+    [server, other].into_iter().for_each(|caller| _ = caller.finish().assert_clean());
+}
+
+fn managed_memory_beside_a_reserve_keeps_no_newcomer_out(stage: &Stage) {
+    let mut vast = stage.open(&stage.of_job("vast"));
+    vast.take(Kind::Managed, 2 * CAPACITY).unwrap();
+    let _server = stage.open(&stage.reserving("server", "100m"));
+    let mut newcomer = stage.open(&stage.plain());
+    assert!(newcomer.info().0 >= GIB);
+    newcomer.alloc(GIB);
+    newcomer.finish().assert_clean();
 }
 
 fn racing_threads_leave_the_reserve_whole(stage: &Stage) {
