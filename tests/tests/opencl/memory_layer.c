@@ -1,10 +1,12 @@
 // A layer that gives PoCL what it lacks of memory: pipes, imports, Intel's unified shared memory, and AMD's query of
 // what is free. By that only the LAYER_OUTSIDERS MiB are not, as with a driver that gets memory at its first use. With
 // LAYER_DISCRETE the device's memory is not the host's, and LAYER_VENDOR is its vendor's number. With LAYER_INTEL the
-// platform is Intel's, and a destructor callback ends the program.
+// platform is Intel's, and a destructor callback of xsched's ends the program.
+#define _GNU_SOURCE
 #include "layer.h"
 
 #include <CL/cl_ext.h>
+#include <dlfcn.h>
 #include <stdlib.h>
 
 static cl_int device_info(cl_device_id device, cl_device_info name, size_t size, void *value, size_t *written) {
@@ -30,7 +32,8 @@ static cl_int platform_info(cl_platform_id platform, cl_platform_info name, size
 }
 
 static cl_int watch(cl_mem object, void (*callback)(cl_mem, void *), void *data) {
-    if (getenv("LAYER_INTEL"))
+    Dl_info from;
+    if (getenv("LAYER_INTEL") && dladdr((void *)callback, &from) && strstr(from.dli_fname, "libxsched"))
         abort();
     return next->clSetMemObjectDestructorCallback(object, callback, data);
 }

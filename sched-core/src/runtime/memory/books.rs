@@ -34,6 +34,7 @@ pub(super) struct Measure {
     changes: Option<u64>,
     released: u64,
     held: u64,
+    most: u64,
 }
 
 #[derive(Default)]
@@ -105,7 +106,13 @@ impl Books {
     /// To be called before the driver is asked what is free.
     pub fn begin_measure(&self) -> Measure {
         let changes = self.seen.map(|(changes, _)| changes);
-        Measure { changes, released: self.released(), held: self.of_members(Pending::AsFree) }
+        let released = self.released();
+        Measure {
+            changes,
+            released,
+            held: self.of_members(Pending::AsFree),
+            most: self.of_members(Pending::AsHeld),
+        }
     }
 
     pub fn publish(&self) {
@@ -196,8 +203,8 @@ impl Books {
             return false;
         }
         let least = before.held.saturating_sub(freed).min(most);
-        let [low, high] =
-            [most + freed, least].map(|held| self.total as i64 - free.min(self.total) as i64 - held as i64);
+        let [low, high] = [most + freed + before.most.saturating_sub(before.held), least]
+            .map(|held| self.total as i64 - free.min(self.total) as i64 - held as i64);
         (self.outside, self.is_measured) = ((self.outside.0.clamp(low, high), clock::now()), true);
         low == high
     }

@@ -91,7 +91,7 @@ fn what_fits_is_never_refused_beside_a_busy_reserve(stage: &Stage) {
 
 fn managed_memory_beside_a_reserve_keeps_no_newcomer_out(stage: &Stage) {
     let mut vast = stage.open(&stage.of_job("vast"));
-    vast.take(Kind::Managed, 2 * CAPACITY).unwrap();
+    let _kept = vast.take(Kind::Managed, 2 * CAPACITY).unwrap();
     let _server = stage.open(&stage.reserving("server", "100m"));
     let mut newcomer = stage.open(&stage.plain());
     assert!(newcomer.info().0 >= GIB);
