@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use sched_core::sync::lock;
 use sched_core::{Counted, MemoryAccount, contain};
 
-use super::allocator::{Allocating, Allocator};
+use super::allocator::{Allocating, Allocator, answer};
 use super::state::{Key, Memories, Pool};
 use crate::interpose::Site;
 use crate::memory::Block;
@@ -66,13 +66,13 @@ pub fn follow_pools<A: Allocator>(api: &A) {
 /// Such a call.
 pub unsafe fn change_pools<S: Allocating>(site: Site, real: Real<S>) -> S {
     let status = real();
-    Registry::<S::Api>::at(site)
-        .filter(|_| status == S::SUCCESS)
-        .inspect(|registry| follow_pools(&registry.api));
-    if status == S::OUT_OF_MEMORY {
-        contain(|| explain_unheard(&Registry::<S::Api>::at(site)?.api));
+    let Some(api) = Registry::<S::Api>::at(site).map(|registry| &registry.api) else { return status };
+    if status == S::SUCCESS {
+        follow_pools(api);
+    } else if status == S::OUT_OF_MEMORY {
+        contain(|| explain_unheard(api));
     }
-    status
+    answer(api, Some(status))
 }
 
 /// For a graph that has not got its memory. Where the driver is heard, that has been said.

@@ -203,13 +203,14 @@ impl<'a> Walk<'a> {
     /// Where memory is unheard, what is left of a destroyed pool counts without its rounding. So there only an empty one is.
     fn destroy_pool(&mut self) {
         const USED: u32 = 7;
-        let Some(pool) = remove_any(&mut self.rng, &mut self.pools) else { return };
-        if self.mode == Mode::Heard
-            || self.caller.get(&format!("cuMemPoolGetAttribute {pool} {USED} {OUT}")) == 0
-        {
-            self.caller.call(&format!("cuMemPoolDestroy {pool}"));
-        } else {
-            self.pools.push(pool);
+        if let Some(pool) = remove_any(&mut self.rng, &mut self.pools) {
+            if self.mode == Mode::Heard
+                || self.caller.get(&format!("cuMemPoolGetAttribute {pool} {USED} {OUT}")) == 0
+            {
+                self.caller.call(&format!("cuMemPoolDestroy {pool}"));
+            } else {
+                self.pools.push(pool);
+            }
         }
     }
 
