@@ -107,7 +107,7 @@ pub fn client(domain: &Domain) -> Program {
 }
 
 /// A running [`client`].
-pub struct Client(Child);
+pub struct Client(pub Child);
 
 impl Client {
     pub fn start(program: &Program) -> Self {

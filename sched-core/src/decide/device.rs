@@ -100,6 +100,11 @@ fn foremost_rival(all: &[Status], plan: &Plan, own: usize, now: Nanos) -> JobId 
 }
 
 impl DeviceState {
+    /// Makes it that of a newcomer. The epochs go on, since the modes have the last ones.
+    pub fn start_anew(&mut self) {
+        *self = Self { epoch: self.epoch, ..Self::default() };
+    }
+
     /// Whether the hardware's counts should be read for the next decision. Ask right after a decision.
     pub fn wants_counts(&self, now: Nanos) -> bool {
         self.may_want_counts(now) && !self.switches.is_put_off

@@ -263,7 +263,8 @@ impl OwnUnits {
 
     /// To be called before the device's first queue. The next decision is that of a newcomer.
     pub fn wake(&mut self) {
-        (self.list[0].is_dormant, self.state) = (false, DeviceState::default());
+        self.list[0].is_dormant = false;
+        self.state.start_anew();
         self.device.hardware.adopt();
     }
 

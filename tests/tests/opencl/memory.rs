@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use xsched_tests::opencl::{C, LINK_TO_LOADER, compile_layer, on_device, on_pocl, start_echo};
+use xsched_tests::opencl::{C, Client, LINK_TO_LOADER, compile_layer, on_device, on_pocl, start_echo};
 use xsched_tests::takers::{self, MIB, Taker, Takers};
 use xsched_tests::{Domain, Program, compile_c, gpu_turn, on_gpu, wait_until};
 
@@ -312,4 +312,19 @@ fn the_account_never_drifts() {
         taker.wait_until_it_holds(0);
         taker.finish().assert_success();
     }
+}
+
+/// A hold that does not begin a new epoch is not logged. Nor does it wake the watcher, and so it may never end.
+#[test]
+fn the_first_hold_of_a_program_that_was_dormant_begins_an_epoch() {
+    let domain = Domain::new();
+    let mut capped =
+        Client::start(&crate::gated(&domain, 0).env("XSCHED_CAP", "20").env("XSCHED_LOG", "debug"));
+    capped.request("rounds 2 1");
+    domain.wait_for(capped.pid(), "held twice", |unit| unit.holds >= 2);
+    capped.request("idle");
+    let outcome = capped.0.finish();
+    let modes: Vec<_> = outcome.stderr.lines().filter(|line| line.contains("Mode {")).collect();
+    assert!(modes[0].contains("epoch: 1") && modes[0].contains("held: false"), "{outcome}");
+    assert!(modes.iter().find(|mode| mode.contains("epoch: 2")).unwrap().contains("held: true"), "{outcome}");
 }
