@@ -38,7 +38,7 @@ impl JobMemory {
         let Allowance { memory, max_memory, .. } = self.allowance;
         match self.total {
             Some(total) => self.allowance.limit(total).map(Size::Bytes),
-            None => least([memory, max_memory]).filter(|size| *size != Size::WHOLE),
+            None => Size::least([memory, max_memory]).filter(|size| *size != Size::WHOLE),
         }
     }
 
@@ -47,18 +47,10 @@ impl JobMemory {
         let Allowance { reserve, max_reserve, .. } = self.allowance;
         let size = match self.total {
             Some(total) => Some(Size::Bytes(self.allowance.reserve(total))),
-            None => least([Some(reserve?), max_reserve, self.limit()]),
+            None => Size::least([Some(reserve?), max_reserve, self.limit()]),
         };
         size.filter(|size| *size != Size::NOTHING)
     }
-}
-
-/// Of two that only the device's size could compare, the earlier.
-fn least(sizes: impl IntoIterator<Item = Option<Size>>) -> Option<Size> {
-    sizes
-        .into_iter()
-        .flatten()
-        .reduce(|kept, next| if kept.exceeds(next) == Some(true) { next } else { kept })
 }
 
 #[cfg(test)]

@@ -139,7 +139,7 @@ impl fmt::Display for Census {
             Some((outside, free)) => {
                 write!(f, "outsiders and the driver hold {}, and {} is unused", Bytes(outside), Bytes(free))
             }
-            None => match Bytes(self.total.saturating_sub(self.held())) {
+            None => match Bytes(self.unused()) {
                 rest if f.alternate() && rest.0 > 2 << 30 => {
                     write!(f, "outsiders hold most of the other {rest}")
                 }

@@ -25,6 +25,14 @@ impl Size {
         }
     }
 
+    /// Of two that only the device's size could compare, the earlier.
+    pub fn least(sizes: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        sizes
+            .into_iter()
+            .flatten()
+            .reduce(|kept, next| if kept.exceeds(next) == Some(true) { next } else { kept })
+    }
+
     /// `None` if that depends on the device.
     pub fn exceeds(self, other: Self) -> Option<bool> {
         match (self, other) {

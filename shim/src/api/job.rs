@@ -124,8 +124,7 @@ fn tell_size(
     none: Size,
     sizes: impl FnOnce(Allowance) -> [Option<Size>; 4],
 ) -> Result<(), Failure> {
-    let sizes = sizes(Scheduler::get_or_start().allowance()).into_iter().flatten();
-    let least = sizes.reduce(|least, next| if least.exceeds(next) == Some(true) { next } else { least });
+    let least = Size::least(sizes(Scheduler::get_or_start().allowance()));
     out.fill(&match least.filter(|size| *size != none) {
         None => "none".into(),
         Some(Size::Bytes(bytes)) => format!("{bytes}B"),

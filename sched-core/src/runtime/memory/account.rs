@@ -127,10 +127,6 @@ impl MemoryAccount {
         lock(&self.books).detach();
     }
 
-    pub fn held(&self) -> u64 {
-        lock(&self.books).held()
-    }
-
     /// The most that the job has held at once.
     pub fn peak(&self) -> u64 {
         lock(&self.books).peak()
