@@ -19,7 +19,7 @@ pub const NOT_READY: i32 = 600;
 
 #[derive(Debug)]
 pub struct Failure {
-    call: &'static str,
+    call: String,
     pub status: i32,
 }
 
@@ -52,6 +52,7 @@ pub struct Attribute {
 /// A row may end with the suffix of the function's per-thread form.
 macro_rules! api {
     ($(fn $name:ident($($param:ident: $type:ty),*) $($suffix:ident)?;)*) => {
+        #[derive(Clone, Copy)]
         pub struct Api {
             $($name: unsafe extern "C" fn($($type),*) -> i32,)*
         }
@@ -69,7 +70,7 @@ macro_rules! api {
                 // SAFETY: see the top of this file.
                 match unsafe { (self.$name)($($param),*) } {
                     0 => Ok(()),
-                    status => Err(Failure { call: stringify!($name), status }),
+                    status => Err(Failure { call: stringify!($name).into(), status }),
                 }
             })*
         }
@@ -84,7 +85,7 @@ pub fn call_by_name(name: &str, arguments: &[usize]) -> anyhow::Result<()> {
 /// The same in any library.
 pub fn call_in(library: &CStr, name: &str, arguments: &[usize]) -> anyhow::Result<()> {
     let status = invoke(export(library, name)?, arguments);
-    anyhow::ensure!(status == 0, "{name} returned {status}");
+    anyhow::ensure!(status == 0, Failure { call: name.into(), status });
     Ok(())
 }
 

@@ -19,6 +19,7 @@
 //! | `lookup ROUTE NAME VERSION FLAGS` | [what that finds](lookup::describe) |
 //! | `call ROUTE NAME [ARGUMENT]...`, `aside ...` | [what that call answers](calls), on this thread or a new one; it may fail |
 //! | `race THREADS ROUNDS BYTES KIND...` | [how many blocks of memory they got](race::run) |
+//! | `model REQUEST` | that of [a model](model), whose memory has contents to check |
 //! | `bad-calls`, `bad-handles` | the codes that such calls return; never give the second to a real driver |
 //! | `fork REQUEST` | the child's pid, after it has answered the request and called `exit` |
 //! | `fork-idler` | the pid of a child that does nothing until it is killed |
@@ -33,6 +34,7 @@ mod hip;
 mod job;
 mod lookup;
 mod mistakes;
+mod model;
 mod options;
 mod peers;
 mod race;
@@ -54,6 +56,7 @@ fn main() -> Result<()> {
     for request in arguments.chain(io::stdin().lock().lines()) {
         println!("{}", answer(&request?, &mut jobs)?);
     }
+    model::rest();
     finish(jobs);
     Ok(())
 }
@@ -97,6 +100,7 @@ fn answer(request: &str, jobs: &mut Vec<Job>) -> Result<String> {
         "race" => race::run(rest)?.to_string(),
         "churn" => race::begin_churn(rest.parse()?).map(|()| "ok")?.into(),
         "enough" => race::end_churn()?.to_string(),
+        "model" => model::answer(rest)?,
         "bad-calls" => mistakes::bad_calls()?,
         "bad-handles" => mistakes::bad_handles()?,
         "fork" => fork(rest)?.to_string(),

@@ -109,6 +109,14 @@ choices! {
         /// The primary one, with the stream in a green context that is destroyed at the end.
         Green,
     }
+    /// Where a model gets a block.
+    enum How {
+        /// From `cuMemAlloc`.
+        #[default]
+        Allocated,
+        /// It maps the block itself, page by page.
+        Mapped,
+    }
     /// In the order of `CUstreamCaptureMode`.
     enum Mode {
         Global,

@@ -14,7 +14,7 @@ const OUT_OF_MEMORY: i32 = 2;
 /// No test lets a program hold this much, so it has met no limit. It must not go on to fill a real card.
 const MOST_BYTES: usize = 4 << 30;
 /// `CUmemAllocationProp` for the first device.
-static ON_DEVICE: [u32; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
+pub static ON_DEVICE: [u32; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
 
 /// For `THREADS ROUNDS BYTES KIND...`: how many blocks the threads hold in the end.
 ///

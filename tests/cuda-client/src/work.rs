@@ -63,6 +63,20 @@ pub struct Churn {
     pub rounds: u32,
 }
 
+impl Churn {
+    /// Does to `words` what the kernel does to its data, by repeated squaring.
+    pub fn apply(self, words: &mut [u32]) {
+        let (mut factor, mut offset) = (1_664_525_u32, self.salt);
+        for bit in 0..u32::BITS - self.rounds.leading_zeros() {
+            if self.rounds >> bit & 1 == 1 {
+                words.iter_mut().for_each(|x| *x = x.wrapping_mul(factor).wrapping_add(offset));
+            }
+            (factor, offset) =
+                (factor.wrapping_mul(factor), offset.wrapping_mul(factor).wrapping_add(offset));
+        }
+    }
+}
+
 pub struct Work {
     pub api: Api,
     pub options: Options,
@@ -192,16 +206,8 @@ impl Work {
         Ok(())
     }
 
-    /// Does to `expected` what the kernel does to its data, by repeated squaring.
-    pub fn account(&mut self, Churn { salt, rounds }: Churn) {
-        let (mut factor, mut offset) = (1_664_525_u32, salt);
-        for bit in 0..u32::BITS - rounds.leading_zeros() {
-            if rounds >> bit & 1 == 1 {
-                self.expected = self.expected.map(|x| x.wrapping_mul(factor).wrapping_add(offset));
-            }
-            (factor, offset) =
-                (factor.wrapping_mul(factor), offset.wrapping_mul(factor).wrapping_add(offset));
-        }
+    pub fn account(&mut self, churn: Churn) {
+        churn.apply(&mut self.expected);
         self.count();
     }
 

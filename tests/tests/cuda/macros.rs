@@ -29,3 +29,28 @@ macro_rules! not_on_gpu {
         }
     };
 }
+
+/// Makes a test for each [mode](crate::memory::stage::Mode) out of functions that take the `Stage` that is in scope.
+/// Those marked `on_gpu` also run on a real GPU, where memory is heard. They must not fill it.
+macro_rules! in_each_mode {
+    ($($test:ident $($on_gpu:ident)?),* $(,)?) => {$(
+        mod $test {
+            use super::Stage;
+            use crate::memory::stage::Mode;
+
+            #[test]
+            fn heard() {
+                if stringify!($($on_gpu)?) != "on_gpu" {
+                    not_on_gpu!();
+                }
+                super::$test(&Stage::new(Mode::Heard));
+            }
+
+            #[test]
+            fn unheard() {
+                not_on_gpu!();
+                super::$test(&Stage::new(Mode::Unheard));
+            }
+        }
+    )*};
+}

@@ -34,4 +34,5 @@ mod routes;
 mod sharing;
 mod signatures;
 mod slices;
+mod swap;
 mod usage;

@@ -13,6 +13,16 @@ pub const NVML_V2: usize = 40 | 2 << 24;
 /// The words that a call has left behind its addresses, or its error.
 pub type Answer<T = Vec<usize>> = Result<T, i32>;
 
+/// From a line with a status, and then such words.
+#[track_caller]
+pub fn parse(line: &str) -> Answer {
+    let mut words = line.split(' ');
+    match words.next().and_then(|status| status.parse().ok()).expect("a status") {
+        0 => Ok(words.map(|word| word.parse().expect("a number")).collect()),
+        status => Err(status),
+    }
+}
+
 /// What NVML says of a card's memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Card {
@@ -24,7 +34,7 @@ pub struct Card {
 }
 
 pub struct Caller<'a> {
-    stage: &'a Stage,
+    pub stage: &'a Stage,
     pub child: Child,
     /// How it finds the driver's functions.
     pub route: &'static str,
@@ -52,14 +62,10 @@ impl<'a> Caller<'a> {
     pub fn try_call(&mut self, call: &str) -> Answer {
         let verb = if self.is_aside { "aside" } else { "call" };
         let answer = self.child.ask(&format!("{verb} {} {call}", self.route));
-        let mut words = answer.split(' ');
-        let status = words.next().and_then(|status| status.parse().ok()).expect("a status");
+        let answer = parse(&answer);
+        let status = answer.as_ref().err().copied().unwrap_or(0);
         self.statuses.push((call.split(' ').next().unwrap_or_default().into(), status));
-        if status == 0 {
-            Ok(words.map(|word| word.parse().expect("a number")).collect())
-        } else {
-            Err(status)
-        }
+        answer
     }
 
     /// The first word that the call writes.

@@ -1,20 +1,18 @@
 //! Accounts of device memory, limits and reserves.
 
-#[macro_use]
-mod stage;
-
-mod caller;
+pub mod caller;
 mod counting;
 mod drift;
-mod kinds;
+pub mod kinds;
 mod lifecycle;
 mod limits;
 mod messages;
 mod reserves;
+pub mod stage;
 mod unchanged;
 mod views;
 
-const MIB: usize = 1 << 20;
-const GIB: usize = 1 << 30;
+pub const MIB: usize = 1 << 20;
+pub const GIB: usize = 1 << 30;
 /// `CUDA_ERROR_OUT_OF_MEMORY`.
-const OUT_OF_MEMORY: i32 = 2;
+pub const OUT_OF_MEMORY: i32 = 2;

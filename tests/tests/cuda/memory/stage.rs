@@ -10,32 +10,8 @@ use super::GIB;
 use super::caller::Caller;
 use crate::rig::{Rig, client_path};
 
-/// The memory of each simulated GPU.
+/// The memory of each simulated GPU, unless a test sets another.
 pub const CAPACITY: usize = 4 * GIB;
-
-/// Makes a test for each [`Mode`] out of functions that take a [`Stage`]. Those marked `on_gpu` also run on a real
-/// GPU, where memory is heard. They must not fill it.
-macro_rules! in_each_mode {
-    ($($test:ident $($on_gpu:ident)?),* $(,)?) => {$(
-        mod $test {
-            use crate::memory::stage::{Mode, Stage};
-
-            #[test]
-            fn heard() {
-                if stringify!($($on_gpu)?) != "on_gpu" {
-                    not_on_gpu!();
-                }
-                super::$test(&Stage::new(Mode::Heard));
-            }
-
-            #[test]
-            fn unheard() {
-                not_on_gpu!();
-                super::$test(&Stage::new(Mode::Unheard));
-            }
-        }
-    )*};
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -48,6 +24,7 @@ pub enum Mode {
 pub struct Stage {
     rig: Rig,
     pub mode: Mode,
+    pub capacity: usize,
 }
 
 impl Stage {
@@ -56,12 +33,12 @@ impl Stage {
         if !on_gpu() {
             install_nvml(rig.domain.scratch());
         }
-        Self { rig, mode }
+        Self { rig, mode, capacity: CAPACITY }
     }
 
     fn adapt(&self, program: Program) -> Program {
         let flaws = if self.mode == Mode::Heard { "" } else { "unheard-memory" };
-        program.env("STANDIN_MEMORY", CAPACITY.to_string()).env("STANDIN_CUDA_FLAWS", flaws)
+        program.env("STANDIN_MEMORY", self.capacity.to_string()).env("STANDIN_CUDA_FLAWS", flaws)
     }
 
     /// A client that is a job by itself.

@@ -1,0 +1,144 @@
+//! A running `cuda-client` with a model: memory whose every byte it can check. It is a [`Caller`] too.
+//!
+//! A request that may wait is sent with `child.send`, and its answer read later.
+
+use std::ops::{Deref, DerefMut};
+
+use xsched_tests::Outcome;
+
+use crate::client::wait_for;
+use crate::memory::caller::{Answer, Caller, parse};
+
+/// Where a block comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum How {
+    /// `cuMemAlloc`.
+    Allocated,
+    /// The program's own `cuMemCreate` and `cuMemMap`, page by page.
+    Mapped,
+}
+
+pub struct Model<'a> {
+    pub caller: Caller<'a>,
+    /// That of the last block. No two blocks of a test have the same.
+    seed: u32,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(caller: Caller<'a>) -> Self {
+        Self { seed: caller.pid() << 10, caller }
+    }
+
+    #[track_caller]
+    fn request(&mut self, request: &str, answer: &str) {
+        self.child.send(&format!("model {request}"));
+        self.child.expect(answer);
+    }
+
+    /// Asks for one more block, of whole pages of 2 MiB.
+    #[track_caller]
+    pub fn begin_load(&mut self, bytes: usize, how: How) {
+        self.seed += 1;
+        self.caller.child.send(&format!("model load {bytes} {} {how:?}", self.seed));
+    }
+
+    /// The block's address, once it is filled.
+    #[track_caller]
+    pub fn end_load(&mut self) -> Answer<usize> {
+        parse(&self.child.line()).map(|words| words[0])
+    }
+
+    #[track_caller]
+    pub fn try_load(&mut self, bytes: usize, how: How) -> Answer<usize> {
+        self.begin_load(bytes, how);
+        self.end_load()
+    }
+
+    #[track_caller]
+    pub fn load(&mut self, bytes: usize, how: How) -> usize {
+        self.try_load(bytes, how).expect("there is room for the block")
+    }
+
+    /// Frees the newest block.
+    #[track_caller]
+    pub fn unload(&mut self) {
+        self.request("unload", "unloaded");
+    }
+
+    /// Changes each page with a kernel.
+    #[track_caller]
+    pub fn step(&mut self) {
+        self.request("step", "stepped");
+    }
+
+    /// Keeps the device busy until [`Self::rest`]. Its first kernel may not have run yet.
+    #[track_caller]
+    pub fn train(&mut self) {
+        self.request("train", "training");
+    }
+
+    #[track_caller]
+    pub fn rest(&mut self) {
+        self.request("rest", "resting");
+    }
+
+    /// How many batches of its training have ended.
+    #[track_caller]
+    pub fn trained(&mut self) -> usize {
+        self.child.ask("model trained").parse().expect("a number")
+    }
+
+    /// Waits until a batch has ended that was launched from now on.
+    #[track_caller]
+    pub fn advance(&mut self) {
+        let goal = self.trained() + 3;
+        wait_for("training", || self.trained(), |&trained| trained >= goal);
+    }
+
+    /// Every byte is what it should be.
+    #[track_caller]
+    pub fn verify(&mut self) {
+        self.request("verify", "right");
+    }
+
+    /// At `SIGTERM` it will step and verify, say `saved`, and exit.
+    #[track_caller]
+    pub fn save_on_term(&mut self) {
+        self.request("save-on-term", "ok");
+    }
+
+    /// What the stand-in's books say that it has on the first GPU.
+    pub fn resident(&self) -> usize {
+        self.stage.machine().held_by(self.pid(), 0)
+    }
+
+    /// Verifies and ends the program, which must have been scheduled.
+    #[track_caller]
+    pub fn end(mut self) -> Outcome {
+        self.verify();
+        let stage = self.stage;
+        let outcome = self.caller.finish();
+        stage.domain.assert_scheduled(outcome.assert_success().pid);
+        outcome
+    }
+
+    /// The same, and the library has had nothing to say.
+    #[track_caller]
+    pub fn leave(self) {
+        self.end().assert_clean();
+    }
+}
+
+impl<'a> Deref for Model<'a> {
+    type Target = Caller<'a>;
+
+    fn deref(&self) -> &Caller<'a> {
+        &self.caller
+    }
+}
+
+impl DerefMut for Model<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.caller
+    }
+}

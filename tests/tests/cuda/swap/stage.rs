@@ -1,0 +1,80 @@
+//! A rig for tests of swap: the one for memory, with a card so small that real bytes can fill it.
+
+use std::ops::Deref;
+
+use xsched_tests::Program;
+
+use super::model::{How, Model};
+use crate::memory::MIB;
+use crate::memory::stage::{self as memory, Mode};
+
+/// The memory of each simulated GPU, unless a test asks for another.
+pub const CARD: usize = 128 * MIB;
+/// What a context takes where memory is heard. A model's small allocations take a page more.
+pub const CONTEXT: usize = 2 * MIB;
+/// Two models of this size fit on the card, and three do not.
+pub const THIRD: usize = 48 * MIB;
+/// One of this size fits, and two do not.
+pub const MOST: usize = 96 * MIB;
+
+pub struct Stage(memory::Stage);
+
+impl Stage {
+    pub fn new(mode: Mode) -> Self {
+        Self::with_card(mode, CARD)
+    }
+
+    pub fn with_card(mode: Mode, bytes: usize) -> Self {
+        let mut stage = memory::Stage::new(mode);
+        stage.capacity = bytes;
+        Self(stage)
+    }
+
+    /// A member without the setting, whose job has this name.
+    pub fn fixed(&self, name: &str, priority: i32) -> Program {
+        self.of_job(name).priority(priority).env("STANDIN_CUDA_CONTEXT_MEMORY", CONTEXT.to_string())
+    }
+
+    /// The same with the setting.
+    pub fn swapping(&self, name: &str, priority: i32) -> Program {
+        self.fixed(name, priority).env("XSCHED_SWAP", "1")
+    }
+
+    pub fn outsider(&self) -> Program {
+        self.fixed("outsider", 0).unloaded()
+    }
+
+    /// Starts a client with a context, and a model that has no block yet.
+    #[track_caller]
+    pub fn model(&self, program: &Program) -> Model<'_> {
+        Model::new(self.open(program))
+    }
+
+    /// The same with one block from `cuMemAlloc`, on which it has worked.
+    #[track_caller]
+    pub fn loaded(&self, program: &Program, bytes: usize) -> Model<'_> {
+        let mut model = self.model(program);
+        model.load(bytes, How::Allocated);
+        model.step();
+        model
+    }
+
+    /// What the stand-in's books have left of the first GPU.
+    pub fn free(&self) -> usize {
+        self.capacity - self.machine().holdings(0).iter().map(|holding| holding.resident).sum::<usize>()
+    }
+
+    /// Runs the command, which must succeed, and returns what it printed.
+    #[track_caller]
+    pub fn command(&self, words: &str) -> String {
+        self.xsched(words).run().assert_success().stdout.clone()
+    }
+}
+
+impl Deref for Stage {
+    type Target = memory::Stage;
+
+    fn deref(&self) -> &memory::Stage {
+        &self.0
+    }
+}
