@@ -19,6 +19,8 @@ pub struct Request {
     /// [`Size::WHOLE`] is no limit, and [`Size::NOTHING`] no reserve.
     pub memory: Option<Size>,
     pub reserve: Option<Size>,
+    /// Whether its memory is to be kept on the host.
+    pub swapped: Option<bool>,
     /// From root: lets the user change again all that root has set.
     pub releases: bool,
     /// Asks each unit to list its busiest queues.
@@ -39,10 +41,11 @@ impl Request {
                 it.paused.is_some(),
                 it.memory.is_some(),
                 it.reserve.is_some(),
+                it.swapped.is_some(),
             ]
         };
         let both = given(self).into_iter().zip(given(other)).map(|(one, other)| one && other);
-        ["priority", "share", "cap", "deadline", "pause", "memory limit", "reserve"]
+        ["priority", "share", "cap", "deadline", "pause", "memory limit", "reserve", "swap"]
             .into_iter()
             .zip(both)
             .filter_map(|(name, both)| both.then_some(name))
@@ -58,6 +61,7 @@ impl Request {
             paused: self.paused.or(earlier.paused),
             memory: self.memory.or(earlier.memory),
             reserve: self.reserve.or(earlier.reserve),
+            swapped: self.swapped.or(earlier.swapped),
             ..self
         }
     }
@@ -72,6 +76,7 @@ impl Request {
             paused: self.paused.filter(|_| other.paused.is_none()),
             memory: self.memory.filter(|_| other.memory.is_none()),
             reserve: self.reserve.filter(|_| other.reserve.is_none()),
+            swapped: self.swapped.filter(|_| other.swapped.is_none()),
             ..self
         }
     }
@@ -83,6 +88,7 @@ impl Request {
             cap: self.cap.filter(|cap| *cap < 100),
             deadline: self.deadline.filter(|deadline| *deadline != 0),
             paused: self.paused.filter(|paused| *paused),
+            swapped: self.swapped.filter(|swapped| *swapped),
             memory: self.memory.filter(|memory| *memory != Size::WHOLE),
             ..self
         }

@@ -61,6 +61,8 @@ settings! {
     memory: Option<Size> = None, shown "no limit", env "XSCHED_MEMORY", by |raw| values::limit(raw).map(Some);
     /// So much of the memory of each device that the job uses is kept for it: no other member can take it.
     reserve: Option<Size> = None, shown "no reserve", env "XSCHED_RESERVE", by |raw| values::reserve(raw).map(Some);
+    /// With 1, a CUDA job's device memory may be moved to the host while someone else needs the room.
+    swap: bool = false, shown "0", env "XSCHED_SWAP", by switch;
     /// How soon after it arrives work is due, under `deadline`.
     deadline: Nanos = 0, shown "no deadline", env "XSCHED_DEADLINE", by |raw| duration(raw, "", MICROSECOND..=DAY);
     /// The same, if `XSCHED_DEADLINE` is not set, and in microseconds if it has no unit.
@@ -117,6 +119,7 @@ const KNOWN: u8 = 1;
 const DISABLED: u8 = 2;
 const PROFILED: u8 = 4;
 const AUTO: u8 = 8;
+const SWAPS: u8 = 16;
 
 impl Settings {
     /// The hints that come from settings.
@@ -146,7 +149,7 @@ impl Settings {
         read(variable, &[&format!("XSCHED_{vendor}_LIB")], |raw| Ok(raw.into()), "", &mut Vec::new())
     }
 
-    /// These three are needed long before the other settings are read, or on every launch.
+    /// These four are needed long before the other settings are read, or on every launch.
     #[inline]
     pub fn is_disabled() -> bool {
         Self::switches() & DISABLED != 0
@@ -163,15 +166,21 @@ impl Settings {
     }
 
     #[inline]
+    pub fn swaps() -> bool {
+        Self::switches() & (SWAPS | DISABLED) == SWAPS
+    }
+
+    #[inline]
     fn switches() -> u8 {
         static SWITCHES: AtomicU8 = AtomicU8::new(0);
         #[cold]
         fn find_out() -> u8 {
-            let Settings { disable, profile, auto_xqueue, .. } = Settings::without_warnings();
+            let Settings { disable, profile, auto_xqueue, swap, .. } = Settings::without_warnings();
             let switches = KNOWN
                 + u8::from(disable) * DISABLED
                 + u8::from(profile.is_some()) * PROFILED
-                + u8::from(auto_xqueue) * AUTO;
+                + u8::from(auto_xqueue) * AUTO
+                + u8::from(swap) * SWAPS;
             SWITCHES.store(switches, Relaxed);
             switches
         }

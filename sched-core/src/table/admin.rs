@@ -109,6 +109,7 @@ impl Admin {
             let holding = Some(self.table.holding(unit.0)).filter(|holding| holding.device().is_some());
             Observed {
                 memory: holding.map(Holding::read).unwrap_or_default(),
+                swap: holding.map(|_| self.table.swap(unit.0).read()).unwrap_or_default(),
                 ..Observed::of(unit, &live, policy, now)
             }
         };

@@ -29,8 +29,8 @@ pub struct Details {
     pub steps: StepsPage,
 }
 
-assert_layout!(Details, 3136: mailbox 0, journal 136, lists 656, device_name 1696, name 1792, named 1984,
-    named_sizes 1992, fixed 2008, record 2072, steps 2808);
+assert_layout!(Details, 3136: mailbox 0, journal 144, lists 664, device_name 1704, name 1800, named 1992,
+    named_sizes 2000, fixed 2016, record 2088, steps 2824);
 
 impl Details {
     /// To be called by a new owner before it publishes.

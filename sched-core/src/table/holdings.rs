@@ -32,10 +32,12 @@ pub struct Holding {
     released: AtomicU64,
     /// The part of `held` that need not be on the device.
     managed: AtomicU64,
+    /// What has moved to the host. It is no part of `held`, and counts against the limit.
+    away: AtomicU64,
 }
 
 assert_layout!(Holding, 128: held 0, most 8, peak 16, is_open 24, job 32, job_began 40, device 48, total 56,
-    reserved_at 64, allowance 72, released 104, managed 112);
+    reserved_at 64, allowance 72, released 104, managed 112, away 120);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amounts {
@@ -66,9 +68,11 @@ impl Holding {
     }
 
     /// For the owner.
-    pub fn set_amounts(&self, new: Amounts, managed: u64) {
+    pub fn set_amounts(&self, new: Amounts, managed: u64, away: u64) {
         let held = self.held.load(Relaxed);
-        for (word, value) in [(&self.most, new.most), (&self.held, new.held), (&self.managed, managed)] {
+        for (word, value) in
+            [(&self.most, new.most), (&self.held, new.held), (&self.managed, managed), (&self.away, away)]
+        {
             if word.load(Relaxed) != value {
                 word.store(value, SeqCst);
             }
@@ -80,6 +84,10 @@ impl Holding {
 
     pub fn managed(&self) -> u64 {
         amount(&self.managed)
+    }
+
+    pub fn away(&self) -> u64 {
+        amount(&self.away)
     }
 
     /// Only the difference of two readings means anything.

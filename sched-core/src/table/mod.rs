@@ -38,6 +38,7 @@ pub(crate) mod sharing;
 mod slot;
 mod steered;
 mod storage;
+mod swaps;
 mod text;
 
 pub use admin::{Admin, Change, LiveJob, Reserved, observe};

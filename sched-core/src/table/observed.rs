@@ -1,7 +1,7 @@
 //! A unit as people see it.
 
 use crate::model::time::Nanos;
-use crate::model::{Entry, Hold, JobId, Memory, Outsiders, Policy, Role, Slice, State, Work};
+use crate::model::{Entry, Hold, JobId, Memory, Outsiders, Policy, Role, Slice, State, Swap, Work};
 
 /// Why a unit is not running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +67,7 @@ pub struct Observed {
     pub is_dormant: bool,
     /// Only a main unit has an account.
     pub memory: Memory,
+    pub swap: Swap,
 }
 
 /// An entry with its slot and its owner's pid.
@@ -138,6 +139,7 @@ impl Observed {
             device_time: usage.device_time,
             is_dormant: account.is_dormant,
             memory: Memory::default(),
+            swap: Swap::default(),
         }
     }
 }

@@ -12,6 +12,7 @@ use super::layout::{Layout, Pin, SLOTS, bytes_of};
 use super::mapping::Mapping;
 use super::paths::Identity;
 use super::slot::Slot;
+use super::swaps::SwapRecord;
 use super::{beacon, kept};
 use crate::model::time::{LEASE, Nanos, SECOND};
 use crate::model::{Authority, DeviceId, Entry, Hints, JobId, Policy, TIMESLICES};
@@ -69,6 +70,11 @@ impl Table {
     /// `slot` must be in range.
     pub fn holding(&self, slot: usize) -> &Holding {
         &self.layout().holdings[slot]
+    }
+
+    /// `slot` must be in range.
+    pub fn swap(&self, slot: usize) -> &SwapRecord {
+        &self.layout().swaps[slot]
     }
 
     pub fn memory_changes(&self) -> u64 {

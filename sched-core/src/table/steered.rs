@@ -15,11 +15,11 @@ const EDITION: u64 = 1 << 48;
 /// Set in a size that is a part of the device.
 const PART: u64 = EDITION >> 1;
 
-pub type Words = [u64; 8];
+pub type Words = [u64; 9];
 
 /// The settings of a [`Request`], in its order. All zeros is none, and every bit pattern is safe to read.
 #[repr(transparent)]
-pub struct Steered([AtomicU64; 8]);
+pub struct Steered([AtomicU64; 9]);
 
 /// Settings, by who has given them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,7 +69,7 @@ impl Steered {
     }
 }
 
-fn values(request: &Request) -> [Option<u64>; 8] {
+fn values(request: &Request) -> [Option<u64>; 9] {
     [
         request.priority.map(|priority| priority.cast_unsigned().into()),
         request.share.map(u64::from),
@@ -78,6 +78,7 @@ fn values(request: &Request) -> [Option<u64>; 8] {
         request.paused.map(u64::from),
         request.memory.map(pack_size),
         request.reserve.map(pack_size),
+        request.swapped.map(u64::from),
         request.releases.then_some(1),
     ]
 }
@@ -85,7 +86,7 @@ fn values(request: &Request) -> [Option<u64>; 8] {
 fn decode(words: Words) -> Asked {
     let with_marks = |marks: u64| {
         let value = |word: u64| (word & (GIVEN | BY_ROOT) == marks).then_some(word % EDITION);
-        let [priority, share, cap, deadline, paused, memory, reserve, releases] = words.map(value);
+        let [priority, share, cap, deadline, paused, memory, reserve, swapped, releases] = words.map(value);
         Request {
             priority: priority.map(|priority| (priority as i32).clamp(NEVER_RUNS, 255)),
             share: share.map(|share| share.min(100) as u8),
@@ -94,6 +95,7 @@ fn decode(words: Words) -> Asked {
             paused: paused.map(|paused| paused != 0),
             memory: memory.map(unpack_size),
             reserve: reserve.map(unpack_size),
+            swapped: swapped.map(|swapped| swapped != 0),
             releases: releases.is_some(),
             ..Request::default()
         }

@@ -117,7 +117,7 @@ impl Books {
 
     pub fn publish(&self) {
         if let Some((table, slot)) = self.table.as_ref().zip(self.slot) {
-            table.holding(slot).set_amounts(self.own(), self.counted[Counted::Managed as usize]);
+            table.holding(slot).set_amounts(self.own(), self.counted[Counted::Managed as usize], 0);
         }
     }
 
