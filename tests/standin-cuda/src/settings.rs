@@ -27,12 +27,24 @@ pub struct Settings {
     pub no_wait_value: bool,
     /// No request to the kernel tells of device memory, as under WSL.
     pub unheard_memory: bool,
+    /// `cuCtxRecordEvent` is not found by `cuGetProcAddress`, and not supported.
+    pub no_context_events: bool,
+    /// The devices cannot map memory, export it as a descriptor, or make it fit for a network card.
+    pub no_mappings: bool,
+    pub no_descriptors: bool,
+    pub no_rdma: bool,
     pub context_bytes: usize,
+    /// Bytes in a second. For calls that fail on purpose, see [`crate::failures`].
+    pub copy_speed: Option<usize>,
     pub version: String,
     pub mig: bool,
     pub restores_preemption: bool,
     /// The GPU behind each device number.
     pub visible: Vec<usize>,
+}
+
+pub fn number(variable: &str) -> Option<usize> {
+    env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} is a number")))
 }
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
@@ -52,9 +64,12 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         no_read_back: flawed("no-read-back"),
         no_wait_value: flawed("no-wait-value"),
         unheard_memory: flawed("unheard-memory"),
-        context_bytes: env::var("STANDIN_CUDA_CONTEXT_MEMORY").map_or(6 << 20, |bytes| {
-            bytes.parse().expect("STANDIN_CUDA_CONTEXT_MEMORY is a number of bytes")
-        }),
+        no_context_events: flawed("no-context-events"),
+        no_mappings: flawed("no-mappings"),
+        no_descriptors: flawed("no-descriptors"),
+        no_rdma: flawed("no-rdma"),
+        context_bytes: number("STANDIN_CUDA_CONTEXT_MEMORY").unwrap_or(6 << 20),
+        copy_speed: number("STANDIN_CUDA_COPY_SPEED"),
         version: env::var("STANDIN_CUDA_RELEASE").unwrap_or("580.95.05".into()),
         mig: env::var("STANDIN_CUDA_MIG").is_ok_and(|value| value == "1"),
         restores_preemption: env::var("STANDIN_CUDA_RESTORES_PREEMPTION").is_ok_and(|value| value == "1"),

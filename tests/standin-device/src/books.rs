@@ -1,7 +1,7 @@
 //! What each process holds of each GPU's memory.
 //!
 //! A process has one account, which only it adds to. A record lock on the account tells that it is alive, so a
-//! forked child has none. Whoever takes memory holds a record lock on the books meanwhile.
+//! forked child has none.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -9,6 +9,7 @@ use std::sync::{LazyLock, Mutex};
 use std::{env, process};
 
 use crate::machine::{GPUS, MACHINE, Machine};
+use crate::shares::Shares;
 use crate::status::{Error, Result, require};
 
 pub const DEFAULT_CAPACITY: usize = 16 << 30;
@@ -34,6 +35,7 @@ pub(crate) struct Books {
     /// Accounts are never used twice.
     accounts_used: AtomicUsize,
     accounts: [Account; 4096],
+    pub shares: Shares,
 }
 
 #[repr(C)]
@@ -73,6 +75,10 @@ impl Machine {
         accounts.filter_map(holding).collect()
     }
 
+    pub(crate) fn is_alive(&self, account: usize) -> bool {
+        self.is_owned(&self.books().accounts[account])
+    }
+
     /// What `pid` holds of `gpu`, managed memory included.
     pub fn held_by(&self, pid: u32, gpu: usize) -> usize {
         self.holdings(gpu).iter().filter(|holding| holding.pid == pid).map(Holding::bytes).sum()
@@ -86,20 +92,26 @@ impl Machine {
 
 /// What is left of `gpu`'s [`CAPACITY`].
 pub fn free_bytes(gpu: usize) -> usize {
-    left_by(&MACHINE.holdings(gpu))
+    CAPACITY.saturating_sub(taken_by(gpu, &MACHINE.holdings(gpu)))
 }
 
-fn left_by(holdings: &[Holding]) -> usize {
-    CAPACITY.saturating_sub(holdings.iter().map(|holding| holding.resident).sum())
+fn taken_by(gpu: usize, holdings: &[Holding]) -> usize {
+    holdings.iter().map(|holding| holding.resident).sum::<usize>() + MACHINE.orphaned(gpu)
 }
 
-static OWN: LazyLock<&Account> = LazyLock::new(|| {
+static OWN: LazyLock<(usize, &Account)> = LazyLock::new(|| {
     let books = MACHINE.books();
-    let account = &books.accounts[books.accounts_used.fetch_add(1, SeqCst)];
+    let number = books.accounts_used.fetch_add(1, SeqCst);
+    let account = &books.accounts[number];
     account.pid.store(process::id(), SeqCst);
     MACHINE.lock(account, libc::F_SETLK, libc::F_WRLCK);
-    account
+    (number, account)
 });
+
+/// The number of this process's account.
+pub(crate) fn own_number() -> usize {
+    OWN.0
+}
 
 /// An entry in this process's account, until it is dropped.
 pub struct Charge {
@@ -110,23 +122,24 @@ pub struct Charge {
 
 impl Charge {
     pub fn new(gpu: usize, kind: Kind, bytes: usize) -> Result<Self> {
-        // A record lock does not keep out the process's other threads.
+        // A record lock would let a stopped process hold up all others. So the charge is entered first, and taken
+        // back if another process has come between.
         static TAKING: Mutex<()> = Mutex::new(());
-        let (_taking, books) = (TAKING.lock().unwrap(), MACHINE.books());
-        MACHINE.wait_for_lock(books);
-        let holdings = MACHINE.holdings(gpu);
-        let fits = kind == Kind::Managed || bytes <= left_by(&holdings);
-        if fits {
-            OWN.bytes[gpu][kind as usize].fetch_add(bytes, SeqCst);
-            books.peaks[gpu].fetch_max(holdings.iter().map(Holding::bytes).sum::<usize>() + bytes, SeqCst);
+        let _taking = TAKING.lock().unwrap();
+        loop {
+            require(kind == Kind::Managed || bytes <= free_bytes(gpu), Error::OutOfMemory)?;
+            OWN.1.bytes[gpu][kind as usize].fetch_add(bytes, SeqCst);
+            let (charge, holdings) = (Self { gpu, kind, bytes }, MACHINE.holdings(gpu));
+            if kind == Kind::Managed || taken_by(gpu, &holdings) <= *CAPACITY {
+                MACHINE.books().peaks[gpu].fetch_max(holdings.iter().map(Holding::bytes).sum(), SeqCst);
+                return Ok(charge);
+            }
         }
-        MACHINE.lock(books, libc::F_SETLK, libc::F_UNLCK);
-        require(fits, Error::OutOfMemory).map(|()| Self { gpu, kind, bytes })
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        OWN.bytes[self.gpu][self.kind as usize].fetch_sub(self.bytes, SeqCst);
+        OWN.1.bytes[self.gpu][self.kind as usize].fetch_sub(self.bytes, SeqCst);
     }
 }

@@ -1,7 +1,7 @@
 //! One process's objects, behind one lock, and the ordering rules of streams.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once};
@@ -12,10 +12,11 @@ use crate::command::{Address, Command};
 use crate::engine::{self, Point, QueueId, Queues};
 use crate::handles::{Handle, Handles};
 use crate::heap::{Block, Heap, PAGE};
-use crate::machine::{MACHINE, Slot};
+use crate::machine::{MACHINE, Slot, violation};
 use crate::mappings::Mappings;
-use crate::memory::Region;
+use crate::memory::{Origin, Region};
 use crate::pools::Pools;
+use crate::reach::{HAS_FAULTED, Obstacle};
 use crate::status::{Error, Result, require};
 
 pub const LEGACY: Handle = 1;
@@ -64,6 +65,11 @@ pub struct Context {
     pub blocks: Vec<Block>,
     /// The pages that its small allocations share.
     pub pages: Heap,
+    /// The contexts whose plain memory its kernels may use.
+    pub peers: BTreeSet<Handle>,
+    /// These two are kept, and have no effect: its flags, and the allocations on which copies are to be synchronous.
+    pub flags: u32,
+    pub synchronous: BTreeSet<Address>,
 }
 
 #[derive(Clone)]
@@ -124,6 +130,9 @@ pub fn open_context(device: usize, gpu: usize, handle: Option<Handle>) -> Result
         per_thread: BTreeMap::new(),
         blocks: Vec::new(),
         pages: Heap::new(gpu, PAGE),
+        peers: BTreeSet::new(),
+        flags: 0,
+        synchronous: BTreeSet::new(),
     };
     let handle = match handle {
         Some(handle) => {
@@ -147,12 +156,17 @@ pub fn close_context(handle: Handle) -> Result<Context> {
 
 pub fn driver() -> Result<MutexGuard<'static, Driver>> {
     require(INITIALIZED.load(SeqCst), Error::NotInitialized)?;
-    Ok(DRIVER.lock().unwrap())
+    let driver = DRIVER.lock().unwrap();
+    is_sound().map(|()| driver)
+}
+
+fn is_sound() -> Result {
+    require(!HAS_FAULTED.load(SeqCst), Error::IllegalAddress)
 }
 
 pub fn wait_for(points: &[Point]) -> Result {
-    drop(RETIRED.wait_while(driver()?, |driver| !driver.queues.are_past(points)));
-    Ok(())
+    drop(RETIRED.wait_while(driver()?, |driver| is_sound().is_ok() && !driver.queues.are_past(points)));
+    is_sound()
 }
 
 /// As [`wait_for`], but after `limit` it fails with [`Error::NotReady`].
@@ -214,6 +228,9 @@ impl Driver {
     }
 
     pub fn enqueue(&mut self, queue: QueueId, command: Command, after: Option<Point>) -> Point {
+        if self.obstacle(self.queues.all[&queue].context, &command) == Some(Obstacle::Unmapped) {
+            violation("work was submitted for memory that is not mapped");
+        }
         let mut earlier = self.earlier_work(queue);
         earlier.extend(after);
         self.queues.push(queue, command, earlier)
@@ -234,8 +251,20 @@ impl Driver {
         self.queues.tails(|queue| queue.context == context)
     }
 
+    /// Whether the bytes lie in one allocation, or in mappings that follow each other.
     pub fn is_mapped(&self, at: Address, bytes: usize) -> bool {
-        self.memory.range(..=at).next_back().is_some_and(|(start, region)| at + bytes <= start + region.bytes)
+        let (Some(end), Some((start, first))) = (at.checked_add(bytes), self.memory.range(..=at).next_back())
+        else {
+            return false;
+        };
+        let mut reached = start + first.bytes;
+        while reached < end && first.origin == Origin::Mapping {
+            match self.memory.get(&reached) {
+                Some(next) if next.origin == Origin::Mapping => reached += next.bytes,
+                _ => break,
+            }
+        }
+        end <= reached
     }
 
     /// Frees all that the process has of `gpu`, for a driver in which nothing outlives the device's reset.
@@ -256,6 +285,7 @@ impl Driver {
         self.functions.live.retain(|_, function| function.0 != context);
         self.memory.retain(|_, region| region.context != context);
         self.arrays.retain(|_, array| array.context != context);
+        self.contexts.live.values_mut().for_each(|other| _ = other.peers.remove(&context));
         self.contexts.remove(context)
     }
 }

@@ -3,16 +3,18 @@
 //! The streams of one context run side by side without slowing each other, as small kernels do.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
 use crate::capture::Member;
-use crate::command::Command;
+use crate::command::{Address, Command};
 use crate::driver::{DRIVER, Driver, RETIRED, SUBMITTED};
 use crate::handles::Handle;
 use crate::machine::{MACHINE, Slot};
+use crate::reach::HAS_FAULTED;
 
 /// How often memory that a command waits for is read.
 const POLL: Duration = Duration::from_millis(1);
@@ -20,6 +22,9 @@ const POLL: Duration = Duration::from_millis(1);
 const STOPPED_POLL: Duration = Duration::from_millis(100);
 /// How far ahead a spinning kernel asks for time.
 const SPIN_NS: u64 = 100_000_000;
+
+/// The bytes that a copy moves in a second of real time. Without it a copy takes none.
+pub static COPY_SPEED: OnceLock<usize> = OnceLock::new();
 
 pub type QueueId = u64;
 
@@ -83,6 +88,11 @@ impl Queue {
                 let since = self.spinning_since.replace(Instant::now());
                 self.waited_ns += since.map_or(0, |since| since.elapsed().as_nanos() as u64);
                 !first.command.is_polling()
+            }
+            Command::Copy { .. } | Command::Upload { .. } if COPY_SPEED.get().is_some() => {
+                let bytes = first.command.touches().next().map_or(0, |touch| touch.bytes);
+                let spent = self.spinning_since.get_or_insert_with(Instant::now).elapsed();
+                spent.as_secs_f64() * *COPY_SPEED.wait() as f64 >= bytes as f64
             }
             _ => {
                 let end_ns = self.free_since_ns.max(first.submitted_ns) + first.command.duration_ns();
@@ -158,6 +168,12 @@ impl Queues {
         points.iter().all(|&point| self.is_past(point))
     }
 
+    /// Whether a command that has not finished touches any of these bytes.
+    pub(crate) fn will_touch(&self, at: Address, bytes: usize) -> bool {
+        let pending = self.all.values().flat_map(|queue| &queue.pending);
+        pending.flat_map(|it| it.command.touches()).any(|it| it.at < at + bytes && at < it.at + it.bytes)
+    }
+
     /// Whether nothing can be retired until channels are enabled.
     fn are_stopped(&self) -> bool {
         let is_stopped = |queue: &Queue| {
@@ -189,39 +205,52 @@ impl Queues {
         (queue.spinning_since, queue.host_function) = (None, None);
         true
     }
+}
 
+impl Driver {
     /// The context's clock when `queue` will have run all that it can without help.
     fn runs_until_ns(&self, queue: &Queue) -> u64 {
         let mut at_ns = queue.free_since_ns;
+        let is_polling =
+            |command: &Command| self.obstacle(queue.context, command).is_none() && command.is_polling();
         for Pending { command, after, submitted_ns } in &queue.pending {
             match command {
-                _ if !self.are_past(after) => break,
-                Command::AwaitFlag { .. } if command.is_polling() => return at_ns + SPIN_NS,
-                Command::WaitValue { .. } if command.is_polling() => break,
+                _ if !self.queues.are_past(after) => break,
+                Command::AwaitFlag { .. } if is_polling(command) => return at_ns + SPIN_NS,
+                Command::WaitValue { .. } if is_polling(command) => break,
                 Command::Host(..) => break,
                 _ => at_ns = at_ns.max(*submitted_ns) + command.duration_ns(),
             }
         }
         at_ns
     }
-}
 
-impl Driver {
+    /// Retires the first command of `id` if it is over, or ends all work if it cannot reach its memory.
+    fn advance(&mut self, id: QueueId) -> bool {
+        let queue = &self.queues.all[&id];
+        let Some(first) = queue.pending.front() else { return false };
+        if self.queues.are_past(&first.after) && self.obstacle(queue.context, &first.command).is_some() {
+            HAS_FAULTED.store(true, SeqCst);
+            self.queues.all.values_mut().for_each(Queue::discard);
+            return true;
+        }
+        self.queues.retire_first(id)
+    }
+
     /// Retires what is over and tells the GPUs what is left. Returns whether anything is.
     fn step(&mut self) -> bool {
-        let queues = &mut self.queues;
         self.contexts.live.values().for_each(|context| MACHINE.advance(context.slot.gpu()));
-        let ids: Vec<QueueId> = queues.all.keys().copied().collect();
-        while ids.iter().filter(|&&id| queues.retire_first(id)).count() > 0 {
+        let ids: Vec<QueueId> = self.queues.all.keys().copied().collect();
+        while ids.iter().filter(|&&id| self.advance(id)).count() > 0 {
             RETIRED.notify_all();
         }
-        queues.all.retain(|_, queue| !(queue.destroyed && queue.pending.is_empty()));
+        self.queues.all.retain(|_, queue| !(queue.destroyed && queue.pending.is_empty()));
         for (&handle, context) in &self.contexts.live {
-            let own = queues.all.values().filter(|queue| queue.context == handle);
-            let wanted_ns = own.map(|queue| queues.runs_until_ns(queue)).max();
+            let own = self.queues.all.values().filter(|queue| queue.context == handle);
+            let wanted_ns = own.map(|queue| self.runs_until_ns(queue)).max();
             context.slot.wanted_ns.store(wanted_ns.unwrap_or(0), SeqCst);
         }
-        queues.all.values().any(|queue| !queue.pending.is_empty())
+        self.queues.all.values().any(|queue| !queue.pending.is_empty())
     }
 }
 

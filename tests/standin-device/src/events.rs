@@ -31,6 +31,20 @@ pub fn record(event: Handle, stream: Handle) -> Result {
     Ok(())
 }
 
+/// Has `event` stand for all the work of `context` so far. As any event, it is reached only while the context may run.
+pub fn record_in_context(event: Handle, context: Handle) -> Result {
+    let mut driver = driver()?;
+    let slot = driver.contexts.get(context).or(Err(Error::InvalidContext))?.slot;
+    require(driver.events.get(event)?.context == context, Error::InvalidHandle)?;
+    let captures = driver.captures_in(context, false);
+    driver.spoil(&captures, Error::CaptureUnsupported)?;
+    let (work, queue) = (driver.work_of(context), driver.queues.create(context, slot, false));
+    driver.queues.get(queue).destroyed = true;
+    let command = driver.events.get(event)?.stamp.clone().map_or(Command::Marker, Command::Stamp);
+    driver.events.get(event)?.recorded = Recorded::At(driver.queues.push(queue, command, work));
+    Ok(())
+}
+
 /// Makes later work in `stream` wait for `event`.
 pub fn wait_in(stream: Handle, event: Handle) -> Result {
     let (mut driver, queue) = with_room(stream)?;

@@ -23,6 +23,8 @@ pub mod machine;
 pub mod mappings;
 pub mod memory;
 pub mod pools;
+pub mod reach;
+pub mod shares;
 pub mod status;
 pub mod storage;
 pub mod streams;

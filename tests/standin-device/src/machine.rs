@@ -263,6 +263,10 @@ impl Machine {
         self.shared.slots.iter().take(self.shared.slots_used.load(SeqCst))
     }
 
+    pub(crate) fn directory(&self) -> Option<&Path> {
+        self.log.as_ref()?.parent()
+    }
+
     pub(crate) fn books(&self) -> &'static Books {
         &self.shared.books
     }
@@ -276,13 +280,6 @@ impl Machine {
     /// Unlike `F_GETLK`, `F_OFD_GETLK` also sees the asker's own record locks.
     pub(crate) fn is_owned<T>(&self, part: &T) -> bool {
         self.lock(part, libc::F_OFD_GETLK, libc::F_WRLCK) != Some(libc::F_UNLCK)
-    }
-
-    pub(crate) fn wait_for_lock<T>(&self, part: &T) {
-        while self.lock(part, libc::F_SETLKW, libc::F_WRLCK).is_none() {
-            let error = io::Error::last_os_error();
-            assert_eq!(error.kind(), io::ErrorKind::Interrupted, "cannot lock the simulated GPUs: {error}");
-        }
     }
 
     pub(crate) fn lock<T>(&self, part: &T, command: i32, kind: i32) -> Option<i32> {

@@ -1,5 +1,7 @@
 //! Memory, copies and fills.
 
+use std::fs::File;
+
 use crate::books::{self, Charge, Kind};
 use crate::command::{Address, Command, read};
 use crate::driver::{Driver, driver, wait_for, with_room};
@@ -75,7 +77,8 @@ pub fn register(at: Address, bytes: usize) -> Result {
         let context = driver.current()?.0;
         driver.forbid_unless_relaxed()?;
         require(at != 0 && bytes > 0, Error::InvalidValue)?;
-        require(!driver.is_mapped(at, 1), Error::AlreadyRegistered)?;
+        let last = driver.memory.range(..at.saturating_add(bytes)).next_back();
+        require(last.is_none_or(|(start, region)| start + region.bytes <= at), Error::AlreadyRegistered)?;
         Ok((at, Region { context, gpu: None, bytes, origin: Origin::Host, block: None, storage: None }))
     });
     registered.map(drop)
@@ -105,9 +108,24 @@ pub fn allocate_host(bytes: usize) -> Result<Address> {
     add_region(|driver| new_region(driver, Origin::Host, bytes))
 }
 
-/// An address for memory that is in another's account. Its contents are not shared.
-pub fn import(bytes: usize) -> Result<Address> {
-    add_region(|driver| new_region(driver, Origin::Imported, bytes))
+/// The number under which others can [open](crate::shares::open) the plain allocation that `at` lies in.
+pub fn export(at: Address) -> Result<usize> {
+    let driver = driver()?;
+    match driver.region(at) {
+        Some(Region { origin: Origin::Plain, storage: Some(storage), gpu, .. }) => storage.share(*gpu),
+        _ => Err(Error::InvalidValue),
+    }
+}
+
+/// An address for memory that is in another's account.
+pub fn import(file: &File) -> Result<Address> {
+    add_region(|driver| {
+        let context = driver.current()?.0;
+        driver.forbid_unless_relaxed()?;
+        let (storage, gpu) = Storage::imported(file)?;
+        let (at, bytes, origin) = (storage.at, storage.bytes, Origin::Imported);
+        Ok((at, Region { context, gpu, bytes, origin, block: None, storage: Some(storage) }))
+    })
 }
 
 /// The free and the total memory of the current context's GPU.
@@ -130,8 +148,12 @@ pub fn free(at: Address, unknown: Error) -> Result {
 impl Driver {
     /// The region that `at` lies in.
     pub fn region(&self, at: Address) -> Option<&Region> {
+        self.region_and_start(at).map(|(_, region)| region)
+    }
+
+    pub fn region_and_start(&self, at: Address) -> Option<(Address, &Region)> {
         let before = self.memory.range(..=at).next_back();
-        before.filter(|(start, region)| at - *start < region.bytes).map(|(_, region)| region)
+        before.map(|(&start, region)| (start, region)).filter(|(start, region)| at - start < region.bytes)
     }
 
     /// Gives back the room of the allocation at `at`, and returns the bytes that it no longer needs.
@@ -148,6 +170,7 @@ impl Driver {
 /// Submits `command`, and perhaps waits for it.
 pub fn run(stream: Handle, command: Command, returns: Returns) -> Result {
     let (mut driver, queue) = with_room(stream)?;
+    require(driver.obstacle(driver.queues.all[&queue].context, &command).is_none(), Error::InvalidValue)?;
     if returns == WhenDone {
         driver.forbid_on_capturing(queue)?;
     }
@@ -160,7 +183,8 @@ pub fn run(stream: Handle, command: Command, returns: Returns) -> Result {
 pub fn copy(to: Address, from: Address, bytes: usize, stream: Handle, returns: Returns) -> Result {
     let driver = driver()?;
     require(to != 0 && from != 0, Error::InvalidValue)?;
-    let overruns = |at| driver.is_mapped(at, 1) && !driver.is_mapped(at, bytes);
+    let overruns =
+        |at| (driver.is_mapped(at, 1) || driver.mappings.is_reserved(at)) && !driver.is_mapped(at, bytes);
     require(!overruns(to) && !overruns(from), Error::InvalidValue)?;
     let returns = if driver.is_mapped(to, bytes) { returns } else { WhenDone };
     let command = match driver.is_mapped(from, bytes) {

@@ -14,10 +14,14 @@ pub enum Error {
     NoDevice = 100,
     InvalidDevice = 101,
     InvalidContext = 201,
+    PeerAccessUnsupported = 217,
     InvalidHandle = 400,
     IllegalState = 401,
     NotFound = 500,
     NotReady = 600,
+    IllegalAddress = 700,
+    PeerAccessAlreadyEnabled = 704,
+    PeerAccessNotEnabled = 705,
     ContextIsDestroyed = 709,
     AlreadyRegistered = 712,
     NotRegistered = 713,
@@ -32,6 +36,7 @@ pub enum Error {
     CapturedEvent = 907,
     CaptureWrongThread = 908,
     InvalidClusterSize = 912,
+    Unknown = 999,
 }
 
 pub fn require(condition: bool, otherwise: Error) -> Result {

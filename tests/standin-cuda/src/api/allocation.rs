@@ -1,24 +1,18 @@
-//! Plain, pitched and managed memory, arrays, and what a program can ask about them.
+//! Plain, pitched and managed memory, and arrays.
 
-use std::ffi::c_void;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use standin_device::arrays::{self, Shape};
 use standin_device::books::CAPACITY;
 use standin_device::command::Address;
-use standin_device::driver::driver;
 use standin_device::handles::Handle;
-use standin_device::memory::{self, Origin, PITCH};
+use standin_device::memory::{self, PITCH};
 use standin_device::status::{Error, Result, require};
 
-use super::context::{device_of, gpu_of};
+use super::context::gpu_of;
 use super::{Out, make, put};
 use crate::settings::SETTINGS;
-
-const IS_MANAGED: u32 = 8;
-const DEVICE_ORDINAL: u32 = 9;
-const MEMPOOL_HANDLE: u32 = 17;
 
 const LAYERED: u32 = 1;
 const CUBEMAP: u32 = 4;
@@ -51,27 +45,6 @@ fn made_up_address(bytes: usize) -> Address {
     NEXT.fetch_add(bytes.next_multiple_of(PITCH), Relaxed)
 }
 
-/// # Safety
-/// `out` must be null or have room for the attribute.
-unsafe fn tell_attribute(out: *mut c_void, attribute: u32, at: Address) -> Result {
-    let mut driver = driver()?;
-    let region = driver.region(at).filter(|_| !out.is_null()).ok_or(Error::InvalidValue)?;
-    let (origin, gpu, context) = (region.origin, region.gpu, region.context);
-    // The host's memory is of the device that pinned it.
-    let gpu = gpu.or_else(|| Some(driver.contexts.live.get_mut(&context)?.slot.gpu()));
-    // SAFETY: the caller's promise.
-    unsafe {
-        match (attribute, origin) {
-            (IS_MANAGED, _) => out.cast::<u32>().write((origin == Origin::Managed).into()),
-            (DEVICE_ORDINAL, _) => out.cast::<i32>().write(gpu.map_or(0, device_of)),
-            (MEMPOOL_HANDLE, Origin::Pool(pool)) => out.cast::<Handle>().write(pool),
-            (MEMPOOL_HANDLE, _) => out.cast::<Handle>().write(0),
-            _ => return Err(Error::InvalidValue),
-        }
-    }
-    Ok(())
-}
-
 entries! {
     3020 fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) {
         let (free_bytes, total_bytes) = memory::free_and_total()?;
@@ -81,10 +54,6 @@ entries! {
     }
     3020 fn cuDeviceTotalMem_v2(total: Out<usize>, device: i32) {
         gpu_of(device).and_then(|_| put(total, *CAPACITY))
-    }
-    4000 fn cuPointerGetAttribute(out: *mut c_void, attribute: u32, at: Address) {
-        // SAFETY: the program passes room for the attribute that it names.
-        unsafe { tell_attribute(out, attribute, at) }
     }
 
     3020 fn cuMemAlloc_v2(at: Out<Address>, bytes: usize) {

@@ -8,15 +8,23 @@ use std::thread;
 use std::time::Duration;
 
 use standin_device::driver::{CURRENT, INITIALIZED, close_context, driver, initialize, open_context};
+use standin_device::engine::COPY_SPEED;
 use standin_device::handles::Handle;
 use standin_device::heap::{Block, KERNEL, PAGE};
 use standin_device::machine::GPUS;
+use standin_device::reach::IS_GUARDED;
 use standin_device::status::{Error, Result, require};
 use standin_device::{identity, streams};
 
 use super::{Out, put, put_text, synchronize};
 use crate::channels;
 use crate::settings::SETTINGS;
+
+const HAS_MAPPINGS: u32 = 102;
+const HAS_DESCRIPTORS: u32 = 103;
+const HAS_RDMA_ON_MAPPINGS: u32 = 110;
+const LAST_ATTRIBUTE: u32 = 161;
+const CONTEXT_FLAGS: u32 = 0xff;
 
 /// Each green context's device, and the channels that it has added to the primary context.
 static GREEN: Mutex<BTreeMap<Handle, (i32, [u32; 2])>> = Mutex::new(BTreeMap::new());
@@ -143,6 +151,8 @@ entries! {
     2000 fn cuInit(flags: u32) {
         require(flags == 0, Error::InvalidValue)?;
         require(!SETTINGS.visible.is_empty(), Error::NoDevice)?;
+        IS_GUARDED.store(true, SeqCst);
+        _ = SETTINGS.copy_speed.map(|speed| COPY_SPEED.set(speed));
         initialize()?;
         static OPENED: Once = Once::new();
         OPENED.call_once(channels::open);
@@ -154,6 +164,20 @@ entries! {
     }
     2000 fn cuDeviceGet(device: Out<i32>, ordinal: i32) {
         put(device, checked(ordinal)? as i32)
+    }
+    // What is not simulated is zero.
+    2000 fn cuDeviceGetAttribute(value: Out<i32>, attribute: u32, device: i32) {
+        checked(device)?;
+        require((1..=LAST_ATTRIBUTE).contains(&attribute), Error::InvalidValue)?;
+        put(value, i32::from(match attribute {
+            HAS_MAPPINGS => !SETTINGS.no_mappings,
+            HAS_DESCRIPTORS => !SETTINGS.no_descriptors,
+            HAS_RDMA_ON_MAPPINGS => !SETTINGS.no_rdma,
+            _ => false,
+        }))
+    }
+    4000 fn cuDeviceCanAccessPeer(can: Out<i32>, device: i32, peer: i32) {
+        put(can, (checked(device)? != checked(peer)?).into())
     }
     2000 fn cuDeviceGetName(name: *mut u8, length: i32, device: i32) {
         checked(device)?;
@@ -216,6 +240,23 @@ entries! {
     }
     2000 fn cuCtxGetDevice(device: Out<i32>) {
         put(device, driver()?.current()?.1.device as i32)
+    }
+    7000 fn cuCtxGetFlags(flags: Out<u32>) { put(flags, driver()?.current()?.1.flags) }
+    12010 fn cuCtxSetFlags(flags: u32) {
+        require(flags <= CONTEXT_FLAGS, Error::InvalidValue)?;
+        driver()?.current().map(|(_, context)| context.flags = flags)
+    }
+    4000 fn cuCtxEnablePeerAccess(peer: Handle, flags: u32) {
+        require(flags == 0, Error::InvalidValue)?;
+        let mut driver = driver()?;
+        let device = driver.contexts.live.get(&peer).ok_or(Error::InvalidContext)?.device;
+        let (_, context) = driver.current()?;
+        require(device != context.device, Error::PeerAccessUnsupported)?;
+        require(context.peers.insert(peer), Error::PeerAccessAlreadyEnabled)
+    }
+    4000 fn cuCtxDisablePeerAccess(peer: Handle) {
+        require(is_live(peer)?, Error::InvalidContext)?;
+        require(driver()?.current()?.1.peers.remove(&peer), Error::PeerAccessNotEnabled)
     }
     2000 fn cuCtxSynchronize() { synchronize(&streams::work_in_context(0)?) }
     13000 fn cuCtxSynchronize_v2(context: Handle) { synchronize(&streams::work_in_context(context)?) }

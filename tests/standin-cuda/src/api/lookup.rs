@@ -5,7 +5,9 @@ use std::ptr;
 
 use standin_device::status::{Error, Result, require};
 
-use super::{Out, allocation, context, launch, mappings, memory, pools, put, stream, timing};
+use super::{
+    Out, allocation, context, launch, mappings, memory, pointers, pools, put, sharing, stream, timing,
+};
 use crate::settings::SETTINGS;
 
 const VERSION: i32 = 13000;
@@ -25,7 +27,9 @@ unsafe fn look_up(name: *const c_char, version: i32, flags: u64) -> Result<(*con
         ENTRIES,
         allocation::ENTRIES,
         mappings::ENTRIES,
+        pointers::ENTRIES,
         pools::ENTRIES,
+        sharing::ENTRIES,
         context::ENTRIES,
         launch::ENTRIES,
         memory::ENTRIES,
@@ -34,7 +38,9 @@ unsafe fn look_up(name: *const c_char, version: i32, flags: u64) -> Result<(*con
     ];
     let named: Vec<_> =
         all.into_iter().flatten().filter(|e| e.symbol.split('_').next() == Some(&name)).collect();
-    if named.is_empty() || (SETTINGS.no_wait_value && name == "cuStreamWaitValue32") {
+    let is_hidden = (SETTINGS.no_wait_value && name == "cuStreamWaitValue32")
+        || (SETTINGS.no_context_events && name == "cuCtxRecordEvent");
+    if named.is_empty() || is_hidden {
         return Ok((ptr::null(), NO_SUCH_NAME));
     }
     Ok(match named.iter().filter(|entry| entry.since <= version).max_by_key(|entry| entry.since) {

@@ -47,6 +47,14 @@ entries! {
     ) {
         copy(to, from, bytes, named(stream), AtOnce)
     }
+    4000 fn cuMemcpyPeer, cuMemcpyPeer_ptds as named(to: Address, _its: Handle, from: Address, _own: Handle, bytes: usize) {
+        copy(to, from, bytes, named(0), AtOnce)
+    }
+    4000 fn cuMemcpyPeerAsync, cuMemcpyPeerAsync_ptsz as named(
+        to: Address, _its: Handle, from: Address, _own: Handle, bytes: usize, stream: Handle
+    ) {
+        copy(to, from, bytes, named(stream), AtOnce)
+    }
 
     3020 fn cuMemsetD8_v2, cuMemsetD8_v2_ptds as named(to: Address, value: u8, count: usize) {
         fill(to, &[value], count, named(0))

@@ -33,7 +33,7 @@ macro_rules! entries {
         unsafe extern "C" fn $name($($params)*) -> u32 {
             // As in NVIDIA's library, no two functions share an address, even if they do the same.
             std::hint::black_box(stringify!($name));
-            super::status_of(|| $body)
+            super::status_of(stringify!($name), || $body)
         }
     };
 }
@@ -44,7 +44,9 @@ mod launch;
 mod lookup;
 mod mappings;
 mod memory;
+mod pointers;
 mod pools;
+mod sharing;
 mod stream;
 mod timing;
 
@@ -67,6 +69,6 @@ fn synchronize(work: &[Point]) -> Result {
     standin_device::pools::release_idle()
 }
 
-fn status_of(body: impl FnOnce() -> Result) -> u32 {
-    body().map_or_else(|error| error as u32, |()| 0)
+fn status_of(call: &str, body: impl FnOnce() -> Result) -> u32 {
+    crate::failures::inject(call).and_then(|()| body()).map_or_else(|error| error as u32, |()| 0)
 }

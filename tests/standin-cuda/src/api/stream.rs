@@ -63,6 +63,10 @@ entries! {
     2000 fn cuEventRecord, cuEventRecord_ptsz as named(event: Handle, stream: Handle) {
         events::record(event, named(stream))
     }
+    12050 fn cuCtxRecordEvent(context: Handle, event: Handle) {
+        require(!SETTINGS.no_context_events, Error::NotSupported)?;
+        events::record_in_context(event, context)
+    }
     2000 fn cuEventQuery(event: Handle) { events::query(event) }
     2000 fn cuEventSynchronize(event: Handle) { synchronize(&events::work(event)?) }
 
