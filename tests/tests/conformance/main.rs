@@ -33,6 +33,7 @@ macro_rules! suite {
             tests! { $api 2:
                 results::a_lone_program_gets_the_same_results_and_each_command_counts_once,
                 results::no_other_back_ends_library_is_loaded,
+                results::every_back_end_but_cuda_refuses_swap_by_name,
                 holds::idle_programs_and_equals_hold_nobody,
                 devices::programs_compete_on_one_device_whatever_their_api,
                 devices::hhpf_holds_across_devices,

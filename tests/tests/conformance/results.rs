@@ -27,6 +27,24 @@ pub fn a_lone_program_gets_the_same_results_and_each_command_counts_once(rig: &R
     assert_eq!(client.leave().commands, 43);
 }
 
+pub fn every_back_end_but_cuda_refuses_swap_by_name(rig: &Rig) {
+    let mut client = rig.start(&rig.program(0).env("XSCHED_SWAP", "1"));
+    assert_eq!(client.run(MIXED), unloaded(rig, MIXED));
+    let outcome = client.child.finish();
+    rig.domain.assert_scheduled(outcome.pid);
+    let name = match rig.api {
+        Api::Cuda | Api::HipOverCuda => {
+            outcome.assert_clean();
+            return;
+        }
+        Api::OpenCl => "OpenCL",
+        Api::Hip | Api::HipDefaultStreams => "HIP",
+        Api::Ascend => "Ascend",
+        Api::LevelZero | Api::LevelZeroImmediate => "Level Zero",
+    };
+    outcome.assert_one_warning(&["XSCHED_SWAP", name]);
+}
+
 pub fn order_and_results_survive_preemption(rig: &Rig) {
     let expected = unloaded(rig, MIXED);
     let [mut urgent] = rig.join([rig.program(URGENT)]);

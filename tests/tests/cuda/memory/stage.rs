@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use sched_core::model::{DeviceId, Memory};
+use standin_device::heap::PAGE;
 use standin_device::identity;
 use xsched_tests::{Program, artifact, install_nvml, on_gpu};
 
@@ -80,6 +81,16 @@ impl Stage {
         let mut caller = self.start(program);
         caller.enter(0);
         caller
+    }
+
+    /// The whole pages of [`Self::free`].
+    pub fn free_pages(&self) -> usize {
+        self.free() / PAGE * PAGE
+    }
+
+    /// What the stand-in's books have left of the first GPU.
+    pub fn free(&self) -> usize {
+        self.capacity - self.machine().holdings(0).iter().map(|holding| holding.resident).sum::<usize>()
     }
 
     /// The account of `pid` on `gpu`; on a real GPU, on the one that it uses.

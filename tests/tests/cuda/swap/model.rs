@@ -4,6 +4,7 @@
 
 use std::ops::{Deref, DerefMut};
 
+use sched_core::model::{Phase, Swap};
 use xsched_tests::Outcome;
 
 use crate::client::wait_for;
@@ -59,6 +60,12 @@ impl<'a> Model<'a> {
         self.try_load(bytes, how).expect("there is room for the block")
     }
 
+    /// Tries a block for which the card lacks so many bytes.
+    #[track_caller]
+    pub fn overload(&mut self, lack: usize) -> Answer<usize> {
+        self.try_load(self.stage.free_pages() + lack, How::Allocated)
+    }
+
     /// Frees the newest block.
     #[track_caller]
     pub fn unload(&mut self) {
@@ -110,6 +117,56 @@ impl<'a> Model<'a> {
     /// What the stand-in's books say that it has on the first GPU.
     pub fn resident(&self) -> usize {
         self.stage.machine().held_by(self.pid(), 0)
+    }
+
+    /// Its record in the table, if it uses one device.
+    pub fn swap(&self) -> Swap {
+        let units = self.stage.domain.members().into_iter();
+        units.filter(|unit| unit.pid == self.pid()).map(|unit| unit.swap).next().unwrap_or_default()
+    }
+
+    pub fn away(&self) -> usize {
+        self.swap().stock.away as usize
+    }
+
+    /// How many moves it has begun, out and in.
+    pub fn moves(&self) -> usize {
+        self.swap().move_count as usize
+    }
+
+    /// Whether it wants room that it has not got.
+    pub fn is_waiting(&self) -> bool {
+        self.swap().wish.is_some_and(|wish| wish.delay.is_some())
+    }
+
+    #[track_caller]
+    pub fn wait_swap(&self, what: &str, holds: impl Fn(&Swap) -> bool) {
+        wait_for(what, || self.swap(), holds);
+    }
+
+    #[track_caller]
+    pub fn wait_phase(&self, phase: Phase) {
+        self.wait_swap(&format!("{phase:?}"), |swap| swap.phase == phase);
+    }
+
+    /// Waits until so much is away, and no move goes on.
+    #[track_caller]
+    pub fn wait_away(&self, bytes: usize) {
+        let phase = if bytes == 0 { Phase::In } else { Phase::Out };
+        self.wait_swap(&format!("away with {bytes}"), |swap| {
+            (swap.stock.away, swap.phase) == (bytes as u64, phase)
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_waiting(&self) {
+        wait_for("waiting for room", || (self.is_waiting(), self.swap()), |it| it.0);
+    }
+
+    /// Waits until its equals may take it for idle.
+    #[track_caller]
+    pub fn wait_idle(&self) {
+        self.wait_swap("idle", |swap| sched_core::clock::now() > swap.active_at + swap.idle_after);
     }
 
     /// Verifies and ends the program, which must have been scheduled.

@@ -12,6 +12,8 @@ use crate::memory::stage::{self as memory, Mode};
 pub const CARD: usize = 128 * MIB;
 /// What a context takes where memory is heard. A model's small allocations take a page more.
 pub const CONTEXT: usize = 2 * MIB;
+/// On such a card memory moves in pieces of one page.
+pub const PIECE: usize = 2 * MIB;
 /// Two models of this size fit on the card, and three do not.
 pub const THIRD: usize = 48 * MIB;
 /// One of this size fits, and two do not.
@@ -59,9 +61,12 @@ impl Stage {
         model
     }
 
-    /// What the stand-in's books have left of the first GPU.
-    pub fn free(&self) -> usize {
-        self.capacity - self.machine().holdings(0).iter().map(|holding| holding.resident).sum::<usize>()
+    /// One that has all it needs to work, so that its next allocation is only the block that a test asks for.
+    #[track_caller]
+    pub fn small(&self, program: &Program) -> Model<'_> {
+        let mut model = self.loaded(program, PIECE);
+        model.unload();
+        model
     }
 
     /// Runs the command, which must succeed, and returns what it printed.
