@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import markdown, mps
-from .arms import ALL, LIMIT, MPS, RESERVE, Arm, variant
+from .arms import MPS, SELECTABLE, Arm, variant
 from .case import Case, Options
 from .cases import CASES
 from .machine import ROOT, Machine, default_bin_dir, find_gpu
@@ -28,7 +28,7 @@ def cases_named(name: str) -> list[Case]:
 
 
 def arm_names(text: str) -> list[str]:
-    names, known = text.split(","), [arm.name for arm in (*ALL, LIMIT, RESERVE)]
+    names, known = text.split(","), [arm.name for arm in SELECTABLE]
     if not set(names) <= set(known):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of {', '.join(known)}")
     return names

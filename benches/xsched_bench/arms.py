@@ -32,9 +32,13 @@ LIMIT = Arm("limit", preload=True, level=3)
 """A memory limit, with a second process in the job."""
 RESERVE = Arm("reserve", preload=True, level=3)
 """Beside another job's unfilled reserve."""
+SWAP = Arm("swap", preload=True)
+CHECKPOINT = Arm("checkpoint")
+"""No scheduler: the runner moves programs with NVIDIA's checkpoint call."""
 
 LEVELS = (LEVEL1, LEVEL2, LEVEL3)
 ALL = (NONE, MPS, *LEVELS)
+SELECTABLE = (*ALL, LIMIT, RESERVE, CHECKPOINT, SWAP)
 
 
 def variant(text: str) -> Arm:
@@ -42,7 +46,7 @@ def variant(text: str) -> Arm:
     name, _, assignments = (part.strip() for part in text.partition(":"))
     if not re.fullmatch(r"[\w.-]{1,32}", name, re.ASCII):
         raise ValueError(f"{name!r} is not a name of up to 32 letters, digits, dots and dashes")
-    if name in [arm.name for arm in (ALONE, *ALL, LIMIT, RESERVE)]:
+    if name in [arm.name for arm in (ALONE, *SELECTABLE)]:
         raise ValueError(f"{name!r} is the name of an arm")
     settings = {}
     for assignment in re.split(r"\s*,\s*(?=[A-Z_][A-Z\d_]*=|$)", assignments):

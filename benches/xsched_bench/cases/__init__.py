@@ -18,6 +18,7 @@ from .policies import policy_cases
 from .scale import SCALE_CASES
 from .scenes import scene_cases
 from .solo import SoloJob, SoloServer
+from .swap import SWAP_CASES
 from .watching import Watching
 
 
@@ -122,6 +123,7 @@ CASES: list[Case] = [
     watching("watching", "40 CUDA kernels of 50 us", Program.CUDA, LEVEL3, Kernels(40, 0.002)),
     grace("grace", Program.CUDA, LEVELS),
     DRILL,
+    *SWAP_CASES,
     POCL,
     Drill(
         name="pocl-drill",

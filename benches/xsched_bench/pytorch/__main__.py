@@ -2,6 +2,7 @@
 
 from ..serving import Server, answer_commands
 from .language import Decoding, FineTuning
+from .large import LargeTraining, OnDemand, Resident
 from .pipeline import Pipeline
 from .workloads import Copies, Inference, Products, Sweeps, Training
 
@@ -15,6 +16,9 @@ SERVER = Server(
         "decoding": Decoding,
         "fine-tuning": FineTuning,
         "pipeline": Pipeline,
+        "resident": Resident,
+        "on-demand": OnDemand,
+        "large-training": LargeTraining,
     }
 )
 
