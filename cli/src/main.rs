@@ -73,8 +73,10 @@ enum Command {
     Set(steer::Set),
     /// Keep a job or process off its devices until it is resumed
     Pause(steer::Whom),
-    /// Let a paused job or process use its devices again
-    Resume(steer::Whom),
+    /// Move the device memory of a job or process to the host, and keep it there until it is resumed
+    Swap(steer::Several),
+    /// Let a paused or swapped job or process use its devices again
+    Resume(steer::Several),
     /// Make a job or process the active one, which goes first under the policy AWF
     Focus(steer::Whom),
     /// Show or set the rule that decides who runs
@@ -154,8 +156,9 @@ impl Cli {
             Command::Why(args) => why::run(args).map(succeed),
             Command::History(args) => history::run(args).map(succeed),
             Command::Set(args) => steer::set(args).map(succeed),
-            Command::Pause(process) => steer::pause(process, true).map(succeed),
-            Command::Resume(process) => steer::pause(process, false).map(succeed),
+            Command::Pause(process) => steer::pause(process).map(succeed),
+            Command::Swap(jobs) => steer::swap(jobs).map(succeed),
+            Command::Resume(jobs) => steer::resume(jobs).map(succeed),
             Command::Focus(process) => steer::focus(process).map(succeed),
             Command::Policy(args) => policy::run(args).map(succeed),
             Command::Setup(args) => setup::run(args).map(succeed),

@@ -26,6 +26,9 @@ pub const STATUS_HELP: &str = "The exit status is the program's, or 125 if xsche
 pub struct Args {
     #[command(flatten)]
     hints: settings::Hints,
+    /// Let a CUDA job's device memory be moved to the host while someone else needs the room
+    #[arg(long)]
+    swap: bool,
     #[arg(long, value_name = "NAME", hide_possible_values = true)]
     #[arg(value_parser = settings::PolicyName(Policy::name))]
     #[arg(help = settings::meaning(settings::POLICY))]
@@ -43,6 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let flags: Vec<_> = args
         .hints
         .variables()
+        .chain(args.swap.then_some((settings::SWAP, "1")))
         .chain(policy)
         .chain(args.name.as_deref().map(|name| (settings::NAME, name)))
         .collect();

@@ -14,6 +14,7 @@ const CAP: &str = "XSCHED_CAP";
 const MEMORY: &str = "XSCHED_MEMORY";
 pub const RESERVE: &str = "XSCHED_RESERVE";
 const DEADLINE: &str = "XSCHED_DEADLINE";
+pub const SWAP: &str = "XSCHED_SWAP";
 pub const NAME: &str = "XSCHED_NAME";
 pub const POLICY: &str = "XSCHED_POLICY";
 

@@ -1,10 +1,12 @@
 //! The statistics of a process on a device, one row each. Tables, JSON, metrics and help all come from here.
 
 mod memory;
+pub mod swap;
 mod value;
 
 use std::rc::Rc;
 
+use sched_core::clock::{self, Nanos};
 use sched_core::model::{Job, Obstacle, RecentSteps, State, StepTimes};
 use sched_core::table::{Admin, Cause, Observed};
 use serde::{Serialize, Serializer};
@@ -18,6 +20,8 @@ use crate::{command_line, container, text, users};
 #[derive(Clone, Debug, Default)]
 pub struct Row {
     pub unit: Observed,
+    /// When `unit` was read, on [`clock::now`].
+    pub read_at: Nanos,
     pub program: String,
     pub command: String,
     pub device_name: String,
@@ -37,6 +41,7 @@ impl Row {
         let job = admin.job(&unit);
         Self {
             unit,
+            read_at: clock::now(),
             job: Job { name: text::safe(&job.name), ..job },
             user: users::name(text::real_user(unit.pid).unwrap_or(unit.user)),
             steps: admin.steps(&unit),
@@ -141,7 +146,7 @@ macro_rules! stats {
 pub(crate) use stats;
 
 use Metric::{Counter, Gauge, Label, Omitted, OneOf};
-use Value::{Device, Flag, Integer, List, Memory, Null, NullBecause, Ratio, Seconds, Text};
+use Value::{Device, Flag, Integer, List, Memory, Null, NullBecause, Ratio, Seconds, Text, TextShownAs};
 
 stats! {
     of Row;
@@ -179,13 +184,16 @@ stats! {
     FOCUSED: "focused", "FOCUS", Gauge, |row| Flag(row.unit.focused);
     /// One of running, yielding (it runs only in another's gaps), held, idle, paused and grace (see grace_seconds).
     STATE: "state", "STATE", OneOf(&STATES),
-        |row| Text(if row.unit.grace == 0 { state_name(row.unit.state) } else { GRACE_STATE }.into());
+        |row| {
+            let state = if row.unit.grace == 0 { state_name(row.unit.state) } else { GRACE_STATE };
+            row.swap_word().map_or_else(|| Text(state.into()), |word| TextShownAs(state, word))
+        };
     /// After a signal to end, for how much longer no pause or cap holds it.
     GRACE: "grace_seconds", "GRACE", Gauge, |row| if row.unit.grace == 0 { Null } else { Seconds(row.unit.grace) };
     /// The pid that it is held for, or yields to. Where there is none, tables show the reason.
     HELD_BY: "held_by", "BY", Omitted, |row| match row.unit.held_by {
         Some(Cause::Process(pid)) => Integer(pid.into()),
-        other => other.map(cause_name).map_or(Null, NullBecause),
+        other => other.map(cause_name).or(row.swap_cause()).map_or(Null, NullBecause),
     };
     /// Why it is not running: process (see held_by), cap, pause, or priority (it has -256).
     HELD_REASON: "held_reason", "WHY", Omitted,
@@ -212,6 +220,37 @@ stats! {
     LIMIT: "job_memory_limit_bytes", "LIMIT", Omitted, |row| row.job_memory.limit().map_or(Null, Memory);
     /// How much of it is kept for its job, what that holds included, if it has a reserve.
     RESERVE: "job_memory_reserve_bytes", "RESERVE", Omitted, |row| row.job_memory.reserve().map_or(Null, Memory);
+    /// Whether it has XSCHED_SWAP, and is a CUDA program.
+    SWAP: "swap", "SWAP", Omitted, |row| Flag(row.unit.swap.terms.is_on);
+    /// With that setting, one of in, draining (its work is yet to end), leaving, out, waiting (see swap_waits_for) and returning.
+    SWAP_STATE: "swap_state", "SWAPSTATE", OneOf(&swap::STATES),
+        |row| row.swap_state().map_or(Null, |state| Text(state.into()));
+    /// The part of what it holds that can move to the host.
+    MOVABLE: "movable_bytes", "MOVABLE", Gauge, |row| Value::memory(row.unit.swap.stock.movable);
+    /// The rest of what it holds, which stays on the device.
+    UNMOVABLE: "unmovable_bytes", "STAYS", Gauge, |row| Value::memory(row.unit.unmovable());
+    /// What it has on the host now. That is no part of what it holds, but counts against its job's limit.
+    SWAPPED: "swapped_bytes", "OUT", Gauge, |row| Value::memory(row.unit.swap.stock.away);
+    /// The host memory that it takes for swap: what is out, and what it keeps for the next move.
+    SWAP_HOST: "swap_host_bytes", "HOST", Gauge,
+        |row| Value::memory(row.unit.swap.stock.away + row.unit.swap.stock.spare);
+    /// How much of the present move is done, from 0 to 1.
+    SWAP_PROGRESS: "swap_progress_ratio", "MOVED", Gauge,
+        |row| row.unit.swap.present_move().map_or(Null, |it| Ratio(swap::progress(&it)));
+    /// All that it has ever moved to the host.
+    SWAPPED_OUT: "swapped_out_bytes_total", "ALLOUT", Omitted, |row| Value::memory(row.unit.swap.moved_out);
+    /// All that it has ever moved back.
+    SWAPPED_IN: "swapped_in_bytes_total", "ALLIN", Omitted, |row| Value::memory(row.unit.swap.moved_in);
+    /// How long its calls have waited for room.
+    SWAP_WAITED: "swap_waited_seconds", "SWAPWAIT", Counter, |row| Seconds(row.unit.swap.waited);
+    /// What its return or its allocation waits for: queue (another is served first), turn (a busy equal's), higher (a priority that has not been idle for 30 s) or room (memory that cannot move).
+    SWAP_WAITS_FOR: "swap_waits_for", "SWAPFOR", Omitted,
+        |row| row.delay().map_or(Null, |it| Text(swap::delay_name(it).into()));
+    /// Why its memory does not move now: work (it does not end), host (no room there), driver (a call failed), peer (a network card or a disk may use it) or exit.
+    SWAP_HINDRANCE: "swap_hindrance", "HINDRANCE", Omitted,
+        |row| row.hindrance().map_or(Null, |it| Text(swap::hindrance_name(it).into()));
+    /// Its last four moves, the oldest first, each with direction (out or in), bytes, goal_bytes, seconds and ended. Tables show their number.
+    SWAP_MOVES: "swap_moves", "MOVES", Omitted, Row::moves;
     /// How many of its recent steps have been timed. A step lasts from work arriving until the program has waited for it.
     STEPS: "recent_steps", "STEPS", Gauge, |row| Integer(row.steps.recent.as_ref().map_or(0, |it| it.count).into());
     /// The median time of those steps.

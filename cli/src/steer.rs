@@ -1,6 +1,7 @@
-//! `xsched set`, `pause`, `resume` and `focus`. Each returns once the change is in force.
+//! `xsched set`, `pause`, `swap`, `resume` and `focus`. Each returns once the change is in force.
 
 mod memory;
+mod swap;
 
 use anyhow::{Context, ensure};
 use sched_core::model::{Excess, Hints as Given, NEVER_RUNS, Policy, Request};
@@ -19,9 +20,16 @@ pub struct Whom {
 }
 
 #[derive(clap::Args)]
+pub struct Several {
+    /// Jobs' names or ids, or the pids of single processes, as `xsched ps` lists them
+    #[arg(value_name = "JOB", value_parser = target::word, required = true)]
+    words: Vec<String>,
+}
+
+#[derive(clap::Args)]
 #[command(mut_group("Hints", |group| group.required(false)), override_usage = "xsched set <JOB> <OPTION>...")]
 #[command(group = clap::ArgGroup::new("changes").required(true).multiple(true)
-    .args(["priority", "share", "cap", "memory", "reserve", "deadline", "name", "release"]))]
+    .args(["priority", "share", "cap", "memory", "reserve", "deadline", "name", "release", "swap"]))]
 pub struct Set {
     #[command(flatten)]
     whom: Whom,
@@ -33,9 +41,17 @@ pub struct Set {
     /// As root: let its user change again all that root has set, within the rules
     #[arg(long, conflicts_with = "Hints")]
     release: bool,
+    /// Only there to be refused with the reason.
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    swap: Option<String>,
 }
 
-pub fn set(Set { whom, hints, name, release }: Set) -> anyhow::Result<()> {
+pub fn set(Set { whom, hints, name, release, swap }: Set) -> anyhow::Result<()> {
+    ensure!(
+        swap.is_none(),
+        "--swap cannot be changed: it is read when a program starts, as it decides how memory is allocated. \
+         Start the program with `xsched run --swap`; `xsched swap` then moves it out"
+    );
     let request = Request { releases: release, ..hints.request() };
     crate::settings::check_sizes(request.into())?;
     let (admin, target) = whom.find()?;
@@ -71,13 +87,30 @@ pub fn set(Set { whom, hints, name, release }: Set) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn pause(whom: Whom, paused: bool) -> anyhow::Result<()> {
+pub fn pause(whom: Whom) -> anyhow::Result<()> {
     let (admin, target) = whom.find()?;
-    apply(&admin, &target, &Request { paused: Some(paused), ..Request::default() })?;
-    if paused {
-        say_if_in_grace(&admin, &target);
-    }
+    apply(&admin, &target, &Request { paused: Some(true), ..Request::default() })?;
+    say_if_in_grace(&admin, &target);
     Ok(())
+}
+
+pub fn swap(jobs: Several) -> anyhow::Result<()> {
+    let (admin, targets) = jobs.find()?;
+    swap::send_out(&admin, &targets)
+}
+
+/// What undoes both `pause` and `swap`.
+pub fn resumption() -> Request {
+    Request { paused: Some(false), swapped: Some(false), ..Request::default() }
+}
+
+pub fn resume(jobs: Several) -> anyhow::Result<()> {
+    let (admin, targets) = jobs.find()?;
+    targets.iter().try_for_each(|target| {
+        let course = swap::before_return(&admin, target);
+        apply(&admin, target, &resumption())?;
+        course.map_or(Ok(()), |course| swap::await_return(&admin, target, course))
+    })
 }
 
 pub fn focus(whom: Whom) -> anyhow::Result<()> {
@@ -100,6 +133,20 @@ impl Whom {
         let admin = target::open(&self.word)?;
         let target = target::find(&admin, &self.word)?;
         Ok((admin, target))
+    }
+}
+
+impl Several {
+    /// Each once, and none unless all are found.
+    fn find(&self) -> anyhow::Result<(Admin, Vec<Target>)> {
+        let (admin, mut targets) = (target::open(&self.words[0])?, Vec::new());
+        for word in &self.words {
+            let target = target::find(&admin, word)?;
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+        Ok((admin, targets))
     }
 }
 

@@ -65,6 +65,11 @@ pub fn real_user(pid: u32) -> Option<u32> {
     status(pid, "Uid:")?.parse().ok()
 }
 
+/// By a signal, or by a debugger.
+pub fn is_stopped(pid: u32) -> bool {
+    status(pid, "State:").is_some_and(|state| state.eq_ignore_ascii_case("T"))
+}
+
 /// The first word after `field` in `/proc/PID/status`.
 pub fn status(pid: u32, field: &str) -> Option<String> {
     let status = read(pid, "status");

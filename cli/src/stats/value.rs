@@ -8,7 +8,9 @@ use sched_core::model::duration::Shown;
 use sched_core::model::{self, Size};
 use serde::{Serialize, Serializer};
 
-use Value::{Bytes, Device, Flag, Integer, List, Memory, Null, NullBecause, Ratio, Seconds, Text};
+use Value::{
+    Bytes, Device, Flag, Integer, List, Memory, Null, NullBecause, Ratio, Seconds, Text, TextShownAs,
+};
 
 pub fn seconds(nanos: Nanos) -> f64 {
     nanos as f64 / SECOND as f64
@@ -31,6 +33,8 @@ pub enum Value {
     Memory(Size),
     Device(u64),
     Text(String),
+    /// The first to programs; people see the second.
+    TextShownAs(&'static str, String),
     /// People see its length.
     List(Rc<[serde_json::Value]>),
 }
@@ -58,7 +62,7 @@ impl fmt::Display for Value {
             Bytes(bytes) => format!("{}MiB", bytes.div_ceil(1 << 20)),
             Memory(Size::Bytes(bytes)) => format!("{:#}", model::Bytes(*bytes)),
             Memory(part) => part.to_string(),
-            Text(text) => text.clone(),
+            Text(text) | TextShownAs(_, text) => text.clone(),
             List(items) => items.len().to_string(),
         })
     }
@@ -75,6 +79,7 @@ impl Serialize for Value {
             Ratio(ratio) => ratio.serialize(serializer),
             Bytes(bytes) | Memory(Size::Bytes(bytes)) => bytes.serialize(serializer),
             Text(text) => text.serialize(serializer),
+            TextShownAs(text, _) => text.serialize(serializer),
             List(items) => items.serialize(serializer),
         }
     }

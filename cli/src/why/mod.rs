@@ -59,7 +59,7 @@ fn gather(admin: &Admin, asked: &str) -> anyhow::Result<Case> {
     let member = |row: Row| Member {
         fixed: admin.fixed(&row.unit),
         waits: admin.record(&row.unit).waits,
-        is_stopped: is_stopped(row.unit.pid),
+        is_stopped: text::is_stopped(row.unit.pid),
         is_parked: has_queues && admin.queues(&row.unit).iter().any(|queue| queue.waits_for == Wait::Program),
         duty: before
             .get(&row.unit.id)
@@ -84,7 +84,7 @@ fn gather(admin: &Admin, asked: &str) -> anyhow::Result<Case> {
         handle,
         policy: admin.policy().0,
         terms: own.first().map_or(Ok(Default::default()), |row| rules::terms_for(row.unit.user))?,
-        stopped_launcher: launcher.filter(|pid| is_stopped(*pid)),
+        stopped_launcher: launcher.filter(|pid| text::is_stopped(*pid)),
         members: own.into_iter().map(member).collect(),
         others,
         outsiders: lookout.survey.outsiders().to_vec(),
@@ -118,9 +118,4 @@ fn rooms(admin: &Admin, target: &Target, rows: &[Row], survey: &Survey) -> Vec<R
         room(all.iter().filter(is_its).find(|it| it.device.is_none_or(|its| its == device))?, device)
     };
     known.into_iter().filter_map(on_device).collect()
-}
-
-/// By a signal, or by a debugger.
-fn is_stopped(pid: u32) -> bool {
-    text::status(pid, "State:").is_some_and(|state| state.eq_ignore_ascii_case("T"))
 }

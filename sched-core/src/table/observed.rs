@@ -74,6 +74,16 @@ pub struct Observed {
 pub(super) type Live = (usize, Entry, u32);
 
 impl Observed {
+    /// Whether it asks `giver` for room at the moment `now`.
+    pub fn demands_of(&self, giver: &Self, now: Nanos) -> bool {
+        self.swap.live_wish(now).and_then(|wish| wish.demand).is_some_and(|demand| demand.slot == giver.slot)
+    }
+
+    /// What it holds that cannot be swapped.
+    pub fn unmovable(&self) -> u64 {
+        self.memory.held.saturating_sub(self.swap.stock.movable)
+    }
+
     pub(super) fn of(
         &(slot, entry @ Entry { status, order, account, .. }, pid): &Live,
         all: &[Live],

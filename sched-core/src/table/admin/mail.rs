@@ -122,9 +122,11 @@ impl Admin {
         if request.releases && !self.is_root() {
             return Err(refusal("only root may release what root has set".into()));
         }
-        let changed = Request { paused: request.paused.filter(|paused| !paused), ..*request };
+        let [paused, swapped] = [request.paused, request.swapped].map(|it| it.filter(|holds| !holds));
+        let changed = Request { paused, swapped, ..*request };
         match changed.shared_with(&fixed).next().filter(|_| !self.is_root()) {
             Some("pause") => Err(refusal(format!("root has paused {whose}, so only root may resume it"))),
+            Some("swap") => Err(refusal(format!("root has swapped {whose}, so only root may resume it"))),
             Some(what) => Err(refusal(format!(
                 "root has set the {what} of {whose}, so only root may change or release it"
             ))),

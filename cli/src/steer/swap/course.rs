@@ -1,0 +1,176 @@
+//! When a move that a command has asked for is over: a pure function of looks at the table.
+
+use sched_core::clock::{Nanos, SECOND};
+use sched_core::model::duration::Shown;
+use sched_core::model::{Bytes, Delay, Phase};
+use sched_core::table::Observed;
+
+/// For how long nothing may move. A process takes up to 10 s to drain, and may have to rest for 10 s before that.
+const PATIENCE: Nanos = 30 * SECOND;
+/// The same for a process that has not asked for room. It comes back once its memory has fitted for a second.
+const IDLE_PATIENCE: Nanos = 3 * SECOND;
+
+/// The main units of a job or process that have the setting.
+#[derive(Clone, Default)]
+pub struct Look {
+    pub units: Vec<Observed>,
+    /// The pids of those that are stopped.
+    pub stopped: Vec<u32>,
+    pub now: Nanos,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Done,
+    /// With a line that shows the progress.
+    Going(String),
+    /// With the reason.
+    Halted(String),
+}
+
+pub struct Course {
+    is_out: bool,
+    first: Look,
+    last: Look,
+    /// When the least was left to move, and how much that was.
+    best: (Nanos, u64),
+    /// Whether a process has not answered the request.
+    pub is_silent: bool,
+}
+
+pub fn is_out(unit: &Observed) -> bool {
+    unit.swap.terms.is_on && (unit.swap.phase != Phase::In || unit.swap.stock.away > 0)
+}
+
+impl Course {
+    /// `first` is from before the request.
+    pub fn out(first: Look) -> Self {
+        Self { is_out: true, last: first.clone(), best: (first.now, u64::MAX), first, is_silent: false }
+    }
+
+    pub fn back(first: Look) -> Self {
+        Self { is_out: false, ..Self::out(first) }
+    }
+
+    pub fn was_sent_out(&self) -> bool {
+        self.first.units.iter().all(|unit| unit.swap.terms.is_sent_out)
+    }
+
+    /// Why it would be in vain to send it out.
+    pub fn refusal(&self) -> Option<String> {
+        self.pending().find_map(|unit| self.obstacle(unit))
+    }
+
+    /// The bytes that have moved so far, in the processes that are left.
+    pub fn moved(&self) -> u64 {
+        let total = |unit: &Observed| if self.is_out { unit.swap.moved_out } else { unit.swap.moved_in };
+        let since = |unit: &Observed| total(unit).saturating_sub(self.at_first(unit).map_or(0, total));
+        self.last.units.iter().map(since).fold(0, u64::saturating_add)
+    }
+
+    pub fn took(&self) -> Nanos {
+        self.last.now.saturating_sub(self.first.now)
+    }
+
+    /// The pids of the processes that have ended meanwhile.
+    pub fn ended(&self) -> impl Iterator<Item = u32> {
+        let mut pids: Vec<_> = self.first.units.iter().map(|unit| unit.pid).collect();
+        pids.sort_unstable();
+        pids.dedup();
+        pids.into_iter().filter(|pid| self.last.units.iter().all(|unit| unit.pid != *pid))
+    }
+
+    pub fn judge(&mut self, look: Look) -> Verdict {
+        self.last = look;
+        if self.last.units.is_empty() {
+            return Verdict::Halted("it has ended".into());
+        }
+        let left = self.pending().map(|unit| self.left(unit)).fold(0, u64::saturating_add);
+        if left < self.best.1 {
+            self.best = (self.last.now, left);
+        }
+        if self.pending().next().is_none() {
+            return Verdict::Done;
+        }
+        let halt = |unit| self.obstacle(unit).or_else(|| self.stall(unit));
+        if let Some(why) = self.pending().find_map(halt) {
+            return Verdict::Halted(why);
+        }
+        let (moved, place) = (self.moved(), if self.is_out { "host" } else { "device" });
+        Verdict::Going(match self.pending().any(|unit| unit.swap.phase == Phase::Draining) {
+            true if moved == 0 => "waiting for its work to end".into(),
+            _ => format!("{} of {} moved to the {place}", Bytes(moved), Bytes(moved.saturating_add(left))),
+        })
+    }
+
+    fn at_first(&self, unit: &Observed) -> Option<&Observed> {
+        self.first.units.iter().find(|first| first.id == unit.id)
+    }
+
+    fn left(&self, unit: &Observed) -> u64 {
+        if self.is_out { unit.swap.stock.movable } else { unit.swap.stock.away }
+    }
+
+    /// The units that are not yet where they are to be.
+    fn pending(&self) -> impl Iterator<Item = &Observed> {
+        self.last.units.iter().filter(|unit| {
+            let swap = &unit.swap;
+            let has_settled = swap.terms.is_sent_out && matches!(swap.phase, Phase::In | Phase::Out);
+            match self.is_out {
+                true => self.left(unit) > 0 || !(has_settled || self.last.stopped.contains(&unit.pid)),
+                false => is_out(unit),
+            }
+        })
+    }
+
+    fn obstacle(&self, unit @ Observed { pid, swap, .. }: &Observed) -> Option<String> {
+        if self.last.stopped.contains(pid) {
+            return Some(format!("process {pid} is stopped. To continue it: `kill -CONT {pid}`"));
+        }
+        if !self.is_out {
+            let delay = swap.live_wish(self.last.now)?.delay.filter(|delay| *delay != Delay::Queue)?;
+            return Some(format!("process {pid} waits for {}. See `xsched why {pid}`", awaited(delay)));
+        }
+        if unit.grace > 0 {
+            let left = Shown(unit.grace);
+            return Some(format!(
+                "process {pid} has been told to end, and keeps its memory for {left:#} more"
+            ));
+        }
+        if self.is_silent && !swap.terms.is_sent_out {
+            return Some(format!("process {pid} does not answer"));
+        }
+        // That of an earlier move may be gone when the process tries again.
+        let is_new = self.at_first(unit).is_none_or(|first| first.swap.hindrance != swap.hindrance);
+        let (hindrance, until) = swap.hindrance?;
+        (is_new || until > self.first.now + PATIENCE)
+            .then(|| format!("the memory of process {pid} cannot move, as {}", hindrance.reason()))
+    }
+
+    fn stall(&self, Observed { pid, swap, .. }: &Observed) -> Option<String> {
+        let (now, wish) = (self.last.now, swap.live_wish(self.last.now));
+        let is_idle = !self.is_out && swap.phase == Phase::Out && wish.is_none();
+        let patience = if is_idle { IDLE_PATIENCE } else { PATIENCE };
+        let reason = || match (swap.hindrance.filter(|(_, until)| now < *until), wish.and_then(|it| it.delay))
+        {
+            (Some((hindrance, _)), _) => {
+                format!("the memory of process {pid} cannot move, as {}", hindrance.reason())
+            }
+            (_, Some(delay)) => format!("process {pid} waits for {}. See `xsched why {pid}`", awaited(delay)),
+            _ if is_idle => {
+                format!("process {pid} is idle, and comes back when it has work or there is room")
+            }
+            _ => format!("process {pid} has moved nothing for {:#}. See `xsched why {pid}`", Shown(patience)),
+        };
+        (now >= self.best.0 + patience).then(reason)
+    }
+}
+
+fn awaited(delay: Delay) -> &'static str {
+    match delay {
+        Delay::Queue => "another process, which is served first",
+        Delay::Turn => "the end of a busy equal's turn",
+        Delay::Higher => "a process of higher priority to be idle for long enough",
+        Delay::Room => "room, which is taken by memory that cannot move",
+    }
+}
