@@ -20,6 +20,7 @@
 //! | `call ROUTE NAME [ARGUMENT]...`, `aside ...` | [what that call answers](calls), on this thread or a new one; it may fail |
 //! | `race THREADS ROUNDS BYTES KIND...` | [how many blocks of memory they got](race::run) |
 //! | `model REQUEST` | that of [a model](model), whose memory has contents to check |
+//! | `hazard REQUEST` | that of [work that a move of memory can meet](hazards) |
 //! | `bad-calls`, `bad-handles` | the codes that such calls return; never give the second to a real driver |
 //! | `fork REQUEST` | the child's pid, after it has answered the request and called `exit` |
 //! | `fork-idler` | the pid of a child that does nothing until it is killed |
@@ -29,7 +30,9 @@
 mod api;
 mod calls;
 mod checkpoint;
+mod crowd;
 mod green;
+mod hazards;
 mod hip;
 mod job;
 mod lookup;
@@ -101,6 +104,7 @@ fn answer(request: &str, jobs: &mut Vec<Job>) -> Result<String> {
         "churn" => race::begin_churn(rest.parse()?).map(|()| "ok")?.into(),
         "enough" => race::end_churn()?.to_string(),
         "model" => model::answer(rest)?,
+        "hazard" => hazards::answer(rest)?,
         "bad-calls" => mistakes::bad_calls()?,
         "bad-handles" => mistakes::bad_handles()?,
         "fork" => fork(rest)?.to_string(),

@@ -94,7 +94,7 @@ fn with_model<T>(act: impl FnOnce(&mut Model) -> Result<T>) -> Result<T> {
     act(model)
 }
 
-fn or_exit(result: Result<()>) {
+pub fn or_exit(result: Result<()>) {
     if let Err(why) = result {
         eprintln!("Error: {why}");
         process::exit(1);

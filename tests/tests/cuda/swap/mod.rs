@@ -2,6 +2,7 @@
 
 mod ending;
 mod free;
+mod hazards;
 mod model;
 mod off;
 mod returning;
