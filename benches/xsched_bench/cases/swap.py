@@ -164,7 +164,9 @@ class RoundTrip(Swapping):
         figures = {"gib": moved["out"] / GIB, "trip_s": sum(seconds.values())}
         figures |= {f"{way}_gb_s": moved[way] / seconds[way] / GB for way in WAYS}
         if scene.arm.preload:
-            moves = sorted(scene.unit(job)["swap_moves"], key=lambda its: its["ended"])
+            moves = [
+                its for its in scene.unit(job)["swap_moves"] if its["ended"]
+            ]  # The last of a way counts.
             figures |= {f"own_{its['direction']}_gb_s": its["bytes"] / its["seconds"] / GB for its in moves}
         return figures | {"next_step_ms": ask(job, TRAINING) * 1e3}
 
