@@ -40,10 +40,13 @@ impl Card {
     pub fn passed_limit(&self, admin: &Admin, job: JobId, allowance: Allowance) -> Option<String> {
         let holders = admin.census(self.id, self.total, None).holders;
         let held = holders.iter().find(|holder| holder.job.id == job)?.held;
-        let limit = allowance.limit(self.total).filter(|limit| *limit < held)?;
+        let units = admin.units().into_iter().filter(|unit| (unit.job, unit.device) == (job, self.id.0));
+        let away = units.map(|unit| unit.swap.stock.away).fold(0, u64::saturating_add);
+        let limit = allowance.limit(self.total).filter(|limit| *limit < held.saturating_add(away))?;
+        let away = if away == 0 { String::new() } else { format!(" and has {} swapped out", Bytes(away)) };
         let (held, limit, name) = (Bytes(held), Bytes(limit), &self.name);
         Some(format!(
-            "the job holds {held} of {name}, which is over its limit of {limit}. Nothing is taken away, and it gets no \
+            "the job holds {held} of {name}{away}, which is over its limit of {limit}. Nothing is taken away, and it gets no \
              more until it is under that."
         ))
     }

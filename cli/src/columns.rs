@@ -10,7 +10,7 @@ const NAME: usize = 16;
 const NAMES: [Stat; 4] = [stats::USER, stats::JOB, stats::WORKLOAD, stats::STEP_WAIT_JOB];
 
 /// The first is the first to go.
-const DISPENSABLE: [Stat; 21] = {
+const DISPENSABLE: [Stat; 23] = {
     use stats::*;
     [
         HOLDS,
@@ -31,7 +31,9 @@ const DISPENSABLE: [Stat; 21] = {
         STEP_P99,
         RESERVE,
         LIMIT,
+        UNMOVABLE,
         USER,
+        SWAPPED,
         MEMORY,
         JOB,
     ]

@@ -40,6 +40,8 @@ const USUAL: &[Stat] = {
         DEVICE_SECONDS,
         HELD_SECONDS,
         MEMORY,
+        SWAPPED,
+        UNMOVABLE,
         JOB_MEMORY,
         PEAK,
         LIMIT,
@@ -131,7 +133,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return if args.json {
             output::print_json(&all)
         } else {
-            output::print(tenants::table(&all, tenants::USUAL))
+            output::print(tenants::table(&all, tenants::columns(&all, output::width())))
         };
     }
     let wants_outsiders = args.is_usual_table() || args.shows_any(&[stats::OUTSIDERS]);
@@ -152,7 +154,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let absent: Vec<_> = tenants(&rows).into_iter().filter(Tenant::is_absent).collect();
     if !absent.is_empty() {
-        let table = tenants::table(&absent, tenants::OF_ABSENT);
+        let table = tenants::table(&absent, tenants::OF_ABSENT.iter().collect());
         output::print(format_args!("\nReserved, with no process on the device:\n{table}"))?;
     }
     match lookout.survey.outsiders() {
@@ -223,7 +225,7 @@ fn grid(args: &Args, rows: &[Row], listed: &[Listed]) -> Grid {
         for index in 0..queues.len().max(1) {
             let read = |stat: &Stat<QueueState>| queues.get(index).map_or(Value::Null, |q| (stat.read)(&q.0));
             let values = of_row.iter().map(of_process).chain(of_queue.iter().map(read));
-            lines.push((style(row.unit.state), values.collect::<Vec<_>>()));
+            lines.push((style(row.styled_as()), values.collect::<Vec<_>>()));
         }
     }
     let headings = of_row.iter().map(|stat| stat.heading).chain(of_queue.iter().map(|stat| stat.heading));

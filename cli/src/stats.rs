@@ -112,6 +112,10 @@ impl<T> Stat<T> {
     pub fn meaning(&self) -> &'static str {
         self.doc.trim()
     }
+
+    pub fn is_among(&self, stats: &[Self]) -> bool {
+        stats.iter().any(|stat| stat.key == self.key)
+    }
 }
 
 impl Stat {
@@ -120,16 +124,15 @@ impl Stat {
         if self.is_among(&[MEMORY, PEAK]) {
             return rows.any(|row| row.job_memory.peak > 0);
         }
+        if self.is_among(&[SWAPPED, UNMOVABLE]) {
+            return rows.any(|row| row.unit.swap.terms.is_on);
+        }
         if self.is_among(&[JOB_MEMORY]) {
             return rows.any(|row| row.unit.group == 0 && row.job_memory.held != row.unit.memory.held);
         }
         let optional =
             [WORKLOAD, QUEUE_GROUP, GRACE, LIMIT, RESERVE, STEP_P50, STEP_P99, STEP_WAIT, STEP_WAIT_JOB];
         !self.is_among(&optional) || rows.any(|row| (self.read)(row) != Null)
-    }
-
-    pub fn is_among(&self, stats: &[Stat]) -> bool {
-        stats.iter().any(|stat| stat.key == self.key)
     }
 }
 
@@ -246,9 +249,9 @@ stats! {
     /// What its return or its allocation waits for: queue (another is served first), turn (a busy equal's), higher (a priority that has not been idle for 30 s) or room (memory that cannot move).
     SWAP_WAITS_FOR: "swap_waits_for", "SWAPFOR", Omitted,
         |row| row.delay().map_or(Null, |it| Text(swap::delay_name(it).into()));
-    /// Why its memory does not move now: work (it does not end), host (no room there), driver (a call failed), peer (a network card or a disk may use it) or exit.
+    /// Why its last move failed: work (it does not end), host (no room there), driver (a call failed), peer (a network card or a disk may use the memory), reserve or exit.
     SWAP_HINDRANCE: "swap_hindrance", "HINDRANCE", Omitted,
-        |row| row.hindrance().map_or(Null, |it| Text(swap::hindrance_name(it).into()));
+        |row| row.hindrance().map_or(Null, |it| Text(swap::hindrance_name(it)));
     /// Its last four moves, the oldest first, each with direction (out or in), bytes, goal_bytes, seconds and ended. Tables show their number.
     SWAP_MOVES: "swap_moves", "MOVES", Omitted, Row::moves;
     /// How many of its recent steps have been timed. A step lasts from work arriving until the program has waited for it.

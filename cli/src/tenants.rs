@@ -6,11 +6,12 @@ use anstyle::Style;
 use sched_core::model::{Job, JobId};
 use sched_core::table::{Admin, Reserved};
 use serde::{Serialize, Serializer};
+use unicode_width::UnicodeWidthStr;
 
-use crate::grid::Grid;
+use crate::grid::{GAP, Grid};
 use crate::stats::Metric::{Gauge, Label, Omitted};
-use crate::stats::Value::{Device, Integer, Memory, Null, NullBecause, Text};
-use crate::stats::{JobMemory, Row, Stat, Value, stats};
+use crate::stats::Value::{Device, Integer, Memory, Null, NullBecause, Text, TextShownAs};
+use crate::stats::{JobMemory, Row, Stat, Value, stats, swap};
 use crate::{text, users};
 
 /// A job on one device. Its texts are safe to show.
@@ -26,12 +27,19 @@ pub struct Tenant {
     /// Only where it has no process.
     pub launcher: Option<u32>,
     pub memory: JobMemory,
+    /// The row that says most about its swap, if any says something.
+    pub swapper: Option<Row>,
 }
 
 impl Tenant {
     /// Whether it has no row, and only keeps a reserve.
     pub fn is_absent(&self) -> bool {
         self.processes == 0
+    }
+
+    fn swap_state(&self) -> Value {
+        let state = self.swapper.as_ref().and_then(|row| Some((row.swap_state()?, row.swap_word())));
+        state.map_or(Null, |(state, word)| TextShownAs(state, word.unwrap_or_else(|| state.into())))
     }
 
     /// The same reserve, on the device of `other`.
@@ -57,7 +65,9 @@ pub fn all(admin: &Admin, rows: &[Row]) -> Vec<Tenant> {
             });
             present.len() - 1
         });
-        present[place].processes += 1;
+        let tenant = &mut present[place];
+        tenant.processes += 1;
+        tenant.swapper = swap::foremost(tenant.swapper.iter().chain([row])).cloned();
     }
     let reserves = admin.reserves();
     let jobs = if reserves.is_empty() { Vec::new() } else { admin.jobs() };
@@ -123,10 +133,18 @@ stats! {
     LIMIT: "job_memory_limit_bytes", "LIMIT", Gauge, |it| it.memory.limit().map_or(Null, Memory);
     /// How much of it is kept for the job, what it holds included, if it has a reserve.
     RESERVE: "job_memory_reserve_bytes", "RESERVE", Gauge, |it| it.memory.reserve().map_or(Null, Memory);
+    /// What the job has swapped out of the device. With what it holds, that counts against its limit.
+    SWAPPED: "job_swapped_bytes", "OUT", Omitted, |it| Value::memory(it.memory.away);
+    /// The part of what it holds that cannot be swapped.
+    UNMOVABLE: "job_unmovable_bytes", "STAYS", Omitted,
+        |it| Value::memory(it.memory.held.saturating_sub(it.memory.movable));
+    /// The swap_state of one of its processes: one that moves, else one that waits, else one that is out.
+    SWAP_STATE: "job_swap_state", "SWAP", Omitted, Tenant::swap_state;
 }
 
 /// The columns of a table of any tenants, and of one of absent ones.
-pub const USUAL: &[Stat<Tenant>] = &[USER, JOB, JOB_ID, DEVICE, PROCESSES, HELD, PEAK, LIMIT, RESERVE];
+const USUAL: &[Stat<Tenant>] =
+    &[USER, JOB, JOB_ID, DEVICE, PROCESSES, HELD, SWAPPED, UNMOVABLE, SWAP_STATE, PEAK, LIMIT, RESERVE];
 pub const OF_ABSENT: &[Stat<Tenant>] = &[USER, JOB, JOB_ID, DEVICE, RESERVE, LIMIT, LAUNCHER];
 
 impl Serialize for Tenant {
@@ -135,7 +153,26 @@ impl Serialize for Tenant {
     }
 }
 
-pub fn table(tenants: &[Tenant], columns: &[Stat<Tenant>]) -> Grid {
+/// Those of swap appear only if a job has the setting, and then take the place of others where the `edge` is near.
+pub fn columns(tenants: &[Tenant], edge: Option<usize>) -> Vec<&'static Stat<Tenant>> {
+    let mut kept: Vec<_> = USUAL.iter().collect();
+    if tenants.iter().all(|it| it.swap_state() == Null) {
+        kept.retain(|stat| !stat.is_among(&[SWAPPED, UNMOVABLE, SWAP_STATE]));
+        return kept;
+    }
+    let width = |stat: &&Stat<Tenant>| {
+        tenants.iter().map(|it| (stat.read)(it).to_string().width()).fold(stat.heading.len(), usize::max)
+            + GAP
+    };
+    for dispensable in [JOB_ID, PROCESSES, PEAK, USER] {
+        if edge.is_some_and(|edge| kept.iter().map(width).sum::<usize>() > edge + GAP) {
+            kept.retain(|stat| stat.key != dispensable.key);
+        }
+    }
+    kept
+}
+
+pub fn table(tenants: &[Tenant], columns: Vec<&Stat<Tenant>>) -> Grid {
     let is_numbers = |stat: &Stat<Tenant>| tenants.iter().any(|it| (stat.read)(it).is_number());
     let mut grid = Grid::new(columns.iter().map(|stat| (stat.heading, is_numbers(stat))));
     tenants.iter().for_each(|it| grid.push(Style::new(), columns.iter().map(|stat| (stat.read)(it))));
@@ -144,8 +181,37 @@ pub fn table(tenants: &[Tenant], columns: &[Stat<Tenant>]) -> Grid {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::stats::swap::fixture::{add_move, stock};
+    use crate::timeline::fixture::{GPU, row};
+
     #[test]
     fn the_manual_says_what_each_statistic_means() {
         crate::stats::tests::assert_in_manual(super::ALL);
+    }
+
+    #[test]
+    fn the_columns_of_swap_come_with_the_setting_and_fit_80_columns() {
+        let mut row = row(1, GPU, 0, "train.py");
+        let tenant = |row: &Row| Tenant {
+            job: row.job.clone(),
+            user: row.user.clone(),
+            device: Some(GPU),
+            processes: 1,
+            memory: JobMemory::of_all(&[row.unit]).into_values().next().unwrap(),
+            swapper: swap::foremost([row]).cloned(),
+            ..Tenant::default()
+        };
+        let shown = |row: &Row| {
+            let all = [tenant(row)];
+            let text = table(&all, columns(&all, Some(80))).cut_at(Some(80)).to_string();
+            anstream::adapter::strip_str(&text).to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+        };
+        assert!(shown(&row).starts_with("USER JOB JOBID DEVICE PROCS MEM PEAK LIMIT RESERVE ann"));
+        add_move(stock(&mut row, [1, 12, 0]), true, [4 << 30, 16 << 30], [1, 0]);
+        assert_eq!(
+            shown(&row),
+            "USER JOB DEVICE PROCS MEM OUT STAYS SWAP PEAK LIMIT RESERVE ann train.py a1b2c3 1 13G 4G 1G out:25% 13G - -"
+        );
     }
 }

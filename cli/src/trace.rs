@@ -1,5 +1,7 @@
 //! `xsched trace`: the timeline as a file in Chrome's trace event format, written as it goes.
 
+mod swap;
+
 use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -12,10 +14,11 @@ use sched_core::model::State;
 use sched_core::table::Cause;
 use serde_json::{Value, json};
 
+use self::swap::Follower;
 use crate::interrupt::Interrupt;
 use crate::output;
 use crate::stats::{self, Row};
-use crate::timeline::{POLL, Reader, Span};
+use crate::timeline::{POLL, Reader, Span, Timeline};
 
 /// Tracks are shown as threads. Their ids start above every pid, so that none is taken for a main thread.
 const FIRST_TRACK: u32 = 1 << 22;
@@ -23,8 +26,8 @@ const FIRST_TRACK: u32 = 1 << 22;
 #[derive(clap::Args)]
 #[command(
     after_help = "Every process has a track for each device that it uses. The track shows when it was \
-    busy, and within that when it was running, yielding, held or paused, and for whom. Open the file at \
-    ui.perfetto.dev."
+    busy, and within that when it was running, yielding, held or paused, and for whom. One that may be \
+    swapped has another, with its moves. Open the file at ui.perfetto.dev."
 )]
 pub struct Args {
     /// The JSON file to write, or - for standard output
@@ -49,10 +52,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         _ => Box::new(crate::domain::create_output(&args.output).with_context(cannot_write)?),
     };
     let interrupt = Interrupt::to_end()?;
-    let end = args.seconds.map_or(NEVER, |seconds| reader.timeline.known_until().saturating_add(seconds));
+    let start = reader.timeline.known_until();
+    let end = args.seconds.map_or(NEVER, |seconds| start.saturating_add(seconds));
 
     let mut trace = Trace::begin(BufWriter::new(file)).with_context(cannot_write)?;
-    trace.add(&reader.poll()).with_context(cannot_write)?;
+    trace.swaps_until = start;
+    trace.poll(&mut reader).with_context(cannot_write)?;
     if args.seconds.is_none() {
         output::say("recording; Ctrl-C ends the trace");
     }
@@ -61,9 +66,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         if interrupt.take() || clock::now() >= end {
             break;
         }
-        trace.add(&reader.poll()).with_context(cannot_write)?;
+        trace.poll(&mut reader).with_context(cannot_write)?;
     }
-    trace.add(&reader.finish(end.min(clock::now()))).with_context(cannot_write)?;
+    trace.finish(&mut reader, end.min(clock::now())).with_context(cannot_write)?;
 
     if trace.next_track == FIRST_TRACK {
         output::say("the trace is empty: no program in this domain has used a device under xsched");
@@ -88,6 +93,9 @@ struct Trace<W> {
     /// The track of each group of queues, which leaves whenever it is empty and may come back.
     groups: HashMap<u64, u32>,
     next_track: u32,
+    /// The tracks of swap, by the unit's id, and when their records were last read.
+    swaps: HashMap<u64, (Track, Follower)>,
+    swaps_until: Nanos,
 }
 
 impl<W: Write> Trace<W> {
@@ -99,12 +107,65 @@ impl<W: Write> Trace<W> {
             tracks: HashMap::new(),
             groups: HashMap::new(),
             next_track: FIRST_TRACK,
+            swaps: HashMap::new(),
+            swaps_until: 0,
         })
     }
 
     fn end(mut self) -> io::Result<()> {
         self.out.write_all(b"\n]}\n")?;
         self.out.flush()
+    }
+
+    fn poll(&mut self, reader: &mut Reader) -> io::Result<()> {
+        let spans = reader.poll();
+        self.add_swaps(reader.rows(), &reader.timeline, clock::now())?;
+        self.add(&spans)
+    }
+
+    fn finish(&mut self, reader: &mut Reader, end: Nanos) -> io::Result<()> {
+        let spans = reader.finish(end);
+        self.add_swaps(reader.rows().map(|row| Row { read_at: end, ..row }), &reader.timeline, end)?;
+        for (track, follower) in std::mem::take(&mut self.swaps).into_values() {
+            follower.end(end, false).into_iter().try_for_each(|event| self.write(&track, event))?;
+        }
+        self.add(&spans)
+    }
+
+    /// `rows` are all that live at the moment `now`.
+    fn add_swaps(
+        &mut self,
+        rows: impl Iterator<Item = Row>,
+        timeline: &Timeline,
+        now: Nanos,
+    ) -> io::Result<()> {
+        let mut gone = std::mem::take(&mut self.swaps);
+        for row in rows {
+            let (track, mut follower) = match (gone.remove(&row.unit.id), timeline.who(row.unit.id)) {
+                (Some(known), _) => known,
+                (None, Some(who)) if row.knows_swap() => {
+                    (self.new_swap_track(who)?, Follower::new(&who.device_label(), self.swaps_until))
+                }
+                (None, _) => continue,
+            };
+            follower.look(&row).into_iter().try_for_each(|event| self.write(&track, event))?;
+            self.swaps.insert(row.unit.id, (track, follower));
+        }
+        self.swaps_until = now;
+        gone.into_values().try_for_each(|(track, follower)| {
+            follower.end(now, true).into_iter().try_for_each(|event| self.write(&track, event))
+        })
+    }
+
+    /// It lies beside the unit's own.
+    fn new_swap_track(&mut self, who: &Row) -> io::Result<Track> {
+        let own = self.tracks.remove(&who.unit.id).map_or_else(|| self.new_track(who), Ok)?;
+        let track = Track { tid: self.next_track, is_busy: false, ..own };
+        self.tracks.insert(who.unit.id, own);
+        self.next_track = track.tid.saturating_add(1);
+        let name = format!("{}, swap", who.device_label());
+        self.write(&track, json!({"ph": "M", "name": "thread_name", "args": {"name": name}}))?;
+        Ok(track)
     }
 
     fn add(&mut self, spans: &[Span]) -> io::Result<()> {

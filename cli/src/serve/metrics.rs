@@ -8,15 +8,24 @@ use crate::stats::{self, Metric, Row, Stat, Value};
 use crate::tenants::{self, Tenant};
 use crate::text;
 
+/// These have no series for a process that has nothing to do with swap.
+const OF_SWAP: &[Stat] = {
+    use stats::*;
+    &[MOVABLE, UNMOVABLE, SWAPPED, SWAP_HOST, SWAP_WAITED]
+};
+
 pub fn page(policy: Policy, rows: &[(Waits, Row)], tenants: &[Tenant]) -> String {
     // Processes of other PID namespaces all have pid 0, and two series must never have the same labels.
     let with_pid = rows.iter().filter(|(_, row)| row.unit.pid != 0);
     let labelled: Vec<_> = with_pid.map(|(waits, row)| (labels(stats::ALL, row), row, waits)).collect();
     let of_policy = vec![(label("policy", policy.name()), "1".into())];
-    let of_rows =
-        families(stats::ALL, labelled.iter().map(|(labels, row, _)| (labels.clone(), *row)).collect());
-    let of_tenants =
-        families(tenants::ALL, tenants.iter().map(|it| (labels(tenants::ALL, it), it)).collect());
+    let everyone: Vec<_> = labelled.iter().map(|(labels, row, _)| (labels.clone(), *row)).collect();
+    let swappers: Vec<_> = everyone.iter().filter(|(_, row)| row.knows_swap()).cloned().collect();
+    let of_rows = stats::ALL
+        .iter()
+        .filter_map(|stat| of_stat(stat, if stat.is_among(OF_SWAP) { &swappers } else { &everyone }));
+    let tenants: Vec<_> = tenants.iter().map(|it| (labels(tenants::ALL, it), it)).collect();
+    let of_tenants = tenants::ALL.iter().filter_map(|stat| of_stat(stat, &tenants));
     let waited = labelled.iter().flat_map(|(labels, _, waits)| waited(labels, waits)).collect();
     let mut steps =
         family("step_seconds", "histogram", "The times of its steps, while they are timed.", Vec::new());
@@ -31,21 +40,37 @@ pub fn page(policy: Policy, rows: &[(Waits, Row)], tenants: &[Tenant]) -> String
         steps,
     ];
     let first = family("policy_info", "gauge", "The policy in force.", of_policy);
-    [first].into_iter().chain(of_rows).chain(of_tenants).chain(last).collect()
+    [first].into_iter().chain(of_rows).chain(of_tenants).chain(moves(&swappers)).chain(last).collect()
 }
 
-/// One for each of `stats` that is a metric, with a series for each of the `labelled`.
-fn families<T>(stats: &[Stat<T>], labelled: Vec<(String, &T)>) -> Vec<String> {
-    let of_stat = |stat: &Stat<T>| {
-        let (suffix, kind) = match stat.metric {
-            Metric::Omitted | Metric::Label => return None,
-            Metric::Gauge | Metric::OneOf(_) => ("", "gauge"),
-            Metric::Counter => ("_total", "counter"),
-        };
-        let all = labelled.iter().flat_map(|(labels, row)| samples(stat, labels, row)).collect();
-        Some(family(&format!("{}{suffix}", stat.key), kind, stat.meaning(), all))
+/// Its family if it is a metric, with a series for each of the `labelled`.
+fn of_stat<T>(stat: &Stat<T>, labelled: &[(String, &T)]) -> Option<String> {
+    let (suffix, kind) = match stat.metric {
+        Metric::Omitted | Metric::Label => return None,
+        Metric::Gauge | Metric::OneOf(_) => ("", "gauge"),
+        Metric::Counter => ("_total", "counter"),
     };
-    stats.iter().filter_map(of_stat).collect()
+    let all = labelled.iter().flat_map(|(labels, row)| samples(stat, labels, row)).collect();
+    Some(family(&format!("{}{suffix}", stat.key), kind, stat.meaning(), all))
+}
+
+fn moves(swappers: &[(String, &Row)]) -> [String; 2] {
+    let (mut bytes, mut counts) = (Vec::new(), Vec::new());
+    for (labels, Row { unit, .. }) in swappers {
+        for (direction, total) in [("out", unit.swap.moved_out), ("in", unit.swap.moved_in)] {
+            bytes.push((format!("{labels},{}", label("direction", direction)), total.to_string()));
+        }
+        counts.push((labels.clone(), unit.swap.move_count.to_string()));
+    }
+    [
+        family("swap_moved_bytes_total", "counter", "What it has moved out to the host, and back in.", bytes),
+        family(
+            "swap_moves_total",
+            "counter",
+            "How many of its moves have begun, in either direction.",
+            counts,
+        ),
+    ]
 }
 
 /// Labels and a number.

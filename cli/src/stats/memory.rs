@@ -9,6 +9,9 @@ use sched_core::table::Observed;
 pub struct JobMemory {
     pub held: u64,
     pub peak: u64,
+    /// The part of `held` that can be swapped, and what is on the host besides.
+    pub movable: u64,
+    pub away: u64,
     /// The device's, if a member has told it.
     pub total: Option<u64>,
     pub allowance: Allowance,
@@ -18,9 +21,11 @@ impl JobMemory {
     /// By job and device.
     pub fn of_all(units: &[Observed]) -> HashMap<(JobId, u64), Self> {
         let (mut jobs, mut totals) = (HashMap::<_, Self>::new(), HashMap::new());
-        for Observed { job, device, memory, .. } in units {
+        for Observed { job, device, memory, swap, .. } in units {
             let sum = jobs.entry((*job, *device)).or_default();
             sum.held = sum.held.saturating_add(memory.held);
+            sum.movable = sum.movable.saturating_add(swap.stock.movable);
+            sum.away = sum.away.saturating_add(swap.stock.away);
             // A process notes a new peak a moment after it holds that much.
             sum.peak = sum.peak.max(memory.peak).max(sum.held);
             // A group of queues has none, nor has a process that is still joining.

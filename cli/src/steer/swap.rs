@@ -77,7 +77,7 @@ fn tell_of_leaving(admin: &Admin, target: &Target, course: &Course) -> anyhow::R
     let (moved, away) = (Bytes(course.moved()), sum(|unit| unit.swap.stock.away));
     let before = match away.0.saturating_sub(moved.0) {
         0 => String::new(),
-        before => format!(", where {} was already", Bytes(before)),
+        before => format!(", and {} was there already", Bytes(before)),
     };
     let fixed = match sum(|unit| if unit.swap.terms.is_on { 0 } else { unit.memory.held }) {
         Bytes(0) => String::new(),
@@ -85,7 +85,7 @@ fn tell_of_leaving(admin: &Admin, target: &Target, course: &Course) -> anyhow::R
     };
     let (took, stays) = (Shown(course.took()), sum(|unit| unit.memory.held));
     output::print(format_args!(
-        "{target}: {moved} moved in {took:#} to the host{before}; {stays} stays on the device{fixed}\n"
+        "{target}: {moved} moved to the host in {took:#}{before}; {stays} stays on the device{fixed}\n"
     ))
 }
 
@@ -100,7 +100,7 @@ pub fn await_return(admin: &Admin, target: &Target, mut course: Course) -> anyho
     match follow(admin, target, &mut course) {
         Ok(()) => {
             let (moved, took) = (Bytes(course.moved()), Shown(course.took()));
-            output::print(format_args!("{target}: {moved} moved in {took:#} back to the device\n"))
+            output::print(format_args!("{target}: {moved} moved back to the device in {took:#}\n"))
         }
         Err(why) => {
             output::say(format_args!("{target} is resumed, but its memory is not back: {why}"));

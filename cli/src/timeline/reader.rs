@@ -46,6 +46,11 @@ impl Reader {
         self.timeline.advance(self.polled_at.saturating_sub(LAG))
     }
 
+    /// The units at the last poll, with no texts.
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        self.known.values().map(|unit| Row { unit: *unit, read_at: self.polled_at, ..Row::default() })
+    }
+
     /// The remaining spans, cut off at `end`, which must not be before the last poll.
     pub fn finish(&mut self, end: Nanos) -> Vec<Span> {
         self.read();

@@ -112,6 +112,11 @@ impl Timeline {
         self.lanes.entry(id).or_insert(lane);
     }
 
+    /// The unit as it was when it joined.
+    pub fn who(&self, unit: u64) -> Option<&Row> {
+        self.lanes.get(&unit).map(|lane| &*lane.open.who)
+    }
+
     /// Notes an event. Those of different units may come in any order.
     pub fn note(&mut self, at: Nanos, unit: u64, event: Event) {
         self.pending.push((at, unit, event));

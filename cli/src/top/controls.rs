@@ -7,8 +7,8 @@ use sched_core::clock::{MILLISECOND, Nanos};
 use sched_core::model::{NEVER_RUNS, Request};
 
 use super::items::{Item, Key};
-use crate::settings;
 use crate::target::Target;
+use crate::{settings, steer};
 
 /// The milliseconds that a column of the timeline can stand for.
 const ZOOMS: [Nanos; 7] = [1, 5, 20, 100, 250, 500, 1000];
@@ -159,8 +159,10 @@ fn set_priority(Chosen { target, name, .. }: Chosen, priority: i32) -> Action {
 }
 
 fn toggle_pause(Chosen { item, target, name }: Chosen) -> Action {
-    let pause = !item.row.unit.paused;
+    let pause = !item.row.is_halted();
     let done =
         if pause { format!("paused {name}; it stays so after you quit") } else { format!("resumed {name}") };
-    Action::Steer { target, request: Request { paused: Some(pause), ..Request::default() }, done }
+    let request =
+        if pause { Request { paused: Some(true), ..Request::default() } } else { steer::resumption() };
+    Action::Steer { target, request, done }
 }

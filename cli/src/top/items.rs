@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use sched_core::model::{JobId, State};
 
-use crate::stats::Row;
+use crate::stats::{Row, swap};
 
 /// Names a line for as long as what it shows lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,10 +84,19 @@ fn summed(rows: &[&Row]) -> Row {
     (job.unit.device_time, job.unit.held_time) =
         (sum(|row| row.unit.device_time), sum(|row| row.unit.held_time));
     job.unit.memory.held = sum(|row| row.unit.memory.held);
-    // The keys start from these two, and a group of queues may have its own.
+    // While a process of it runs, the job is not shown as swapped.
+    let is_still = matches!(job.unit.state, State::Idle | State::Paused);
+    if let Some(foremost) = swap::foremost(rows.iter().copied()).filter(|_| is_still) {
+        job.unit.swap = foremost.unit.swap;
+    }
+    let stock = &mut job.unit.swap.stock;
+    (stock.movable, stock.away) =
+        (sum(|row| row.unit.swap.stock.movable), sum(|row| row.unit.swap.stock.away));
+    // The keys start from these, and a group of queues may have its own.
     let processes = || rows.iter().map(|row| row.unit).filter(|unit| unit.group == 0);
     job.unit.priority = processes().map(|unit| unit.priority).max().unwrap_or(job.unit.priority);
     job.unit.paused = processes().all(|unit| unit.paused);
+    job.unit.swap.terms.is_sent_out = processes().any(|unit| unit.swap.terms.is_sent_out);
     job.unit.group = 0;
     if let Some(awake) = rows.iter().find(|row| job.unit.is_dormant && !row.unit.is_dormant) {
         (job.unit.level, job.unit.is_dormant) = (awake.unit.level, false);

@@ -130,7 +130,7 @@ impl Screen<'_> {
 
     fn help(&self, width: usize) -> Line<'static> {
         let selected =
-            self.controls.position(self.items).map(|position| self.items[position].row.unit.paused);
+            self.controls.position(self.items).map(|position| self.items[position].row.is_halted());
         let keys =
             if self.controls.typed.is_some() { &[("Enter", "set"), ("Esc", "cancel")][..] } else { &KEYS };
         let mut line = Line::default();

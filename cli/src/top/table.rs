@@ -30,6 +30,8 @@ const COLUMNS: &[(Stat, usize)] = &[
     (stats::DEVICE_SECONDS, 6),
     (stats::HELD_SECONDS, 6),
     (stats::MEMORY, 5),
+    (stats::SWAPPED, 5),
+    (stats::UNMOVABLE, 5),
     (stats::JOB_MEMORY, 5),
     (stats::PEAK, 5),
     (stats::LIMIT, 5),
@@ -72,7 +74,7 @@ pub fn members(
     let line = |(index, item): (usize, &Item)| {
         let cells = shown.iter().map(|(stat, size)| {
             let is_state = stat.key == stats::STATE.key;
-            let style = if is_state { lanes::style(item.row.unit.state) } else { Style::new() };
+            let style = if is_state { lanes::style(item.row.styled_as()) } else { Style::new() };
             Span::styled(align(stat, *size, &cell(stat, item)), style)
         });
         let (mark, style) =

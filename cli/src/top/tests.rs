@@ -9,6 +9,7 @@ use sched_core::table::Cause;
 
 use super::*;
 use crate::outsiders::{Found, Outsider};
+use crate::stats::swap::fixture::{add_move, stock};
 use crate::stats::{JobMemory, Row};
 use crate::timeline::fixture::{GPU, OTHER_GPU, Script, row};
 use crate::timeline::{Event, Timeline};
@@ -372,4 +373,28 @@ fn ctrl_c_quits_even_at_the_prompt() {
     top.press("r");
     let ctrl_c = KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL);
     assert_eq!(top.controls.press(ctrl_c, &[]), Some(Action::Quit));
+}
+
+#[test]
+fn a_job_shows_what_its_processes_have_out_and_how_a_move_goes() {
+    let mut snapshot = Snapshot::with_workers();
+    assert!(!snapshot.text(200, 24).contains("STAYS"));
+    for row in &mut snapshot.rows[1..] {
+        (row.unit.state, row.unit.held_by, row.job_memory.peak) = (Idle, None, 34 << 30);
+    }
+    stock(&mut snapshot.rows[1], [1, 0, 16]).terms.is_sent_out = true;
+    add_move(stock(&mut snapshot.rows[2], [1, 12, 0]), true, [4 << 30, 16 << 30], [1, 0]);
+    let text = snapshot.text(80, 24);
+    let lines: Vec<_> =
+        text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    for (index, wanted) in [
+        (1, "STATE BY MEM OUT STAYS COMMAND"),
+        (3, "train.py 0 out:25% swap 14G 20G 2G 2 processes"),
+        (4, "4290 0 swapped swap 1G 16G 1G"),
+        (5, "4291 0 out:25% - 13G 4G 1G"),
+    ] {
+        assert!(lines[index].contains(wanted), "no {wanted:?} in\n{text}");
+    }
+    let Some(Action::Steer { request, .. }) = snapshot.press("jp") else { panic!("the key does nothing") };
+    assert_eq!((request.paused, request.swapped), (Some(false), Some(false)));
 }

@@ -23,6 +23,8 @@ pub struct Case {
     pub stopped_launcher: Option<u32>,
     /// The rest of the domain, less the dormant units.
     pub others: Vec<Row>,
+    /// Those, which hold only memory.
+    pub dormant: Vec<Row>,
     /// Those of every device.
     pub outsiders: Vec<Outsider>,
     pub rooms: Vec<Room>,
@@ -31,6 +33,7 @@ pub struct Case {
 /// The memory of a device on which it has a process, or its job a reserve.
 #[derive(Default)]
 pub struct Room {
+    pub id: u64,
     /// What to call the device in a sentence.
     pub device: String,
     pub job: JobId,

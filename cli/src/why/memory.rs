@@ -3,17 +3,19 @@
 use sched_core::model::{Allowance, Bytes, Holder};
 
 use super::case::{Case, Room};
+use super::swap;
 
 /// A job is near its limit with less than this part of it left, and a device is full with less than that part.
 const NEAR: u64 = 10;
 const FULL: u64 = 50;
 
 pub fn reasons(case: &Case) -> Vec<String> {
-    let of_room = |room| [near_limit(case, room), unmet_reserve(case, room).or_else(|| crowded_out(room))];
+    let of_room =
+        |room| [near_limit(case, room), unmet_reserve(case, room).or_else(|| crowded_out(case, room))];
     case.rooms.iter().flat_map(of_room).flatten().collect()
 }
 
-fn who_holds(Room { census, .. }: &Room) -> String {
+pub fn who_holds(Room { census, .. }: &Room) -> String {
     format!("Of {}, {census}.", Bytes(census.total))
 }
 
@@ -31,17 +33,21 @@ pub fn kept(case: &Case, Room { job, device, census, .. }: &Room) -> Option<Stri
 fn near_limit(case: &Case, room @ Room { device, memory, census, .. }: &Room) -> Option<String> {
     let limit = memory.allowance.limit(census.total)?;
     let is_near = |bytes| bytes >= limit - limit / NEAR;
+    let counted = memory.held.saturating_add(memory.away);
     let holds = match (Bytes(memory.held), Bytes(memory.peak)) {
+        (held, _) if memory.away > 0 && is_near(counted) => {
+            format!("holds {held} and has {} swapped out, which both count", Bytes(memory.away))
+        }
         (held, _) if is_near(held.0) => format!("holds {held}"),
         (held, peak) if is_near(peak.0) => format!("holds {held}, and has held {peak},"),
         _ => return None,
     };
     let ceiling = Allowance { memory: None, ..memory.allowance }.limit(census.total);
-    let option =
-        |most: Option<u64>| match limit.max(memory.held).saturating_mul(2).min(most.unwrap_or(u64::MAX)) {
-            more if more >= census.total => "--memory none".into(),
-            more => format!("--memory {}", typed(more)),
-        };
+    let option = |most: Option<u64>| match limit.max(counted).saturating_mul(2).min(most.unwrap_or(u64::MAX))
+    {
+        more if more >= census.total => "--memory none".into(),
+        more => format!("--memory {}", typed(more)),
+    };
     let advice = if case.members.iter().any(|it| it.fixed.memory.is_some()) {
         format!(
             "Root has set that, so only root can raise it: `sudo xsched set {} {}`.",
@@ -81,7 +87,11 @@ fn unmet_reserve(case: &Case, room @ Room { job, device, census, .. }: &Room) ->
 }
 
 /// For a job with nothing left of a reserve of its own.
-fn crowded_out(room @ Room { job, device, census, .. }: &Room) -> Option<String> {
+fn crowded_out(case: &Case, room @ Room { id, job, device, census, .. }: &Room) -> Option<String> {
+    // The sentences on swap say who has the room.
+    if case.members.iter().any(|it| it.row.unit.device == *id && swap::holds(it)) {
+        return None;
+    }
     let (own, others): (Vec<&Holder>, _) = census.holders.iter().partition(|it| it.job.id == *job);
     let left = census.unused().saturating_sub(others.iter().map(|it| it.unfilled()).sum());
     if left >= census.total / FULL || own.iter().any(|it| it.unfilled() > 0) {

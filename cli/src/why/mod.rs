@@ -5,6 +5,7 @@ mod memory;
 mod own;
 mod reasons;
 mod rivals;
+mod swap;
 #[cfg(test)]
 mod tests;
 
@@ -54,8 +55,8 @@ fn gather(admin: &Admin, asked: &str) -> anyhow::Result<Case> {
     lookout.survey.warning().inspect(|warning| output::say(warning));
 
     let rooms = rooms(admin, &target, &rows, &lookout.survey);
-    let (own, mut others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| target.has(&row.unit));
-    others.retain(|row| !row.unit.is_dormant);
+    let (own, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| target.has(&row.unit));
+    let (dormant, others) = others.into_iter().partition(|row| row.unit.is_dormant);
     let member = |row: Row| Member {
         fixed: admin.fixed(&row.unit),
         waits: admin.record(&row.unit).waits,
@@ -87,6 +88,7 @@ fn gather(admin: &Admin, asked: &str) -> anyhow::Result<Case> {
         stopped_launcher: launcher.filter(|pid| text::is_stopped(*pid)),
         members: own.into_iter().map(member).collect(),
         others,
+        dormant,
         outsiders: lookout.survey.outsiders().to_vec(),
         rooms,
     })
@@ -106,6 +108,7 @@ fn rooms(admin: &Admin, target: &Target, rows: &[Row], survey: &Survey) -> Vec<R
         let total = there.and_then(|it| it.memory.total).or(told.map(|it| it.total))?;
         let (id, name) = (Value::Device(device), there.and_then(|it| it.device_name.as_ref()));
         Some(Room {
+            id: device,
             device: name.map_or_else(|| format!("device {id}"), |name| format!("{name} ({id})")),
             job: own.job.id,
             memory: own.memory,

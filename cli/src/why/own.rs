@@ -7,6 +7,7 @@ use sched_core::model::{Hints, NEVER_RUNS, Obstacle, Policy, Request};
 use sched_core::table::Observed;
 
 use super::case::{Case, Member, list};
+use super::swap;
 use crate::stats::{self, Value};
 
 /// With work for less of the time than this, a program gains more on the CPU than on the device.
@@ -109,7 +110,11 @@ pub fn waits_for_other_device(case: &Case) -> Option<String> {
 
 /// Whether nothing but its program keeps it from having work.
 fn is_free(member: &Member) -> bool {
-    !(member.is_stopped || member.is_parked || member.row.unit.paused || member.row.unit.waits)
+    !(member.is_stopped
+        || member.is_parked
+        || member.row.unit.paused
+        || member.row.unit.waits
+        || swap::holds(member))
 }
 
 pub fn dormant(case: &Case) -> Option<String> {

@@ -3,7 +3,7 @@
 use sched_core::model::duration::Shown;
 
 use super::case::Case;
-use super::{memory, own, rivals};
+use super::{memory, own, rivals, swap};
 use crate::stats::{self, Value};
 
 /// A line that names the job, and then one for each reason: what stops it before what slows it.
@@ -23,6 +23,7 @@ pub fn explain(case: &Case) -> Vec<String> {
         reasons.iter().filter_map(|reason| reason(case)).collect()
     };
     let mut holds = found(&[own::stopped, own::paused, own::suspended, own::never_runs, own::capped]);
+    holds.extend(swap::reasons(case));
     holds.extend(memory::reasons(case));
     holds.extend(rivals::in_the_way(case));
     holds.extend(found(&[rivals::among_themselves, rivals::low_level, rivals::outside]));
@@ -38,6 +39,8 @@ pub fn explain(case: &Case) -> Vec<String> {
         own::idle,
         own::seldom_busy,
         own::without_effect,
+        swap::hindered,
+        swap::stock,
         steps,
     ]);
     let heading = format!("{} ({}), under the policy {}:", case.title, first.row.user, case.policy.name());

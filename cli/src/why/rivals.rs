@@ -52,7 +52,8 @@ fn rivals(case: &Case) -> Vec<Rival<'_>> {
             holders.insert(pid);
         }
         let unit = &row.unit;
-        if !unit.paused && unit.priority != NEVER_RUNS && !member.is_stopped && !unit.is_dormant {
+        let is_absent = member.is_stopped || unit.is_dormant || super::swap::holds(member);
+        if !unit.paused && unit.priority != NEVER_RUNS && !is_absent {
             let known: &mut &Member = lowest.entry(unit.device).or_insert(member);
             *known = if unit.priority < known.row.unit.priority { member } else { *known };
         }

@@ -1,11 +1,15 @@
 use sched_core::clock::{MILLISECOND, SECOND};
-use sched_core::model::{Census, Holder, Job, JobId, Obstacle, Outsiders, Policy, RecentSteps, Role, Size};
+use sched_core::model::{
+    Census, Delay, Hindrance, Holder, Job, JobId, Obstacle, Outsiders, Phase, Policy, RecentSteps, Role,
+    Size, Swap, Wish,
+};
 use sched_core::table::Observed;
 
 use super::case::{Case, Member, Room};
 use super::reasons::explain;
 use crate::outsiders::{Found, Outsider};
 use crate::stats::Row;
+use crate::stats::swap::fixture::{add_move, stock, wish};
 use crate::timeline::fixture::{GPU, OTHER_GPU, row};
 
 const FREE: &str = "Nothing in xsched holds it.";
@@ -311,4 +315,114 @@ fn no_advice_is_given_that_the_user_may_not_follow() {
             &["or root would have to lower the share of that job"],
         ),
     ]);
+}
+
+const STOCK: &str = "may be swapped: 16 GiB of its memory can move. 1 GiB stays on the device";
+
+impl Case {
+    /// Puts all its 16 GiB on the host, at the second 100, beside a server with this priority that has 20 GiB.
+    fn swapped(&mut self, priority: i32, delay: Option<Delay>) -> [&mut Swap; 2] {
+        let (own, mut server) = (&mut self.members[0].row, at_work(20, priority, "serve.py"));
+        (own.unit.is_active, own.unit.busy, own.read_at, server.read_at) =
+            (false, false, 100 * SECOND, 100 * SECOND);
+        let own = stock(own, [1, 0, 16]);
+        own.wish = delay.and(wish(delay)).map(|it| Wish { since: 98 * SECOND, lack: 4 << 30, ..it });
+        self.others.push(server);
+        [own, stock(&mut self.others[0], [1, 19, 0])]
+    }
+}
+
+#[test]
+fn it_says_why_a_job_is_out_and_what_it_waits_for() {
+    const OUT: &str = "It is swapped out: 16 GiB*held by ann's job serve.py (20 GiB, at priority";
+    check(&[
+        (
+            |it| _ = it.swapped(10, None),
+            &["swapped out: 16 GiB*serve.py (20 GiB, at priority 10)*no work now", STOCK],
+        ),
+        (
+            |it| it.swapped(0, None)[0].terms.is_sent_out = true,
+            &["sent out by `xsched swap`: 16 GiB*`xsched resume train.py`", STOCK],
+        ),
+        (
+            |it| (it.swapped(0, None)[0].terms.is_sent_out, it.members[0].fixed.swapped) = (true, Some(true)),
+            &["sent out*`sudo xsched resume train.py`", STOCK],
+        ),
+        (
+            |it| it.swapped(0, Some(Delay::Turn))[1].turn_until = 103 * SECOND,
+            &[
+                OUT,
+                "waiting for 2s for room to come back, and lacks 4 GiB*job serve.py, has its turn*ends in 3s",
+                STOCK,
+            ],
+        ),
+        (
+            |it| it.swapped(10, Some(Delay::Higher))[1].active_at = 88 * SECOND,
+            &[OUT, "from ann's job serve.py, with priority 10 against 0*idle for 30s: in 18s", STOCK],
+        ),
+        (
+            |it| it.swapped(0, Some(Delay::Queue))[1].wish = wish(None),
+            &[OUT, "Room is being made for ann's job serve.py first", STOCK],
+        ),
+        (
+            |it| {
+                it.swapped(0, Some(Delay::Room))[1].host_room = 0;
+                it.room(0, &[(1, 0), (20, 0)]).id = GPU;
+            },
+            &[
+                OUT,
+                "must free some*outsiders and the driver hold 79 GiB*serve.py cannot move, as the host",
+                STOCK,
+            ],
+        ),
+    ]);
+}
+
+#[test]
+fn it_says_how_a_move_goes_and_what_hinders_one() {
+    check(&[
+        (
+            |it| {
+                let [own, server] = it.swapped(10, None);
+                own.stock.movable = 12 << 30;
+                add_move(own, true, [4 << 30, 16 << 30], [99_800, 0]);
+                server.wish = wish(None).map(|it| Wish { demand: Some(Default::default()), ..it });
+                it.unit().memory.held = 13 << 30;
+            },
+            &[
+                "being swapped out, to make room for ann's job serve.py: 25% of 16 GiB has moved in 200ms",
+                STOCK,
+            ],
+        ),
+        (|it| it.swapped(10, None)[0].phase = Phase::Draining, &["about to be swapped out.", STOCK]),
+        (
+            |it| stock(&mut it.members[0].row, [1, 16, 0]).hindrance = Some((Hindrance::Work, SECOND)),
+            &[FREE, "cannot be swapped out now, as its work on the device does not end", STOCK],
+        ),
+        (
+            |it| stock(&mut it.members[0].row, [1, 16, 0]).hindrance = Some((Hindrance::Driver, 0)),
+            &[FREE, "could not be swapped out the last time: a call of the driver", STOCK],
+        ),
+        (
+            |it| stock(&mut it.members[0].row, [1, 16, 0]).waited = SECOND,
+            &[FREE, "waited for room for 1s in all"],
+        ),
+        (|it| it.unit().swap.wish = wish(Some(Delay::Queue)), &["for room for an allocation"]),
+    ]);
+}
+
+#[test]
+fn what_is_out_counts_against_the_limit() {
+    check(&[(
+        |it| {
+            it.swapped(0, None);
+            let memory = &mut it.room(50, &[(1, 0)]).memory;
+            (memory.away, memory.allowance.memory) = (16 << 30, Some(Size::Bytes(18 << 30)));
+        },
+        &[
+            "swapped out",
+            "holds 1 GiB and has 16 GiB swapped out, which both count against a memory limit of 18 GiB",
+            STOCK,
+        ],
+    )]);
 }

@@ -42,7 +42,7 @@ container.?volumeMounts.orValue([]).exists(mount, mount.mountPath.matches('^/(et
 {{- range list "persistentVolumeClaim" "csi" "nfs" }} || volume.?{{ . }}.?readOnly.orValue(false){{ end }}))))
 {{- end }}
 
-{{/* The values of the label, as patterns. */}}
+{{/* The values of the label and of a switch, as patterns. */}}
 {{- define "xsched.on" }}'(?i)^(true|yes|on|1)$'{{ end }}
 {{- define "xsched.off" }}'(?i)^(false|no|off|0)$'{{ end }}
 
@@ -53,6 +53,7 @@ share: {kind: number, least: 0, most: 100, percent: true}
 cap: {kind: number, least: 1, most: 100, percent: true}
 memory: {kind: size, least: "0.5", most: "70368744177664.0"}
 reserve: {kind: size, least: "0.0", most: "70368744177664.0", zero: true}
+swap: {kind: switch}
 deadline: {kind: duration, least: "0.000001", most: "86400.0", range: 1us to 24h}
 name: {kind: text, least: 1, most: 192}
 {{- end }}

@@ -77,6 +77,9 @@ spec:
         || variables.{{ $key }}Text.matches('^(none|off{{ if $range.zero }}|[+]?0+([.]0*)? *%?{{ end }})$')
         || (variables.{{ $key }}Text.endsWith('%') ? variables.{{ $key }} >= 0.01 && variables.{{ $key }} <= 100.0
         : variables.{{ $key }} >= {{ $range.least }} && variables.{{ $key }} <= {{ $range.most }})
+        {{- else if eq $range.kind "switch" }}
+        {{- $advice = "give true or false" }}
+        || {{ $value }}.trim().matches({{ include "xsched.on" $ }}) || {{ $value }}.trim().matches({{ include "xsched.off" $ }})
         {{- else if eq $range.kind "text" }}
         {{- $advice = printf "give one line of %v to %v bytes" $range.least $range.most }}
         || (!{{ $value }}.trim().matches('[[:cntrl:]]')

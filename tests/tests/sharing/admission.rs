@@ -176,6 +176,19 @@ pub fn a_size_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
     }
 }
 
+pub fn swap_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
+    for (typed, meant) in [("true", true), ("1", true), (" On\r\n", true), ("FALSE", false), ("0", false)] {
+        let pod = cluster.create(&pod(json!({"xsched/swap": typed})));
+        let variables = variables(cluster, &pod, &pod["spec"]["containers"][0]);
+        let (settings, warnings) = Settings::parse(|name| variables.get(name).map(Into::into));
+        assert_eq!((settings.swap, warnings), (meant, vec![]), "{typed:?}");
+    }
+    for typed in ["", "2", "4Gi", "true\nfalse"] {
+        let outcome = cluster.send(TRY, &pod(json!({"xsched/swap": typed})));
+        assert_refused(&outcome, &format!("xsched/swap is {typed:?}: give true or false"));
+    }
+}
+
 pub fn the_containers_of_a_pod_are_one_job(cluster: &Cluster) {
     let mut pod = pod(json!({}));
     pod["spec"] = json!({"initContainers": [{"name": "init", "image": "init"}], "containers": [

@@ -56,6 +56,7 @@ fn the_chart_schedules_the_pods_that_opt_in() {
     admission::annotations_mean_what_the_settings_do(&cluster);
     admission::a_deadline_and_a_name_arrive_as_they_were_typed(&cluster);
     admission::a_size_is_admitted_if_the_library_takes_it(&cluster);
+    admission::swap_is_admitted_if_the_library_takes_it(&cluster);
     admission::the_containers_of_a_pod_are_one_job(&cluster);
     admission::what_is_invalid_is_refused_by_name(&cluster);
     admission::a_copy_of_an_admitted_pod_gets_nothing_twice(&cluster);

@@ -158,7 +158,7 @@ impl Course {
             }
             (_, Some(delay)) => format!("process {pid} waits for {}. See `xsched why {pid}`", awaited(delay)),
             _ if is_idle => {
-                format!("process {pid} is idle, and comes back when it has work or there is room")
+                format!("process {pid} has no room, and is idle. It asks for room when it has work")
             }
             _ => format!("process {pid} has moved nothing for {:#}. See `xsched why {pid}`", Shown(patience)),
         };
@@ -172,5 +172,96 @@ fn awaited(delay: Delay) -> &'static str {
         Delay::Turn => "the end of a busy equal's turn",
         Delay::Higher => "a process of higher priority to be idle for long enough",
         Delay::Room => "room, which is taken by memory that cannot move",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sched_core::clock::NEVER;
+    use sched_core::model::{Hindrance, Swap};
+
+    use super::*;
+    use crate::stats::swap::fixture::{stock, wish};
+    use crate::timeline::fixture::{GPU, row};
+
+    /// Process 1 at this second, with so many GiB on the device and on the host.
+    fn look(second: u64, [movable, away]: [u64; 2], change: impl Fn(&mut Swap)) -> Look {
+        let mut row = row(1, GPU, 0, "train.py");
+        let swap = stock(&mut row, [1, movable, away]);
+        (swap.moved_out, swap.moved_in) = (away << 30, movable << 30);
+        change(swap);
+        Look { units: vec![row.unit], stopped: Vec::new(), now: second * SECOND }
+    }
+
+    fn sent(swap: &mut Swap) {
+        swap.terms.is_sent_out = true;
+    }
+
+    #[track_caller]
+    fn assert_halted(verdict: Verdict, part: &str) {
+        assert!(matches!(&verdict, Verdict::Halted(why) if why.contains(part)), "{verdict:?}");
+    }
+
+    #[test]
+    fn a_move_may_take_any_time_while_it_advances_and_no_longer() {
+        let mut course = Course::out(look(0, [8, 0], |_| {}));
+        let draining = look(9, [8, 0], |it| it.phase = Phase::Draining);
+        assert_eq!(course.judge(draining), Verdict::Going("waiting for its work to end".into()));
+        for second in [35, 64] {
+            let verdict = course.judge(look(second, [6, 2], sent));
+            assert_eq!(verdict, Verdict::Going("2 GiB of 8 GiB moved to the host".into()));
+        }
+        assert_halted(course.judge(look(65, [6, 2], sent)), "has moved nothing for 30s");
+        let closing = look(66, [0, 8], |it| (it.terms.is_sent_out, it.phase) = (true, Phase::Leaving));
+        assert!(matches!(course.judge(closing), Verdict::Going(_)));
+        assert_eq!((course.judge(look(67, [0, 8], sent)), course.moved()), (Verdict::Done, 8 << 30));
+    }
+
+    #[test]
+    fn only_a_new_or_lasting_hindrance_ends_the_wait() {
+        let hindered =
+            |second, until| look(second, [8, 0], |it| it.hindrance = Some((Hindrance::Work, until)));
+        let mut course = Course::out(hindered(1, 9 * SECOND));
+        assert!(
+            course.refusal().is_none() && matches!(course.judge(hindered(2, 9 * SECOND)), Verdict::Going(_))
+        );
+        assert_halted(course.judge(hindered(19, 29 * SECOND)), Hindrance::Work.reason());
+        assert!(Course::out(hindered(1, NEVER)).refusal().is_some());
+    }
+
+    #[test]
+    fn a_stop_a_grace_a_silence_and_an_end_are_named() {
+        let first = look(0, [8, 0], |_| {});
+        let judge = |look| Course::out(first.clone()).judge(look);
+        assert_halted(judge(Look { stopped: vec![1], ..first.clone() }), "`kill -CONT 1`");
+        assert_eq!(judge(Look { stopped: vec![1], ..look(1, [0, 8], |_| {}) }), Verdict::Done);
+        assert_halted(judge(Look::default()), "it has ended");
+        let mut ending = first.clone();
+        ending.units[0].grace = 20 * SECOND;
+        assert_halted(judge(ending), "told to end, and keeps its memory for 20s more");
+        let mut silent = Course { is_silent: true, ..Course::out(first.clone()) };
+        assert_halted(silent.judge(first.clone()), "does not answer");
+
+        let mut both = first.clone();
+        both.units.push(row(2, GPU, 0, "worker").unit);
+        let mut course = Course::out(both);
+        assert_eq!(course.judge(look(1, [0, 8], sent)), Verdict::Done);
+        assert_eq!(course.ended().collect::<Vec<_>>(), [2]);
+    }
+
+    #[test]
+    fn a_return_waits_only_for_what_is_about_to_happen() {
+        let judge = |second, wish| {
+            let mut course = Course::back(look(0, [0, 8], sent));
+            course.judge(look(0, [0, 8], |_| {}));
+            course.judge(look(second, [0, 8], |it| it.wish = wish))
+        };
+        for going in [judge(2, None), judge(29, wish(None)), judge(29, wish(Some(Delay::Queue)))] {
+            assert_eq!(going, Verdict::Going("0 B of 8 GiB moved to the device".into()));
+        }
+        assert_halted(judge(3, None), "is idle");
+        assert_halted(judge(30, wish(Some(Delay::Queue))), "served first");
+        assert_halted(judge(0, wish(Some(Delay::Room))), "memory that cannot move");
+        assert_eq!(Course::back(look(0, [0, 8], sent)).judge(look(1, [8, 0], |_| {})), Verdict::Done);
     }
 }
