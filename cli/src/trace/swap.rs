@@ -108,8 +108,11 @@ mod tests {
     use super::*;
     use crate::stats::swap::fixture::{add_move, wish};
 
+    /// Its time, and what has changed since the one before.
+    type Look = (u64, fn(&mut Swap));
+
     /// Times are in milliseconds. The trace begins at 10 and ends at 100.
-    fn trace(looks: &[(u64, fn(&mut Swap))], has_left: bool) -> Vec<String> {
+    fn trace(looks: &[Look], has_left: bool) -> Vec<String> {
         let (mut row, mut follower) = (Row::default(), Follower::new("GPU", 10 * MILLISECOND));
         let mut events = Vec::new();
         for (at, change) in looks {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use xsched_tests::opencl::{C, LINK_TO_LOADER, echo_until_in_table, on_device, start_echo};
 use xsched_tests::{Child, Domain, Outcome};
 
+use super::xsched;
 use crate::client::wait_for;
-use crate::xsched;
 
 /// A program's name that needs every kind of escape, and how it must be shown.
 const ODD_NAME: &[u8] = b"\x1b[2J\"\\\n\xff\xc3\xa9'";

@@ -28,9 +28,11 @@ mod profile;
 mod ps;
 mod queue_groups;
 mod run;
+mod scraping;
 mod serve;
 mod stalled_clients;
 mod steering;
+mod swap;
 mod why;
 mod xserver;
 

@@ -7,7 +7,7 @@ use crate::ask::{ask, assert_row, has, row, rows};
 use crate::client::Client;
 use crate::pty::Pty;
 use crate::rig::Rig;
-use crate::serve::Server;
+use crate::scraping::Server;
 use crate::why::follow;
 use crate::{top, xsched};
 

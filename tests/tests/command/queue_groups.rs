@@ -8,7 +8,7 @@ use xsched_tests::opencl::{LINK_TO_LOADER, on_device, start_echo};
 use xsched_tests::{Domain, compile_c, gpu_turn};
 
 use crate::ask::{ask, rows};
-use crate::serve::Server;
+use crate::scraping::Server;
 
 #[test]
 fn each_group_of_queues_has_a_row_and_series_of_its_own() {

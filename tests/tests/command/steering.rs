@@ -164,7 +164,7 @@ fn bad_values_and_unknown_pids_change_nothing() {
     let rig = Rig::new(3);
     let outsider = std::process::id();
     let refuse_the_stranger = || {
-        for command in ["set -p 1", "pause", "resume", "focus"] {
+        for command in ["set -p 1", "pause", "swap", "resume", "focus"] {
             refused(
                 &rig.domain,
                 &format!("{command} {outsider}"),

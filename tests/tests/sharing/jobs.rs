@@ -1,5 +1,7 @@
 //! Jobs of real users, and what root has set for them.
 
+use sched_core::model::Request;
+use sched_core::table::{Admin, Domain};
 use serde_json::json;
 use xsched_tests::opencl::Client;
 use xsched_tests::{Program, is_root, skip};
@@ -53,6 +55,26 @@ fn a_user_cannot_undo_or_get_away_from_what_root_has_set() {
     for client in [first, second, later] {
         client.into_child().finish().assert_clean();
     }
+}
+
+/// The request is that of `xsched swap`, which would refuse a program of OpenCL.
+#[test]
+fn a_user_cannot_resume_what_root_has_swapped() {
+    if !is_root() {
+        skip!("{NEEDS_ROOT}");
+    }
+    let (node, [ann, bob]) = (Node::new("gpu"), MEMBERS);
+    node.create("");
+    let client = Client::idle(&worker(&node, ann));
+    assert_refused(&bob.runs(node.xsched("swap train")).run(), "another user");
+    let admin = Admin::open(&Domain::new(Some(&node.domain))).unwrap();
+    admin.steer_job(admin.units()[0].job, &Request { swapped: Some(true), ..Request::default() }).unwrap();
+    for whom in ["train".into(), client.pid().to_string()] {
+        assert_refused(&ann.runs(node.xsched(&format!("resume {whom}"))).run(), "root has swapped");
+    }
+    node.xsched("resume train").run().assert_success();
+    ann.runs(node.xsched("resume train")).run().assert_success();
+    client.into_child().finish().assert_clean();
 }
 
 #[test]

@@ -117,6 +117,7 @@ impl Course {
             let swap = &unit.swap;
             let has_settled = swap.terms.is_sent_out && matches!(swap.phase, Phase::In | Phase::Out);
             match self.is_out {
+                true if unit.grace > 0 => true,
                 true => self.left(unit) > 0 || !(has_settled || self.last.stopped.contains(&unit.pid)),
                 false => is_out(unit),
             }
@@ -134,7 +135,7 @@ impl Course {
         if unit.grace > 0 {
             let left = Shown(unit.grace);
             return Some(format!(
-                "process {pid} has been told to end, and keeps its memory for {left:#} more"
+                "process {pid} has been told to end, and is not kept out for the {left:#} left of its grace"
             ));
         }
         if self.is_silent && !swap.terms.is_sent_out {
@@ -238,7 +239,7 @@ mod tests {
         assert_halted(judge(Look::default()), "it has ended");
         let mut ending = first.clone();
         ending.units[0].grace = 20 * SECOND;
-        assert_halted(judge(ending), "told to end, and keeps its memory for 20s more");
+        assert_halted(judge(ending), "not kept out for the 20s left of its grace");
         let mut silent = Course { is_silent: true, ..Course::out(first.clone()) };
         assert_halted(silent.judge(first.clone()), "does not answer");
 

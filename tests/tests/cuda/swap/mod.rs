@@ -9,5 +9,6 @@ mod returning;
 mod rounds;
 mod stage;
 mod staying;
+mod views;
 mod waits;
 mod who;
