@@ -22,7 +22,8 @@ pub mod table;
 pub use os::{clock, diag, sync};
 pub use queue::{BurstHistory, Command, Dependency, Kind, Launcher, Link, Permit, Ticket, XQueue};
 pub use runtime::{
-    Bound, Capacity, Claim, Confinement, Counted, Device, Exemption, Gauge, HEARD_STEP, MemoryAccount,
-    MemoryState, Scheduler, before_confinement, contain, prepare_to_tell_job, profile,
+    Asker, Bound, Capacity, Claim, Confinement, Counted, Device, Exemption, Gauge, HEARD_STEP, MemoryAccount,
+    MemoryState, Movables, Need, Pass, Scheduler, Setback, Swapper, before_confinement, contain, least_move,
+    prepare_to_tell_job, profile,
 };
 pub use table::{Observed, observe};

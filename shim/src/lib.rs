@@ -3,7 +3,8 @@
 //! # Rules for code in someone else's process
 //!
 //! 1. **Make the program's call once,** on its thread, and return the driver's own status. Never exit, write to
-//!    stdout or change a result, but for what a limit or a reserve of memory calls for. When something of ours fails,
+//!    stdout or change a result, but for what a limit, a reserve or swap calls for: an allocation that has found no
+//!    memory is made again once there is room. When something of ours fails,
 //!    warn once and let the program run unscheduled.
 //! 2. **Run our work inside [`contain`](sched_core::contain), and the program's call outside it.** `contain` catches
 //!    a panic, keeps `errno`, disables cancellation, and delays signal handlers, which may call `exit`. Code outside

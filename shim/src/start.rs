@@ -60,3 +60,10 @@ pub fn account(device: DeviceId, name: &[u8], total: u64) -> &'static MemoryAcco
 fn shown(name: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default())
 }
+
+/// To be called by each back end but CUDA's, once it has joined a device.
+pub fn refuse_swap(api: &str) {
+    if Settings::swaps() {
+        sched_core::warn_once!("ignoring XSCHED_SWAP for {api}: only CUDA's memory can be swapped");
+    }
+}

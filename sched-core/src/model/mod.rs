@@ -35,7 +35,10 @@ pub use record::{End, Obstacle, RecentSteps, Record, STEP_BOUNDS, StepTimes, Wai
 pub use requests::{Listed, QueueRequest, QueueState, Request, SERIAL_BITS, Wait};
 pub use size::{Bytes, Size};
 pub use status::{Starvation, Status, Usage};
-pub use swap::{Delay, Demand, Hindrance, KEPT_MOVES, Move, Phase, Stock, Swap, SwapTerms, Wish};
+pub use swap::{
+    Delay, Demand, Hindrance, KEPT_MOVES, LONG_IDLE, Move, Occupant, Phase, SILENCE, Stock, Swap, SwapTerms,
+    Wish,
+};
 pub use switches::{Outsiders, Switches};
 pub use terms::{Excess, Terms};
 pub use tier::{Parties, Tier};

@@ -1,9 +1,25 @@
 //! Moving a process's device memory to the host and back.
 
-use super::time::Nanos;
+use super::job::JobId;
+use super::time::{Nanos, SECOND};
 
 /// How many moves of a process on one device are remembered.
 pub const KEPT_MOVES: usize = 4;
+/// For how long a process must have been idle before a lower one gets its memory.
+pub const LONG_IDLE: Nanos = 30 * SECOND;
+/// One that has not answered for so long is taken to be stopped. An idle agent answers each second.
+pub const SILENCE: Nanos = 3 * SECOND;
+
+/// A process on one device that has the setting, or wants room.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Occupant {
+    /// That of its holding.
+    pub slot: usize,
+    pub job: JobId,
+    /// What its job holds of the device beyond its reserve; `None` if that has none.
+    pub unreserved: Option<u64>,
+    pub swap: Swap,
+}
 
 /// What a process says of its memory on one device, beyond its account. One without the setting has only a wish.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +52,7 @@ pub struct Swap {
 /// What a process has been told, as far as it decides who moves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SwapTerms {
-    /// Whether it has `XSCHED_SWAP`.
+    /// Whether it has `XSCHED_SWAP`, and a back end that follows that.
     pub is_on: bool,
     pub priority: i32,
     /// Whether it is paused, or has the priority that never runs.
@@ -84,12 +100,14 @@ pub enum Hindrance {
     Driver,
     /// A network card or a disk may reach the memory directly.
     Peer,
+    /// No piece is small enough to leave its reserve whole.
+    Reserve,
     /// The process is ending.
     Exit,
 }
 
 impl Hindrance {
-    pub const ALL: [Self; 5] = [Self::Work, Self::Host, Self::Driver, Self::Peer, Self::Exit];
+    pub const ALL: [Self; 6] = [Self::Work, Self::Host, Self::Driver, Self::Peer, Self::Reserve, Self::Exit];
 
     /// For a sentence about the process.
     pub fn reason(self) -> &'static str {
@@ -98,6 +116,7 @@ impl Hindrance {
             Self::Host => "the host or its control group lacks the room",
             Self::Driver => "a call of the driver has failed",
             Self::Peer => "a network card or a disk may be using its memory directly",
+            Self::Reserve => "a part of what would move is in its reserve",
             Self::Exit => "it is ending",
         }
     }
@@ -178,7 +197,8 @@ impl Swap {
 
     /// How much it could give now, for all that is known.
     pub fn can_give(&self, now: Nanos) -> u64 {
-        let is_unable = self.hindrance.is_some_and(|(_, until)| now < until)
+        let is_unable = now > self.answered_at + SILENCE
+            || self.hindrance.is_some_and(|(_, until)| now < until)
             || self.live_wish(now).is_some_and(|wish| wish.is_blocking);
         if is_unable { 0 } else { self.stock.movable.min(self.stock.spare.saturating_add(self.host_room)) }
     }

@@ -4,6 +4,7 @@ pub mod clock;
 pub mod diag;
 mod fork;
 pub mod grace;
+mod host_room;
 mod masks;
 mod nesting;
 mod process;
@@ -13,6 +14,7 @@ mod threads;
 mod uninterrupted;
 
 pub use fork::{PerProcess, generation};
+pub(crate) use host_room::host_room;
 pub use masks::without_fatal_signal;
 pub use nesting::Inside;
 pub use process::{Process, user};

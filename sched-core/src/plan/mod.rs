@@ -9,6 +9,7 @@ mod ranks;
 mod relief;
 mod roles;
 mod rotation;
+pub mod swap;
 mod turns;
 mod verdicts;
 

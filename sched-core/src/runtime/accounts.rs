@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::decisions::Decisions;
+use super::device::Device;
 use super::memory::{Capacity, Gauge, MemoryAccount};
 use super::rules;
 use super::scheduler::Scheduler;
-use super::start::has_started;
+use super::start::{contain, has_started};
+use super::swap::{Movables, Swapper};
 use crate::backend::Interrupter;
 use crate::model::DeviceId;
 use crate::os::sync::lock;
@@ -32,6 +34,16 @@ impl Scheduler {
             scheduler.stand_down(format_args!("{why}"));
         }
         account
+    }
+
+    /// Lets the process's memory move, and starts the thread for that. `None` if that cannot be, which it says once.
+    pub fn swapper(movables: &'static dyn Movables) -> Option<&'static Swapper> {
+        let exempt =
+            || -> Box<dyn Send> { Box::new(Self::start().devices().map(Device::exempt).collect::<Vec<_>>()) };
+        let started = Swapper::start(movables, |step| contain(step), exempt);
+        started
+            .inspect_err(|why| crate::warn_once!("ignoring XSCHED_SWAP: cannot start a thread: {why}"))
+            .ok()
     }
 
     /// What the process is to be told of a device, for the driver's figures; `None` if those are right for it. Asking
@@ -69,6 +81,6 @@ impl Decisions {
         if let Some(table) = table.as_deref().filter(|_| self.devices.is_empty() && self.job.is_shared()) {
             self.follow_job(table);
         }
-        MemoryAccount::visiting(device, self.job.id(), self.steering.allowance(), table)
+        MemoryAccount::visiting(device, self.job.id(), self.steering.for_memory(), table)
     }
 }

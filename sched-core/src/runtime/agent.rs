@@ -7,6 +7,7 @@ use super::device::Device;
 use super::rules;
 use super::scheduler::Scheduler;
 use super::strangers::Strangers;
+use super::swap::Swapper;
 use crate::backend::Error;
 use crate::decide::Counts;
 use crate::model::time::{HEARTBEAT, MILLISECOND, Nanos, SECOND};
@@ -63,7 +64,7 @@ fn serve(scheduler: &'static Scheduler) {
             }
         }
         let (is_busy, now) = (decisions.is_busy(), clock::now());
-        if is_busy {
+        if is_busy || Swapper::get().is_some_and(Swapper::has_waiters) {
             pending.look(now);
         }
         if has_news
@@ -76,6 +77,7 @@ fn serve(scheduler: &'static Scheduler) {
             decisions.renew();
         }
         decisions.keep_books(now);
+        Swapper::get().filter(|_| !decisions.is_lost()).inspect(|swapper| swapper.answer(now));
         scheduler.history().inspect(|history| history.tend(&decisions, has_chores, now));
         if let Some(index) = decisions.devices.iter().position(|device| device.state.wants_counts(now)) {
             let device = decisions.devices[index].device;

@@ -84,6 +84,7 @@ impl Decisions {
             hints: Hints { job: job.id(), user: job.known.job.user, ..hints },
             own: Request { priority: settings.priority, ..Request::default() },
             named_by_job: job.named,
+            swaps: settings.swap,
             ..Steering::default()
         };
         let mut new =
@@ -129,9 +130,9 @@ impl Decisions {
     }
 
     fn update_accounts(&self, table: &Arc<Table>) {
-        let (job, allowance) = ((self.job.id(), self.job.known.began), self.steering.allowance());
+        let (job, terms) = ((self.job.id(), self.job.known.began), self.steering.for_memory());
         for units in self.devices.iter().filter(|units| !units.list[0].is_lost) {
-            units.memory.follow(table, units.list[0].slot, job, allowance);
+            units.memory.follow(table, units.list[0].slot, job, terms);
         }
     }
 

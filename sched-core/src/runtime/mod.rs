@@ -25,6 +25,7 @@ mod scheduler;
 mod start;
 mod steering;
 mod strangers;
+mod swap;
 mod watcher;
 
 pub use confinement::{Confinement, before_confinement};
@@ -32,3 +33,4 @@ pub use device::{Device, Exemption};
 pub use memory::{Bound, Capacity, Claim, Counted, Gauge, HEARD_STEP, MemoryAccount, MemoryState};
 pub use scheduler::Scheduler;
 pub use start::{contain, prepare_to_tell_job};
+pub use swap::{Asker, Movables, Need, Pass, Setback, Swapper, least_move};

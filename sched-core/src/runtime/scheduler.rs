@@ -11,6 +11,7 @@ use super::decisions::Decisions;
 use super::device::{Device, MOST_QUEUES};
 use super::history::Historian;
 use super::report::Report;
+use super::swap::Swapper;
 use crate::history::Destination;
 use crate::model::{DeviceId, Level, SERIAL_BITS};
 use crate::os::PerProcess;
@@ -166,6 +167,7 @@ impl Scheduler {
                 drop(lock_within(&device.polling, PATIENCE));
             }
         }
+        Swapper::get().filter(|_| self.pid == std::process::id()).inspect(|swapper| swapper.exit(may_lock));
         self.write_report();
         if let Some(history) = self.history().filter(|_| may_lock && self.pid == std::process::id()) {
             history.exit(self.is_exiting());

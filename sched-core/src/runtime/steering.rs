@@ -3,7 +3,9 @@
 //! What root has set comes first. All else is kept under the ceilings of the rules: what was said to this process alone,
 //! else what its job has, else the rules' default.
 
-use crate::model::{Allowance, Authority, Hints, Named, Policy, QueueHint, Request, Size, Terms};
+use crate::model::{
+    Allowance, Authority, Hints, NEVER_RUNS, Named, Policy, QueueHint, Request, Size, SwapTerms, Terms,
+};
 use crate::table::Asked;
 
 #[derive(Default)]
@@ -18,6 +20,9 @@ pub(super) struct Steering {
     /// What root has set.
     pub by_root: Request,
     pub terms: Terms,
+    /// Whether it has `XSCHED_SWAP`, and whether `xsched swap` keeps it out.
+    pub swaps: bool,
+    pub is_sent_out: bool,
     pub policy_of_rules: Option<Policy>,
     /// The last share that the program has given one of its queues. It is the process's, unless the policy goes by queues.
     pub queue_share: Option<u8>,
@@ -55,6 +60,7 @@ impl Steering {
         self.by_root = Request { releases: false, ..by_root }.or(self.by_root.without(&request));
         self.hints.deadline = request.deadline.unwrap_or(self.hints.deadline);
         self.hints.paused = request.paused.unwrap_or(self.hints.paused);
+        self.is_sent_out = request.swapped.unwrap_or(self.is_sent_out);
         self.queue_share = self.queue_share.filter(|_| request.share.is_none());
         if scope == Scope::Job {
             self.set_for_job = Named::from(request).or(self.set_for_job);
@@ -80,6 +86,13 @@ impl Steering {
 
     pub fn allowance(&self) -> Allowance {
         self.terms.allowance().with(&self.wanted(), &self.by_root)
+    }
+
+    /// All that its accounts follow.
+    pub fn for_memory(&self) -> (Allowance, SwapTerms) {
+        let Hints { priority, paused, grace_until, .. } = self.process_hints();
+        let (is_paused, is_sent_out) = (paused || priority == NEVER_RUNS, self.is_sent_out);
+        (self.allowance(), SwapTerms { is_on: self.swaps, priority, is_paused, is_sent_out, grace_until })
     }
 
     /// Whether it has been given other settings than its job has.

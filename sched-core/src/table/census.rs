@@ -4,7 +4,7 @@ use super::holdings::Holding;
 use super::layout::bytes_of;
 use super::shared::Table;
 use crate::model::time::Nanos;
-use crate::model::{Census, DeviceId, Holder, Job, JobId, Memory};
+use crate::model::{Census, DeviceId, Holder, Job, JobId, Memory, Occupant};
 
 /// A job on one device.
 #[derive(Clone, Debug, Default)]
@@ -40,9 +40,7 @@ impl Table {
     ) -> Vec<Tenant> {
         let reservations: Vec<_> = self.reservations(may_write).collect();
         let is_checked = |job| is_checked(job) || reservations.iter().any(|(it, _)| it.job() == job);
-        let lives = |slot| {
-            Some(slot) == own || self.file.as_ref().is_some_and(|file| file.holder(bytes_of(slot)).is_some())
-        };
+        let lives = |slot| Some(slot) == own || self.is_locked(slot);
         let tenant = |(slot, holding): (usize, &Holding)| {
             let (job, memory) = (holding.job_on(device)?, holding.read());
             let (reserve, reserved_at) = (memory.allowance.reserve(total), memory.reserved_at);
@@ -76,6 +74,44 @@ impl Table {
             }
         }
         tenants
+    }
+
+    /// Whether another process has the slot.
+    fn is_locked(&self, slot: usize) -> bool {
+        self.file.as_ref().is_some_and(|file| file.holder(bytes_of(slot)).is_some())
+    }
+
+    /// The slots of the open holdings for a device, but for `own`, each with its job.
+    fn neighbours(&self, device: DeviceId, own: Option<usize>) -> impl Iterator<Item = (usize, JobId)> {
+        let others = self.holdings().iter().enumerate().filter(move |(slot, _)| Some(*slot) != own);
+        others.filter_map(move |(slot, holding)| Some((slot, holding.job_on(device)?)))
+    }
+
+    /// Whether another process on the device has `XSCHED_SWAP`, or had it until it was killed.
+    pub(crate) fn has_swappers(&self, device: DeviceId, own: Option<usize>) -> bool {
+        self.neighbours(device, own).any(|(slot, _)| self.swap(slot).is_on())
+    }
+
+    /// The live processes on a device that want room, or if `with_givers` have the setting. `own` is left out.
+    pub(crate) fn occupants(
+        &self,
+        (device, total): (DeviceId, u64),
+        own: Option<usize>,
+        with_givers: bool,
+        now: Nanos,
+    ) -> Vec<Occupant> {
+        let is_wanted = |slot| (with_givers && self.swap(slot).is_on()) || self.swap(slot).has_wish(now);
+        let occupant = |(slot, job)| {
+            let reserve = self.holding(slot).read().allowance.reserve(total);
+            let mates = || self.neighbours(device, None).filter(|it| it.1 == job && self.is_locked(it.0));
+            let held = || mates().map(|(slot, _)| self.holding(slot).amounts().held).sum::<u64>();
+            // In this order, what it gives meanwhile is not taken for more that it can give.
+            let swap = self.swap(slot).read();
+            Occupant { slot, job, unreserved: (reserve > 0).then(|| held().saturating_sub(reserve)), swap }
+        };
+        let chosen =
+            self.neighbours(device, own).filter(|(slot, _)| is_wanted(*slot) && self.is_locked(*slot));
+        chosen.map(occupant).collect()
     }
 
     /// `free` is the driver's figure.

@@ -18,6 +18,7 @@ use super::driver::{Device, Status};
 use super::memory::PoolKind;
 use super::profile;
 use super::registry::Cuda;
+pub use super::swap::calls::*;
 use crate::interpose::{Site, Symbol};
 use crate::streams::calls as shared;
 pub use crate::streams::calls::*;
@@ -102,7 +103,11 @@ pub unsafe fn allocate_from_pool(
 pub unsafe fn destroy_context(site: Site, context: Handle, real: Real) -> Status {
     let Some(registry) = Registry::<Cuda>::at(site) else { return real() };
     // SAFETY: the caller's promise.
-    unsafe { shared::destroy_context(site, context, &|| end_context(&registry.api, context, real)) }
+    unsafe {
+        shared::destroy_context(site, context, &|| {
+            end_owner(Ok(context), &|| end_context(&registry.api, context, real), || true)
+        })
+    }
 }
 
 #[cold]
@@ -132,6 +137,20 @@ pub unsafe fn begin_cig(site: Site, stream: Stream, real: Real) -> Status {
     let status = unsafe { begin_capture(site, stream, real) };
     contain(|| (status == Status::SUCCESS).then(|| cig::begin(captured(site, stream))));
     status
+}
+
+pub unsafe fn end_capture(site: Site, stream: Stream, real: Real) -> Status {
+    // SAFETY: the caller's promise.
+    let status = unsafe { shared::end_capture(site, stream, real) };
+    free_put_off();
+    status
+}
+
+/// A process that can be swapped has its mover from its first context on.
+pub unsafe fn create_context(site: Site, created: *mut Handle, device: Device, real: Real) -> Status {
+    recipe(site, |_| Some(device));
+    // SAFETY: the caller's promise.
+    unsafe { crate::streams::memory::calls::create_context(site, created, device, real) }
 }
 
 pub unsafe fn end_cig(site: Site, stream: Stream, real: Real) -> Status {
@@ -209,7 +228,8 @@ fn may_destroy_primary(
     let is_chosen = |context: &Context<Cuda>| {
         context.device == device && primary.is_none_or(|handle| handle == context.handle)
     };
-    may_destroy(registry, is_chosen, &|| end_primary(&registry.api, device, real, &is_gone), &is_gone)
+    let end = || end_primary(&registry.api, device, real, &is_gone);
+    may_destroy(registry, is_chosen, &|| end_owner(Err(device), &end, &is_gone), &is_gone)
 }
 
 pub unsafe fn release_primary(site: Site, device: Device, real: Real) -> Status {

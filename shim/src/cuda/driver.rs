@@ -23,10 +23,61 @@ pub struct Status(pub u32);
 
 impl Status {
     pub const SUCCESS: Self = Self(CUresult::CUDA_SUCCESS as u32);
+    pub const INVALID_VALUE: Self = Self(CUresult::CUDA_ERROR_INVALID_VALUE as u32);
+    pub const NO_MEMORY: Self = Self(CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32);
     pub const INVALID_HANDLE: Self = Self(CUresult::CUDA_ERROR_INVALID_HANDLE as u32);
     pub const NOT_READY: Self = Self(CUresult::CUDA_ERROR_NOT_READY as u32);
     pub const NOT_SUPPORTED: Self = Self(CUresult::CUDA_ERROR_NOT_SUPPORTED as u32);
+
+    pub fn result(self) -> Result<(), Self> {
+        if self == Self::SUCCESS { Ok(()) } else { Err(self) }
+    }
+
+    pub fn of(result: Result<(), Self>) -> Self {
+        result.err().unwrap_or(Self::SUCCESS)
+    }
 }
+
+/// What `call` writes to its out-parameter, or its error.
+pub fn answer<T: Default>(call: impl FnOnce(*mut T) -> Status) -> Result<T, Status> {
+    let mut value = T::default();
+    call(&mut value).result().map(|()| value)
+}
+
+/// `CUmemAccessDesc`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Access {
+    pub place: u32,
+    pub device: Device,
+    pub flags: u32,
+}
+
+impl Access {
+    pub const ON_DEVICE: u32 = 1;
+    pub const READ_WRITE: u32 = 3;
+
+    pub fn of(device: Device, flags: u32) -> Self {
+        Self { place: Self::ON_DEVICE, device, flags }
+    }
+}
+
+/// `CUmemAllocationProp`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Properties {
+    pub kind: u32,
+    pub handle_kinds: u32,
+    pub place: u32,
+    pub device: Device,
+    pub metadata: usize,
+    pub compression: u8,
+    pub allows_rdma: u8,
+    pub usage: u16,
+    pub reserved: [u8; 4],
+}
+
+const _: () = assert!(size_of::<Properties>() == size_of::<cudarc::driver::sys::CUmemAllocationProp>());
 
 impl Missing for Status {
     const MISSING: Self = Self(CUresult::CUDA_ERROR_NOT_FOUND as u32);
@@ -80,5 +131,33 @@ driver! {
     fn cuKernelGetName(name: *mut *const c_char, kernel: Handle) -> Status;
     fn cuKernelGetFunction(function: *mut Handle, kernel: Handle) -> Status;
     fn cuMemHostRegister_v2(address: Handle, bytes: usize, flags: u32) -> Status;
+    fn cuMemHostUnregister(address: Handle) -> Status;
+    fn cuDeviceGetCount(count: *mut i32) -> Status;
+    fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: Device) -> Status;
+    fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: Device) -> Status;
+    fn cuDevicePrimaryCtxRelease_v2(device: Device) -> Status;
+    fn cuCtxRecordEvent(context: Handle, event: Handle) -> Status;
+    fn cuCtxSynchronize() -> Status;
+    fn cuEventSynchronize(event: Handle) -> Status;
+    fn cuEventDestroy_v2(event: Handle) -> Status;
+    fn cuStreamCreate(stream: *mut Stream, flags: u32) -> Status;
+    fn cuStreamDestroy_v2(stream: Stream) -> Status;
+    fn cuMemAddressReserve(address: *mut DevicePointer, bytes: usize, alignment: usize, wanted: DevicePointer, flags: u64) -> Status;
+    fn cuMemAddressFree(address: DevicePointer, bytes: usize) -> Status;
+    fn cuMemCreate(handle: *mut u64, bytes: usize, properties: *const Properties, flags: u64) -> Status;
+    fn cuMemRelease(handle: u64) -> Status;
+    fn cuMemMap(address: DevicePointer, bytes: usize, offset: usize, handle: u64, flags: u64) -> Status;
+    fn cuMemUnmap(address: DevicePointer, bytes: usize) -> Status;
+    fn cuMemSetAccess(address: DevicePointer, bytes: usize, access: *const Access, count: usize) -> Status;
+    fn cuMemGetAccess(flags: *mut u64, location: *const Access, address: DevicePointer) -> Status;
+    fn cuMemcpyDtoHAsync_v2(to: Handle, from: DevicePointer, bytes: usize, stream: Stream) -> Status;
+    fn cuMemcpyHtoDAsync_v2(to: DevicePointer, from: Handle, bytes: usize, stream: Stream) -> Status;
     fn cuMemHostGetDevicePointer_v2(pointer: *mut DevicePointer, address: Handle, flags: u32) -> Status;
+}
+
+impl Driver {
+    /// Whether it can mark the end of all of a context's work, as it can from release 555 on.
+    pub fn marks_contexts(&self) -> bool {
+        self.cuCtxRecordEvent.is_some()
+    }
 }

@@ -1,13 +1,16 @@
 //! The hooked functions of `libcuda`. The second name in a row is the form for per-thread default streams.
+//!
+//! While the process is swapped out a call waits, unless its row has an attribute: see [`guards`].
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and signatures are the driver's")]
 
 use std::ffi::c_char;
 
 use super::calls;
-use super::driver::{Device, DevicePointer, LIBRARY, Status};
+use super::driver::{Access, Device, DevicePointer, LIBRARY, Status};
 use super::memory::{Location, allocation_node, any_node, pool_at, pool_of};
+use super::swap::calls::Use;
+use super::swap::guards;
 use crate::streams::memory::arrays::{Deep, Flat};
-use crate::streams::memory::calls::place_of;
 use crate::streams::{Handle, Stream};
 
 /// `CUeglFrame`, which is passed by value.
@@ -16,6 +19,8 @@ use crate::streams::{Handle, Stream};
 pub struct Frame([usize; 3], [u32; 9]);
 
 hooks! {
+    guarded by guards;
+
     // Launches.
     launch(function, stream) fn cuLaunchKernel | cuLaunchKernel_ptsz(
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
@@ -203,40 +208,47 @@ hooks! {
     compute(0) fn cuMemsetD2D32(to: u32, pitch: u32, value: u32, width: u32, height: u32);
 
     // Waits and queries.
-    wait_for_stream(stream) fn cuStreamSynchronize | cuStreamSynchronize_ptsz(stream: Stream);
-    query_stream(stream, Status::NOT_READY) fn cuStreamQuery | cuStreamQuery_ptsz(stream: Stream);
-    wait() fn cuEventSynchronize(event: Handle);
-    query() fn cuEventQuery(event: Handle);
-    wait_for_context(0) fn cuCtxSynchronize();
-    wait_for_context(context) fn cuCtxSynchronize_v2(context: Handle);
+    #[waiting] wait_for_stream(stream) fn cuStreamSynchronize | cuStreamSynchronize_ptsz(stream: Stream);
+    #[unfenced] query_stream(stream, Status::NOT_READY) fn cuStreamQuery | cuStreamQuery_ptsz(stream: Stream);
+    #[waiting] wait() fn cuEventSynchronize(event: Handle);
+    #[unfenced] query() fn cuEventQuery(event: Handle);
+    #[waiting] wait_for_context(0) fn cuCtxSynchronize();
+    #[waiting] wait_for_context(context) fn cuCtxSynchronize_v2(context: Handle);
 
     // Memory.
-    allocate(address, Some(bytes)) fn cuMemAlloc_v2(address: *mut DevicePointer, bytes: usize);
+    allocate_plain(address, bytes) fn cuMemAlloc_v2(address: *mut DevicePointer, bytes: usize);
     allocate_managed(address, [1, 2].contains(&flags).then_some(bytes)) fn cuMemAllocManaged(
         address: *mut DevicePointer, bytes: usize, flags: u32
     );
     allocate_pitched(address, pitch, width, [4, 8, 16].contains(&element).then_some(height)) fn cuMemAllocPitch_v2(
         address: *mut DevicePointer, pitch: *mut usize, width: usize, height: usize, element: u32
     );
-    free(address) fn cuMemFree_v2(address: DevicePointer);
+    #[unfenced] free_plain(address) fn cuMemFree_v2(address: DevicePointer);
     create_array(array, Flat::shape(shape), 1) fn cuArrayCreate_v2(array: *mut Handle, shape: *const Flat);
     create_array(array, Deep::shape(shape), 1) fn cuArray3DCreate_v2(array: *mut Handle, shape: *const Deep);
     create_array(array, Deep::shape(shape), levels) fn cuMipmappedArrayCreate(
         array: *mut Handle, shape: *const Deep, levels: u32
     );
-    destroy_array(array) fn cuArrayDestroy(array: Handle);
-    destroy_array(array) fn cuMipmappedArrayDestroy(array: Handle);
-    create_mappable(handle, bytes, (properties, place_of(properties).flatten().filter(|_| flags == 0))) fn cuMemCreate(
+    #[unfenced] destroy_array(array) fn cuArrayDestroy(array: Handle);
+    #[unfenced] destroy_array(array) fn cuMipmappedArrayDestroy(array: Handle);
+    create_piece(handle, bytes, properties, flags) fn cuMemCreate(
         handle: *mut u64, bytes: usize, properties: *const u8, flags: u64
     );
-    retain_mappable(handle, address as u64) fn cuMemRetainAllocationHandle(handle: *mut u64, address: Handle);
-    release_mappable(handle) fn cuMemRelease(handle: u64);
-    map(address, bytes, handle) fn cuMemMap(
+    retain_piece(handle, address as u64) fn cuMemRetainAllocationHandle(handle: *mut u64, address: Handle);
+    #[unfenced] release_piece(handle) fn cuMemRelease(handle: u64);
+    map_piece(address, bytes, offset) changing (handle) fn cuMemMap(
         address: DevicePointer, bytes: usize, offset: usize, handle: u64, flags: u64
     );
-    unmap(address, bytes) fn cuMemUnmap(address: DevicePointer, bytes: usize);
-    tell_memory(free, total) fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
-    tell_total(total, device) fn cuDeviceTotalMem_v2(total: *mut usize, device: Device);
+    #[unfenced] unmap_pieces(address, bytes) fn cuMemUnmap(address: DevicePointer, bytes: usize);
+    set_access(count, access) fn cuMemSetAccess(address: DevicePointer, bytes: usize, access: *const Access, count: usize);
+    with_piece(Use::Looks) changing (handle) fn cuMemGetAllocationPropertiesFromHandle(properties: Handle, handle: u64);
+    with_piece(Use::Shares) changing (handle) fn cuMemExportToShareableHandle(
+        shareable: Handle, handle: u64, kind: u32, flags: u64
+    );
+    change_peers(peer, true) fn cuCtxEnablePeerAccess(peer: Handle, flags: u32);
+    change_peers(peer, false) fn cuCtxDisablePeerAccess(peer: Handle);
+    #[unfenced] tell_memory(free, total) fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    #[unfenced] tell_total(total, device) fn cuDeviceTotalMem_v2(total: *mut usize, device: Device);
 
     // Pools, and the memory of graphs.
     allocate_in_stream(address, bytes, None, stream) fn cuMemAllocAsync | cuMemAllocAsync_ptsz(
@@ -245,17 +257,17 @@ hooks! {
     allocate_from_pool(address, bytes, pool, stream) fn cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
         address: *mut DevicePointer, bytes: usize, pool: Handle, stream: Stream
     );
-    free_in_stream(address, stream) fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DevicePointer, stream: Stream);
-    learn_pool(pool, pool_of(properties)) fn cuMemPoolCreate(pool: *mut Handle, properties: *const u8);
-    learn_pool(pool, pool_at(location, kind)) fn cuMemGetDefaultMemPool(
+    #[unfenced] free_plain_in_stream(address, stream) fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DevicePointer, stream: Stream);
+    #[unfenced] learn_pool(pool, pool_of(properties)) fn cuMemPoolCreate(pool: *mut Handle, properties: *const u8);
+    #[unfenced] learn_pool(pool, pool_at(location, kind)) fn cuMemGetDefaultMemPool(
         pool: *mut Handle, location: *const Location, kind: u32
     );
-    learn_pool(pool, pool_at(location, kind)) fn cuMemGetMemPool(pool: *mut Handle, location: *const Location, kind: u32);
-    create_pool(pool, Some(Some(device))) fn cuDeviceGetDefaultMemPool(pool: *mut Handle, device: Device);
-    create_pool(pool, Some(Some(device))) fn cuDeviceGetMemPool(pool: *mut Handle, device: Device);
-    destroy_pool(pool) fn cuMemPoolDestroy(pool: Handle);
-    change_pools() fn cuMemPoolTrimTo(pool: Handle, bytes: usize);
-    change_pools() fn cuDeviceGraphMemTrim(device: Device);
+    #[unfenced] learn_pool(pool, pool_at(location, kind)) fn cuMemGetMemPool(pool: *mut Handle, location: *const Location, kind: u32);
+    #[unfenced] create_pool(pool, Some(Some(device))) fn cuDeviceGetDefaultMemPool(pool: *mut Handle, device: Device);
+    #[unfenced] create_pool(pool, Some(Some(device))) fn cuDeviceGetMemPool(pool: *mut Handle, device: Device);
+    #[unfenced] destroy_pool(pool) fn cuMemPoolDestroy(pool: Handle);
+    #[unfenced] change_pools() fn cuMemPoolTrimTo(pool: Handle, bytes: usize);
+    #[unfenced] change_pools() fn cuDeviceGraphMemTrim(device: Device);
     allocate_in_graph(allocation_node(params)) fn cuGraphAddMemAllocNode(
         node: Handle, graph: Handle, dependencies: Handle, count: usize, params: *const u8
     );
@@ -271,9 +283,9 @@ hooks! {
     upload_graph(stream) fn cuGraphUpload | cuGraphUpload_ptsz(graph: Handle, stream: Stream);
 
     // What must not overtake submitted commands.
-    follow_context() fn cuMemFreeHost(address: Handle);
-    follow_context() fn cuMemFree(address: u32);
-    follow_context() fn cuMemHostUnregister(address: Handle);
+    #[unfenced] follow_context() fn cuMemFreeHost(address: Handle);
+    #[unfenced] follow_context() fn cuMemFree(address: u32);
+    #[unfenced] follow_context() fn cuMemHostUnregister(address: Handle);
     follow(stream) fn cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(
         addresses: Handle, sizes: Handle, count: usize, flags: u64, stream: Stream
     );
@@ -359,17 +371,17 @@ hooks! {
     );
 
     // Dependencies between streams.
-    record(event, stream) fn cuEventRecord | cuEventRecord_ptsz(event: Handle, stream: Stream);
-    record(event, stream) fn cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(
+    #[unfenced] record(event, stream) fn cuEventRecord | cuEventRecord_ptsz(event: Handle, stream: Stream);
+    #[unfenced] record(event, stream) fn cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(
         event: Handle, stream: Stream, flags: u32
     );
-    depend(stream, event) fn cuStreamWaitEvent | cuStreamWaitEvent_ptsz(
+    #[unfenced] depend(stream, event) fn cuStreamWaitEvent | cuStreamWaitEvent_ptsz(
         stream: Stream, event: Handle, flags: u32
     );
-    follow_all(context) fn cuCtxRecordEvent(context: Handle, event: Handle);
-    follow_all(context) fn cuCtxWaitEvent(context: Handle, event: Handle);
-    follow_green_context(context) fn cuGreenCtxRecordEvent(context: Handle, event: Handle);
-    follow_green_context(context) fn cuGreenCtxWaitEvent(context: Handle, event: Handle);
+    #[unfenced] follow_all(context) fn cuCtxRecordEvent(context: Handle, event: Handle);
+    #[unfenced] follow_all(context) fn cuCtxWaitEvent(context: Handle, event: Handle);
+    #[unfenced] follow_green_context(context) fn cuGreenCtxRecordEvent(context: Handle, event: Handle);
+    #[unfenced] follow_green_context(context) fn cuGreenCtxWaitEvent(context: Handle, event: Handle);
 
     // Capture.
     begin_capture(stream) fn cuStreamBeginCapture | cuStreamBeginCapture_ptsz(stream: Stream);
@@ -382,16 +394,16 @@ hooks! {
     begin_capture(stream) fn cuStreamBeginRecaptureToGraph | cuStreamBeginRecaptureToGraph_ptsz(
         stream: Stream, mode: u32, graph: Handle, callback: Handle, data: Handle
     );
-    end_capture(stream) fn cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Stream, graph: Handle);
+    #[unfenced] end_capture(stream) fn cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Stream, graph: Handle);
     begin_cig(stream) fn cuStreamBeginCaptureToCig | cuStreamBeginCaptureToCig_ptsz(
         stream: Stream, params: Handle
     );
-    end_cig(stream) fn cuStreamEndCaptureToCig | cuStreamEndCaptureToCig_ptsz(stream: Stream);
-    follow(stream) fn cuStreamGetCaptureInfo_v2 | cuStreamGetCaptureInfo_v2_ptsz(
+    #[unfenced] end_cig(stream) fn cuStreamEndCaptureToCig | cuStreamEndCaptureToCig_ptsz(stream: Stream);
+    #[unfenced] follow(stream) fn cuStreamGetCaptureInfo_v2 | cuStreamGetCaptureInfo_v2_ptsz(
         stream: Stream, status: Handle, id: Handle, graph: Handle, dependencies: Handle,
         num_dependencies: Handle
     );
-    follow(stream) fn cuStreamGetCaptureInfo_v3 | cuStreamGetCaptureInfo_v3_ptsz(
+    #[unfenced] follow(stream) fn cuStreamGetCaptureInfo_v3 | cuStreamGetCaptureInfo_v3_ptsz(
         stream: Stream, status: Handle, id: Handle, graph: Handle, dependencies: Handle, edge_data: Handle,
         num_dependencies: Handle
     );
@@ -408,8 +420,8 @@ hooks! {
     create_stream(stream) fn cuGreenCtxStreamCreate(
         stream: *mut Stream, context: Handle, flags: u32, priority: i32
     );
-    destroy_stream(stream) fn cuStreamDestroy(stream: Stream);
-    destroy_stream(stream) fn cuStreamDestroy_v2(stream: Stream);
+    #[unfenced] destroy_stream(stream) fn cuStreamDestroy(stream: Stream);
+    #[unfenced] destroy_stream(stream) fn cuStreamDestroy_v2(stream: Stream);
     create_context(context, device) fn cuCtxCreate(context: *mut Handle, flags: u32, device: Device);
     create_context(context, device) fn cuCtxCreate_v2(context: *mut Handle, flags: u32, device: Device);
     create_context(context, device) fn cuCtxCreate_v3(
@@ -419,21 +431,21 @@ hooks! {
     create_context(std::ptr::null_mut(), device) fn cuGreenCtxCreate(
         context: Handle, resources: Handle, device: Device, flags: u32
     );
-    destroy_context(context) fn cuCtxDestroy(context: Handle);
-    destroy_context(context) fn cuCtxDestroy_v2(context: Handle);
-    destroy_context(context) fn cuCtxDetach(context: Handle);
-    destroy_green_context(context) fn cuGreenCtxDestroy(context: Handle);
+    #[unfenced] destroy_context(context) fn cuCtxDestroy(context: Handle);
+    #[unfenced] destroy_context(context) fn cuCtxDestroy_v2(context: Handle);
+    #[unfenced] destroy_context(context) fn cuCtxDetach(context: Handle);
+    #[unfenced] destroy_green_context(context) fn cuGreenCtxDestroy(context: Handle);
     retain_primary(context, device) fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: Device);
-    release_primary(device) fn cuDevicePrimaryCtxRelease(device: Device);
-    release_primary(device) fn cuDevicePrimaryCtxRelease_v2(device: Device);
-    reset_primary(device) fn cuDevicePrimaryCtxReset(device: Device);
-    reset_primary(device) fn cuDevicePrimaryCtxReset_v2(device: Device);
+    #[unfenced] release_primary(device) fn cuDevicePrimaryCtxRelease(device: Device);
+    #[unfenced] release_primary(device) fn cuDevicePrimaryCtxRelease_v2(device: Device);
+    #[unfenced] reset_primary(device) fn cuDevicePrimaryCtxReset(device: Device);
+    #[unfenced] reset_primary(device) fn cuDevicePrimaryCtxReset_v2(device: Device);
 
     // Lookups.
-    look_up(SYMBOLS, name, function, version, flags) fn cuGetProcAddress(
+    #[unfenced] look_up(SYMBOLS, name, function, version, flags) fn cuGetProcAddress(
         name: *const c_char, function: *mut usize, version: i32, flags: u64
     );
-    look_up(SYMBOLS, name, function, version, flags) fn cuGetProcAddress_v2(
+    #[unfenced] look_up(SYMBOLS, name, function, version, flags) fn cuGetProcAddress_v2(
         name: *const c_char, function: *mut usize, version: i32, flags: u64, outcome: Handle
     );
 }

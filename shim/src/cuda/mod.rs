@@ -10,6 +10,7 @@ mod pool;
 mod profile;
 mod queue;
 mod registry;
+mod swap;
 
 pub use driver::LIBRARY;
 pub use hooks::SYMBOLS;

@@ -22,6 +22,7 @@ struct Page([u32; 1024]);
 
 impl Primitives for Cuda {
     const GATING: Gating = Gating::Switched;
+    const SWAPS: bool = true;
     type PerContext = Pool;
     /// Keeps one thread's launch from coming between the events that time another's.
     type PerQueue = Mutex<()>;

@@ -5,10 +5,25 @@
 /// A row names a function of `calls` and its inputs, then one function of the driver or two twins. The
 /// former is also given the [`Site`] first, and the real call last. That call takes new values for the
 /// parameters listed after `changing`, and passes the others on untouched.
+///
+/// A table may begin with `guarded by MODULE;`. Each hook then keeps, for the whole call, what one function of that module
+/// gives: `fenced`, or the one that its row's attribute names.
 macro_rules! hooks {
-    ($($handler:ident $inputs:tt $(changing $changed:tt)? fn $name:ident $(| $twin:ident)? ($($params:tt)*) $(-> $answer:ty)?;)*) => {
-        $(hooks!(@row [$handler $inputs [$($changed)?] ($($params)*) [$($answer)?]] $name $($twin)?);)*
+    (guarded by $guards:ident; $($rows:tt)*) => {
+        hooks!(@rows [$guards] $($rows)*);
+    };
+    (@rows $guards:tt $($(#[$guard:ident])? $handler:ident $inputs:tt $(changing $changed:tt)? fn $name:ident $(| $twin:ident)? ($($params:tt)*) $(-> $answer:ty)?;)*) => {
+        $(hooks!(@row [[$guards $($guard)?] $handler $inputs [$($changed)?] ($($params)*) [$($answer)?]] $name $($twin)?);)*
         pub static SYMBOLS: &[&crate::interpose::Symbol] = &[$(&$name::SYMBOL, $(&$twin::SYMBOL,)?)*];
+    };
+    (@guard [[]]) => {
+        ()
+    };
+    (@guard [[$guards:ident]]) => {
+        $guards::fenced()
+    };
+    (@guard [[$guards:ident] $guard:ident]) => {
+        $guards::$guard()
     };
     (@row $row:tt $name:ident) => {
         hooks!(@hook $row $name false);
@@ -17,10 +32,10 @@ macro_rules! hooks {
         hooks!(@hook $row $name false);
         hooks!(@hook $row $twin true);
     };
-    (@hook [$handler:ident $inputs:tt $changed:tt $params:tt []] $name:ident $is_twin:literal) => {
-        hooks!(@hook [$handler $inputs $changed $params [Status]] $name $is_twin);
+    (@hook [$guard:tt $handler:ident $inputs:tt $changed:tt $params:tt []] $name:ident $is_twin:literal) => {
+        hooks!(@hook [$guard $handler $inputs $changed $params [Status]] $name $is_twin);
     };
-    (@hook [$handler:ident ($($input:expr),*) [$(($($changed:ident),*))?] ($($param:ident: $type:ty),* $(,)?) [$answer:ty]]
+    (@hook [$guard:tt $handler:ident ($($input:expr),*) [$(($($changed:ident),*))?] ($($param:ident: $type:ty),* $(,)?) [$answer:ty]]
         $name:ident $is_twin:literal) => {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($param: $type),*) -> $answer {
@@ -57,10 +72,14 @@ macro_rules! hooks {
                     if crate::interpose::is_spare() {
                         return real($($param),*);
                     }
+                    let _guard = hooks!(@guard $guard);
                     calls::$handler(site, $($input,)* $(($($changed),*),)? &move |$(($($changed),*))?| real($($param),*))
                 }
             }
         }
+    };
+    ($($rows:tt)*) => {
+        hooks!(@rows [] $($rows)*);
     };
 }
 

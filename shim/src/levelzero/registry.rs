@@ -134,6 +134,7 @@ impl Known {
                 .inspect_err(|why| warn_once!("a Level Zero queue runs unscheduled: {why}"))
                 .ok()?;
             let joined = start::join_device(device.id(), &device.properties.name, None)?;
+            start::refuse_swap("Level Zero");
             let expires = device.cancels_long_waits();
             if expires && joined.level() > Level::Block {
                 log::info!("the i915 driver cancels work that waits 20 s at a gate; falling to level 1");

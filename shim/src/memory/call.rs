@@ -1,10 +1,11 @@
 //! A call of the program's in which the driver may allocate.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use sched_core::{Bound, Claim, Counted, Gauge, MemoryAccount, contain};
+use sched_core::{Asker, Bound, Claim, Counted, Gauge, MemoryAccount, Need, contain};
 
 use super::blocks::Block;
+use crate::contained::Contained;
 
 /// What a call asks for.
 #[derive(Clone, Copy)]
@@ -32,11 +33,33 @@ pub struct Call {
     pub claim: Cell<Option<Claim>>,
     /// Why the last such request that has failed did so, if we have refused it.
     pub refusal: Cell<Option<Bound>>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// A request of the driver's that fails waits for room.
+    Other,
+    /// The whole call is made again once there is room.
+    Allocation,
+    /// The mover's. It asks for room by itself, and the limit does not refuse what it brings back.
+    Move,
 }
 
 thread_local!(static CURRENT: Cell<*const Call> = const { Cell::new(std::ptr::null()) });
 
 impl Call {
+    fn new(account: &'static MemoryAccount, claim: Option<Claim>, purpose: Purpose) -> Self {
+        Self { account, claim: claim.into(), refusal: Cell::default(), purpose }
+    }
+
+    /// Runs the mover's calls of the driver.
+    pub fn moving<T>(account: &'static MemoryAccount, calls: impl FnOnce() -> T) -> T {
+        let call = Self::new(account, None, Purpose::Move);
+        CURRENT.set(&call);
+        calls()
+    }
+
     /// Gives `look` the call that this thread is in.
     pub fn current<T>(look: impl FnOnce(Option<&Self>) -> T) -> T {
         // SAFETY: a call is current only while it lies on this thread's stack.
@@ -52,56 +75,109 @@ impl Drop for Call {
     }
 }
 
-/// Makes the program's call, unless the job may not have the memory: then it returns `None`.
+/// Makes the program's call, unless the job may not have the memory: then it returns `None`. If the device lacks the room
+/// and others can make it, the call is made again then.
 ///
 /// `wanted` gives `None` for a call that is none of our business, as with a bad argument. `keep` is given what the call
 /// has made. Both run inside `contain`, as do `gauge` and `outcome`. A call that the driver makes within another is
 /// part of that.
 pub fn allocate<S>(
     wanted: impl FnOnce() -> Option<Wanted>,
-    gauge: Gauge,
+    (need, gauge): (Need, Gauge),
     real: &dyn Fn() -> S,
-    outcome: impl FnOnce(&S) -> Outcome,
+    outcome: impl Fn(&S) -> Outcome,
     keep: impl FnOnce(&S, Block),
 ) -> Option<S> {
-    let begin = || {
-        let wanted @ Wanted { account, bytes, is_eager, .. } = wanted()?;
-        account.check_reserve(gauge, bytes > 0);
-        let needs_claim = bytes > 0 && !(is_eager && account.is_heard());
-        if !needs_claim {
-            account.prepare(gauge);
-        }
-        Some((wanted, needs_claim.then(|| account.claim(bytes, gauge))))
+    let first = || {
+        let wanted = wanted()?;
+        wanted.account.check_reserve(gauge, wanted.bytes > 0);
+        Some((wanted, begin(wanted, gauge)))
     };
-    match CURRENT.get().is_null().then(|| contain(begin)) {
-        Some(Some(Some((_, Some(None))))) => None,
-        Some(Some(Some((wanted, claim)))) => {
-            Some(allocate_claimed(wanted, claim.flatten(), gauge, real, outcome, keep))
+    let Some((wanted, mut begun)) = CURRENT.get().is_null().then(|| contain(first)).flatten().flatten()
+    else {
+        return Some(real());
+    };
+    let purpose = if wanted.bytes == 0 { Purpose::Other } else { Purpose::Allocation };
+    let (mut keep, mut asker) = (Some(keep), None);
+    loop {
+        let (answer, bound) = match begun {
+            Err(bound) => (None, Some(bound)),
+            Ok(claim) => {
+                match attempt(wanted, Call::new(wanted.account, claim, purpose), real, &outcome, &mut keep) {
+                    (answer, None) => return Some(answer),
+                    (answer, Some(bound)) => (Some(answer), bound),
+                }
+            }
+        };
+        match contain(|| begin_again(wanted, (need, gauge), bound, &mut asker)).flatten() {
+            Some(again) => begun = again,
+            None => return answer,
         }
-        _ => Some(real()),
     }
 }
 
-/// The same for a caller that is in no other call, and has made the claim itself.
+/// The claim that a call needs, if any.
+fn begin(Wanted { account, bytes, is_eager, .. }: Wanted, gauge: Gauge) -> Result<Option<Claim>, Bound> {
+    if bytes > 0 && !(is_eager && account.is_heard()) {
+        return account.try_claim(bytes, gauge).map(Some);
+    }
+    account.prepare(gauge);
+    Ok(None)
+}
+
+/// For a call that has found no memory: waits for room, or tells the program why there is none. The `asker` keeps the
+/// room from others until it is dropped.
+#[cold]
+fn begin_again(
+    wanted @ Wanted { account, bytes, .. }: Wanted,
+    (need, gauge): (Need, Gauge),
+    bound: Option<Bound>,
+    asker: &mut Option<Contained<RefCell<Asker>>>,
+) -> Option<Result<Option<Claim>, Bound>> {
+    if asker.is_none() && account.has_swappers() {
+        *asker = Contained::new(|| Some(Asker::new(account, need).into()));
+    }
+    if bound != Some(Bound::Limit) && asker.as_ref().is_some_and(|it| it.borrow_mut().make_room(bytes, gauge))
+    {
+        return Some(begin(wanted, gauge));
+    }
+    account.explain(bytes, bound, gauge);
+    None
+}
+
+/// Makes the call once. If that is out of memory, it also returns what has refused it, unless the driver has.
+fn attempt<S>(
+    Wanted { account, counted, .. }: Wanted,
+    call: Call,
+    real: &dyn Fn() -> S,
+    outcome: impl FnOnce(&S) -> Outcome,
+    keep: &mut Option<impl FnOnce(&S, Block)>,
+) -> (S, Option<Option<Bound>>) {
+    CURRENT.set(&call);
+    let answer = real();
+    let failure = contain(|| match (outcome(&answer), call.claim.take()) {
+        (Outcome::Made(bytes), claim) => {
+            keep.take()?(&answer, Block::new(account, counted, bytes, claim));
+            None
+        }
+        (Outcome::OutOfMemory, _) => Some(call.refusal.get()),
+        (Outcome::Other, _) => None,
+    });
+    (answer, failure.flatten())
+}
+
+/// Makes the call once, for a caller that is in no other call, and has made the claim itself.
 pub fn allocate_claimed<S>(
-    Wanted { account, bytes, counted, .. }: Wanted,
+    wanted: Wanted,
     claim: Option<Claim>,
     gauge: Gauge,
     real: &dyn Fn() -> S,
     outcome: impl FnOnce(&S) -> Outcome,
     keep: impl FnOnce(&S, Block),
 ) -> S {
-    let call = Call { account, claim: claim.into(), refusal: Cell::default() };
-    CURRENT.set(&call);
-    let answer = real();
-    contain(|| match (outcome(&answer), call.claim.take()) {
-        (Outcome::Made(bytes), claim) => keep(&answer, Block::new(account, counted, bytes, claim)),
-        (Outcome::OutOfMemory, claim) => {
-            drop(claim);
-            account.explain(bytes, call.refusal.get(), gauge);
-        }
-        _ => {}
-    });
+    let call = Call::new(wanted.account, claim, Purpose::Other);
+    let (answer, failure) = attempt(wanted, call, real, outcome, &mut Some(keep));
+    failure.map(|bound| contain(|| wanted.account.explain(wanted.bytes, bound, gauge)));
     answer
 }
 
@@ -110,9 +186,9 @@ pub fn within<S>(
     account: impl FnOnce() -> Option<&'static MemoryAccount>,
     gauge: Gauge,
     real: &dyn Fn() -> S,
-    is_out_of_memory: impl FnOnce(&S) -> bool,
+    is_out_of_memory: impl Fn(&S) -> bool,
 ) -> S {
     let wanted = || Some(Wanted { account: account()?, bytes: 0, counted: Counted::Asked, is_eager: true });
     let outcome = |answer: &S| if is_out_of_memory(answer) { Outcome::OutOfMemory } else { Outcome::Other };
-    allocate(wanted, gauge, real, outcome, |_, _| ()).unwrap_or_else(real)
+    allocate(wanted, (Need::Fixed, gauge), real, outcome, |_, _| ()).unwrap_or_else(real)
 }

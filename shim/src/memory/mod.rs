@@ -9,6 +9,6 @@ mod capacity;
 mod mappings;
 
 pub use blocks::{Block, Blocks, free};
-pub use call::{Call, Outcome, Wanted, allocate, allocate_claimed, within};
+pub use call::{Call, Outcome, Purpose, Wanted, allocate, allocate_claimed, within};
 pub use capacity::lazy_capacity;
 pub use mappings::Mappings;

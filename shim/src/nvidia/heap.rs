@@ -106,6 +106,12 @@ impl Allocation {
         }
     }
 
+    /// Takes an error back, so that the request can be made again.
+    pub fn renew(&self) {
+        // SAFETY: the request is under way, and this is an output of it.
+        unsafe { self.status.write_unaligned(0) };
+    }
+
     /// Answers as the kernel does when the device is full.
     pub fn refuse(&self) {
         // SAFETY: the request is under way, and this is an output of it.

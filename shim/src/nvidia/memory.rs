@@ -3,13 +3,14 @@
 //! That is all of a process's device memory but the managed: contexts, modules, pools and graphs too. Its sum is NVML's
 //! figure. A refusal looks to the driver like a full device, so the program gets whatever it would get on one.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard};
 
 use sched_core::os::PerProcess;
 use sched_core::sync::lock;
-use sched_core::{Bound, Claim, Counted, HEARD_STEP, MemoryAccount};
+use sched_core::{Asker, Bound, Claim, Counted, HEARD_STEP, MemoryAccount, Need, contain};
 
 use super::abi::NV_ERR_NO_MEMORY;
 use super::client::Client;
@@ -17,7 +18,7 @@ use super::heap::Allocation;
 use super::objects::objects;
 use super::release::Release;
 use crate::contained::Contained;
-use crate::memory::Call;
+use crate::memory::{Call, Purpose};
 
 /// Taken before the lock of an account, and under no other.
 fn heard() -> MutexGuard<'static, Vec<Device>> {
@@ -65,34 +66,47 @@ fn account_of(client: Client, handle: u32, call: Option<&Call>) -> Option<&'stat
     device.account
 }
 
-/// Makes the request with `real`, unless it is refused.
-pub fn allocate(descriptor: c_int, request: &Allocation, real: impl FnOnce() -> c_int) -> c_int {
-    let client = Client { descriptor, handle: request.client };
-    let mut is_refused = false;
+/// Why the driver does not get memory. With no bound, the kernel has had none.
+type Failure = (&'static MemoryAccount, u64, Option<Bound>);
+
+/// Makes the request with `real`, unless it is refused. If others can make the room that it lacks, it is made again then.
+pub fn allocate(descriptor: c_int, request: &Allocation, real: impl Fn() -> c_int) -> c_int {
+    let mut asker = None;
+    loop {
+        let (result, failure) = attempt(Client { descriptor, handle: request.client }, request, &real);
+        if failure.and_then(|failure| contain(|| make_room(failure, &mut asker))) != Some(true) {
+            return result;
+        }
+        request.renew();
+    }
+}
+
+fn attempt(client: Client, request: &Allocation, real: impl Fn() -> c_int) -> (c_int, Option<Failure>) {
+    let mut failure = None;
     let begun = Contained::new(|| {
         let device = objects().device_above(client.handle, request.parent)?;
         let claim = Call::current(|call| {
             let account = account_of(client, device, call)?;
             drop(call.and_then(|call| call.claim.take()));
             let bytes = request.bytes().checked_next_multiple_of(HEARD_STEP)?;
-            let claim = account.try_claim(bytes.saturating_sub(account.unheard()), &|| None);
-            is_refused = claim.is_err();
-            claim.map_err(|bound| note_failure(account, bytes, Some(bound))).ok()
+            let is_back = call.is_some_and(|call| call.purpose == Purpose::Move);
+            let claim = account.try_claim_for(bytes.saturating_sub(account.unheard()), is_back, &|| None);
+            claim.map_err(|bound| failure = Some((account, bytes, Some(bound)))).ok()
         });
         Some((device, claim))
     });
-    if is_refused {
+    if failure.is_some() {
         request.refuse();
-        return 0;
+        return (0, failure);
     }
     let result = real();
-    begun.into_iter().for_each(|begun| {
-        begun.finish(|(device, claim)| _ = (result == 0).then(|| note(request, device, claim)))
-    });
-    result
+    if let Some(begun) = begun.filter(|_| result == 0) {
+        begun.finish(|(device, claim)| failure = note(request, device, claim));
+    }
+    (result, failure)
 }
 
-fn note(request: &Allocation, device: u32, claim: Option<Claim>) -> Option<()> {
+fn note(request: &Allocation, device: u32, claim: Option<Claim>) -> Option<Failure> {
     let mut all = heard();
     let device = all.iter_mut().find(|it| (it.client, it.handle) == (request.client, device))?;
     let (account, bytes) = (device.account, request.bytes());
@@ -105,22 +119,30 @@ fn note(request: &Allocation, device: u32, claim: Option<Claim>) -> Option<()> {
                 Some(claim) => claim.settle(Counted::Heard, bytes),
                 None => account?.add(Counted::Heard, bytes),
             }
+            None
         }
-        Err(NV_ERR_NO_MEMORY) => {
-            drop((all, claim));
-            note_failure(account?, bytes, None);
-        }
-        Err(_) => {}
+        Err(NV_ERR_NO_MEMORY) => Some((account?, bytes, None)),
+        Err(_) => None,
     }
-    Some(())
 }
 
-/// Within a call of the program's the driver may still find a way, and after it can be asked what is free.
-fn note_failure(account: &MemoryAccount, bytes: u64, bound: Option<Bound>) {
-    Call::current(|call| match call {
-        Some(call) => call.refusal.set(bound),
-        None => account.explain(bytes, bound, &|| None),
-    });
+/// Says whether to make the request again. If not, the failure is explained: after the program's call if it is in one,
+/// since the driver may still find a way, and can then be asked what is free.
+fn make_room((account, bytes, bound): Failure, asker: &mut Option<Contained<RefCell<Asker>>>) -> bool {
+    Call::current(|call| {
+        let may_wait = bound != Some(Bound::Limit) && call.is_none_or(|call| call.purpose == Purpose::Other);
+        if may_wait && asker.is_none() && account.has_swappers() {
+            *asker = Contained::new(|| Some(Asker::new(account, Need::Blocking).into()));
+        }
+        let has_room =
+            may_wait && asker.as_ref().is_some_and(|it| it.borrow_mut().make_room(bytes, &|| None));
+        match call {
+            _ if has_room => {}
+            Some(call) => call.refusal.set(bound),
+            None => account.explain(bytes, bound, &|| None),
+        }
+        has_room
+    })
 }
 
 /// Makes a request that frees an object, with all that is under it.

@@ -151,6 +151,7 @@ impl Registry {
         // SAFETY: as above.
         let (identity, name, uuid) = unsafe { self.identity(properties.device) };
         let joined = start::join_device(identity, &name, uuid.filter(|_| is_nvidia))?;
+        start::refuse_swap("OpenCL");
         let compute_units = number(CL_DEVICE_MAX_COMPUTE_UNITS).unwrap_or(1).min(1024);
         // SAFETY: as above, and the property is a string.
         let name = unsafe {

@@ -38,6 +38,9 @@ impl<A: Primitives> Context<A> {
         // SAFETY: the caller's promise.
         let device = unsafe { api.within(handle, || api.describe(handle)) }??;
         let joined = start::join_device(device.identity, &device.name, device.gpu)?;
+        if !A::SWAPS {
+            start::refuse_swap(A::NAME);
+        }
         if A::GATING == Gating::None {
             joined.demote(Level::Block);
         }

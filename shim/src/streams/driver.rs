@@ -131,6 +131,8 @@ pub trait Primitives: Handles {
     const EVENTS_RUIN_CAPTURES: bool = false;
     /// Whether the query of the default stream puts a command there, as a barrier across the streams that precede it.
     const DEFAULT_QUERY_IS_BARRIER: bool = false;
+    /// Whether its memory can be swapped.
+    const SWAPS: bool = false;
     /// What the back end keeps for itself.
     type PerContext: Default + Send + Sync;
     type PerQueue: Default + Send + Sync;

@@ -114,6 +114,16 @@ impl<A: Backend> Registry<A> {
             .map(|known| known.clone())
     }
 
+    /// Whether a capture is open on any stream.
+    pub fn has_capture(&self) -> bool {
+        self.queries.is_capturing()
+    }
+
+    /// Runs `calls` while no capture can begin; `None` if one is open.
+    pub fn between_captures<T>(&self, calls: impl FnOnce() -> T) -> Option<T> {
+        self.queries.ask(|| (!self.queries.is_capturing()).then(calls))
+    }
+
     /// The queues of the chosen streams.
     pub(super) fn all(&self, is_chosen: impl Fn(&Queue<A>) -> bool) -> Vec<Known<A>> {
         self.streams.iter().filter(|known| is_chosen(&known.1)).map(|known| known.clone()).collect()

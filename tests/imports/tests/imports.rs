@@ -19,7 +19,10 @@ const MAP: &[(&str, &[&str])] = &[
     ("history", &["model", "os", "settings", "table"]),
     (
         "runtime",
-        &["history", "rules", "model", "os", "policy", "decide", "backend", "queue", "table", "settings"],
+        &[
+            "history", "rules", "model", "os", "policy", "plan", "decide", "backend", "queue", "table",
+            "settings",
+        ],
     ),
 ];
 

@@ -8,9 +8,10 @@ use super::books::{Books, Counted};
 use super::messages;
 use super::room::{Bound, Pending};
 use crate::model::time::{MICROSECOND, Nanos};
-use crate::model::{Allowance, DeviceId, JobId, Size};
+use crate::model::{Allowance, DeviceId, JobId, Size, SwapTerms};
 use crate::os::clock;
 use crate::os::sync::lock;
+use crate::plan::swap::obtainable;
 use crate::table::Table;
 
 /// How often a claim is made while only others are in its way, which may yet fail or step back. That takes some 10 ms. It
@@ -44,7 +45,7 @@ pub struct MemoryState {
 pub struct MemoryAccount {
     device: DeviceId,
     device_name: String,
-    books: Mutex<Books>,
+    pub(super) books: Mutex<Books>,
     /// Whether it has a reserve of which nobody has said yet whether it can be met.
     has_new_reserve: AtomicBool,
 }
@@ -70,12 +71,12 @@ impl MemoryAccount {
     pub(crate) fn visiting(
         device: DeviceId,
         job: JobId,
-        allowance: Allowance,
+        (allowance, terms): (Allowance, SwapTerms),
         table: Option<Arc<Table>>,
     ) -> Self {
         let new = Self::new(device, "", allowance);
         let mut books = lock(&new.books);
-        (books.job.0, books.table) = (job, table);
+        (books.job.0, books.table, books.swap.terms) = (job, table, terms);
         drop(books);
         new
     }
@@ -100,8 +101,20 @@ impl MemoryAccount {
     }
 
     /// To be called at each decision, with the slot of the main unit.
-    pub(crate) fn follow(&self, table: &Arc<Table>, slot: usize, job: (JobId, Nanos), allowance: Allowance) {
+    pub(crate) fn follow(
+        &self,
+        table: &Arc<Table>,
+        slot: usize,
+        job: (JobId, Nanos),
+        (allowance, terms): (Allowance, SwapTerms),
+    ) {
         let mut books = lock(&self.books);
+        let terms = SwapTerms {
+            is_on: books.is_swappable,
+            is_sent_out: terms.is_sent_out && books.is_swappable,
+            ..terms
+        };
+        let has_new_terms = std::mem::replace(&mut books.swap.terms, terms) != terms;
         let is_in_place = books.slot == Some(slot) && table.holding(slot).job_on(self.device) == Some(job.0);
         if !is_in_place || (books.job, books.allowance) != (job, allowance) {
             let is_first = books.job.0 != job.0;
@@ -116,15 +129,19 @@ impl MemoryAccount {
             (books.table, books.slot, books.job, books.allowance) =
                 (Some(table.clone()), Some(slot), job, allowance);
             books.open();
+        } else if has_new_terms {
+            books.publish_swap();
         }
         if books.total > 0 && std::mem::replace(&mut books.told.ceilings, allowance) != allowance {
             allowance.excesses(books.total).for_each(|excess| log::warn!("{excess}"));
         }
     }
 
-    /// Lets go of the table. The limit then holds for this process alone.
+    /// Lets go of the table. The limit then holds for this process alone, and nobody could resume it.
     pub(crate) fn detach(&self) {
-        lock(&self.books).detach();
+        let mut books = lock(&self.books);
+        (books.swap.terms.is_sent_out, books.swap.terms.is_paused) = (false, false);
+        books.detach();
     }
 
     /// The most that the job has held at once.
@@ -149,14 +166,14 @@ impl MemoryAccount {
 
     /// Whether the driver's own requests are heard, and cover all that the program has asked for.
     pub fn is_heard(&self) -> bool {
-        let [asked, heard, _] = lock(&self.books).counted;
+        let [asked, heard, _] = lock(&self.books).present();
         heard > 0 && heard >= asked
     }
 
     /// What counts already and is yet to be heard of, as when a driver gets a buffer's memory at its first use. A request
     /// of the driver's needs no claim for so much.
     pub fn unheard(&self) -> u64 {
-        let [asked, heard, _] = lock(&self.books).counted;
+        let [asked, heard, _] = lock(&self.books).present();
         asked.saturating_sub(heard)
     }
 
@@ -166,8 +183,12 @@ impl MemoryAccount {
         free.min(books.total.saturating_sub(books.of_members(Pending::AsFree)))
     }
 
-    /// The books, with all that [`Books::room`] needs brought up to date.
-    fn prepared<'a>(&'a self, mut books: MutexGuard<'a, Books>, gauge: Gauge) -> MutexGuard<'a, Books> {
+    /// The books, with all that [`Books::rooms`] needs brought up to date.
+    pub(super) fn prepared<'a>(
+        &'a self,
+        mut books: MutexGuard<'a, Books>,
+        gauge: Gauge,
+    ) -> MutexGuard<'a, Books> {
         /// A busy neighbour may leave no moment without doubt.
         const MOST_MEASURES: usize = 3;
         books.look();
@@ -196,15 +217,20 @@ impl MemoryAccount {
 
     /// The same in silence, for a caller that [explains](Self::explain) it if the driver finds no other way.
     pub fn try_claim(&'static self, bytes: u64, gauge: Gauge) -> Result<Claim, Bound> {
+        self.try_claim_for(bytes, false, gauge)
+    }
+
+    /// The limit does not refuse memory that `is_back` from the host.
+    pub fn try_claim_for(&'static self, bytes: u64, is_back: bool, gauge: Gauge) -> Result<Claim, Bound> {
         let (bytes, mut tries) = (bytes.min(Size::MOST_BYTES), 0);
-        let lacks = |books: &Books, pending| books.room(pending, bytes).filter(|(room, _)| *room < bytes);
+        let lacks = |books: &Books, pending| books.bound(pending, bytes, is_back);
         loop {
             let mut books = self.prepared(lock(&self.books), gauge);
             books.pending += bytes;
             books.publish();
             // Only after that, so that a process which has just joined sees the claim or is seen.
             books.look();
-            let Some((_, bound)) = lacks(&books, Pending::AsHeld) else {
+            let Some(bound) = lacks(&books, Pending::AsHeld) else {
                 return Ok(Claim { account: self, bytes });
             };
             let is_certain = lacks(&books, Pending::AsFree);
@@ -215,7 +241,7 @@ impl MemoryAccount {
                 // No refusal rests on a dead process, or on an old figure.
                 books.find_tenants(true);
             } else if is_certain.is_some() || tries == MOST_TRIES {
-                return Err(is_certain.map_or(bound, |it| it.1));
+                return Err(is_certain.unwrap_or(bound));
             } else {
                 drop(books);
                 // Two claims that have stepped back for each other must not come back together.
@@ -289,16 +315,21 @@ impl MemoryAccount {
             books.open();
         }
         books.look();
-        if books.limit().is_none() && !books.has_reserves() {
+        let away = books.swap.stock.away;
+        if books.limit().is_none() && !books.has_reserves() && !books.has_swappers && away == 0 {
             return None;
         }
         // The driver's figure makes up for the dead that still count.
         let (has_figure, kept) = (real.free < real.total, books.outside);
         books.find_tenants(!has_figure);
         let mut books = self.prepared(books, if has_figure { gauge } else { &|| None });
-        let room = books.shown_room(kept)?;
+        let ([by_limit, by_reserves], now) = (books.shown_rooms(kept), clock::now());
+        let (own, others) = if books.has_swappers { books.occupants(true, now) } else { Default::default() };
+        let more = obtainable(&own, own.swap.terms.is_on, &others, now);
+        let free = (real.free.min(by_reserves.unwrap_or(u64::MAX)) + more).saturating_sub(away);
         let total = books.limit().map_or(real.total, |limit| limit.min(real.total));
-        Some(Capacity { total, free: real.free.min(room) })
+        let is_changed = by_limit.or(by_reserves).is_some() || more + away > 0;
+        is_changed.then_some(Capacity { total, free: free.min(by_limit.unwrap_or(total)).min(total) })
     }
 }
 

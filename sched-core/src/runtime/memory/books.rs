@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::messages::Told;
 use super::room::{Bound, Pending, Tenants};
 use crate::model::time::{MILLISECOND, Nanos, SECOND};
-use crate::model::{Allowance, Census, DeviceId, Holder, Job, JobId, Memory, Size};
+use crate::model::{Allowance, Census, DeviceId, Holder, Job, JobId, Memory, Occupant, Size, Swap};
 use crate::os::clock;
 use crate::table::{Amounts, Table};
 
@@ -60,6 +60,11 @@ pub(super) struct Books {
     /// Whether `outside` goes with `tenants`.
     is_measured: bool,
     pub told: Told,
+    pub swap: Swap,
+    /// Whether a back end can move its memory.
+    pub is_swappable: bool,
+    /// Whether another process may have memory to give. It goes with `tenants`.
+    pub has_swappers: bool,
 }
 
 impl Books {
@@ -67,8 +72,14 @@ impl Books {
         Self { device, allowance, ..Self::default() }
     }
 
-    pub fn held(&self) -> u64 {
+    /// What is on the device, in the order of [`Counted`].
+    pub fn present(&self) -> [u64; 3] {
         let [asked, heard, managed] = self.counted;
+        [asked.saturating_sub(self.swap.stock.away), heard, managed]
+    }
+
+    pub fn held(&self) -> u64 {
+        let [asked, heard, managed] = self.present();
         asked.max(heard) + managed
     }
 
@@ -87,6 +98,12 @@ impl Books {
     pub fn of_job(&self, pending: Pending) -> u64 {
         pending.count(self.own())
             + self.tenants.mates.iter().map(|slot| self.of_slot(*slot, pending)).sum::<u64>()
+    }
+
+    /// What the job has on the host.
+    pub fn away_of_job(&self) -> u64 {
+        let of_slot = |slot: &usize| self.table.as_ref().map_or(0, |table| table.holding(*slot).away());
+        self.swap.stock.away + self.tenants.mates.iter().map(of_slot).sum::<u64>()
     }
 
     /// What all members hold. It is right only if [`Self::has_reserves`].
@@ -117,8 +134,13 @@ impl Books {
 
     pub fn publish(&self) {
         if let Some((table, slot)) = self.table.as_ref().zip(self.slot) {
-            table.holding(slot).set_amounts(self.own(), self.counted[Counted::Managed as usize], 0);
+            let managed = self.counted[Counted::Managed as usize];
+            table.holding(slot).set_amounts(self.own(), managed, self.swap.stock.away);
         }
+    }
+
+    pub fn publish_swap(&self) {
+        self.table.as_ref().zip(self.slot).inspect(|(table, slot)| table.swap(*slot).write(&self.swap));
     }
 
     /// Writes the whole holding, for whose other parts the others then look again.
@@ -126,6 +148,7 @@ impl Books {
         let Some((table, slot)) = self.table.as_ref().zip(self.slot) else { return };
         let Self { total, allowance, reserved_at, .. } = *self;
         self.publish();
+        self.publish_swap();
         table.note_use(self.job.0, self.device);
         table.open_holding(
             slot,
@@ -140,7 +163,7 @@ impl Books {
         if self.table.as_ref().is_some_and(|table| table.is_whole()) {
             self.peak = self.peak();
         }
-        (self.table, self.slot, self.seen, self.tenants) = Default::default();
+        (self.table, self.slot, self.seen, self.tenants, self.has_swappers) = Default::default();
     }
 
     pub fn peak(&self) -> u64 {
@@ -181,6 +204,7 @@ impl Books {
         let (job, changes) = (self.job.0, table.memory_changes());
         let all =
             table.tenants((self.device, self.total), self.slot, true, |other| is_thorough || other == job);
+        self.has_swappers = table.has_swappers(self.device, self.slot);
         (self.tenants, self.seen, self.is_measured) =
             (Tenants::new(all, job, self.slot), Some((changes, clock::now())), false);
     }
@@ -224,31 +248,51 @@ impl Books {
         }
     }
 
-    /// How much more the job can get, and what says so; `None` if only the driver does. `claimed` of its own pending bytes
-    /// do not count.
-    pub fn room(&self, pending: Pending, claimed: u64) -> Option<(u64, Bound)> {
+    /// How much more the job can get by its limit and by the reserves, where those say anything. `claimed` of its own
+    /// pending bytes do not count.
+    pub fn rooms(&self, pending: Pending, claimed: u64) -> [Option<u64>; 2] {
         let limit = self.limit();
         if limit.is_none() && !self.has_reserves() {
-            return None;
+            return [None; 2];
         }
         let own = self.of_job(pending) - pending.count(Amounts { held: 0, most: claimed });
         let by_reserves = self.has_reserves().then(|| {
             let available = self.total.saturating_add_signed(-self.outside());
             self.tenants.left_by_reserves(self.job.0, own, available, |slot| self.of_slot(slot, pending))
         });
-        let rooms = [
-            (limit.map(|limit| limit.saturating_sub(own)), Bound::Limit),
-            (by_reserves.flatten(), Bound::Reserves),
-        ];
-        rooms.into_iter().filter_map(|(room, bound)| Some((room?, bound))).min_by_key(|(room, _)| *room)
+        [limit.map(|limit| limit.saturating_sub(own + self.away_of_job())), by_reserves.flatten()]
     }
 
-    /// What to show of that. It leaves the driver's figure as it was `kept`, since that of a question may be of another kind.
-    pub fn shown_room(&mut self, kept: (i64, Nanos)) -> Option<u64> {
-        let room = self.room(Pending::AsFree, 0);
+    /// What keeps the job from having the `bytes` that it has claimed. What `is_back` from the host had its place under
+    /// the limit before.
+    pub fn bound(&self, pending: Pending, bytes: u64, is_back: bool) -> Option<Bound> {
+        let [by_limit, by_reserves] =
+            self.rooms(pending, bytes).map(|room| room.is_some_and(|room| room < bytes));
+        (by_limit && !is_back).then_some(Bound::Limit).or(by_reserves.then_some(Bound::Reserves))
+    }
+
+    /// What to show of the rooms. It leaves the driver's figure as it was `kept`, since that of a question may be of another
+    /// kind.
+    pub fn shown_rooms(&mut self, kept: (i64, Nanos)) -> [Option<u64>; 2] {
+        let rooms = self.rooms(Pending::AsFree, 0);
         (self.outside, self.is_measured) = (kept, false);
         let step = if self.counted[Counted::Heard as usize] > 0 { HEARD_STEP } else { 1 };
-        room.map(|(room, _)| room - room % step)
+        rooms.map(|room| room.map(|room| room - room % step))
+    }
+
+    /// This process, and the [others](Table::occupants).
+    pub fn occupants(&self, with_givers: bool, now: Nanos) -> (Occupant, Vec<Occupant>) {
+        let own = Occupant {
+            slot: self.slot.unwrap_or(usize::MAX),
+            job: self.job.0,
+            unreserved: None,
+            swap: self.swap,
+        };
+        let others = self
+            .table
+            .as_ref()
+            .map(|it| it.occupants((self.device, self.total), self.slot, with_givers, now));
+        (own, others.unwrap_or_default())
     }
 
     pub fn census(&self, free: Option<u64>) -> Census {

@@ -7,6 +7,7 @@ mod account;
 mod books;
 mod messages;
 mod room;
+mod swapping;
 
 pub use account::{Capacity, Claim, Gauge, MemoryAccount, MemoryState};
 pub use books::{Counted, HEARD_STEP};

@@ -4,7 +4,7 @@
 //! gets to see.
 
 use sched_core::sync::lock;
-use sched_core::{Counted, contain};
+use sched_core::{Counted, Need, contain};
 
 use super::allocator::{Allocating, Allocator, answer, answer_at};
 use super::arrays::Shape;
@@ -26,10 +26,10 @@ fn api<S: Allocating>(site: Site) -> Option<&'static S::Api> {
 /// A call that allocates `bytes` on a device, or else on the current one. `made` says how many it has, if it succeeds.
 fn allocate_on<S: Allocating>(
     site: Site,
-    (ordinal, counted): (Option<i32>, Counted),
+    (ordinal, counted, need): (Option<i32>, Counted, Need),
     bytes: Option<u64>,
     real: Real<S>,
-    made: impl FnOnce() -> Option<u64>,
+    made: impl Fn() -> Option<u64>,
     keep: impl FnOnce(&S::Api, Block),
     answer: impl FnOnce(&S::Api, Option<S>) -> S,
 ) -> S {
@@ -47,18 +47,21 @@ fn allocate_on<S: Allocating>(
         status if status == S::OUT_OF_MEMORY => Outcome::OutOfMemory,
         _ => Outcome::Other,
     };
-    answer(api, memory::allocate(wanted, &|| api.gauge(ordinal), real, outcome, |_, block| keep(api, block)))
+    answer(
+        api,
+        memory::allocate(wanted, (need, &|| api.gauge(ordinal)), real, outcome, |_, block| keep(api, block)),
+    )
 }
 
 /// # Safety
 /// The driver must write the address or the handle to `output`, unless that is null.
 unsafe fn allocate_block<S: Allocating>(
     site: Site,
-    counted: Counted,
+    (counted, need): (Counted, Need),
     (output, key): (*mut u64, fn(u64) -> Key),
     bytes: Option<u64>,
     real: Real<S>,
-    made: impl FnOnce() -> Option<u64>,
+    made: impl Fn() -> Option<u64>,
 ) -> S {
     let keep = |api: &S::Api, block| {
         // SAFETY: the caller's promise, and the call has succeeded.
@@ -67,7 +70,7 @@ unsafe fn allocate_block<S: Allocating>(
     };
     // SAFETY: the caller's promise, and a null output gets no answer of ours.
     let answer = |api: &_, status| unsafe { answer_at(api, status, output) };
-    allocate_on(site, (None, counted), bytes.filter(|_| !output.is_null()), real, made, keep, answer)
+    allocate_on(site, (None, counted, need), bytes.filter(|_| !output.is_null()), real, made, keep, answer)
 }
 
 pub unsafe fn allocate<S: Allocating>(
@@ -77,10 +80,26 @@ pub unsafe fn allocate<S: Allocating>(
     real: Real<S>,
 ) -> S {
     // SAFETY: the caller's promise.
+    unsafe { allocate_for(site, Need::Fixed, address, bytes, real) }
+}
+
+pub unsafe fn allocate_for<S: Allocating>(
+    site: Site,
+    need: Need,
+    address: *mut u64,
+    bytes: Option<usize>,
+    real: Real<S>,
+) -> S {
+    // SAFETY: the caller's promise.
     unsafe {
-        allocate_block(site, Counted::Asked, (address, Key::Address), bytes.map(|it| it as u64), real, || {
-            None
-        })
+        allocate_block(
+            site,
+            (Counted::Asked, need),
+            (address, Key::Address),
+            bytes.map(|it| it as u64),
+            real,
+            || None,
+        )
     }
 }
 
@@ -93,7 +112,9 @@ pub unsafe fn allocate_managed<S: Allocating>(
 ) -> S {
     let bytes = bytes.map(|it| it as u64);
     // SAFETY: the caller's promise.
-    unsafe { allocate_block(site, Counted::Managed, (address, Key::Address), bytes, real, || None) }
+    unsafe {
+        allocate_block(site, (Counted::Managed, Need::Fixed), (address, Key::Address), bytes, real, || None)
+    }
 }
 
 /// `rows` is `None` for a bad argument.
@@ -111,7 +132,7 @@ pub unsafe fn allocate_pitched<S: Allocating>(
     // SAFETY: the caller's promise, and the driver has written the pitch.
     unsafe {
         let made = || rows?.checked_mul(pitch.read_unaligned() as u64);
-        allocate_block(site, Counted::Asked, (address, Key::Address), bytes, real, made)
+        allocate_block(site, (Counted::Asked, Need::Fixed), (address, Key::Address), bytes, real, made)
     }
 }
 
@@ -127,7 +148,7 @@ pub unsafe fn create_array<S: Allocating>(
     unsafe {
         allocate_block(
             site,
-            Counted::Asked,
+            (Counted::Asked, Need::Fixed),
             (output, |array| Key::Array(array as Handle)),
             bytes,
             real,
@@ -165,6 +186,18 @@ pub unsafe fn create_mappable<S: Allocating>(
     site: Site,
     handle: *mut u64,
     bytes: usize,
+    properties: (*const u8, Option<i32>),
+    real: Real<S>,
+) -> S {
+    // SAFETY: the caller's promise.
+    unsafe { create_mappable_for(site, Need::Fixed, handle, bytes, properties, real) }
+}
+
+pub unsafe fn create_mappable_for<S: Allocating>(
+    site: Site,
+    need: Need,
+    handle: *mut u64,
+    bytes: usize,
     (properties, ordinal): (*const u8, Option<i32>),
     real: Real<S>,
 ) -> S {
@@ -176,7 +209,7 @@ pub unsafe fn create_mappable<S: Allocating>(
     let is_counted = ordinal.is_some() && !handle.is_null() && api::<S>(site).is_some_and(is_whole);
     allocate_on(
         site,
-        (ordinal, Counted::Asked),
+        (ordinal, Counted::Asked, need),
         is_counted.then_some(bytes as u64),
         real,
         || None,

@@ -12,5 +12,6 @@ mod reset;
 mod state;
 
 pub use allocator::{Allocating, Allocator, PoolUse};
+pub use nested::is_nested;
 pub use reset::end_device;
 pub use state::Memories;

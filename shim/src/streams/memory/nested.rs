@@ -6,7 +6,7 @@ use std::cell::Cell;
 thread_local!(static IS_NESTED: Cell<bool> = const { Cell::new(false) });
 
 /// Whether this thread is within [`nesting`].
-pub(super) fn is_nested() -> bool {
+pub fn is_nested() -> bool {
     IS_NESTED.get()
 }
 

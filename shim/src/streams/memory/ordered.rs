@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use sched_core::sync::lock;
-use sched_core::{Counted, contain};
+use sched_core::{Counted, Need, contain};
 
 use super::allocator::{Allocating, Allocator, PoolUse, answer, answer_at};
 use super::nested::{is_nested, nesting};
@@ -163,7 +163,8 @@ unsafe fn allocate_from<S: Allocating>(
         }
         _ => Outcome::Other,
     };
-    let status = memory::allocate(wanted, gauge, real, outcome, |_, _| ()).filter(|_| !is_over.get());
+    let status =
+        memory::allocate(wanted, (Need::Fixed, gauge), real, outcome, |_, _| ()).filter(|_| !is_over.get());
     // SAFETY: the caller's promise.
     unsafe { answer_at(api, status, address) }
 }

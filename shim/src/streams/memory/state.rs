@@ -45,7 +45,7 @@ pub struct Memories {
     /// What the open captures have allocated and not freed, in all and by address. A launch takes it at once.
     pub(super) captured: Mutex<(usize, HashMap<u64, usize>)>,
     /// The contexts that are not a device's primary one, nor a part of that.
-    pub(super) created: Mutex<Vec<Handle>>,
+    pub created: Mutex<Vec<Handle>>,
 }
 
 impl Default for Memories {

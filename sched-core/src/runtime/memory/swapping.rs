@@ -1,0 +1,73 @@
+//! The part of an account that swap reads and writes.
+
+use super::account::{Gauge, MemoryAccount};
+use super::room::Pending;
+use crate::model::time::Nanos;
+use crate::model::{Census, Occupant, Stock, Swap};
+use crate::os::sync::lock;
+
+impl MemoryAccount {
+    pub fn total(&self) -> u64 {
+        lock(&self.books).total
+    }
+
+    /// To be called by a back end whenever it has changed.
+    pub fn set_stock(&self, stock: Stock) {
+        let mut books = lock(&self.books);
+        books.swap.stock = stock;
+        books.publish();
+        books.publish_swap();
+    }
+
+    /// Tells the others that it has memory to give.
+    pub(crate) fn make_swappable(&self) {
+        let mut books = lock(&self.books);
+        (books.is_swappable, books.swap.terms.is_on) = (true, true);
+        books.open();
+    }
+
+    pub(crate) fn swap(&self) -> Swap {
+        lock(&self.books).swap
+    }
+
+    pub(crate) fn change_swap<T>(&self, change: impl FnOnce(&mut Swap) -> T) -> T {
+        let mut books = lock(&self.books);
+        let result = change(&mut books.swap);
+        books.publish_swap();
+        result
+    }
+
+    /// Whether the table can be touched.
+    pub(crate) fn is_sound(&self) -> bool {
+        lock(&self.books).table.as_ref().is_none_or(|table| table.is_whole())
+    }
+
+    /// Whether any other process may have memory to give.
+    pub fn has_swappers(&self) -> bool {
+        let mut books = lock(&self.books);
+        books.look();
+        books.has_swappers
+    }
+
+    /// This process, and the others that want room, or if `with_givers` have the setting.
+    pub(crate) fn occupants(&self, with_givers: bool, now: Nanos) -> (Occupant, Vec<Occupant>) {
+        lock(&self.books).occupants(with_givers, now)
+    }
+
+    /// What is free of the device, and not reserved for others.
+    pub(crate) fn unreserved_free(&self, gauge: Gauge) -> Option<u64> {
+        let free = gauge()?;
+        let [_, by_reserves] = self.prepared(lock(&self.books), gauge).rooms(Pending::AsFree, 0);
+        Some(free.min(by_reserves.unwrap_or(free)))
+    }
+
+    pub(crate) fn census(&self, free: Option<u64>) -> Census {
+        lock(&self.books).census(free)
+    }
+
+    /// Wakes the agent of the process that has the holding in `slot`.
+    pub(crate) fn wake_holder(&self, slot: usize, now: Nanos) {
+        let Some(table) = &lock(&self.books).table else { return };
+        table.slot(slot).and_then(|slot| slot.read(now)).inspect(|entry| table.wake(entry.agent_slot));
+    }
+}

@@ -1,0 +1,13 @@
+//! Memory that can go to the host and come back at the same addresses, for a process with `XSCHED_SWAP`.
+//!
+//! It is made of *pieces*, each one allocation of the driver's that is mapped. The core says when they move.
+
+mod allocations;
+pub mod calls;
+mod contexts;
+pub mod guards;
+mod host;
+mod moves;
+mod piece;
+mod state;
+mod store;
