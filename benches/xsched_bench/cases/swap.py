@@ -303,7 +303,8 @@ def step_figures(rounds: Sequence[Sequence[float]]) -> Figures:
 
 
 class BusyEquals(Swapping):
-    SECONDS = 40
+    CHANGES, SECONDS = 6, 60
+    """It ends at whichever comes first: a turn's length depends on how fast memory moves."""
 
     def play(self, scene: Scene) -> Figures:
         first, second = scene.workers
@@ -311,16 +312,23 @@ class BusyEquals(Swapping):
             load(worker, LARGE_TRAINING)
         for worker in scene.workers * 2:  # Both pin their host memory now.
             ask(worker, LARGE_TRAINING)
-        before = sum(map(scene.moved_out, scene.workers))
         start([first], LARGE_TRAINING, 1)
         alone = watch(2)
         second.send(op="start", workload=LARGE_TRAINING, depth=1)
-        together = watch(self.SECONDS)
+        together = self.watch_turns(scene)
         second.receive()
-        if sum(map(scene.moved_out, scene.workers)) == before:
-            raise BenchError("neither job was moved")
         jobs = stop(scene.workers)
         return turn_figures(jobs, together, stats.rate([(jobs[0], alone)]))
+
+    def watch_turns(self, scene: Scene) -> Window:
+        began, changes, was_out = time.monotonic(), 0, False
+        while changes < self.CHANGES and time.monotonic() < began + self.SECONDS:
+            time.sleep(0.5)
+            is_out = bool(scene.unit(scene.workers[0])["swapped_bytes"])
+            changes, was_out = changes + (is_out != was_out), is_out
+        if not changes:
+            raise BenchError(f"{scene.workers[0].name} kept the card for {self.SECONDS} s")
+        return Window(began, time.monotonic())
 
 
 def turn_figures(jobs: Sequence[Progress], window: Window, rate_alone: float) -> Figures:
