@@ -19,6 +19,10 @@ use super::memory::PoolKind;
 use super::profile;
 use super::registry::Cuda;
 pub use super::swap::calls::*;
+pub use super::swap::exports::export;
+pub use super::swap::imports::*;
+pub use super::swap::pointers::*;
+pub use super::swap::sharing::*;
 use crate::interpose::{Site, Symbol};
 use crate::streams::calls as shared;
 pub use crate::streams::calls::*;
@@ -105,7 +109,8 @@ pub unsafe fn destroy_context(site: Site, context: Handle, real: Real) -> Status
     // SAFETY: the caller's promise.
     unsafe {
         shared::destroy_context(site, context, &|| {
-            end_owner(Ok(context), &|| end_context(&registry.api, context, real), || true)
+            let end = || end_owner(Ok(context), &|| end_context(&registry.api, context, real), || true);
+            end_importer(&registry.api, Ok(context), &end, || true)
         })
     }
 }
@@ -143,6 +148,7 @@ pub unsafe fn end_capture(site: Site, stream: Stream, real: Real) -> Status {
     // SAFETY: the caller's promise.
     let status = unsafe { shared::end_capture(site, stream, real) };
     free_put_off();
+    close_put_off(site);
     status
 }
 
@@ -229,7 +235,8 @@ fn may_destroy_primary(
         context.device == device && primary.is_none_or(|handle| handle == context.handle)
     };
     let end = || end_primary(&registry.api, device, real, &is_gone);
-    may_destroy(registry, is_chosen, &|| end_owner(Err(device), &end, &is_gone), &is_gone)
+    let end = || end_owner(Err(device), &end, &is_gone);
+    may_destroy(registry, is_chosen, &|| end_importer(&registry.api, Err(device), &end, &is_gone), &is_gone)
 }
 
 pub unsafe fn release_primary(site: Site, device: Device, real: Real) -> Status {

@@ -1,8 +1,9 @@
 //! The types at the boundary with `libcuda`, and the functions that we call for ourselves.
 
 use std::ffi::c_char;
+use std::os::fd::RawFd;
 
-use cudarc::driver::sys::CUresult;
+use cudarc::driver::sys::{CUmemAllocationHandleType, CUresult};
 
 use crate::interpose::Missing;
 use crate::streams::{Answer, Handle, Stream};
@@ -15,6 +16,7 @@ pub type Bytes = u64;
 pub type DevicePointer = u64;
 
 pub const LEGACY: Stream = 1;
+pub const FILE_DESCRIPTOR: u32 = CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR.0;
 
 /// Not cudarc's enum: a value that it does not list would be undefined behaviour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +28,10 @@ impl Status {
     pub const INVALID_VALUE: Self = Self(CUresult::CUDA_ERROR_INVALID_VALUE as u32);
     pub const NO_MEMORY: Self = Self(CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32);
     pub const INVALID_HANDLE: Self = Self(CUresult::CUDA_ERROR_INVALID_HANDLE as u32);
+    pub const INVALID_DEVICE: Self = Self(CUresult::CUDA_ERROR_INVALID_DEVICE as u32);
+    pub const INVALID_CONTEXT: Self = Self(CUresult::CUDA_ERROR_INVALID_CONTEXT as u32);
+    pub const MAP_FAILED: Self = Self(CUresult::CUDA_ERROR_MAP_FAILED as u32);
+    pub const NO_PEER_ACCESS: Self = Self(CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED as u32);
     pub const NOT_READY: Self = Self(CUresult::CUDA_ERROR_NOT_READY as u32);
     pub const NOT_SUPPORTED: Self = Self(CUresult::CUDA_ERROR_NOT_SUPPORTED as u32);
 
@@ -150,6 +156,10 @@ driver! {
     fn cuMemUnmap(address: DevicePointer, bytes: usize) -> Status;
     fn cuMemSetAccess(address: DevicePointer, bytes: usize, access: *const Access, count: usize) -> Status;
     fn cuMemGetAccess(flags: *mut u64, location: *const Access, address: DevicePointer) -> Status;
+    fn cuMemExportToShareableHandle(descriptor: *mut RawFd, handle: u64, kind: u32, flags: u64) -> Status;
+    fn cuMemImportFromShareableHandle(handle: *mut u64, descriptor: Handle, kind: u32) -> Status;
+    fn cuCtxGetFlags(flags: *mut u32) -> Status;
+    fn cuCtxSetFlags(flags: u32) -> Status;
     fn cuMemcpyDtoHAsync_v2(to: Handle, from: DevicePointer, bytes: usize, stream: Stream) -> Status;
     fn cuMemcpyHtoDAsync_v2(to: DevicePointer, from: Handle, bytes: usize, stream: Stream) -> Status;
     fn cuMemHostGetDevicePointer_v2(pointer: *mut DevicePointer, address: Handle, flags: u32) -> Status;

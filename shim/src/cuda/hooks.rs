@@ -9,6 +9,7 @@ use super::calls;
 use super::driver::{Access, Device, DevicePointer, LIBRARY, Status};
 use super::memory::{Location, allocation_node, any_node, pool_at, pool_of};
 use super::swap::calls::Use;
+use super::swap::exports::Exported;
 use super::swap::guards;
 use crate::streams::memory::arrays::{Deep, Flat};
 use crate::streams::{Handle, Stream};
@@ -250,6 +251,51 @@ hooks! {
     #[unfenced] tell_memory(free, total) fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     #[unfenced] tell_total(total, device) fn cuDeviceTotalMem_v2(total: *mut usize, device: Device);
 
+    // What is known of an address.
+    tell_range(start, bytes) changing (address) fn cuMemGetAddressRange_v2(
+        start: *mut DevicePointer, bytes: *mut usize, address: DevicePointer
+    );
+    tell_attribute(value, attribute) changing (address) fn cuPointerGetAttribute(
+        value: *mut u8, attribute: u32, address: DevicePointer
+    );
+    tell_attributes(count, attributes, values) changing (address) fn cuPointerGetAttributes(
+        count: u32, attributes: *const u32, values: *const *mut u8, address: DevicePointer
+    );
+    set_attribute(value, attribute, address) fn cuPointerSetAttribute(
+        value: *const u32, attribute: u32, address: DevicePointer
+    );
+
+    // Memory that other processes and devices reach.
+    export(handle, address) fn cuIpcGetMemHandle(handle: *mut Exported, address: DevicePointer);
+    import(address, handle, flags) fn cuIpcOpenMemHandle(address: *mut DevicePointer, handle: Exported, flags: u32);
+    import(address, handle, flags) fn cuIpcOpenMemHandle_v2(address: *mut DevicePointer, handle: Exported, flags: u32);
+    #[unfenced] close_import(address) fn cuIpcCloseMemHandle(address: DevicePointer);
+    share_range(address, bytes) fn cuMemGetHandleForAddressRange(
+        handle: Handle, address: DevicePointer, bytes: usize, kind: u32, flags: u64
+    );
+    with_group() changing (group) fn cuMulticastAddDevice(group: u64, device: Device);
+    bind_piece() changing (group, handle) fn cuMulticastBindMem(
+        group: u64, group_offset: usize, handle: u64, offset: usize, bytes: usize, flags: u64
+    );
+    bind_piece() changing (group, handle) fn cuMulticastBindMem_v2(
+        group: u64, device: Device, group_offset: usize, handle: u64, offset: usize, bytes: usize, flags: u64
+    );
+    bind_range(address, bytes) changing (group) fn cuMulticastBindAddr(
+        group: u64, group_offset: usize, address: DevicePointer, bytes: usize, flags: u64
+    );
+    bind_range(address, bytes) changing (group) fn cuMulticastBindAddr_v2(
+        group: u64, device: Device, group_offset: usize, address: DevicePointer, bytes: usize, flags: u64
+    );
+    #[unfenced] with_group() changing (group) fn cuMulticastUnbind(
+        group: u64, device: Device, group_offset: usize, bytes: usize
+    );
+    with_piece(Use::Shares) changing (handle) fn cuLogicalEndpointBindMem(
+        endpoint: u32, device: Device, endpoint_offset: u64, handle: u64, offset: u64, bytes: u64, flags: u64
+    );
+    share_range(address as u64, bytes as usize) fn cuLogicalEndpointBindAddr(
+        endpoint: u32, device: Device, endpoint_offset: u64, address: Handle, bytes: u64, flags: u64
+    );
+
     // Pools, and the memory of graphs.
     allocate_in_stream(address, bytes, None, stream) fn cuMemAllocAsync | cuMemAllocAsync_ptsz(
         address: *mut DevicePointer, bytes: usize, stream: Stream
@@ -289,7 +335,9 @@ hooks! {
     follow(stream) fn cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(
         addresses: Handle, sizes: Handle, count: usize, flags: u64, stream: Stream
     );
-    follow(stream) fn cuMemMapArrayAsync | cuMemMapArrayAsync_ptsz(maps: Handle, count: u32, stream: Stream);
+    map_arrays(count, stream) changing (maps) fn cuMemMapArrayAsync | cuMemMapArrayAsync_ptsz(
+        maps: *const u8, count: u32, stream: Stream
+    );
     follow(stream) fn cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz(
         stream: Stream, address: DevicePointer, length: usize, flags: u32
     );

@@ -10,7 +10,8 @@ use crate::lookups::submits_work;
 const HOOKS: &str = include_str!("../../../shim/src/cuda/hooks.rs");
 const DRIVER: &str = include_str!("../../../shim/src/cuda/driver.rs");
 
-const TYPES: [(&str, &str); 6] = [
+const TYPES: [(&str, &str); 7] = [
+    ("Exported", "IS(T, CUipcMemHandle) && sizeof(T) == 64"),
     ("Frame", "IS(T, CUeglFrame) && sizeof(T) == 64"),
     ("Device", "IS(T, CUdevice)"),
     ("DevicePointer", "IS(T, CUdeviceptr)"),
@@ -43,7 +44,7 @@ const MEMORY_PASSED_OVER: PassedOver = &[
     ("they take the host's memory", "cuMemAllocHost cuMemAllocHost_v2 cuMemHostAlloc"),
     (
         "the memory counts for its owner",
-        "cuImportExternalMemory cuIpcOpenMemHandle cuIpcOpenMemHandle_v2 cuMemImportFromShareableHandle
+        "cuImportExternalMemory cuMemImportFromShareableHandle
          cuMemPoolImportFromShareableHandle cuMemPoolImportPointer",
     ),
     (

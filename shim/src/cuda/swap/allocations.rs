@@ -6,9 +6,12 @@ use std::ops::Range;
 use cudarc::driver::sys::{CUdevice_attribute, CUmemAllocationHandleType, CUmemAllocationType};
 use sched_core::{MemoryAccount, least_move};
 
+use super::contexts;
 use super::piece::{Mapping, Piece};
+use super::pointers::Traits;
 use super::store::Store;
 use crate::cuda::driver::{Access, Device, DevicePointer, Driver, Properties, Status, answer};
+use crate::cuda::registry::Cuda;
 use crate::streams::Handle;
 
 /// The driver puts several of up to this size in one page. They stay on the device.
@@ -58,12 +61,33 @@ impl Recipe {
 #[derive(Clone)]
 pub struct Allocation {
     /// As the program has asked for it, and the addresses that it has.
-    #[allow(dead_code)]
     pub bytes: usize,
     pub range: Range<DevicePointer>,
     pub device: Device,
     /// The context that was current.
     pub owner: Handle,
+    pub traits: Traits,
+}
+
+impl Allocation {
+    /// Whether `address` is among the bytes that the program has asked for.
+    pub fn has(&self, address: DevicePointer) -> bool {
+        address.wrapping_sub(self.range.start) < self.bytes as u64
+    }
+
+    /// Its size in whole pages.
+    pub fn whole(&self) -> usize {
+        (self.range.end - self.range.start) as usize
+    }
+
+    /// The context that it ends with: its owner, or the primary one if that is green.
+    pub fn home(&self, cuda: &Cuda) -> Result<Option<Handle>, Status> {
+        if contexts::created(cuda).contains(&self.owner) {
+            Ok(Some(self.owner))
+        } else {
+            contexts::primary(cuda, self.device)
+        }
+    }
 }
 
 /// A context whose allocations another may use. Each is given with its device.
@@ -130,7 +154,16 @@ impl Allocations {
             return Err(status);
         }
         pieces.into_iter().for_each(|piece| _ = store.insert(piece));
-        self.all.insert(start, Allocation { bytes, range: start..start + whole as u64, device, owner });
+        self.all.insert(
+            start,
+            Allocation {
+                bytes,
+                range: start..start + whole as u64,
+                device,
+                owner,
+                traits: Traits::default(),
+            },
+        );
         Ok(start)
     }
 

@@ -7,6 +7,7 @@ use sched_core::{Need, contain, os};
 
 use super::allocations::{Allocation, LARGEST_SMALL, Peering, Recipe};
 use super::contexts::{self, Marks};
+use super::imports::{follow_peering, is_imported};
 use super::piece::{Mapping, Piece, Place};
 use super::state::{State, Swapping};
 use super::store::Store;
@@ -19,10 +20,13 @@ use crate::streams::memory::ordered::free_in_stream;
 use crate::streams::memory::{Allocator, is_nested};
 use crate::streams::{Handle, Handles, Primitives, Registry, Stream};
 
-type Real<'a> = &'a dyn Fn() -> Status;
+pub(super) type Real<'a> = &'a dyn Fn() -> Status;
 
 /// Runs `work` inside `contain`. If that gives nothing, the call is none of swap's, and `real` makes it.
-fn instead(real: Real, work: impl FnOnce(&'static Swapping) -> Option<Result<(), Status>>) -> Status {
+pub(super) fn instead(
+    real: Real,
+    work: impl FnOnce(&'static Swapping) -> Option<Result<(), Status>>,
+) -> Status {
     Swapping::get().and_then(|swapping| contain(|| work(swapping))?).map_or_else(real, Status::of)
 }
 
@@ -36,7 +40,7 @@ pub fn recipe(
 }
 
 /// A call for which the driver may need memory of the device for itself.
-fn needing_room(site: Site, device: impl FnOnce(&Cuda) -> Option<Device>, real: Real) -> Status {
+pub(super) fn needing_room(site: Site, device: impl FnOnce(&Cuda) -> Option<Device>, real: Real) -> Status {
     let Some(cuda) = Registry::<Cuda>::at(site).map(|registry| &registry.api) else { return real() };
     let account = || cuda.known_account(device(cuda)?).filter(|account| account.has_swappers());
     memory::within(account, &|| None, real, |status| *status == Status::NO_MEMORY)
@@ -63,20 +67,16 @@ pub unsafe fn allocate_plain(site: Site, address: *mut DevicePointer, bytes: usi
 
 impl Swapping {
     /// Waits for the work that may use an allocation, as the driver's own free does. `None` during a capture.
-    fn wait_for_users(
-        &self,
-        Allocation { range, device, owner, .. }: &Allocation,
-    ) -> Option<Result<(), Status>> {
+    fn wait_for_users(&self, allocation: &Allocation) -> Option<Result<(), Status>> {
         let cuda = self.cuda();
         let mark = || {
             let state = self.lock();
             let is_away =
                 |(_, number): &(_, u64)| state.store.get(*number).is_some_and(|it| it.place == Place::Away);
-            let users = match state.store.mappings(range.clone()) {
+            let users = match state.store.mappings(allocation.range.clone()) {
                 mappings if mappings.iter().any(is_away) => Vec::new(),
                 _ if !state.allocations.peerings.is_empty() => contexts::all(cuda)?,
-                _ if contexts::created(cuda).contains(owner) => vec![*owner],
-                _ => contexts::primary(cuda, *device)?.into_iter().collect(),
+                _ => Vec::from_iter(allocation.home(cuda)?),
             };
             // SAFETY: the program must not end a context while it frees that one's memory.
             unsafe { Marks::new(cuda, &users) }
@@ -218,6 +218,9 @@ pub unsafe fn set_access(site: Site, count: usize, access: *const Access, real: 
 }
 
 pub unsafe fn unmap_pieces(site: Site, address: DevicePointer, bytes: usize, real: Real) -> Status {
+    if is_imported(address) {
+        return Status::INVALID_VALUE;
+    }
     let unmap = |swapping: &'static Swapping| {
         let (range, mut state) =
             (address..address.checked_add(bytes as u64).filter(|_| bytes > 0)?, swapping.lock());
@@ -245,6 +248,9 @@ pub unsafe fn release_piece(site: Site, number: u64, real: Real) -> Status {
 }
 
 pub unsafe fn retain_piece(site: Site, handle: *mut u64, address: DevicePointer, real: Real) -> Status {
+    if is_imported(address) {
+        return Status::INVALID_VALUE;
+    }
     let retain = |swapping: &'static Swapping| {
         let mut state = swapping.lock();
         let &(_, number) = state.store.mappings(address..address.checked_add(1)?).first()?;
@@ -263,19 +269,21 @@ pub unsafe fn retain_piece(site: Site, handle: *mut u64, address: DevicePointer,
 /// A call that lets the current context use the memory of `peer`, or ends that. The driver leaves out what is mapped.
 pub unsafe fn change_peers(site: Site, peer: Handle, is_allowed: bool, real: Real) -> Status {
     let status = real();
-    let Some((swapping, _)) =
-        (status == Status::SUCCESS).then(|| recipe(site, Cuda::current_device)).flatten()
-    else {
-        return status;
-    };
-    let follow = || {
-        let (cuda, mut state) = (swapping.cuda(), swapping.lock());
+    let note = |cuda: &Cuda| {
         // SAFETY: the driver has just accepted the context.
         let owner = (peer, unsafe { contexts::device_of(cuda, peer) }?);
         let peering = Peering { user: (cuda.current_context()?, cuda.current_device()?), owner };
+        follow_peering(cuda, peering, is_allowed);
+        Some(peering)
+    };
+    let registry = (status == Status::SUCCESS).then(|| Registry::<Cuda>::at(site)).flatten();
+    let Some(peering) = registry.and_then(|registry| contain(|| note(&registry.api))?) else { return status };
+    let Some((swapping, _)) = recipe(site, Cuda::current_device) else { return status };
+    let follow = || {
+        let (cuda, mut state) = (swapping.cuda(), swapping.lock());
         state.allocations.peerings.retain(|known| *known != peering);
         state.allocations.peerings.extend(is_allowed.then_some(peering));
-        state.allocations.follow_peerings(cuda.driver, peering.user.1, owner.1).err()
+        state.allocations.follow_peerings(cuda.driver, peering.user.1, peering.owner.1).err()
     };
     needing_room(site, Cuda::current_device, &|| contain(follow).flatten().unwrap_or(status))
 }

@@ -5,9 +5,14 @@
 mod allocations;
 pub mod calls;
 mod contexts;
+pub mod exports;
 pub mod guards;
 mod host;
+pub mod imports;
 mod moves;
 mod piece;
+pub mod pointers;
+pub mod sharing;
+mod socket;
 mod state;
 mod store;

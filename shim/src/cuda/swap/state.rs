@@ -11,7 +11,7 @@ use sched_core::settings::Settings;
 use sched_core::sync::lock;
 use sched_core::{MemoryAccount, Movables, Scheduler, Setback, warn_once};
 
-use super::allocations::{Allocations, Recipe};
+use super::allocations::{Allocation, Allocations, Recipe};
 use super::contexts::{self, Marks};
 use super::moves::{Mover, unpin};
 use super::store::{Class, Store};
@@ -123,6 +123,11 @@ impl Swapping {
 }
 
 impl State {
+    /// The one that `address` lies in, unless the program has freed it.
+    pub fn allocation_at(&self, address: DevicePointer) -> Option<&Allocation> {
+        self.allocations.at(address).filter(|it| !self.put_off.contains(&it.range.start))
+    }
+
     /// To be called before a context may end. What its buffers hold is safe, but they would stay pinned in our books.
     pub fn unpin_in(&mut self, cuda: &Cuda, context: Handle) {
         self.store.change_buffers(|buffer| {
