@@ -73,7 +73,8 @@ pub fn rows(source: &str, table: &str) -> Vec<Row> {
     };
     // The semicolon of an array's type ends no row.
     let table = table.replace("[u8; ", "[u8 ");
-    list(&table, ';').iter().map(|text| row(text).unwrap_or_else(|| panic!("{text:?} is no row"))).collect()
+    let texts = list(&table, ';').into_iter().filter(|text| !text.starts_with("guarded by "));
+    texts.map(|text| row(&text).unwrap_or_else(|| panic!("{text:?} is no row"))).collect()
 }
 
 /// The C types of a function.
