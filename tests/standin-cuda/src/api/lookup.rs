@@ -6,7 +6,8 @@ use std::ptr;
 use standin_device::status::{Error, Result, require};
 
 use super::{
-    Out, allocation, context, launch, mappings, memory, pointers, pools, put, sharing, stream, timing,
+    Out, allocation, bindings, context, launch, mappings, memory, pointers, pools, put, sharing, stream,
+    timing,
 };
 use crate::settings::SETTINGS;
 
@@ -26,6 +27,7 @@ unsafe fn look_up(name: *const c_char, version: i32, flags: u64) -> Result<(*con
     let all = [
         ENTRIES,
         allocation::ENTRIES,
+        bindings::ENTRIES,
         mappings::ENTRIES,
         pointers::ENTRIES,
         pools::ENTRIES,

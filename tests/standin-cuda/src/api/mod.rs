@@ -39,6 +39,7 @@ macro_rules! entries {
 }
 
 mod allocation;
+mod bindings;
 mod context;
 mod launch;
 mod lookup;

@@ -17,7 +17,9 @@ const CONTEXT: u32 = 1;
 const MEMORY_TYPE: u32 = 2;
 const DEVICE_POINTER: u32 = 3;
 const HOST_POINTER: u32 = 4;
+const P2P_TOKENS: u32 = 5;
 const SYNC_MEMOPS: u32 = 6;
+const BUFFER_ID: u32 = 7;
 const IS_MANAGED: u32 = 8;
 const DEVICE_ORDINAL: u32 = 9;
 const IS_LEGACY_IPC_CAPABLE: u32 = 10;
@@ -30,6 +32,7 @@ const ACCESS_FLAGS: u32 = 16;
 const MEMPOOL_HANDLE: u32 = 17;
 const MAPPING_SIZE: u32 = 18;
 const MAPPING_BASE: u32 = 19;
+const BLOCK_ID: u32 = 20;
 
 const NO_DEVICE: i32 = -2;
 
@@ -53,6 +56,8 @@ fn attribute_of(driver: &mut Driver, attribute: u32, at: Address) -> Result<usiz
         }
         IS_LEGACY_IPC_CAPABLE => (origin == Origin::Plain).into(),
         RANGE_START | MAPPING_BASE => start,
+        // These differ from one mapping to the next. Unlike the driver's, they come again with the address.
+        P2P_TOKENS | BUFFER_ID | BLOCK_ID => start,
         RANGE_SIZE | MAPPING_SIZE => bytes,
         MAPPED => 1,
         ALLOWED_HANDLE_TYPES => mapped.map_or(0, |it| it.is_exportable().into()),
@@ -72,7 +77,7 @@ fn attribute_of(driver: &mut Driver, attribute: u32, at: Address) -> Result<usiz
 /// # Safety
 /// `out` must be null or have room for the attribute.
 unsafe fn tell(out: *mut c_void, attribute: u32, value: usize) -> Result {
-    require(!out.is_null() && (CONTEXT..=MAPPING_BASE).contains(&attribute), Error::InvalidValue)?;
+    require(!out.is_null() && (CONTEXT..=BLOCK_ID).contains(&attribute), Error::InvalidValue)?;
     // SAFETY: the caller's promise.
     unsafe {
         match attribute {
