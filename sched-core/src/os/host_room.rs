@@ -30,7 +30,7 @@ const LEGACY: Controller = Controller {
 
 /// The least of what the host and each control group above the process have left. Zero if the host does not tell.
 pub fn host_room() -> u64 {
-    room_by(|path| std::fs::read_to_string(path).ok())
+    room_by(|path| Some(String::from_utf8_lossy(&super::read_file(path).ok()?).into_owned()))
 }
 
 fn room_by(read: impl Fn(&Path) -> Option<String>) -> u64 {

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod diag;
+mod files;
 mod fork;
 pub mod grace;
 mod host_room;
@@ -13,6 +14,7 @@ pub mod sync;
 mod threads;
 mod uninterrupted;
 
+pub use files::read_file;
 pub use fork::{PerProcess, generation};
 pub(crate) use host_room::host_room;
 pub use masks::without_fatal_signal;

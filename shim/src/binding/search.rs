@@ -2,8 +2,6 @@
 
 use std::env::consts::ARCH;
 use std::ffi::{CStr, OsStr, c_char, c_uint};
-use std::fs;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -19,9 +17,7 @@ pub fn candidates(soname: &str) -> Vec<PathBuf> {
     let chosen = folders.iter().rposition(|folder| !is_standard(folder)).map_or(0, |last| last + 1);
     let (chosen, standard) = folders.split_at(chosen);
     let mut files: Vec<_> = chosen.iter().map(|folder| folder.join(soname)).collect();
-    let mut cache = Vec::new();
-    // Through `take`, since a file would be asked for its size, by `statx` and `lseek`.
-    _ = fs::File::open("/etc/ld.so.cache").and_then(|file| file.take(u64::MAX).read_to_end(&mut cache));
+    let cache = sched_core::os::read_file("/etc/ld.so.cache").unwrap_or_default();
     files.extend(cached(&cache, soname));
     files.extend(standard.iter().map(|folder| folder.join(soname)));
     files.extend(VENDOR_FOLDERS.map(|folder| Path::new(folder).join(soname)));
@@ -87,7 +83,7 @@ mod tests {
 
     #[test]
     fn the_cache_has_the_c_library_and_may_be_cut_anywhere() {
-        let cache = fs::read("/etc/ld.so.cache").unwrap();
+        let cache = std::fs::read("/etc/ld.so.cache").unwrap();
         let in_use =
             crate::interpose::loader::files().into_iter().find(|file| file.ends_with("libc.so.6")).unwrap();
         assert!(cached(&cache, "libc.so.6").contains(&in_use));

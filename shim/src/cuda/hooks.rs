@@ -241,7 +241,9 @@ hooks! {
         address: DevicePointer, bytes: usize, offset: usize, handle: u64, flags: u64
     );
     #[unfenced] unmap_pieces(address, bytes) fn cuMemUnmap(address: DevicePointer, bytes: usize);
-    set_access(count, access) fn cuMemSetAccess(address: DevicePointer, bytes: usize, access: *const Access, count: usize);
+    #[unfenced] free_addresses(address, bytes) fn cuMemAddressFree(address: DevicePointer, bytes: usize);
+    only_on_mappings(address) fn cuMemGetAccess(flags: *mut u64, location: *const Access, address: DevicePointer);
+    set_access(address, count, access) fn cuMemSetAccess(address: DevicePointer, bytes: usize, access: *const Access, count: usize);
     with_piece(Use::Looks) changing (handle) fn cuMemGetAllocationPropertiesFromHandle(properties: Handle, handle: u64);
     with_piece(Use::Shares) changing (handle) fn cuMemExportToShareableHandle(
         shareable: Handle, handle: u64, kind: u32, flags: u64

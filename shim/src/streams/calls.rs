@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use sched_core::clock::NEVER;
 use sched_core::os::Inside;
+use sched_core::settings::Settings;
 use sched_core::{Kind, Scheduler, XQueue, contain};
 
 pub use super::api::create_stream;
@@ -234,6 +235,9 @@ pub unsafe fn depend<S: Hooked>(site: Site, stream: Stream, event: Handle, real:
 pub unsafe fn begin_capture<S: Hooked>(site: Site, stream: Stream, real: Real<S>) -> S {
     let Some(registry) = Registry::<S::Api>::at(site) else { return real() };
     catch_up::<S::Api>(site, Scope::Stream(stream), NEVER);
+    // The end of a context ends the captures of its known streams. One that stayed open would keep all memory from moving.
+    // SAFETY: the caller's promise.
+    contain(|| Settings::swaps().then(|| unsafe { registry.learn(registry.key(site, stream)?) }));
     let key = contain(|| registry.key(site, stream).filter(|key| registry.before_capture(*key))).flatten();
     let status = real();
     contain(|| key.filter(|_| status != S::SUCCESS).map(|key| registry.after_capture(key)));

@@ -54,7 +54,7 @@ const MEMORY_PASSED_OVER: PassedOver = &[
     ("the graphs' memory is heard, or asked for after a launch", "cuGraphAddMemFreeNode"),
     (
         "they take no memory, and do not tell how much the device has",
-        "cuDeviceGetProperties cuGraphMemAllocNodeGetParams cuGraphMemFreeNodeGetParams cuMemAddressFree
+        "cuDeviceGetProperties cuGraphMemAllocNodeGetParams cuGraphMemFreeNodeGetParams
          cuMemGetAllocationGranularity cuMemGetAllocationPropertiesFromHandle cuTensorMapSetAllocationClass",
     ),
 ];

@@ -25,6 +25,10 @@ int cuStreamCreate(handle *, unsigned);
 int cuStreamSynchronize(handle);
 int cuLaunchKernel(handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, handle, void **,
                    void **);
+int cuMemAlloc_v2(unsigned long long *, size_t);
+int cuMemFree_v2(unsigned long long);
+int cuMemsetD8_v2(unsigned long long, unsigned char, size_t);
+int cuMemcpyDtoH_v2(void *, unsigned long long, size_t);
 int pivot_root(const char *, const char *);
 __attribute__((weak)) int XHintSetScheduler(int, int);
 __attribute__((weak)) int HwQueueCreateCustom(handle *, const char *, void *, void *);
@@ -63,6 +67,15 @@ static void launch(void) {
         REQUIRE(!cuStreamCreate(&stream, 1));
     }
     REQUIRE(!cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL) && !cuStreamSynchronize(stream));
+}
+
+// Enough for several threads to get the host's pages ready.
+enum { BLOCK = 64 << 20, FILLING = 7 };
+static unsigned long long block;
+
+static void check_and_free(void) {
+    char last;
+    REQUIRE(!cuMemcpyDtoH_v2(&last, block + BLOCK - 1, 1) && last == FILLING && !cuMemFree_v2(block));
 }
 
 // CUDA's driver refuses the child of a process that has used it.
@@ -109,6 +122,8 @@ int main(void) {
         if (sscanf(step, "cover %255s", place) == 1)
             own_mounts(), REQUIRE(!mount("test", place, "tmpfs", 0, NULL));
         ON("launch") launch();
+        ON("allocate") REQUIRE(!cuMemAlloc_v2(&block, BLOCK) && !cuMemsetD8_v2(block, FILLING, BLOCK));
+        ON("free") check_and_free();
         ON("custom") open_custom_device();
         ON("chroot") REQUIRE(!chroot(jail) && !chdir("/"));
         ON("raw-chroot") REQUIRE(!syscall(SYS_chroot, jail) && !chdir("/"));

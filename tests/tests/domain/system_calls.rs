@@ -88,6 +88,21 @@ fn rivals_holds_and_a_deleted_table() {
 }
 
 #[test]
+fn memory_that_goes_to_the_host_and_comes_back() {
+    let rig = rig!();
+    let program = steps(&rig).env("XSCHED_SWAP", "1").env("XSCHED_REPORT", rig.domain.report_file());
+    let mut child = program.spawn();
+    let pid = take(&mut child, "launch, allocate");
+    for (verb, is_out) in [("swap", true), ("resume", false)] {
+        let command = rig.domain.program(artifact("xsched", "xsched")).unloaded();
+        command.args([verb, &pid.to_string()]).run().assert_success();
+        rig.domain.wait_for(pid, verb, |unit| (unit.swap.stock.away > 0) == is_out);
+    }
+    take(&mut child, "free");
+    rig.domain.assert_scheduled(child.finish().assert_clean().pid);
+}
+
+#[test]
 fn the_log_the_profile_a_local_table_fork_and_exit() {
     let rig = rig!();
     let program = steps(&rig).env("XSCHED_REPORT", "report.jsonl").env("XSCHED_PROFILE", "profile");

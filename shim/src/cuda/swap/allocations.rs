@@ -56,6 +56,11 @@ impl Recipe {
         let piece = LARGEST_PIECE.min(least_move(total) as usize).next_multiple_of(granularity);
         Some(Self { account, properties, granularity, piece, total: total as usize })
     }
+
+    /// What an allocation of `bytes` takes.
+    pub fn whole(&self, bytes: usize) -> usize {
+        bytes.next_multiple_of(self.granularity)
+    }
 }
 
 #[derive(Clone)]
@@ -123,11 +128,11 @@ impl Allocations {
     pub fn allocate(
         &mut self,
         (driver, store): (&Driver, &mut Store),
-        Recipe { account, properties, granularity, piece, .. }: Recipe,
+        recipe @ Recipe { account, properties, piece, .. }: Recipe,
         owner: Handle,
         bytes: usize,
     ) -> Result<DevicePointer, Status> {
-        let (device, whole) = (properties.device, bytes.next_multiple_of(granularity));
+        let (device, whole) = (properties.device, recipe.whole(bytes));
         let access: Vec<_> =
             self.users(device).into_iter().map(|user| Access::of(user, Access::READ_WRITE)).collect();
         // SAFETY: the out-parameter is valid.

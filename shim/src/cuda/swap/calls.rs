@@ -61,8 +61,9 @@ pub unsafe fn allocate_plain(site: Site, address: *mut DevicePointer, bytes: usi
         // The driver's own call has its own error for what else is wrong.
         Some(made).filter(|made| matches!(made, Ok(()) | Err(Status::NO_MEMORY)))
     };
+    let whole = Some(recipe.whole(bytes));
     // SAFETY: the caller's promise.
-    unsafe { counted::allocate_for(site, Need::Movable, address, Some(bytes), &|| instead(real, allocate)) }
+    unsafe { counted::allocate_for(site, Need::Movable, address, whole, &|| instead(real, allocate)) }
 }
 
 impl Swapping {
@@ -101,6 +102,8 @@ impl Swapping {
     fn free(&self, address: DevicePointer) -> Option<Result<(), Status>> {
         let Some(waited) = self.wait_for_users(&self.allocation(address)?) else {
             self.lock().put_off.push(address);
+            // The capture may have ended meanwhile.
+            free_put_off();
             return Some(Ok(()));
         };
         Some(waited.and_then(|()| self.free_now(address)))
@@ -211,10 +214,30 @@ pub unsafe fn map_piece(
 }
 
 /// The driver makes page tables for it.
-pub unsafe fn set_access(site: Site, count: usize, access: *const Access, real: Real) -> Status {
+pub unsafe fn set_access(
+    site: Site,
+    address: DevicePointer,
+    count: usize,
+    access: *const Access,
+    real: Real,
+) -> Status {
     // SAFETY: the driver demands `count` of them there.
     let first = (count > 0 && !access.is_null()).then(|| unsafe { access.read_unaligned() });
-    needing_room(site, |_| first.filter(|it| it.place == Access::ON_DEVICE).map(|it| it.device), real)
+    let set = || only_on_mappings(site, address, real);
+    needing_room(site, |_| first.filter(|it| it.place == Access::ON_DEVICE).map(|it| it.device), &set)
+}
+
+/// A call that the driver refuses on memory of its own `cuMemAlloc`.
+pub fn only_on_mappings(_: Site, address: DevicePointer, real: Real) -> Status {
+    instead(real, |swapping| swapping.lock().allocations.at(address).map(|_| Err(Status::INVALID_VALUE)))
+}
+
+/// The driver refuses to free addresses that are mapped, but does not know of the mappings that are away.
+pub fn free_addresses(_: Site, address: DevicePointer, bytes: usize, real: Real) -> Status {
+    instead(real, |swapping| {
+        let mappings = swapping.lock().store.mappings(address..address.checked_add(bytes as u64)?);
+        (!mappings.is_empty()).then_some(Err(Status::INVALID_VALUE))
+    })
 }
 
 pub unsafe fn unmap_pieces(site: Site, address: DevicePointer, bytes: usize, real: Real) -> Status {

@@ -1,12 +1,12 @@
 //! All that a process keeps for swap, and what the core's mover asks of it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::ops::RangeInclusive;
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
 use sched_core::model::Hindrance;
-use sched_core::os::PerProcess;
+use sched_core::os::{PerProcess, read_file};
 use sched_core::settings::Settings;
 use sched_core::sync::lock;
 use sched_core::{MemoryAccount, Movables, Scheduler, Setback, warn_once};
@@ -174,8 +174,8 @@ impl Movables for Swapping {
             ("/sys/module/gdrdrv", "/dev/gdrdrv"),
             ("/sys/module/nvidia_fs", "/dev/nvidia-fs"),
         ];
-        let mut loaded = pinners.into_iter().filter(|(module, _)| Path::new(module).exists()).peekable();
-        let maps = loaded.peek().and_then(|_| std::fs::read("/proc/self/maps").ok()).unwrap_or_default();
+        let mut loaded = pinners.into_iter().filter(|(module, _)| File::open(module).is_ok()).peekable();
+        let maps = loaded.peek().and_then(|_| read_file("/proc/self/maps").ok()).unwrap_or_default();
         let maps = String::from_utf8_lossy(&maps);
         loaded.any(|(_, device)| maps.contains(device))
     }

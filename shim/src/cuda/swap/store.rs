@@ -140,28 +140,32 @@ impl Store {
         if ours.iter().any(|(its, _)| its.start < range.start || its.end > range.end) {
             return Err(Status::INVALID_VALUE);
         }
-        let is_absent = |(its, number): &&(Range<_>, u64)| {
-            self.pieces[number]
+        // SAFETY: the caller's promise.
+        let end =
+            |its: Range<_>| unsafe { driver.cuMemUnmap(its.start, (its.end - its.start) as usize) }.result();
+        let is_present = |store: &Self, (its, number): &(Range<_>, u64)| {
+            store.pieces[number]
                 .mappings
                 .iter()
-                .any(|mapping| mapping.address == its.start && !mapping.is_present)
+                .any(|mapping| mapping.address == its.start && mapping.is_present)
         };
-        // The driver gets what lies between those that it does not have.
-        let absent: Vec<_> = ours.iter().filter(is_absent).map(|it| it.0.clone()).collect();
-        let (mut start, mut ours) = (range.start, ours.into_iter().peekable());
-        for gap in absent.into_iter().chain(std::iter::once(range.end..range.end)) {
-            if start < gap.start {
-                // SAFETY: the caller's promise.
-                unsafe { driver.cuMemUnmap(start, (gap.start - start) as usize) }.result()?;
+        let has_all = ours.iter().all(|it| is_present(self, it));
+        if has_all {
+            end(range)?;
+        } else {
+            // What lies between ours comes first, since the driver may refuse that.
+            let starts = std::iter::once(range.start).chain(ours.iter().map(|it| it.0.end));
+            let gaps = starts.zip(ours.iter().map(|it| it.0.start).chain([range.end]));
+            gaps.filter(|(from, to)| from < to).try_for_each(|(from, to)| end(from..to))?;
+        }
+        for mapping in ours {
+            if !has_all && is_present(self, &mapping) {
+                end(mapping.0.clone())?;
             }
-            start = gap.end;
-            while let Some((its, number)) = ours.next_if(|(its, _)| its.end <= start) {
-                self.mapped.remove(&its.start);
-                self.pieces
-                    .entry(number)
-                    .and_modify(|piece| piece.mappings.retain(|it| it.address != its.start));
-                self.drop_if_abandoned(driver, number);
-            }
+            let (its, number) = mapping;
+            self.mapped.remove(&its.start);
+            self.pieces.entry(number).and_modify(|piece| piece.mappings.retain(|it| it.address != its.start));
+            self.drop_if_abandoned(driver, number);
         }
         Ok(())
     }
