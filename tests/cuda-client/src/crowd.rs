@@ -15,6 +15,7 @@ use crate::work::{Page, WORDS, Work};
 /// A block ends in the middle of its third page.
 const BLOCK_WORDS: usize = (5 << 20) / 4 + 3;
 const PAGE_WORDS: usize = (2 << 20) / 4;
+const OUT_OF_MEMORY: i32 = 2;
 const RELAXED: u32 = 2;
 
 static IS_GATHERED: AtomicBool = AtomicBool::new(false);
@@ -94,10 +95,13 @@ impl Block {
         }
     }
 
-    /// The free has to wait for the copy.
+    /// The free has to wait for the copy. A job of higher priority may have the room.
     fn relocate(&mut self) -> Result<()> {
         let (api, old) = (self.work.api, self.at);
-        self.at = output(|at| api.cuMemAlloc_v2(at, 4 * BLOCK_WORDS))?;
+        self.at = match output(|at| api.cuMemAlloc_v2(at, 4 * BLOCK_WORDS)) {
+            Err(failure) if failure.status == OUT_OF_MEMORY => return Ok(()),
+            made => made?,
+        };
         api.cuMemcpyDtoDAsync_v2(self.at, old, 4 * BLOCK_WORDS, self.work.stream)?;
         call_by_name("cuMemFree_v2", &[old])
     }

@@ -27,8 +27,6 @@ pub struct Settings {
     pub no_wait_value: bool,
     /// No request to the kernel tells of device memory, as under WSL.
     pub unheard_memory: bool,
-    /// `cuCtxRecordEvent` is not found by `cuGetProcAddress`, and not supported.
-    pub no_context_events: bool,
     /// The devices cannot map memory, export it as a descriptor, or make it fit for a network card.
     pub no_mappings: bool,
     pub no_descriptors: bool,
@@ -64,7 +62,6 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         no_read_back: flawed("no-read-back"),
         no_wait_value: flawed("no-wait-value"),
         unheard_memory: flawed("unheard-memory"),
-        no_context_events: flawed("no-context-events"),
         no_mappings: flawed("no-mappings"),
         no_descriptors: flawed("no-descriptors"),
         no_rdma: flawed("no-rdma"),

@@ -276,6 +276,7 @@ impl Driver {
 
     /// Forgets a context, and all that was made in it.
     fn forget(&mut self, context: Handle) -> Result<Context> {
+        self.contexts.get(context)?;
         let queues = &mut self.queues.all;
         queues.retain(|_, queue| queue.context != context);
         self.streams.live.retain(|_, queue| queues.contains_key(queue));

@@ -55,7 +55,7 @@ const MEMORY_PASSED_OVER: PassedOver = &[
     (
         "they take no memory, and do not tell how much the device has",
         "cuDeviceGetProperties cuGraphMemAllocNodeGetParams cuGraphMemFreeNodeGetParams
-         cuMemGetAllocationGranularity cuMemGetAllocationPropertiesFromHandle cuTensorMapSetAllocationClass",
+         cuMemGetAllocationGranularity cuTensorMapSetAllocationClass",
     ),
 ];
 

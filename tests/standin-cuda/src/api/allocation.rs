@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use standin_device::arrays::{self, Shape};
 use standin_device::books::CAPACITY;
 use standin_device::command::Address;
+use standin_device::driver::driver;
 use standin_device::handles::Handle;
-use standin_device::memory::{self, PITCH};
+use standin_device::memory::{self, Origin, PITCH};
 use standin_device::status::{Error, Result, require};
 
 use super::context::gpu_of;
@@ -71,7 +72,11 @@ entries! {
         make(at, || memory::allocate_managed(bytes))
     }
     3020 fn cuMemFree_v2(at: Address) {
-        if SETTINGS.instant || at == 0 { Ok(()) } else { memory::free(at, Error::InvalidValue) }
+        if SETTINGS.instant || at == 0 {
+            return Ok(());
+        }
+        require(driver()?.region(at).is_none_or(|region| region.origin != Origin::Host), Error::InvalidValue)?;
+        memory::free(at, Error::InvalidValue)
     }
 
     3020 fn cuArrayCreate_v2(handle: Out<Handle>, array: Option<&Array2D>) {

@@ -40,9 +40,7 @@ unsafe fn look_up(name: *const c_char, version: i32, flags: u64) -> Result<(*con
     ];
     let named: Vec<_> =
         all.into_iter().flatten().filter(|e| e.symbol.split('_').next() == Some(&name)).collect();
-    let is_hidden = (SETTINGS.no_wait_value && name == "cuStreamWaitValue32")
-        || (SETTINGS.no_context_events && name == "cuCtxRecordEvent");
-    if named.is_empty() || is_hidden {
+    if named.is_empty() || (SETTINGS.no_wait_value && name == "cuStreamWaitValue32") {
         return Ok((ptr::null(), NO_SUCH_NAME));
     }
     Ok(match named.iter().filter(|entry| entry.since <= version).max_by_key(|entry| entry.since) {

@@ -64,7 +64,6 @@ entries! {
         events::record(event, named(stream))
     }
     12050 fn cuCtxRecordEvent(context: Handle, event: Handle) {
-        require(!SETTINGS.no_context_events, Error::NotSupported)?;
         events::record_in_context(event, context)
     }
     2000 fn cuEventQuery(event: Handle) { events::query(event) }

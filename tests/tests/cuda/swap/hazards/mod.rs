@@ -1,19 +1,39 @@
 //! Nothing is ever lost: what a move can collide with, and what a program may do while its memory is away.
 
+mod answers;
+mod captures;
+mod devices;
+mod endings;
+mod frees;
+mod host;
+mod mappings;
 mod standin;
+mod work;
 
+use std::time::Duration;
+
+use sched_core::model::Phase;
 use standin_device::heap::PAGE;
+use xsched_tests::{Child, Program};
 
+use super::model::Model;
 use super::stage::Stage;
 use crate::memory::MIB;
 use crate::memory::caller::{Answer, Caller, OUT, parse};
 
+/// The name of the job whose memory moves.
+const JOB: &str = "owner";
+/// What [`Caller::multiply`] multiplies by.
+const FACTOR: usize = 1_664_525;
 /// Several pieces.
 const BLOCK: usize = 8 * MIB;
+/// How long something is watched that must not happen yet.
+const WHILE: Duration = Duration::from_millis(200);
 
 const INVALID_VALUE: i32 = 1;
 const NOT_READY: i32 = 600;
 const ILLEGAL_ADDRESS: i32 = 700;
+const RELAXED: usize = 2;
 const READ: usize = 1;
 const READ_WRITE: usize = 3;
 
@@ -35,6 +55,11 @@ impl Caller<'_> {
     }
 
     #[track_caller]
+    fn context(&mut self) -> usize {
+        self.get(&format!("cuCtxGetCurrent {OUT}"))
+    }
+
+    #[track_caller]
     fn new_stream(&mut self) -> usize {
         self.get(&format!("cuStreamCreate {OUT} 1"))
     }
@@ -48,7 +73,7 @@ impl Caller<'_> {
         );
     }
 
-    /// Launches a kernel that multiplies the word at `at` by 1,664,525, and counts up the next one.
+    /// Launches a kernel that multiplies the word at `at` by [`FACTOR`], and counts up the next one.
     #[track_caller]
     fn multiply(&mut self, stream: usize, at: usize) {
         self.launch("churn", stream, &format!("{at} 0 1 {}", at + 4));
@@ -120,4 +145,61 @@ impl Caller<'_> {
 fn marks(bytes: usize, seed: usize) -> impl Iterator<Item = (usize, usize)> {
     let offsets = (0..bytes).step_by(PAGE).flat_map(move |page| [page, (page + PAGE).min(bytes) - 4]);
     offsets.zip(seed << 16..)
+}
+
+impl Stage {
+    fn owners(&self) -> Program {
+        self.swapping(JOB, 0)
+    }
+
+    /// The job whose memory moves, with a model of [`BLOCK`] bytes.
+    #[track_caller]
+    fn owner(&self) -> Model<'_> {
+        self.loaded(&self.owners(), BLOCK)
+    }
+
+    /// The same, but a block takes half a second to move.
+    #[track_caller]
+    fn slow_owner(&self) -> Model<'_> {
+        self.loaded(&self.owners().env("STANDIN_CUDA_COPY_SPEED", (2 * BLOCK).to_string()), BLOCK)
+    }
+}
+
+impl Model<'_> {
+    /// Runs `xsched VERB` on its job, and does not wait for that.
+    fn order(&self, verb: &str) -> Child {
+        self.stage.xsched(&format!("{verb} {JOB}")).spawn()
+    }
+
+    /// Has all of its movable memory, of so many `bytes`, go to the host and stay there.
+    #[track_caller]
+    fn go_out(&self, bytes: usize) {
+        let before = self.resident();
+        self.order("swap").finish().assert_success();
+        self.wait_away(bytes);
+        assert_eq!(self.resident(), before - bytes);
+    }
+
+    #[track_caller]
+    fn come_back(&self) {
+        self.order("resume").finish().assert_success();
+        self.wait_away(0);
+    }
+
+    #[track_caller]
+    fn round_trip(&self, bytes: usize) {
+        self.go_out(bytes);
+        self.come_back();
+        self.assert_balanced("after a round trip");
+    }
+
+    /// Asks it to leave, which it must put off.
+    #[track_caller]
+    fn assert_lingers(&self) -> Child {
+        let command = self.order("swap");
+        self.wait_phase(Phase::Draining);
+        std::thread::sleep(WHILE);
+        assert_eq!((self.swap().phase, self.away()), (Phase::Draining, 0));
+        command
+    }
 }

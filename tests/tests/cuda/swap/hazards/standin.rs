@@ -71,7 +71,7 @@ fn a_kernel_needs_leave_to_use_a_peers_memory() {
     not_on_gpu!();
     let stage = stage();
     let mut caller = stage.open(&stage.outsider());
-    let (at, peer) = (caller.alloc(BLOCK), caller.get(&format!("cuCtxGetCurrent {OUT}")));
+    let (at, peer) = (caller.alloc(BLOCK), caller.context());
     caller.enter(1);
     caller.call(&format!("cuCtxEnablePeerAccess {peer} 0"));
     caller.multiply(0, at);
@@ -86,8 +86,7 @@ fn a_contexts_event_waits_for_a_destroyed_stream_and_spoils_a_capture() {
     not_on_gpu!();
     let stage = stage();
     let mut caller = stage.open(&stage.outsider());
-    let (context, event) =
-        (caller.get(&format!("cuCtxGetCurrent {OUT}")), caller.get(&format!("cuEventCreate {OUT} 2")));
+    let (context, event) = (caller.context(), caller.get(&format!("cuEventCreate {OUT} 2")));
     let stream = caller.new_stream();
     assert_eq!(caller.count(&format!("callback {stream}")), 0);
     caller.call(&format!("cuStreamDestroy_v2 {stream}"));
