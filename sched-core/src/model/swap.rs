@@ -98,7 +98,7 @@ pub enum Hindrance {
     Host,
     /// A call of the driver has failed.
     Driver,
-    /// A network card or a disk may reach the memory directly.
+    /// A device or a library may reach the memory with no call of CUDA's.
     Peer,
     /// No piece is small enough to leave its reserve whole.
     Reserve,
@@ -115,7 +115,7 @@ impl Hindrance {
             Self::Work => "its work on the device does not end",
             Self::Host => "the host or its control group lacks the room",
             Self::Driver => "a call of the driver has failed",
-            Self::Peer => "a network card or a disk may be using its memory directly",
+            Self::Peer => "a network card, a disk, a video engine or OptiX may be using its memory directly",
             Self::Reserve => "a part of what would move is in its reserve",
             Self::Exit => "it is ending",
         }

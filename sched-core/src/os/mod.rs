@@ -16,7 +16,7 @@ mod uninterrupted;
 
 pub use files::read_file;
 pub use fork::{PerProcess, generation};
-pub(crate) use host_room::host_room;
+pub use host_room::host_room;
 pub use masks::without_fatal_signal;
 pub use nesting::Inside;
 pub use process::{Process, user};

@@ -54,6 +54,14 @@ impl MemoryAccount {
         lock(&self.books).occupants(with_givers, now)
     }
 
+    /// Whether another process is getting room on the device.
+    pub(crate) fn is_serving_another(&self, now: Nanos) -> bool {
+        self.occupants(false, now)
+            .1
+            .iter()
+            .any(|asker| asker.swap.wish.is_some_and(|wish| wish.delay.is_none()))
+    }
+
     /// What is free of the device, and not reserved for others.
     pub(crate) fn unreserved_free(&self, gauge: Gauge) -> Option<u64> {
         let free = gauge()?;

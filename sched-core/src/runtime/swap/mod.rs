@@ -5,8 +5,13 @@
 
 mod asker;
 mod fence;
+mod giving;
 mod movables;
 mod mover;
+mod moves;
+mod returning;
+mod shared;
+mod standstill;
 mod swapper;
 
 pub use asker::{Asker, Need, least_move};

@@ -31,13 +31,9 @@ pub trait Movables: Sync {
     fn has_peers(&self) -> bool;
 
     /// Moves no more than the end of `bytes`, and as little beyond its start as it can. Returns how much. It is called
-    /// only while no work and no call can touch the memory, and `host_room` is as much as it may pin.
-    fn move_out(
-        &self,
-        account: &'static MemoryAccount,
-        bytes: RangeInclusive<u64>,
-        host_room: u64,
-    ) -> Result<u64, Hindrance>;
+    /// only while no work and no call can touch the memory.
+    fn move_out(&self, account: &'static MemoryAccount, bytes: RangeInclusive<u64>)
+    -> Result<u64, Hindrance>;
 
     /// The same for the way back.
     fn move_in(&self, account: &'static MemoryAccount, bytes: RangeInclusive<u64>) -> Result<u64, Setback>;
@@ -48,6 +44,6 @@ pub trait Movables: Sync {
     /// Whether it has host memory for what the program has freed, or if `all` any that is only kept for the next move.
     fn has_spare(&self, all: bool) -> bool;
 
-    /// Frees a batch of that. The driver waits for all work then, so it is called only while there is none.
-    fn shed(&self, all: bool);
+    /// Frees a batch of that, and says whether it could. The driver waits for all work then, so there must be none.
+    fn shed(&self, all: bool) -> bool;
 }

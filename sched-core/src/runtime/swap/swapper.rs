@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::asker::{Asker, Need};
 use super::fence::Pass;
 use super::movables::Movables;
-use super::mover::{Mover, Shared};
+use super::mover::Mover;
+use super::shared::{Shared, demand_on};
+use super::standstill::Exempt;
 use crate::model::time::{GRACE, NEVER, Nanos, SECOND};
 use crate::model::{Hindrance, Phase};
 use crate::os::sync::{lock, lock_within};
@@ -26,12 +28,11 @@ impl Swapper {
         SWAPPER.get()?.as_ref().ok()
     }
 
-    /// The first call starts the mover's thread. `contain` runs each of its steps, and `exempt` lifts the process's holds
-    /// until its result is dropped.
+    /// The first call starts the mover's thread. `contain` runs each of its steps.
     pub(crate) fn start(
         movables: &'static dyn Movables,
         contain: fn(&mut dyn FnMut() -> Nanos) -> Option<Nanos>,
-        exempt: fn() -> Box<dyn Send>,
+        exempt: Exempt,
     ) -> Result<&'static Self, &'static io::Error> {
         let start = || {
             let shared = Arc::new(Shared::new(movables));
@@ -85,7 +86,7 @@ impl Swapper {
                 swap.answered_at = now;
                 swap.terms.is_sent_out || swap.phase != Phase::In
             });
-            if is_moved || Shared::demand_on(account, now).is_some() {
+            if is_moved || demand_on(account, now).is_some() {
                 self.0.fence.mover.wake();
             }
         }

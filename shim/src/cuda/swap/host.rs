@@ -3,9 +3,10 @@
 //! The driver takes five times as long to allocate pinned memory as it takes to pin huge pages that several threads have
 //! touched.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use sched_core::{clock, os};
 
@@ -26,7 +27,7 @@ pub struct Buffer {
 
 impl Buffer {
     /// `bytes` is a multiple of the page size.
-    pub fn new(bytes: usize) -> Option<Self> {
+    fn new(bytes: usize) -> Option<Self> {
         let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new mapping, of which only what lies around the buffer is unmapped again.
         unsafe {
@@ -52,29 +53,50 @@ impl Drop for Buffer {
     }
 }
 
-/// Has the kernel give pages to buffers that are new.
-pub fn touch<'a>(buffers: impl Iterator<Item = &'a Buffer>) {
+/// The pages of new buffers that are still to be touched.
+struct Touching {
+    slices: Vec<Range<usize>>,
+    begun: AtomicUsize,
+    ended: AtomicUsize,
+    /// Other processes may be taking the host's memory at the same time.
+    is_host_full: AtomicBool,
+}
+
+impl Touching {
+    fn work(&self) {
+        let mut unchecked = SLICE;
+        while let Some(slice) = self.slices.get(self.begun.fetch_add(1, SeqCst)) {
+            if unchecked >= SLICE && !self.is_host_full.load(SeqCst) {
+                unchecked = 0;
+                self.is_host_full.fetch_or(os::host_room() == 0, SeqCst);
+            }
+            if !self.is_host_full.load(SeqCst) {
+                // SAFETY: the buffers stay until all slices have ended, and hold nothing yet.
+                slice.clone().step_by(PAGE).for_each(|page| unsafe { (page as *mut u8).write_volatile(0) });
+            }
+            unchecked += slice.len();
+            self.ended.fetch_add(1, SeqCst);
+        }
+    }
+}
+
+/// Buffers of these sizes, with all their pages; `None` if the host lacks the room.
+pub fn buffers(sizes: impl Iterator<Item = usize>) -> Option<Vec<Buffer>> {
+    let buffers = sizes.map(Buffer::new).collect::<Option<Vec<_>>>()?;
     let slices = |buffer: &Buffer| {
         let end = buffer.address + buffer.bytes;
         (buffer.address..end).step_by(SLICE).map(move |start| start..end.min(start + SLICE))
     };
-    let slices: Vec<_> = buffers.flat_map(slices).collect();
-    let threads = slices.iter().map(|slice| slice.len()).sum::<usize>() / SLICE;
-    let job = Arc::new((slices, AtomicUsize::new(0), AtomicUsize::new(0)));
-    let work = {
-        let job = job.clone();
-        move || {
-            let (slices, begun, ended) = &*job;
-            while let Some(slice) = slices.get(begun.fetch_add(1, SeqCst)) {
-                // SAFETY: the buffers are borrowed until all slices have ended, and hold nothing yet.
-                slice.clone().step_by(PAGE).for_each(|page| unsafe { (page as *mut u8).write_volatile(0) });
-                ended.fetch_add(1, SeqCst);
-            }
-        }
-    };
-    (1..threads.min(MOST_THREADS)).for_each(|_| _ = os::spawn(c"xsched-pinner", work.clone()));
-    work();
-    while job.2.load(SeqCst) < job.0.len() {
+    let (slices, (begun, ended, is_host_full)) =
+        (buffers.iter().flat_map(slices).collect(), Default::default());
+    let touching = Arc::new(Touching { slices, begun, ended, is_host_full });
+    for _ in 1..MOST_THREADS.min(buffers.iter().map(|buffer| buffer.bytes).sum::<usize>() / SLICE) {
+        let touching = touching.clone();
+        _ = os::spawn(c"xsched-pinner", move || touching.work());
+    }
+    touching.work();
+    while touching.ended.load(SeqCst) < touching.slices.len() {
         clock::sleep(50 * clock::MICROSECOND);
     }
+    (!touching.is_host_full.load(SeqCst)).then_some(buffers)
 }

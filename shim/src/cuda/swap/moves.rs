@@ -121,14 +121,11 @@ impl Mover<'_> {
     }
 
     /// Gives buffers to those of the pieces that have none.
-    fn house(&mut self, numbers: &[u64], host_room: u64) -> Result<(), Hindrance> {
+    fn house(&mut self, numbers: &[u64]) -> Result<(), Hindrance> {
         let is_cold = |number: &u64| self.store.get(*number).is_some_and(|piece| piece.buffer.is_none());
         let cold: Vec<_> = numbers.iter().copied().filter(is_cold).collect();
-        let fits = cold.iter().map(|number| self.size(*number)).sum::<u64>() <= host_room;
-        let new =
-            || cold.iter().map(|number| Buffer::new(self.size(*number) as usize)).collect::<Option<Vec<_>>>();
-        let buffers = fits.then(new).flatten().ok_or(Hindrance::Host)?;
-        host::touch(buffers.iter());
+        let buffers =
+            host::buffers(cold.iter().map(|number| self.size(*number) as usize)).ok_or(Hindrance::Host)?;
         cold.iter()
             .zip(buffers)
             .for_each(|(number, new)| _ = self.store.change(*number, |piece| piece.buffer = Some(new)));
@@ -136,15 +133,10 @@ impl Mover<'_> {
     }
 
     /// The process has `devices` in all. Returns how much has moved.
-    pub fn move_out(
-        &mut self,
-        bytes: RangeInclusive<u64>,
-        host_room: u64,
-        devices: Device,
-    ) -> Result<u64, Hindrance> {
+    pub fn move_out(&mut self, bytes: RangeInclusive<u64>, devices: Device) -> Result<u64, Hindrance> {
         let (driver, context) = (self.driver, self.context);
         let chosen = self.choose([Class::Warm, Class::Cold], bytes);
-        self.house(&chosen, host_room)?;
+        self.house(&chosen)?;
         let mut copier = Copier::new(driver).map_err(|_| Hindrance::Driver)?;
         let mut copy = |piece: &mut Piece| {
             piece.note_access(driver, devices)?;

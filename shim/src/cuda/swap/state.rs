@@ -166,28 +166,31 @@ impl Movables for Swapping {
         Ok(state.marks.is_none())
     }
 
-    /// These drivers pin a process's device memory with no call of CUDA's.
     fn has_peers(&self) -> bool {
-        let pinners = [
-            ("/sys/module/nvidia_peermem", "/dev/infiniband/uverbs"),
-            ("/sys/module/nv_peer_mem", "/dev/infiniband/uverbs"),
-            ("/sys/module/gdrdrv", "/dev/gdrdrv"),
-            ("/sys/module/nvidia_fs", "/dev/nvidia-fs"),
+        /// What a process has mapped that does so, each with the kernel's module that it needs for that, if any.
+        const PEERS: [(&str, Option<&str>); 7] = [
+            ("/dev/infiniband/uverbs", Some("/sys/module/nvidia_peermem")),
+            ("/dev/infiniband/uverbs", Some("/sys/module/nv_peer_mem")),
+            ("/dev/gdrdrv", None),
+            ("/dev/nvidia-fs", None),
+            ("/libnvoptix.so", None),
+            ("/libnvidia-encode.so", None),
+            ("/libnvidia-opticalflow.so", None),
         ];
-        let mut loaded = pinners.into_iter().filter(|(module, _)| File::open(module).is_ok()).peekable();
-        let maps = loaded.peek().and_then(|_| read_file("/proc/self/maps").ok()).unwrap_or_default();
+        let maps = read_file("/proc/self/maps").unwrap_or_default();
         let maps = String::from_utf8_lossy(&maps);
-        loaded.any(|(_, device)| maps.contains(device))
+        PEERS
+            .iter()
+            .any(|(file, module)| maps.contains(file) && module.is_none_or(|it| File::open(it).is_ok()))
     }
 
     fn move_out(
         &self,
         account: &'static MemoryAccount,
         bytes: RangeInclusive<u64>,
-        host_room: u64,
     ) -> Result<u64, Hindrance> {
         let devices = contexts::device_count(self.cuda()).map_err(|_| Hindrance::Driver)?;
-        let moved = self.on_device(account, false, |mut mover| mover.move_out(bytes, host_room, devices));
+        let moved = self.on_device(account, false, |mut mover| mover.move_out(bytes, devices));
         moved.unwrap_or(Err(Hindrance::Driver))
     }
 
@@ -206,7 +209,7 @@ impl Movables for Swapping {
         !store.orphans.is_empty() || (all && store.devices().any(|device| store.stock(device).spare > 0))
     }
 
-    fn shed(&self, all: bool) {
+    fn shed(&self, all: bool) -> bool {
         /// The program's next call waits for no more than some 5 ms.
         const BATCH: usize = 256 << 20;
         let (cuda, State { store, ending, .. }) = (self.cuda(), &mut *self.lock());
@@ -223,8 +226,9 @@ impl Movables for Swapping {
                 .map(|context| unsafe { cuda.within(context, || unpin(cuda.driver, &mut buffer)) });
             if buffer.pinned_by.is_some() {
                 store.orphans.push(buffer);
-                break;
+                return false;
             }
         }
+        *ending == 0
     }
 }
