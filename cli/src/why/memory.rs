@@ -94,6 +94,7 @@ fn crowded_out(case: &Case, room @ Room { id, job, device, census, .. }: &Room) 
     }
     let (own, others): (Vec<&Holder>, _) = census.holders.iter().partition(|it| it.job.id == *job);
     let left = census.unused().saturating_sub(others.iter().map(|it| it.unfilled()).sum());
+    let left = left.saturating_add(swap::obtainable(case, *id));
     if left >= census.total / FULL || own.iter().any(|it| it.unfilled() > 0) {
         return None;
     }

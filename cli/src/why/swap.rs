@@ -2,15 +2,13 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use sched_core::clock::Nanos;
 use sched_core::model::duration::Shown;
-use sched_core::model::{Bytes, Delay, Hindrance, Phase};
+use sched_core::model::{Bytes, Delay, Hindrance, LONG_IDLE, Occupant, Phase};
+use sched_core::plan;
 
 use super::case::{Case, Member, list};
 use super::memory::who_holds;
 use crate::stats::{Row, Value, swap};
-
-const LONG_IDLE: Nanos = 30 * sched_core::clock::SECOND;
 
 /// Whether its calls wait for memory, or would if it made any.
 pub fn holds(Member { row, .. }: &Member) -> bool {
@@ -189,6 +187,22 @@ pub fn stock(case: &Case) -> Option<String> {
         "{who} may be swapped: {movable} of its memory can move. {stays} stays on the device, such as its context, \
          small allocations and what it shares.{waited}"
     ))
+}
+
+/// The most that other jobs would swap out of the `device` for one of its processes.
+pub fn obtainable(case: &Case, device: u64) -> u64 {
+    let occupant = |Row { unit, job_memory, .. }: &Row| {
+        let reserve = job_memory.total.map_or(0, |total| job_memory.allowance.reserve(total));
+        let unreserved = (reserve > 0).then(|| job_memory.held.saturating_sub(reserve));
+        Occupant { job: unit.job, unreserved, swap: unit.swap, ..Occupant::default() }
+    };
+    let of_row = |row: &Row| {
+        let others: Vec<_> =
+            beside(case, row).filter(|it| it.unit.job != row.unit.job).map(occupant).collect();
+        plan::swap::obtainable(&occupant(row), row.unit.swap.terms.is_on, &others, row.read_at)
+    };
+    let rows = case.members.iter().map(|it| &it.row);
+    rows.filter(|row| row.unit.device == device && row.unit.group == 0).map(of_row).max().unwrap_or(0)
 }
 
 /// The other processes on the device of `row`, its job's own among them.

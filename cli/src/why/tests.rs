@@ -426,3 +426,17 @@ fn what_is_out_counts_against_the_limit() {
         ],
     )]);
 }
+
+#[test]
+fn a_device_is_not_full_for_a_job_that_can_have_others_swapped_out() {
+    fn beside(case: &mut Case, priority: i32) {
+        let mut idle = row(20, GPU, priority, "notebook");
+        stock(&mut idle, [1, 89, 0]);
+        case.dormant.push(idle);
+        case.room(0, &[(10, 0), (90, 0)]).id = GPU;
+    }
+    check(&[
+        (|it| beside(it, -1), &[FREE]),
+        (|it| beside(it, 1), &["can get no more memory on GPU, which is full"]),
+    ]);
+}
