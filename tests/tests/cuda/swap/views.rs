@@ -149,7 +149,8 @@ fn swap_takes_jobs_and_pids_and_leaves_processes_without_the_setting(stage: &Sta
 
 fn a_swap_that_fails_says_why_and_holds_nobody(stage: &Stage) {
     let mut sound = stage.loaded(&stage.swapping("sound", 0), THIRD);
-    let mut broken = stage.loaded(&stage.swapping("broken", 0).env("STANDIN_CUDA_FAIL", "cuMemUnmap"), THIRD);
+    let mut broken =
+        stage.loaded(&stage.swapping("broken", 0).env("STANDIN_CUDA_FAIL", "cuMemcpyDtoH"), THIRD);
     let why = format!(
         "job broken has not been swapped: the memory of process {} cannot move, as a call",
         broken.pid()
