@@ -398,3 +398,32 @@ answer = [torch.cuda.mem_get_info()[0], int(subprocess.check_output({query}, tim
     assert card.bytes_of("middle", "swapped_bytes") >= movable - 512 * MIB
     high.run("del taken; torch.cuda.empty_cache()")
     assert middle.run(STORE_IS_RIGHT)
+
+
+def test_a_server_that_never_rests_gets_the_room_of_jobs_that_it_starves(
+    card: Card, ballast: Outsider
+) -> None:
+    """Their queued work must end before their memory moves, though they are held."""
+    server, *jobs = started(card.job("serve", "-p", "10"), *(card.job(name, "--swap") for name in ("a", "b")))
+    keep_busy = f"""{PRODUCT}
+import threading
+steps, ends = [], threading.Event()
+def work():
+    with torch.cuda.stream(torch.cuda.Stream()):
+        while not ends.is_set():
+            steps.append(float([(square @ square).sum() for _ in range(200)][-1]))
+thread = threading.Thread(target=work)
+thread.start()
+"""
+    for job in jobs:
+        job.run(STORE + "more = torch.ones(1 << 29, device='cuda')" + "\n" + keep_busy)
+    server.run(keep_busy)
+    wait_until(lambda: server.run("answer = len(steps)") > 10, "the server is at work")
+    began = time.monotonic()
+    server.run(f"taken = torch.empty({ballast.free() + 4 * GIB}, dtype=torch.uint8, device='cuda')")
+    print(f"\nthe busy server got 4 GiB after {time.monotonic() - began:.2f} s")
+    assert all(card.bytes_of(job.log.name, "swapped_bytes") > 0 for job in jobs)
+    server.run("del taken; torch.cuda.empty_cache()")
+    for job in (server, *jobs):
+        assert job.run("ends.set(); thread.join(); answer = sorted(set(steps))") == [2048.0**3]
+    assert [job.run(STORE_IS_RIGHT) for job in jobs] == [True, True]
