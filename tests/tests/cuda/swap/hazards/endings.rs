@@ -6,6 +6,8 @@ use crate::client::wait_for;
 in_each_mode! {
     a_context_takes_its_memory_along,
     a_reset_takes_the_memory_along,
+    a_context_ends_while_its_work_is_waited_for,
+    a_program_that_has_faulted_holds_nobody_up,
     an_exit_needs_no_room,
     an_exit_handler_finds_its_memory,
     a_forked_child_leaves_the_memory_alone,
@@ -71,6 +73,34 @@ fn a_reset_takes_the_memory_along(stage: &Stage) {
     owner.come_back();
     owner.assert_marked(at, BLOCK, 2);
     owner.leave();
+}
+
+fn a_context_ends_while_its_work_is_waited_for(stage: &Stage) {
+    let mut owner = stage.owner();
+    let context = owner.get(&format!("cuCtxCreate_v2 {OUT} 0 0"));
+    let at = owner.alloc(BLOCK);
+    owner.spin(0, at);
+    let _command = owner.assert_lingers();
+    owner.detach(&format!("cuCtxDestroy_v2 {context}"));
+    std::thread::sleep(WHILE);
+    owner.hazard("raise");
+    assert_eq!(owner.collect(), Ok(vec![]));
+    owner.wait_away(BLOCK);
+    owner.come_back();
+    owner.leave();
+}
+
+fn a_program_that_has_faulted_holds_nobody_up(stage: &Stage) {
+    let mut owner = stage.owner();
+    let handle = owner.try_create(BLOCK).unwrap();
+    let forbidden = owner.map(&[handle], BLOCK);
+    owner.multiply(0, forbidden);
+    assert_eq!(owner.try_call("cuCtxSynchronize"), Err(ILLEGAL_ADDRESS));
+    let mut asker = stage.small(&stage.fixed("asker", 10));
+    assert_eq!(asker.overload(BLOCK), Err(crate::memory::OUT_OF_MEMORY));
+    assert_eq!(owner.try_alloc(BLOCK), Err(ILLEGAL_ADDRESS));
+    stage.domain.assert_scheduled(owner.caller.finish().assert_success().pid);
+    asker.end();
 }
 
 fn an_exit_needs_no_room(stage: &Stage) {
