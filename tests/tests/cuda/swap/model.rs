@@ -4,6 +4,7 @@
 
 use std::ops::{Deref, DerefMut};
 
+use sched_core::clock::{self, Nanos};
 use sched_core::model::{Phase, Swap};
 use xsched_tests::Outcome;
 
@@ -23,11 +24,13 @@ pub struct Model<'a> {
     pub caller: Caller<'a>,
     /// That of the last block. No two blocks of a test have the same.
     seed: u32,
+    /// When it was last asked for a step.
+    stepped_at: Nanos,
 }
 
 impl<'a> Model<'a> {
     pub fn new(caller: Caller<'a>) -> Self {
-        Self { seed: caller.pid() << 10, caller }
+        Self { seed: caller.pid() << 10, stepped_at: 0, caller }
     }
 
     #[track_caller]
@@ -75,6 +78,7 @@ impl<'a> Model<'a> {
     /// Changes each page with a kernel.
     #[track_caller]
     pub fn step(&mut self) {
+        self.stepped_at = clock::now();
         self.request("step", "stepped");
     }
 
@@ -166,7 +170,9 @@ impl<'a> Model<'a> {
     /// Waits until its equals may take it for idle.
     #[track_caller]
     pub fn wait_idle(&self) {
-        self.wait_swap("idle", |swap| sched_core::clock::now() > swap.active_at + swap.idle_after);
+        self.wait_swap("idle", |swap| {
+            swap.active_at >= self.stepped_at && clock::now() > swap.active_at + swap.idle_after
+        });
     }
 
     /// Verifies and ends the program, which must have been scheduled.

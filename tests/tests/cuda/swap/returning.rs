@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::model::{How, Model};
-use super::stage::{MOST, Stage, THIRD};
+use super::stage::{MOST, PIECE, SLIGHT, Stage};
 use crate::client::{let_work_escape, wait_for};
 
 in_each_mode! {
@@ -71,7 +71,7 @@ fn a_server_gets_its_memory_back_from_busy_training(stage: &Stage) {
 }
 
 fn take_turns<const N: usize>(stage: &Stage, names: [&str; N]) {
-    let mut models = names.map(|name| stage.loaded(&stage.swapping(name, 0), MOST));
+    let (mut models, _ballast) = stage.crowd(names);
     let moves = |models: &[Model]| models.iter().map(Model::moves).sum::<usize>();
     let (start, moves_before) = (Instant::now(), moves(&models));
     models.iter_mut().for_each(Model::train);
@@ -96,17 +96,17 @@ fn three_busy_equals_take_turns(stage: &Stage) {
     take_turns(stage, ["a", "b", "c"]);
 }
 
-/// Each has a part on the card, and needs what the others have there.
+/// They wait while a server leaves room for none, and then each needs what the others have on the card.
 fn equals_that_ask_at_the_same_moment_never_wait_for_each_other(stage: &Stage) {
-    let mut models = ["a", "b", "c"].map(|name| stage.loaded(&stage.swapping(name, 0), 3 * THIRD / 2));
+    let mut server = stage.small(&stage.fixed("server", 10));
+    let (mut models, _ballast) = stage.crowd(["a", "b", "c"]);
     for _ in 0..4 {
-        let mut server = stage.small(&stage.fixed("server", 10));
-        server.overload(THIRD).expect("there are givers");
+        server.load(SLIGHT - PIECE, How::Allocated);
         for model in &mut models {
             model.child.send("model step");
         }
-        wait_for("waiting", || models.each_ref().map(Model::is_waiting), |all| all.contains(&true));
-        server.leave();
+        wait_for("waiting", || models.each_ref().map(Model::is_waiting), |all| all == &[true; 3]);
+        server.unload();
         models.iter_mut().for_each(|model| model.child.expect("stepped"));
     }
     models.into_iter().for_each(|model| _ = model.end());
@@ -114,9 +114,9 @@ fn equals_that_ask_at_the_same_moment_never_wait_for_each_other(stage: &Stage) {
 
 /// Each is in the middle of an allocation when the other needs its memory.
 fn equals_that_grow_at_the_same_moment_never_wait_for_each_other(stage: &Stage) {
-    let mut models = ["a", "b"].map(|name| stage.loaded(&stage.swapping(name, 0), THIRD));
+    let (mut models, _ballast) = stage.crowd(["a", "b"]);
     for how in [How::Allocated, How::Mapped, How::Allocated] {
-        models.iter_mut().for_each(|model| model.begin_load(THIRD, how));
+        models.iter_mut().for_each(|model| model.begin_load(SLIGHT / 2, how));
         models.iter_mut().for_each(|model| _ = model.end_load().expect("each fits by itself"));
         models.iter_mut().for_each(Model::verify);
         models.iter_mut().for_each(Model::unload);

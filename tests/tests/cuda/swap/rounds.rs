@@ -31,7 +31,7 @@ const MODELS: usize = 3;
 /// A piece is copied in 10 ms, so that even a loaded machine sees a move while it lasts.
 const COPY_SPEED: usize = 100 * PIECE;
 /// How the names of the mover's calls begin.
-const CALLS: [&str; 10] = [
+const CALLS: [&str; 16] = [
     "cuMemCreate",
     "cuMemMap",
     "cuMemSetAccess",
@@ -42,6 +42,12 @@ const CALLS: [&str; 10] = [
     "cuMemcpyHtoD",
     "cuMemHostRegister",
     "cuCtxRecordEvent",
+    "cuEventCreate",
+    "cuEventRecord",
+    "cuEventQuery",
+    "cuEventSynchronize",
+    "cuStreamCreate",
+    "cuStreamSynchronize",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -131,10 +137,12 @@ impl<'a> Game<'a> {
     fn program(&mut self) -> Program {
         // Some are mates.
         let name = ["a", "b", "c", "d"][self.rng.usize(..4)];
+        // If all calls failed in one process, it would seldom get as far as the last ones of a move.
+        let calls = self.rng.choose_multiple(CALLS, CALLS.len() / 3);
         (self.stage.swapping(name, 0))
             .env("STANDIN_CUDA_COPY_SPEED", COPY_SPEED.to_string())
-            .env("STANDIN_CUDA_FAIL", CALLS.join(","))
-            .env("STANDIN_CUDA_FAIL_PERCENT", "12")
+            .env("STANDIN_CUDA_FAIL", calls.join(","))
+            .env("STANDIN_CUDA_FAIL_PERCENT", "30")
             .env("STANDIN_CUDA_FAIL_SEED", self.rng.u32(..).to_string())
     }
 

@@ -6,6 +6,7 @@ use xsched_tests::Program;
 
 use super::model::{How, Model};
 use crate::memory::MIB;
+use crate::memory::caller::Caller;
 use crate::memory::stage::{self as memory, Mode};
 
 /// The memory of each simulated GPU, unless a test asks for another.
@@ -18,6 +19,9 @@ pub const PIECE: usize = 2 * MIB;
 pub const THIRD: usize = 48 * MIB;
 /// One of this size fits, and two do not.
 pub const MOST: usize = 96 * MIB;
+
+/// What a model of a [crowd](Stage::crowd) has.
+pub const SLIGHT: usize = 4 * PIECE;
 
 pub struct Stage(memory::Stage);
 
@@ -67,6 +71,17 @@ impl Stage {
         let mut model = self.loaded(program, PIECE);
         model.unload();
         model
+    }
+
+    /// Equal models of [`SLIGHT`] bytes, and an outsider that leaves room for one and a half. A turn is many times as long as
+    /// a move, so theirs must be brief even on a loaded machine.
+    #[track_caller]
+    pub fn crowd<const N: usize>(&self, names: [&str; N]) -> ([Model<'_>; N], Caller<'_>) {
+        let mut models = names.map(|name| self.small(&self.swapping(name, 0)));
+        let mut ballast = self.open(&self.outsider());
+        ballast.alloc(self.free_pages() - SLIGHT - SLIGHT / 2);
+        models.iter_mut().for_each(|model| _ = model.load(SLIGHT, How::Allocated));
+        (models, ballast)
     }
 
     /// Runs the command, which must succeed, and returns what it printed.

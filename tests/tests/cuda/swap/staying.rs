@@ -24,8 +24,10 @@ fn a_lower_job_makes_room_for_every_kind(stage: &Stage) {
     for program in [stage.fixed("asker", 10), stage.swapping("asker", 10)] {
         let mut asker = stage.small(&program);
         let mut giver = filling(stage, "giver", 0);
-        // Managed memory takes no room.
-        for kind in KINDS.into_iter().filter(|kind| *kind != Kind::Managed) {
+        // Managed memory takes no room. A graph takes its own in a launch, which is never made twice.
+        let gets_room =
+            |kind: &Kind| *kind != Kind::Managed && (*kind, stage.mode) != (Kind::Graph, Mode::Unheard);
+        for kind in KINDS.into_iter().filter(gets_room) {
             let taken = asker.take(kind, 32 * MIB).unwrap_or_else(|status| panic!("{kind:?}: {status}"));
             assert!(giver.away() >= 32 * MIB, "{kind:?}");
             asker.assert_balanced(&format!("with {kind:?}"));

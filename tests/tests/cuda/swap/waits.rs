@@ -7,7 +7,7 @@ use sched_core::model::{Hindrance, Phase};
 use xsched_tests::wait_until;
 
 use super::model::{How, Model};
-use super::stage::{MOST, Stage, THIRD};
+use super::stage::{MOST, SLIGHT, Stage, THIRD};
 use crate::client::let_work_escape;
 use crate::memory::{MIB, OUT_OF_MEMORY};
 
@@ -112,7 +112,7 @@ fn a_giver_that_is_stuck_in_a_kernel_is_given_up(stage: &Stage) {
 }
 
 fn a_job_that_wants_back_outlasts_a_stopped_giver(stage: &Stage) {
-    let [mut first, second] = ["first", "second"].map(|name| stage.loaded(&stage.swapping(name, 0), MOST));
+    let ([mut first, second], _ballast) = stage.crowd(["first", "second"]);
     stop(&second);
     first.child.send("model step");
     first.child.wait_told("wait");
@@ -155,8 +155,9 @@ fn an_asker_that_is_stopped_leaves_nobody_out(stage: &Stage) {
 }
 
 fn a_waiting_job_that_is_stopped_keeps_nobody_behind_it(stage: &Stage) {
-    let mut jobs = ["first", "second"].map(|name| stage.loaded(&stage.swapping(name, 0), MOST));
-    let server = stage.loaded(&stage.fixed("server", 10), MOST);
+    let mut server = stage.small(&stage.fixed("server", 10));
+    let (mut jobs, _ballast) = stage.crowd(["first", "second"]);
+    server.load(SLIGHT + SLIGHT / 2, How::Allocated);
     for job in &mut jobs {
         job.child.send("model step");
         job.wait_waiting();

@@ -193,19 +193,22 @@ fn nothing_moves_if_it_would_not_be_enough(stage: &Stage) {
 }
 
 fn a_limit_is_not_evaded_by_what_is_away(stage: &Stage) {
-    let mut limited = stage.loaded(&stage.swapping("limited", 0).env("XSCHED_MEMORY", "64m"), THIRD);
-    stage.command("swap limited");
-    limited.wait_away(THIRD);
-    let mut mate = stage.small(&stage.swapping("limited", 0).env("XSCHED_MEMORY", "64m"));
-    stage.command("resume limited");
+    let program = stage.swapping("limited", 0).env("XSCHED_MEMORY", "64m");
+    let (mut mate, limited) = (stage.small(&program), stage.loaded(&program, THIRD));
+    let mut server = stage.small(&stage.fixed("server", 10));
+    server.overload(THIRD).expect("there is a giver");
+    // It would come back by itself, so a pause keeps it out. That holds no allocation.
+    stage.command("pause limited");
+    server.leave();
     assert_eq!(mate.try_alloc(THIRD), Err(OUT_OF_MEMORY));
-    limited.verify();
+    assert_eq!(limited.away(), THIRD);
+    stage.command("resume limited");
     mate.end().assert_one_warning(&["limit"]);
     limited.leave();
 }
 
 fn mates_take_from_each_other(stage: &Stage) {
-    let mut mates = [(); 2].map(|()| stage.loaded(&stage.swapping("server", 0), MOST));
+    let (mut mates, _ballast) = stage.crowd(["server"; 2]);
     for turn in [0, 1, 0, 1] {
         mates[turn].step();
         assert!(mates[turn].away() == 0 && mates[1 - turn].away() > 0);
