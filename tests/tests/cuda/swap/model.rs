@@ -129,8 +129,10 @@ impl<'a> Model<'a> {
         units.filter(|unit| unit.pid == self.pid()).map(|unit| unit.swap).next().unwrap_or_default()
     }
 
+    /// It waits for the end of a move out, since an asker may have the room before the giver has said so.
+    #[track_caller]
     pub fn away(&self) -> usize {
-        self.swap().stock.away as usize
+        wait_for("done with leaving", || self.swap(), |swap| swap.phase != Phase::Leaving).stock.away as usize
     }
 
     /// How many moves it has begun, out and in.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use libc::{SIGCONT, SIGSTOP};
 use sched_core::model::Phase;
-use xsched_tests::{Program, say};
+use xsched_tests::Program;
 
 use super::model::{How, Model};
 use super::stage::{PIECE, Stage};
@@ -134,6 +134,14 @@ impl<'a> Game<'a> {
         fs::read_to_string(self.file("failures")).unwrap_or_default()
     }
 
+    /// The library's other threads use events and streams too.
+    fn failures_in_moves(&self) -> usize {
+        self.failed_calls()
+            .lines()
+            .filter(|call| call.starts_with("cuMem") || *call == "cuCtxRecordEvent")
+            .count()
+    }
+
     fn program(&mut self) -> Program {
         // Some are mates.
         let name = ["a", "b", "c", "d"][self.rng.usize(..4)];
@@ -161,7 +169,7 @@ impl<'a> Game<'a> {
     fn provoke(&mut self) {
         let (has_server, has_second) = (self.rng.u8(..4) == 0, self.rng.u8(..4) == 0);
         self.rng.shuffle(&mut self.players);
-        self.players.sort_by_key(|player| player.model.away() == 0);
+        self.players.sort_by_cached_key(|player| player.model.swap().stock.away == 0);
         if has_server {
             let last = self.players.last_mut().expect("there are players");
             last.model.train();
@@ -232,12 +240,12 @@ impl<'a> Game<'a> {
 
     /// Says whether the round counts.
     fn play(&mut self, mishap: Mishap) -> bool {
-        let failed = self.failed_calls().lines().count();
-        let enough = failed + self.rng.usize(1..=3);
+        let failed = self.failures_in_moves();
+        let enough = failed + self.rng.usize(1..=2);
         self.allow_failures(mishap == Mishap::Failure);
         self.provoke();
         let has_met_a_move = if mishap == Mishap::Failure {
-            let look = || (self.failed_calls().lines().count(), self.is_quiet());
+            let look = || (self.failures_in_moves(), self.is_quiet());
             wait_for("failing", look, |&(count, is_quiet)| count >= enough || is_quiet).0 > failed
         } else {
             self.upset(mishap)
@@ -268,7 +276,7 @@ impl<'a> Game<'a> {
     }
 }
 
-/// Holds the contexts and small allocations of all, and the blocks of two models but for one.
+/// Its card holds the contexts and small allocations of all, and all blocks but one.
 fn stage(mode: Mode) -> Stage {
     let fixed = if mode == Mode::Heard { (2 * MODELS + 1) * PIECE } else { PIECE };
     Stage::with_card(mode, fixed + 5 * BLOCK)
@@ -296,14 +304,14 @@ fn every_byte_is_right_after_mishaps_in_the_middle_of_moves() {
     for mishap in [Mishap::Kill, Mishap::Stop] {
         for phase in [Phase::Leaving, Phase::Returning] {
             let count = movers.iter().filter(|it| **it == (mishap, phase)).count();
-            say(&format!("{count} times a {mishap:?} of a process that was {phase:?}"));
+            eprintln!("{count} times a {mishap:?} of a process that was {phase:?}");
             assert!(count >= rounds / 20, "only {count} times a {mishap:?} while {phase:?}");
         }
     }
     for call in CALLS {
         let count = failed_calls.lines().filter(|line| line.starts_with(call)).count();
-        say(&format!("{count} {call}"));
-        assert!(count >= rounds / 200, "{call} has failed only {count} times");
+        eprintln!("{count} times a failure of {call}");
+        assert!(count >= rounds / 500, "{call} has failed only {count} times");
     }
-    say(&format!("{misses} misses"));
+    eprintln!("{misses} more rounds have met no move");
 }

@@ -73,6 +73,14 @@ impl Stage {
         model
     }
 
+    /// One of [`MOST`] bytes whose moves take two seconds, so that they can be caught in the middle.
+    #[track_caller]
+    pub fn slow(&self, name: &str) -> Model<'_> {
+        let mut model = self.model(&self.swapping(name, 0).env("STANDIN_CUDA_COPY_SPEED", THIRD.to_string()));
+        model.load(MOST, How::Allocated);
+        model
+    }
+
     /// Equal models of [`SLIGHT`] bytes, and an outsider that leaves room for one and a half. A turn is many times as long as
     /// a move, so theirs must be brief even on a loaded machine.
     #[track_caller]

@@ -67,13 +67,6 @@ fn on_terminal(stage: &Stage, words: &str) -> Pty {
     Pty::spawn(command)
 }
 
-/// A job whose moves take two seconds.
-fn slow<'a>(stage: &'a Stage, name: &str) -> Model<'a> {
-    let mut model = stage.model(&stage.swapping(name, 0).env("STANDIN_CUDA_COPY_SPEED", THIRD.to_string()));
-    model.load(MOST, How::Allocated);
-    model
-}
-
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -175,7 +168,7 @@ fn a_swap_that_fails_says_why_and_holds_nobody(stage: &Stage) {
 }
 
 fn a_job_that_is_stopped_or_killed_in_its_move_ends_the_wait(stage: &Stage) {
-    let mut job = slow(stage, "job");
+    let mut job = stage.slow("job");
     let begin = |job: &Model| {
         let command = stage.xsched("swap job").spawn();
         job.wait_phase(Phase::Leaving);
@@ -256,7 +249,7 @@ fn the_views_say_that_a_job_waits_for_a_higher_one(stage: &Stage) {
 }
 
 fn a_terminal_shows_the_progress_and_top_resumes(stage: &Stage) {
-    let job = slow(stage, "job");
+    let job = stage.slow("job");
     let mut top = on_terminal(stage, "top");
     top.expect(&["OUT", "STAYS"]);
     let mut command = on_terminal(stage, "swap job");
@@ -304,7 +297,7 @@ fn the_trace_has_each_move_and_the_time_between(stage: &Stage) {
 
 fn the_metrics_count_the_moves(stage: &Stage) {
     let Some(promtool) = find_program("promtool") else { skip!("promtool is not installed") };
-    let (job, server) = (slow(stage, "job"), Server::start(&stage.domain));
+    let (job, server) = (stage.slow("job"), Server::start(&stage.domain));
     let command = stage.xsched("swap job").spawn();
     let progress = |page: &String| sample(page, "xsched_swap_progress_ratio", "");
     let moving = wait_for("moving", || server.metrics(), |page| progress(page) > Some(0.0));

@@ -9,7 +9,7 @@ use xsched_tests::wait_until;
 use super::model::{How, Model};
 use super::stage::{MOST, SLIGHT, Stage, THIRD};
 use crate::client::let_work_escape;
-use crate::memory::{MIB, OUT_OF_MEMORY};
+use crate::memory::OUT_OF_MEMORY;
 
 in_each_mode! {
     an_outsider_that_takes_the_room_is_waited_for,
@@ -23,14 +23,6 @@ in_each_mode! {
     a_waiting_job_that_is_stopped_keeps_nobody_behind_it,
     a_job_that_is_out_outlives_its_table,
     a_job_that_was_sent_out_outlives_its_table,
-}
-
-/// A job whose moves take long enough to be caught in the middle.
-fn slow<'a>(stage: &'a Stage, name: &str, bytes: usize) -> Model<'a> {
-    let mut model =
-        stage.model(&stage.swapping(name, 0).env("STANDIN_CUDA_COPY_SPEED", (48 * MIB).to_string()));
-    model.load(bytes, How::Allocated);
-    model
 }
 
 fn stop(model: &Model) {
@@ -73,7 +65,7 @@ fn a_stopped_giver_is_passed_over(stage: &Stage) {
 }
 
 fn a_giver_that_is_stopped_in_its_move_is_given_up(stage: &Stage) {
-    let giver = slow(stage, "giver", MOST);
+    let giver = stage.slow("giver");
     let mut asker = stage.small(&stage.swapping("asker", 10));
     asker.begin_load(stage.free_pages() + MOST, How::Allocated);
     giver.wait_phase(Phase::Leaving);
@@ -87,7 +79,7 @@ fn a_giver_that_is_stopped_in_its_move_is_given_up(stage: &Stage) {
 }
 
 fn a_giver_that_is_killed_in_its_move_leaves_its_room(stage: &Stage) {
-    let giver = slow(stage, "giver", MOST);
+    let giver = stage.slow("giver");
     let mut asker = stage.small(&stage.swapping("asker", 10));
     asker.begin_load(stage.free_pages() + MOST, How::Allocated);
     giver.wait_phase(Phase::Leaving);
@@ -124,7 +116,7 @@ fn a_job_that_wants_back_outlasts_a_stopped_giver(stage: &Stage) {
 
 /// Returns a busy job that has begun to make room for the other.
 fn giver_and_asker(stage: &Stage) -> [Model<'_>; 2] {
-    let mut giver = slow(stage, "giver", MOST);
+    let mut giver = stage.slow("giver");
     let mut asker = stage.small(&stage.swapping("asker", 10));
     giver.train();
     giver.advance();
