@@ -120,14 +120,15 @@ pub fn choose(
         |giver: &Occupant| giver.swap.stock.away + least <= free + movable - giver.swap.stock.movable;
     let offers = offers(own, wish.is_movable, others, is_restorable, now);
     let suffices = |latest| free + sum_until(&offers, latest) >= least;
-    if !suffices(When::Now) {
+    if others.iter().any(|other| precedes(other, own, wish, now)) {
+        return Choice::Wait(Delay::Queue);
+    } else if !suffices(When::Now) {
         let delays = [(When::AfterTurn, Delay::Turn), (When::AfterLongIdle, Delay::Higher)];
         return Choice::Wait(
             delays.into_iter().find(|(when, _)| suffices(*when)).map_or(Delay::Room, |it| it.1),
         );
     }
     match offers.first().filter(|offer| offer.when == When::Now && free < bytes) {
-        _ if others.iter().any(|other| precedes(other, own, wish, now)) => Choice::Wait(Delay::Queue),
         None => Choice::Fits,
         Some(&Offer { giver, if_idle, bytes: most, .. }) => {
             let has = giver.swap.stock.movable;

@@ -212,7 +212,8 @@ extern "C-unwind" fn XGetJobId(out: *mut c_char, size: usize) -> XResult {
 }
 
 fn pause(paused: bool) -> Result<(), Failure> {
-    ask(|scheduler| scheduler.steer_job(&Request { paused: Some(paused), ..Request::default() }))
+    let request = Request { paused: Some(paused), swapped: (!paused).then_some(false), ..Request::default() };
+    ask(|scheduler| scheduler.steer_job(&request))
 }
 
 #[unsafe(no_mangle)]

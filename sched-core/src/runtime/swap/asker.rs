@@ -16,6 +16,9 @@ const REMINDER: Nanos = 100 * MILLISECOND;
 const PATIENCE: Nanos = 30 * SECOND;
 /// How long the driver may take to free the memory of a giver that has ended.
 const TEARDOWN: Nanos = 2 * SECOND;
+/// A higher one that has just filled the device may be about to ask this process for more. The allocation then waits with
+/// the rest of the process, and must not fail first.
+const LOADING: Nanos = 500 * MILLISECOND;
 /// How often an allocation is tried again. Others may take the room first, and the driver needs some for itself.
 const MOST_FAILURES: u32 = 16;
 
@@ -85,6 +88,10 @@ impl Asker {
         self.account
     }
 
+    pub(super) fn since(&self) -> Nanos {
+        self.since
+    }
+
     pub(super) fn need(&self) -> Need {
         self.need
     }
@@ -100,6 +107,7 @@ impl Asker {
                 }
                 Choice::Take(_) => nap(BRIEF_NAP),
                 Choice::Wait(Delay::Queue | Delay::Turn) => nap(NAP),
+                Choice::Wait(Delay::Higher) if clock::now() < self.since + LOADING => nap(NAP),
                 Choice::Wait(_) if clock::now() < self.hopes_until => nap(NAP),
                 Choice::Wait(_) => break,
             }

@@ -41,6 +41,9 @@ pub trait Movables: Sync {
     /// What the driver has free.
     fn free_memory(&self, account: &'static MemoryAccount) -> Option<u64>;
 
+    /// Frees what has been put off, if that needs no wait.
+    fn tidy(&self);
+
     /// Whether it has host memory for what the program has freed, or if `all` any that is only kept for the next move.
     fn has_spare(&self, all: bool) -> bool;
 

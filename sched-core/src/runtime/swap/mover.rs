@@ -142,6 +142,7 @@ impl Mover {
         let (movables, host_room, was_drained) =
             (self.still.shared.movables, os::host_room(), self.still.is_drained);
         self.still.shared.change_all(|swap| swap.host_room = host_room);
+        movables.tidy();
         let all = host_room == 0 || now > self.still.moves().moved_at + SPARE_LIFE;
         let mut period = CHORE_PERIOD;
         if (is_idle || host_room == 0 || was_drained) && movables.has_spare(all) {

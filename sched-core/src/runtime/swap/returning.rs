@@ -46,7 +46,8 @@ impl Returning {
         self.lacks_since = (choice == Choice::Wait(Delay::Room)).then(|| self.lacks_since.unwrap_or(now));
         if let Choice::Wait(delay) = choice {
             let is_brief = matches!(delay, Delay::Queue | Delay::Turn);
-            self.is_recalled &= is_brief;
+            self.is_recalled &=
+                is_brief || self.asker.as_ref().is_some_and(|asker| now < asker.since() + SETTLING / 2);
             if self.lacks_since.is_some_and(|since| now > since + SETTLING)
                 && !std::mem::replace(&mut self.has_explained, true)
             {

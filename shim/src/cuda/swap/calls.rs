@@ -3,12 +3,12 @@
 //! The functions are unsafe as those of [`crate::streams::calls`] are.
 
 use sched_core::settings::Settings;
-use sched_core::{Need, contain, os};
+use sched_core::{Need, contain};
 
-use super::allocations::{Allocation, LARGEST_SMALL, Peering, Recipe};
-use super::contexts::{self, Marks};
+use super::allocations::{LARGEST_SMALL, Peering, Recipe};
+use super::contexts;
 use super::imports::{follow_peering, is_imported};
-use super::piece::{Mapping, Piece, Place};
+use super::piece::{Mapping, Piece};
 use super::state::{State, Swapping};
 use super::store::Store;
 use crate::cuda::driver::{Access, Device, DevicePointer, Properties, Status};
@@ -54,6 +54,7 @@ pub unsafe fn allocate_plain(site: Site, address: *mut DevicePointer, bytes: usi
         return unsafe { counted::allocate(site, address, Some(bytes), real) };
     };
     let allocate = |swapping: &'static Swapping| {
+        swapping.free_ended();
         let (cuda, State { store, allocations, .. }) = (swapping.cuda(), &mut *swapping.lock());
         let made = allocations.allocate((cuda.driver, store), recipe, cuda.current_context()?, bytes);
         // SAFETY: the driver demands room for an address there.
@@ -64,50 +65,6 @@ pub unsafe fn allocate_plain(site: Site, address: *mut DevicePointer, bytes: usi
     let whole = Some(recipe.whole(bytes));
     // SAFETY: the caller's promise.
     unsafe { counted::allocate_for(site, Need::Movable, address, whole, &|| instead(real, allocate)) }
-}
-
-impl Swapping {
-    /// Waits for the work that may use an allocation, as the driver's own free does. `None` during a capture.
-    fn wait_for_users(&self, allocation: &Allocation) -> Option<Result<(), Status>> {
-        let cuda = self.cuda();
-        let mark = || {
-            let state = self.lock();
-            let is_away =
-                |(_, number): &(_, u64)| state.store.get(*number).is_some_and(|it| it.place == Place::Away);
-            let users = match state.store.mappings(allocation.range.clone()) {
-                mappings if mappings.iter().any(is_away) => Vec::new(),
-                _ if !state.allocations.peerings.is_empty() => contexts::all(cuda)?,
-                _ => Vec::from_iter(allocation.home(cuda)?),
-            };
-            // SAFETY: the program must not end a context while it frees that one's memory.
-            unsafe { Marks::new(cuda, &users) }
-        };
-        cuda.relaxed(|| {
-            let marks = self.registry.between_captures(mark)?;
-            Some(marks.and_then(|marks| os::interruptibly(|| marks.wait())))
-        })
-    }
-
-    fn allocation(&self, address: DevicePointer) -> Option<Allocation> {
-        let state = self.lock();
-        state.allocations.all.get(&address).filter(|_| !state.put_off.contains(&address)).cloned()
-    }
-
-    fn free_now(&self, address: DevicePointer) -> Result<(), Status> {
-        let State { store, allocations, .. } = &mut *self.lock();
-        allocations.free((self.cuda().driver, store), address)
-    }
-
-    /// `None` if it is none of ours.
-    fn free(&self, address: DevicePointer) -> Option<Result<(), Status>> {
-        let Some(waited) = self.wait_for_users(&self.allocation(address)?) else {
-            self.lock().put_off.push(address);
-            // The capture may have ended meanwhile.
-            free_put_off();
-            return Some(Ok(()));
-        };
-        Some(waited.and_then(|()| self.free_now(address)))
-    }
 }
 
 pub unsafe fn free_plain(site: Site, address: DevicePointer, real: Real) -> Status {
@@ -121,8 +78,7 @@ pub unsafe fn free_plain_in_stream(site: Site, address: DevicePointer, stream: S
         // SAFETY: the stream is an argument of the program's call. A capture has the driver refuse this.
         unsafe {
             swapping.allocation(address).filter(|_| !cuda.is_capturing(stream))?;
-            let waited = cuda.relaxed(|| os::interruptibly(|| cuda.driver.cuStreamSynchronize(stream)));
-            Some(waited.result().and_then(|()| swapping.free_now(address)))
+            Some(swapping.free_in_stream(address, stream))
         }
     };
     // SAFETY: the caller's promise.
@@ -131,12 +87,7 @@ pub unsafe fn free_plain_in_stream(site: Site, address: DevicePointer, stream: S
 
 /// To be called when a capture may have ended.
 pub fn free_put_off() {
-    Swapping::get().filter(|swapping| !swapping.registry.has_capture()).map(|swapping| {
-        contain(|| {
-            let addresses = std::mem::take(&mut swapping.lock().put_off);
-            addresses.into_iter().for_each(|address| _ = swapping.free(address));
-        })
-    });
+    Swapping::get().map(|swapping| contain(|| swapping.free_ended()));
 }
 
 pub unsafe fn create_piece(
@@ -322,6 +273,7 @@ pub fn end_owner(ended: Result<Handle, Device>, real: Real, is_gone: impl FnOnce
         };
         let context = ended.map_or_else(|device| contexts::primary(cuda, device).ok()?, Some);
         (state.ending, state.marks) = (state.ending + 1, None);
+        state.put_off.values_mut().for_each(|marks| *marks = None);
         context.inspect(|context| state.unpin_in(cuda, *context));
         let allocations = state.allocations.all.values().filter(|it| is_its((it.owner, it.device)));
         let peerings = state.allocations.peerings.iter().filter(|it| is_its(it.user) || is_its(it.owner));
@@ -341,7 +293,7 @@ pub fn end_owner(ended: Result<Handle, Device>, real: Real, is_gone: impl FnOnce
             store.change_buffers(|buffer| {
                 buffer.pinned_by = buffer.pinned_by.filter(|it| Some(*it) != context)
             });
-            put_off.retain(|address| !addresses.contains(address));
+            put_off.retain(|address, _| !addresses.contains(address));
             allocations.peerings.retain(|peering| !peerings.contains(peering));
             addresses.into_iter().for_each(|address| _ = allocations.free((cuda.driver, store), address));
         }

@@ -6,7 +6,7 @@ use sched_core::sync::lock;
 use crate::cuda::driver::{Device, Status, answer};
 use crate::cuda::registry::Cuda;
 use crate::streams::memory::Allocator;
-use crate::streams::{Handle, Handles};
+use crate::streams::{Handle, Handles, Stream};
 
 /// The device's primary context, if that is active. It takes in the work of green contexts. None may be ending.
 pub fn primary(cuda: &Cuda, device: Device) -> Result<Option<Handle>, Status> {
@@ -59,17 +59,35 @@ impl Marks {
     /// # Safety
     /// The contexts must be alive, and no capture open.
     pub unsafe fn new(cuda: &'static Cuda, contexts: &[Handle]) -> Result<Self, Status> {
-        let (mut marks, flags) = (Self(cuda, Vec::new()), CUevent_flags::CU_EVENT_DISABLE_TIMING as u32);
+        let mut marks = Self(cuda, Vec::new());
         for &context in contexts {
-            // SAFETY: the caller's promise, and the out-parameter is valid.
-            unsafe {
-                let event = cuda.within(context, || answer(|event| cuda.driver.cuEventCreate(event, flags)));
-                let event = event.unwrap_or(Err(Status::INVALID_HANDLE))?;
-                marks.1.push(event);
-                cuda.driver.cuCtxRecordEvent(context, event).result()?;
-            }
+            // SAFETY: the caller's promise.
+            unsafe { cuda.driver.cuCtxRecordEvent(context, marks.add(context)?) }.result()?;
         }
         Ok(marks)
+    }
+
+    /// The same for the work of one stream.
+    ///
+    /// # Safety
+    /// The stream must be an argument of the program's call, and not be capturing.
+    pub unsafe fn in_stream(cuda: &'static Cuda, stream: Stream) -> Result<Self, Status> {
+        let mut marks = Self(cuda, Vec::new());
+        // SAFETY: the caller's promise, and a stream keeps its context alive.
+        unsafe {
+            let context = answer(|context| cuda.driver.cuStreamGetCtx(stream, context))?;
+            cuda.driver.cuEventRecord(marks.add(context)?, stream).result().map(|()| marks)
+        }
+    }
+
+    /// # Safety
+    /// The context must be alive.
+    unsafe fn add(&mut self, context: Handle) -> Result<Handle, Status> {
+        let (cuda, flags) = (self.0, CUevent_flags::CU_EVENT_DISABLE_TIMING as u32);
+        // SAFETY: the caller's promise, and the out-parameter is valid.
+        let event =
+            unsafe { cuda.within(context, || answer(|event| cuda.driver.cuEventCreate(event, flags))) };
+        event.unwrap_or(Err(Status::INVALID_HANDLE)).inspect(|event| self.1.push(*event))
     }
 
     /// Fails with `NOT_READY` while some of the work has not ended.

@@ -154,8 +154,14 @@ impl Mover<'_> {
             // SAFETY: the event is the copier's.
             unsafe { driver.cuEventSynchronize(*event) }.result()?;
             self.change(*number, |piece| {
-                piece.place = Place::Away;
-                piece.take_down(driver)
+                let outcome = piece.take_down(driver);
+                // If that has failed, the device still has the contents.
+                piece.place = if outcome.is_err() && piece.put_up(driver).is_ok() {
+                    Place::Device
+                } else {
+                    Place::Away
+                };
+                outcome
             })
         };
         let has_failed = copies.iter().try_for_each(&mut leave).is_err() || copies.len() < chosen.len();
