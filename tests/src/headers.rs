@@ -165,7 +165,7 @@ impl Header {
 
     /// `what` is said of the chosen functions, of which more than `least` have hooks.
     #[track_caller]
-    fn assert_hooked(
+    pub fn assert_hooked(
         &self,
         (what, least): (&str, usize),
         is_chosen: impl Fn(&str, &Prototype) -> bool,

@@ -19,6 +19,7 @@ use super::memory::PoolKind;
 use super::profile;
 use super::registry::Cuda;
 pub use super::swap::calls::*;
+pub use super::swap::copies::copy;
 pub use super::swap::exports::export;
 pub use super::swap::imports::*;
 pub use super::swap::pointers::*;
@@ -64,6 +65,11 @@ pub unsafe fn launch_graph(site: Site, stream: Stream, real: Real) -> Status {
         };
         change_pools(site, &launch)
     }
+}
+
+/// A call that only has to wait at the fence.
+pub fn only_call(_: Site, real: Real) -> Status {
+    real()
 }
 
 /// A call that makes a pool, or tells of one.

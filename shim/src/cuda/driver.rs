@@ -158,6 +158,10 @@ driver! {
     fn cuMemGetAccess(flags: *mut u64, location: *const Access, address: DevicePointer) -> Status;
     fn cuMemExportToShareableHandle(descriptor: *mut RawFd, handle: u64, kind: u32, flags: u64) -> Status;
     fn cuMemImportFromShareableHandle(handle: *mut u64, descriptor: Handle, kind: u32) -> Status;
+    fn cuPointerGetAttributes(count: u32, attributes: *mut u32, values: *mut *mut usize, address: DevicePointer) -> Status;
+    fn cuMemcpyPeer(to: DevicePointer, to_context: Handle, from: DevicePointer, from_context: Handle, bytes: usize) -> Status;
+    fn cuMemcpyPeer_ptds(to: DevicePointer, to_context: Handle, from: DevicePointer, from_context: Handle, bytes: usize) -> Status;
+    fn cuMemcpyPeerAsync(to: DevicePointer, to_context: Handle, from: DevicePointer, from_context: Handle, bytes: usize, stream: Stream) -> Status;
     fn cuCtxGetFlags(flags: *mut u32) -> Status;
     fn cuCtxSetFlags(flags: u32) -> Status;
     fn cuMemcpyDtoHAsync_v2(to: Handle, from: DevicePointer, bytes: usize, stream: Stream) -> Status;

@@ -19,6 +19,11 @@ use crate::streams::{Handle, Stream};
 #[repr(C)]
 pub struct Frame([usize; 3], [u32; 9]);
 
+/// `CUipcEventHandle`, likewise.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct SharedEvent([u64; 8]);
+
 hooks! {
     guarded by guards;
 
@@ -52,8 +57,8 @@ hooks! {
     launch(function, stream) fn cuLaunchGridAsync(function: Handle, width: i32, height: i32, stream: Stream);
 
     // Copies. One whose direction the name does not tell may run as a kernel.
-    compute(0) fn cuMemcpy | cuMemcpy_ptds(to: DevicePointer, from: DevicePointer, bytes: usize);
-    compute(stream) fn cuMemcpyAsync | cuMemcpyAsync_ptsz(
+    copy(to, from, bytes, None) fn cuMemcpy | cuMemcpy_ptds(to: DevicePointer, from: DevicePointer, bytes: usize);
+    copy(to, from, bytes, Some(stream)) fn cuMemcpyAsync | cuMemcpyAsync_ptsz(
         to: DevicePointer, from: DevicePointer, bytes: usize, stream: Stream
     );
     compute(0) fn cuMemcpyPeer | cuMemcpyPeer_ptds(
@@ -71,10 +76,10 @@ hooks! {
     transfer(stream) fn cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(
         to: Handle, from: DevicePointer, bytes: usize, stream: Stream
     );
-    compute(0) fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(
+    copy(to, from, bytes, None) fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(
         to: DevicePointer, from: DevicePointer, bytes: usize
     );
-    compute(stream) fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(
+    copy(to, from, bytes, Some(stream)) fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(
         to: DevicePointer, from: DevicePointer, bytes: usize, stream: Stream
     );
     transfer(0) fn cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds(
@@ -394,23 +399,23 @@ hooks! {
     stall(stream) fn cuGraphicsMapResources | cuGraphicsMapResources_ptsz(
         count: u32, resources: Handle, stream: Stream
     );
-    follow(stream) fn cuGraphicsUnmapResources | cuGraphicsUnmapResources_ptsz(
+    #[unfenced] follow(stream) fn cuGraphicsUnmapResources | cuGraphicsUnmapResources_ptsz(
         count: u32, resources: Handle, stream: Stream
     );
     follow(0) fn cuGLMapBufferObject(address: Handle, size: Handle, buffer: u32);
     follow(0) fn cuGLMapBufferObject_v2 | cuGLMapBufferObject_v2_ptds(
         address: Handle, size: Handle, buffer: u32
     );
-    follow(0) fn cuGLUnmapBufferObject(buffer: u32);
+    #[unfenced] follow(0) fn cuGLUnmapBufferObject(buffer: u32);
     stall(stream) fn cuGLMapBufferObjectAsync(address: Handle, size: Handle, buffer: u32, stream: Stream);
     stall(stream) fn cuGLMapBufferObjectAsync_v2 | cuGLMapBufferObjectAsync_v2_ptsz(
         address: Handle, size: Handle, buffer: u32, stream: Stream
     );
-    follow(stream) fn cuGLUnmapBufferObjectAsync(buffer: u32, stream: Stream);
+    #[unfenced] follow(stream) fn cuGLUnmapBufferObjectAsync(buffer: u32, stream: Stream);
     pass_frame(stream) fn cuEGLStreamConsumerAcquireFrame(
         connection: Handle, resource: Handle, stream: *mut Stream, timeout: u32
     );
-    pass_frame(stream) fn cuEGLStreamConsumerReleaseFrame(
+    #[unfenced] pass_frame(stream) fn cuEGLStreamConsumerReleaseFrame(
         connection: Handle, resource: Handle, stream: *mut Stream
     );
     pass_frame(stream) fn cuEGLStreamProducerPresentFrame(
@@ -491,11 +496,39 @@ hooks! {
     #[unfenced] reset_primary(device) fn cuDevicePrimaryCtxReset(device: Device);
     #[unfenced] reset_primary(device) fn cuDevicePrimaryCtxReset_v2(device: Device);
 
+    // What belongs in `fenced`, but has arguments on the stack.
+    only_call() fn cuIpcOpenEventHandle(event: *mut Handle, handle: SharedEvent);
+    only_call() fn cuLibraryLoadData(
+        library: Handle, code: Handle, jit_options: Handle, jit_values: Handle, jit_count: u32, options: Handle,
+        values: Handle, count: u32
+    );
+    only_call() fn cuLibraryLoadFromFile(
+        library: Handle, path: Handle, jit_options: Handle, jit_values: Handle, jit_count: u32, options: Handle,
+        values: Handle, count: u32
+    );
+    only_call() fn cuOccupancyMaxPotentialBlockSizeWithFlags(
+        grid: Handle, block: Handle, function: Handle, shared_of: Handle, shared: usize, limit: i32, flags: u32
+    );
+    only_call() fn cuTensorMapEncodeTiled(
+        map: Handle, kind: u32, rank: u32, address: Handle, sizes: Handle, strides: Handle, tile: Handle,
+        steps: Handle, interleave: u32, swizzle: u32, promotion: u32, fill: u32
+    );
+    only_call() fn cuTensorMapEncodeIm2col(
+        map: Handle, kind: u32, rank: u32, address: Handle, sizes: Handle, strides: Handle, lower: Handle,
+        upper: Handle, channels: u32, pixels: u32, steps: Handle, interleave: u32, swizzle: u32, promotion: u32,
+        fill: u32
+    );
+    only_call() fn cuTensorMapEncodeIm2colWide(
+        map: Handle, kind: u32, rank: u32, address: Handle, sizes: Handle, strides: Handle, lower: i32,
+        upper: i32, channels: u32, pixels: u32, steps: Handle, interleave: u32, mode: u32, swizzle: u32,
+        promotion: u32, fill: u32
+    );
+
     // Lookups.
-    #[unfenced] look_up(SYMBOLS, name, function, version, flags) fn cuGetProcAddress(
+    #[unfenced] look_up(crate::cuda::SYMBOLS, name, function, version, flags) fn cuGetProcAddress(
         name: *const c_char, function: *mut usize, version: i32, flags: u64
     );
-    #[unfenced] look_up(SYMBOLS, name, function, version, flags) fn cuGetProcAddress_v2(
+    #[unfenced] look_up(crate::cuda::SYMBOLS, name, function, version, flags) fn cuGetProcAddress_v2(
         name: *const c_char, function: *mut usize, version: i32, flags: u64, outcome: Handle
     );
 }

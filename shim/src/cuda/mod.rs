@@ -4,6 +4,7 @@ mod api;
 mod calls;
 mod cig;
 mod driver;
+mod fenced;
 mod hooks;
 mod memory;
 mod pool;
@@ -13,4 +14,19 @@ mod registry;
 mod swap;
 
 pub use driver::LIBRARY;
-pub use hooks::SYMBOLS;
+
+use crate::interpose::Symbol;
+
+/// Those of both tables.
+pub static SYMBOLS: &[&Symbol] = &{
+    let mut all = [&fenced::SYMBOLS[0]; hooks::SYMBOLS.len() + fenced::SYMBOLS.len()];
+    let mut index = 0;
+    while index < all.len() {
+        all[index] = match index.checked_sub(hooks::SYMBOLS.len()) {
+            None => hooks::SYMBOLS[index],
+            Some(index) => &fenced::SYMBOLS[index],
+        };
+        index += 1;
+    }
+    all
+};

@@ -31,6 +31,8 @@ pub struct Settings {
     pub no_mappings: bool,
     pub no_descriptors: bool,
     pub no_rdma: bool,
+    /// See `api::far_copies`.
+    pub no_far_copies: bool,
     pub context_bytes: usize,
     /// Bytes in a second. For calls that fail on purpose, see [`crate::failures`].
     pub copy_speed: Option<usize>,
@@ -64,6 +66,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         unheard_memory: flawed("unheard-memory"),
         no_mappings: flawed("no-mappings"),
         no_descriptors: flawed("no-descriptors"),
+        no_far_copies: flawed("no-far-copies"),
         no_rdma: flawed("no-rdma"),
         context_bytes: number("STANDIN_CUDA_CONTEXT_MEMORY").unwrap_or(6 << 20),
         copy_speed: number("STANDIN_CUDA_COPY_SPEED"),

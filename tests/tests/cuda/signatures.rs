@@ -10,7 +10,8 @@ use crate::lookups::submits_work;
 const HOOKS: &str = include_str!("../../../shim/src/cuda/hooks.rs");
 const DRIVER: &str = include_str!("../../../shim/src/cuda/driver.rs");
 
-const TYPES: [(&str, &str); 7] = [
+const TYPES: [(&str, &str); 8] = [
+    ("SharedEvent", "IS(T, CUipcEventHandle) && sizeof(T) == 64"),
     ("Exported", "IS(T, CUipcMemHandle) && sizeof(T) == 64"),
     ("Frame", "IS(T, CUeglFrame) && sizeof(T) == 64"),
     ("Device", "IS(T, CUdevice)"),
@@ -81,7 +82,11 @@ fn each_hook_has_the_signature_in_the_header() {
     header.assert_signatures(&rows(DRIVER, "driver"), &TYPES);
     for Row { arguments, names, parameters, .. } in hooks.iter().filter(|row| submits_work(&row.names[0])) {
         if let Some((stream, _)) = parameters.iter().find(|(_, kind)| kind == "Stream") {
-            assert!(arguments.contains(stream), "{} is not scheduled in its own stream", names[0]);
+            assert!(
+                arguments.contains(stream) || arguments.contains(&format!("Some({stream})")),
+                "{} is not scheduled in its own stream",
+                names[0]
+            );
         }
     }
 }

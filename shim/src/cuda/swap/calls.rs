@@ -180,6 +180,9 @@ pub unsafe fn set_access(
 
 /// A call that the driver refuses on memory of its own `cuMemAlloc`.
 pub fn only_on_mappings(_: Site, address: DevicePointer, real: Real) -> Status {
+    if is_imported(address) {
+        return Status::INVALID_VALUE;
+    }
     instead(real, |swapping| swapping.lock().allocations.at(address).map(|_| Err(Status::INVALID_VALUE)))
 }
 

@@ -11,6 +11,7 @@ use sched_core::{contain, warn_once};
 use super::allocations::{Allocation, Peering};
 use super::calls::{Real, needing_room};
 use super::contexts::{self, Marks};
+use super::copies::watch_copies;
 use super::exports::Exported;
 use super::pointers::Traits;
 use super::socket::{self, PATIENCE};
@@ -149,6 +150,7 @@ fn open(cuda: &Cuda, handle: Exported) -> Result<DevicePointer, Status> {
         // The memory may be on a third device, which that one cannot reach.
         _ = allow(cuda.driver, &allocation, Access::of(user.1, Access::READ_WRITE));
     }
+    contexts::device_count(cuda).is_ok_and(|count| count > 1).then(watch_copies);
     imports.all.push(Import { handle, allocation, opens: 1 });
     Ok(start)
 }
@@ -227,6 +229,12 @@ pub unsafe fn close_import(site: Site, address: DevicePointer, real: Real) -> St
     };
     // SAFETY: the caller's promise.
     unsafe { follow_context(site, &close) }
+}
+
+/// Whether a context of one device may use the memory of another. To be called inside `contain`.
+pub fn is_peered(user: Device, owner: Device) -> bool {
+    imports()
+        .is_some_and(|imports| imports.peerings.iter().any(|it| (it.user.1, it.owner.1) == (user, owner)))
 }
 
 /// A context has been given the use of another's memory, or has lost it. To be called inside `contain`.

@@ -5,6 +5,7 @@
 mod allocations;
 pub mod calls;
 mod contexts;
+pub mod copies;
 pub mod exports;
 mod frees;
 pub mod guards;

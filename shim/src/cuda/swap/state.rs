@@ -10,6 +10,7 @@ use sched_core::{MemoryAccount, Scheduler, warn_once};
 
 use super::allocations::{Allocation, Allocations, Recipe};
 use super::contexts::{self, Marks};
+use super::copies::watch_copies;
 use super::moves::{Mover, unpin};
 use super::store::Store;
 use crate::cuda::driver::{Device, DevicePointer, Status, answer};
@@ -71,7 +72,9 @@ impl Swapping {
                 warn_once!("ignoring XSCHED_SWAP on device {device}: its driver cannot map and share memory")
             }
         }
-        swapping.lock().recipes.insert(device, recipe);
+        let recipes = &mut swapping.lock().recipes;
+        recipes.insert(device, recipe);
+        (recipes.len() > 1).then(watch_copies);
         Some((swapping, recipe?))
     }
 

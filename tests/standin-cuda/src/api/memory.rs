@@ -6,6 +6,7 @@ use standin_device::memory::Returns::{AtOnce, WhenDone};
 use standin_device::memory::{self, allocate_host, copy, fill, free, register};
 use standin_device::status::Error;
 
+use super::far_copies::{check_named, check_plain};
 use super::{Out, make, put};
 
 entries! {
@@ -18,6 +19,7 @@ entries! {
     }
 
     4000 fn cuMemcpy, cuMemcpy_ptds as named(to: Address, from: Address, bytes: usize) {
+        check_plain([to, from])?;
         copy(to, from, bytes, named(0), WhenDone)
     }
     3020 fn cuMemcpyHtoD_v2, cuMemcpyHtoD_v2_ptds as named(to: Address, from: Address, bytes: usize) {
@@ -27,9 +29,11 @@ entries! {
         copy(to, from, bytes, named(0), WhenDone)
     }
     3020 fn cuMemcpyDtoD_v2, cuMemcpyDtoD_v2_ptds as named(to: Address, from: Address, bytes: usize) {
+        check_plain([to, from])?;
         copy(to, from, bytes, named(0), AtOnce)
     }
     4000 fn cuMemcpyAsync, cuMemcpyAsync_ptsz as named(to: Address, from: Address, bytes: usize, stream: Handle) {
+        check_plain([to, from])?;
         copy(to, from, bytes, named(stream), AtOnce)
     }
     3020 fn cuMemcpyHtoDAsync_v2, cuMemcpyHtoDAsync_v2_ptsz as named(
@@ -45,14 +49,17 @@ entries! {
     3020 fn cuMemcpyDtoDAsync_v2, cuMemcpyDtoDAsync_v2_ptsz as named(
         to: Address, from: Address, bytes: usize, stream: Handle
     ) {
+        check_plain([to, from])?;
         copy(to, from, bytes, named(stream), AtOnce)
     }
-    4000 fn cuMemcpyPeer, cuMemcpyPeer_ptds as named(to: Address, _its: Handle, from: Address, _own: Handle, bytes: usize) {
+    4000 fn cuMemcpyPeer, cuMemcpyPeer_ptds as named(to: Address, its: Handle, from: Address, own: Handle, bytes: usize) {
+        check_named([(to, its), (from, own)])?;
         copy(to, from, bytes, named(0), AtOnce)
     }
     4000 fn cuMemcpyPeerAsync, cuMemcpyPeerAsync_ptsz as named(
-        to: Address, _its: Handle, from: Address, _own: Handle, bytes: usize, stream: Handle
+        to: Address, its: Handle, from: Address, own: Handle, bytes: usize, stream: Handle
     ) {
+        check_named([(to, its), (from, own)])?;
         copy(to, from, bytes, named(stream), AtOnce)
     }
 

@@ -41,6 +41,7 @@ macro_rules! entries {
 mod allocation;
 mod bindings;
 mod context;
+mod far_copies;
 mod launch;
 mod lookup;
 mod mappings;
