@@ -3,6 +3,7 @@
 mod ending;
 mod free;
 mod hazards;
+mod headers;
 mod model;
 mod off;
 mod returning;

@@ -2,11 +2,15 @@
 
 mod answers;
 mod captures;
+mod copies;
 mod devices;
 mod endings;
+mod fence;
 mod frees;
 mod host;
 mod mappings;
+mod pointers;
+mod shared;
 mod standin;
 mod work;
 
