@@ -1,7 +1,7 @@
 //! Asking the other processes of a device for room.
 
 use crate::model::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
-use crate::model::{Delay, Demand, Occupant, Wish};
+use crate::model::{Delay, Demand, Occupant, Phase, Wish};
 use crate::os::{self, clock};
 use crate::plan::swap::{Choice, choose, turn_end};
 use crate::runtime::memory::{Gauge, HEARD_STEP, MemoryAccount};
@@ -21,6 +21,10 @@ const TEARDOWN: Nanos = 2 * SECOND;
 const LOADING: Nanos = 500 * MILLISECOND;
 /// How often an allocation is tried again. Others may take the room first, and the driver needs some for itself.
 const MOST_FAILURES: u32 = 16;
+/// How often a return is tried after that, while no more room can be had than should be enough.
+const RETRY_PERIOD: Nanos = 2 * SECOND;
+/// For how long a lack of room is doubted while others' memory is on its way.
+const DOUBT: Nanos = 2 * SECOND;
 
 /// How often an asker looks while room is being made, and while it waits for that to begin.
 pub(super) const BRIEF_NAP: Nanos = 200 * MICROSECOND;
@@ -48,8 +52,11 @@ pub struct Asker {
     account: &'static MemoryAccount,
     need: Need,
     since: Nanos,
-    /// How often the room has been there, and the driver has still refused.
+    /// How often the room has been there, and the driver has still refused, and when last.
     failures: u32,
+    failed_at: Nanos,
+    /// Since when the room has been lacking, by figures that may be out of step.
+    doubts_since: Option<Nanos>,
     /// What the others had away at the last failure. Where the driver cannot be asked, the growth of that is free.
     away_before: Option<u64>,
     /// The last demand, and when its giver was last woken.
@@ -68,12 +75,14 @@ impl Asker {
     pub fn new(account: &'static MemoryAccount, need: Need) -> Self {
         let (failures, away_before, posted, giver, passed_over, hopes_until, served_for, served_since) =
             Default::default();
-        let since = clock::now();
+        let (since, failed_at, doubts_since) = (clock::now(), 0, None);
         Self {
             account,
             need,
             since,
             failures,
+            failed_at,
+            doubts_since,
             away_before,
             posted,
             giver,
@@ -117,7 +126,7 @@ impl Asker {
 
     /// The next step asks for more.
     pub(super) fn note_failure(&mut self) {
-        (self.failures, self.away_before) = (self.failures + 1, None);
+        (self.failures, self.failed_at, self.away_before) = (self.failures + 1, clock::now(), None);
     }
 
     /// Looks at the others, publishes the wish, and wakes the one that is to give.
@@ -157,7 +166,15 @@ impl Asker {
             lack,
             ..Wish::default()
         };
-        let choice = choose(&own, wish, amounts, &others, now);
+        let may_retry = self.failures < MOST_FAILURES || now > self.failed_at + RETRY_PERIOD;
+        let choice = match choose(&own, wish, amounts, &others, now) {
+            // The slack is only a guess at why the driver has refused.
+            Choice::Wait(Delay::Higher | Delay::Room) if amounts[0] > bytes && bytes > 0 && may_retry => {
+                choose(&own, wish, [bytes, amounts[1], amounts[2]], &others, now)
+            }
+            choice => choice,
+        };
+        let choice = if self.doubts(choice, &others, now) { Choice::Wait(Delay::Queue) } else { choice };
         let (delay, demand) = match choice {
             Choice::Fits => (None, None),
             Choice::Take(demand) => (None, Some(demand)),
@@ -174,6 +191,19 @@ impl Asker {
         );
         self.follow_giver(demand.filter(|_| is_published), &others, now);
         if is_published { choice } else { Choice::Wait(Delay::Queue) }
+    }
+
+    /// Whether an allocation is not to fail yet. Memory that is being moved or allocated is for a moment neither free nor in
+    /// anybody's stock.
+    fn doubts(&mut self, choice: Choice, others: &[Occupant], now: Nanos) -> bool {
+        let is_lacking =
+            self.need != Need::Return && matches!(choice, Choice::Wait(Delay::Higher | Delay::Room));
+        let is_under_way = |Occupant { swap, .. }: &Occupant| {
+            matches!(swap.phase, Phase::Leaving | Phase::Returning)
+                || swap.live_wish(now).is_some_and(|wish| wish.delay.is_none())
+        };
+        self.doubts_since = is_lacking.then(|| self.doubts_since.unwrap_or(now));
+        self.doubts_since.is_some_and(|since| now < since + DOUBT) && others.iter().any(is_under_way)
     }
 
     fn drop_stuck_giver(&mut self, others: &mut [Occupant], now: Nanos) {

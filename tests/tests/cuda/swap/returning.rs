@@ -1,5 +1,6 @@
 //! A job that is out comes back by itself, and busy equals take turns.
 
+use std::fs;
 use std::time::Instant;
 
 use super::model::{How, Model};
@@ -9,6 +10,7 @@ use crate::client::{let_work_escape, wait_for};
 in_each_mode! {
     a_busy_job_is_held_and_goes_on_once_there_is_room,
     an_idle_job_comes_back_unasked,
+    a_job_that_only_just_fits_comes_back_after_a_refusal,
     a_server_gets_its_memory_back_from_busy_training,
     two_busy_equals_take_turns,
     three_busy_equals_take_turns,
@@ -52,6 +54,21 @@ fn an_idle_job_comes_back_unasked(stage: &Stage) {
     assert_eq!(notebook.resident(), whole);
     notebook.assert_balanced("after its return");
     notebook.leave();
+}
+
+fn a_job_that_only_just_fits_comes_back_after_a_refusal(stage: &Stage) {
+    let mut job = stage.small(&stage.swapping("job", 0).env("STANDIN_CUDA_FAIL", "cuMemCreate"));
+    let mut server = stage.small(&stage.fixed("server", 10));
+    job.load(stage.free_pages(), How::Allocated);
+    server.load(PIECE, How::Allocated);
+    server.unload();
+    job.child.send("model step");
+    // Once it has given up for the time being, it says so.
+    job.child.wait_told("waits for room");
+    fs::write(stage.domain.scratch().join("no-failures"), "").unwrap();
+    job.child.expect("stepped");
+    job.end();
+    server.leave();
 }
 
 fn a_server_gets_its_memory_back_from_busy_training(stage: &Stage) {
