@@ -64,6 +64,11 @@ fn lower_ones_give_first_then_idle_equals_and_higher_ones_only_after_long() {
         ("one that is stopped", &[with(low, |it| it.answered_at -= SILENCE + 1)], room),
         ("one that is stuck", &[with(low, |it| it.hindrance = Some((Hindrance::Work, NOW + 1)))], room),
         ("one whose host is full", &[with(low, |it| it.host_room = 7)], room),
+        (
+            "a higher one that is getting room",
+            &[with(high, |it| it.wish = Some(wish(true)))],
+            Choice::Wait(Delay::Queue),
+        ),
         ("too little in all", &[process(1, 0, 3, 0), process(6, 0, 4, 0)], room),
         ("just enough from two", &[process(1, 0, 4, 0), process(6, 0, 4, 0)], take(1, 0, false)),
         ("enough only with a turn", &[process(1, 0, 4, 0), busy], turn),

@@ -68,10 +68,10 @@ fn a_free_in_a_stream_comes_after_its_work(stage: &Stage) {
     let before = owner.resident();
     let (at, stream) = (owner.alloc(BLOCK), owner.new_stream());
     owner.spin(stream, at);
-    owner.detach(&format!("cuMemFreeAsync {at} {stream}"));
-    std::thread::sleep(WHILE);
+    // It must return, since the same thread ends the kernel.
+    owner.call(&format!("cuMemFreeAsync {at} {stream}"));
+    assert_eq!(owner.resident(), before + BLOCK);
     owner.hazard("raise");
-    assert_eq!(owner.collect(), Ok(vec![]));
     owner.call(&format!("cuStreamSynchronize {stream}"));
     wait_for("rid of the block", || owner.resident(), |&now| now == before);
     owner.round_trip(BLOCK);
