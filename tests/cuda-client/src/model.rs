@@ -49,6 +49,8 @@ struct Model {
     blocks: Vec<Block>,
     /// Kernels launched, which decides where the next one works.
     launches: usize,
+    /// The page that was last read back.
+    found: Vec<u32>,
 }
 
 pub fn answer(request: &str) -> Result<String> {
@@ -87,7 +89,7 @@ fn with_model<T>(act: impl FnOnce(&mut Model) -> Result<T>) -> Result<T> {
         Some(model) => model,
         None => {
             let work = Work::new("kernel".parse()?, Page::map(None)?)?;
-            slot.insert(Model { work, blocks: Vec::new(), launches: 0 })
+            slot.insert(Model { work, blocks: Vec::new(), launches: 0, found: vec![0; PAGE / 4] })
         }
     };
     model.work.api.cuCtxSetCurrent(model.work.context)?;
@@ -201,8 +203,8 @@ impl Model {
     }
 
     fn verify(&mut self) -> Result<()> {
-        let (Work { api, stream, .. }, mut found) = (&self.work, vec![0_u32; PAGE / 4]);
-        for (index, first) in self.pages() {
+        let (pages, Work { api, stream, .. }, found) = (self.pages(), &self.work, &mut self.found[..]);
+        for (index, first) in pages {
             let Block { at, expected, .. } = &self.blocks[index];
             api.cuMemcpyDtoHAsync_v2(found.as_mut_ptr() as Address, at + 4 * first, PAGE, *stream)?;
             api.cuStreamSynchronize(*stream)?;

@@ -33,12 +33,12 @@ pub fn every_back_end_but_cuda_refuses_swap_by_name(rig: &Rig) {
     let outcome = client.child.finish();
     rig.domain.assert_scheduled(outcome.pid);
     let name = match rig.api {
-        Api::Cuda | Api::HipOverCuda => {
+        Api::Cuda => {
             outcome.assert_clean();
             return;
         }
         Api::OpenCl => "OpenCL",
-        Api::Hip | Api::HipDefaultStreams => "HIP",
+        Api::Hip | Api::HipDefaultStreams | Api::HipOverCuda => "HIP",
         Api::Ascend => "Ascend",
         Api::LevelZero | Api::LevelZeroImmediate => "Level Zero",
     };

@@ -254,6 +254,8 @@ impl<'a> Game<'a> {
 
         self.players.iter_mut().for_each(|player| player.request("model rest", "resting"));
         wait_for("answering", || self.is_quiet(), |is_quiet| *is_quiet);
+        // In this order it takes only one more move.
+        self.players.sort_by_cached_key(|player| player.model.swap().stock.away);
         for player in &mut self.players {
             player.request("model verify", "right");
             player.settle();
