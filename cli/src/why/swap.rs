@@ -3,7 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 
 use sched_core::model::duration::Shown;
-use sched_core::model::{Bytes, Delay, Hindrance, LONG_IDLE, Occupant, Phase};
+use sched_core::model::{Bytes, Delay, Hindrance, LONG_IDLE, Occupant, Phase, SILENCE};
 use sched_core::plan;
 
 use super::case::{Case, Member, list};
@@ -97,7 +97,8 @@ fn waiting(case: &Case) -> Option<String> {
     let rank = row.unit.swap.terms.rank(!wish.is_movable, now);
     let givers = |order: Ordering| {
         let others = beside(case, row).filter(|it| it.unit.swap.can_give(it.read_at) > 0);
-        others.filter(move |it| it.unit.swap.terms.rank(false, now).cmp(&rank) == order)
+        let ranked = move |it: &Row| (it.unit.swap.terms, it.unit.swap.terms.rank(false, now));
+        others.filter(move |it| plan::swap::compare(ranked(it), (row.unit.swap.terms, rank)) == order)
     };
     let cause = match wish.delay? {
         Delay::Queue => {
@@ -111,8 +112,13 @@ fn waiting(case: &Case) -> Option<String> {
                 "A busy equal has its turn.".into(),
                 |it| {
                     let left = Shown(it.unit.swap.turn_until - now);
+                    let kin = if it.unit.grace + row.unit.grace > 0 {
+                        "Its equal during a grace"
+                    } else {
+                        "Its equal"
+                    };
                     format!(
-                        "Its equal, {}, has its turn, which ends in {left:#} or when it is idle.",
+                        "{kin}, {}, has its turn, which ends in {left:#} or when it is idle.",
                         name(it, row)
                     )
                 },
@@ -147,6 +153,12 @@ fn no_room(case: &Case, row: &Row) -> String {
     let pids: Vec<_> = pids.map(|pid| format!("process {pid}")).collect();
     if !pids.is_empty() {
         text += &format!(" Outside the domain: {}; see `xsched ps --outsiders`.", list(pids));
+    }
+    let is_stopped =
+        |it: &&Row| it.unit.swap.stock.movable > 0 && it.read_at > it.unit.swap.answered_at + SILENCE;
+    if let Some(it) = beside(case, row).find(is_stopped) {
+        text +=
+            &format!(" {} is stopped, and gives nothing until `kill -CONT {}`.", name(it, row), it.unit.pid);
     }
     let stuck = beside(case, row).find_map(|it| Some((it, present_hindrance(it)?)));
     if let Some((it, hindrance)) = stuck {

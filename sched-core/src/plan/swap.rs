@@ -1,9 +1,9 @@
 //! Whose memory moves when a process wants room.
 
-use std::cmp::Reverse;
+use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use crate::model::time::{MILLISECOND, Nanos, SECOND};
-use crate::model::{Delay, Demand, JobId, LONG_IDLE, Occupant, Wish};
+use crate::model::{Delay, Demand, Hindrance, JobId, LONG_IDLE, Occupant, SILENCE, SwapTerms, Wish};
 
 /// After so long without work a process is idle for its equals, unless it is known to pause for longer.
 pub const BRIEF_IDLE: Nanos = 50 * MILLISECOND;
@@ -11,6 +11,9 @@ pub const BRIEF_IDLE: Nanos = 50 * MILLISECOND;
 const TURN_IN_MOVES: u64 = 15;
 const SHORTEST_TURN: Nanos = SECOND;
 pub const LONGEST_TURN: Nanos = 60 * SECOND;
+
+/// The longest that a process in its grace waits for the end of a turn.
+const GRACE_WAIT: Nanos = 5 * SECOND;
 
 /// When the turn ends of a process that has just spent `moving` on getting room. `before` is the end of the one it had.
 pub fn turn_end(before: Nanos, moving: Nanos, now: Nanos) -> Nanos {
@@ -40,45 +43,61 @@ struct Offer<'a> {
     bytes: u64,
 }
 
-/// Of two that are being served, the one with the lesser of these goes on.
-fn place(asker: &Occupant, wish: Wish, now: Nanos) -> impl Ord + use<> {
-    (Reverse(asker.swap.terms.rank(!wish.is_movable, now)), wish.since, asker.slot)
+/// Compares two processes, each with its [rank](SwapTerms::rank). A grace puts one above all others, but those that it was
+/// below before only take turns with it.
+pub fn compare((one, ones): (SwapTerms, i32), (other, others): (SwapTerms, i32)) -> Ordering {
+    match (ones == i32::MAX, others == i32::MAX) {
+        (true, false) if others > one.priority => Equal,
+        (false, true) if ones > other.priority => Equal,
+        _ => ones.cmp(&others),
+    }
+}
+
+fn ranked(occupant: &Occupant, is_movable: bool, now: Nanos) -> (SwapTerms, i32) {
+    (occupant.swap.terms, occupant.swap.terms.rank(!is_movable, now))
 }
 
 /// Whether `one` is being served, and goes before `other`, which has `wish`.
 pub fn precedes(one: &Occupant, other: &Occupant, wish: Wish, now: Nanos) -> bool {
-    let served = one.swap.live_wish(now).filter(|its| its.delay.is_none());
-    served.is_some_and(|its| place(one, its, now) < place(other, wish, now))
+    one.swap.live_wish(now).filter(|its| its.delay.is_none()).is_some_and(|its| {
+        let by_rank = compare(ranked(one, its.is_movable, now), ranked(other, wish.is_movable, now));
+        by_rank.then((wish.since, other.slot).cmp(&(its.since, one.slot))) == Greater
+    })
 }
 
-/// What each of the others could give to `own`, in the order in which they are asked. `is_restorable` says whether a
-/// giver could get its memory back afterwards.
+/// What each of the others could give to `own` for `wish`, in the order in which they are asked. `is_restorable` says
+/// whether a giver could get its memory back afterwards.
 fn offers<'a>(
     own: &Occupant,
-    is_movable: bool,
+    Wish { is_movable, since, .. }: Wish,
     others: &'a [Occupant],
     is_restorable: impl Fn(&Occupant) -> bool,
     now: Nanos,
 ) -> Vec<Offer<'a>> {
-    let own_rank = own.swap.terms.rank(!is_movable, now);
+    let asker = ranked(own, is_movable, now);
+    let cannot_wait = asker.1 == i32::MAX && now >= since + GRACE_WAIT;
     let offer = |giver: &'a Occupant| {
-        let (swap, rank) = (&giver.swap, giver.swap.terms.rank(false, now));
+        let (swap, ranked @ (_, rank)) = (&giver.swap, ranked(giver, true, now));
         let (is_out, idle_for) = (swap.stock.away > 0, now.saturating_sub(swap.active_at));
         let lacks_room = swap.live_wish(now).is_some_and(|wish| wish.delay == Some(Delay::Room));
-        // Where it is a tie, one that cannot run anyway goes first, and then the one that has been idle longest.
-        let (when, if_idle) = match rank.cmp(&own_rank) {
-            std::cmp::Ordering::Less => (When::Now, false),
-            _ if !(own.swap.terms.is_on && (is_movable || is_restorable(giver))) => return None,
-            _ if is_out && (rank == own_rank || lacks_room) => (When::Now, false),
-            std::cmp::Ordering::Equal if now >= swap.turn_until => (When::Now, false),
-            std::cmp::Ordering::Equal if idle_for >= swap.idle_after => (When::Now, true),
-            std::cmp::Ordering::Equal => (When::AfterTurn, false),
-            std::cmp::Ordering::Greater if idle_for >= LONG_IDLE => (When::Now, true),
-            std::cmp::Ordering::Greater => (When::AfterLongIdle, false),
+        let (order, may_take) =
+            (compare(ranked, asker), own.swap.terms.is_on && (is_movable || is_restorable(giver)));
+        let (when, if_idle) = match order {
+            Less => (When::Now, false),
+            // It is a lower one again when its grace is over.
+            Equal if !may_take && rank > asker.1 => (When::AfterTurn, false),
+            _ if !may_take => return None,
+            _ if is_out && (order == Equal || lacks_room) => (When::Now, false),
+            Equal if now >= swap.turn_until || (cannot_wait && rank < i32::MAX) => (When::Now, false),
+            Equal if idle_for >= swap.idle_after => (When::Now, true),
+            Equal => (When::AfterTurn, false),
+            Greater if idle_for >= LONG_IDLE => (When::Now, true),
+            Greater => (When::AfterLongIdle, false),
         };
-        let is_busy = !is_out && rank == own_rank && idle_for < swap.idle_after;
-        let order = (when, rank, is_busy, !is_out, swap.active_at, giver.slot);
-        Some((order, Offer { giver, when, if_idle, bytes: swap.can_give(now) }))
+        // Within a rank, one that cannot run anyway goes first, and then the one that has been idle longest.
+        let is_busy = !is_out && order == Equal && idle_for < swap.idle_after;
+        let place = (when, rank, is_busy, !is_out, swap.active_at, giver.slot);
+        Some((place, Offer { giver, when, if_idle, bytes: swap.can_give(now) }))
     };
     let mut offers: Vec<_> = others.iter().filter(|giver| giver.swap.terms.is_on).filter_map(offer).collect();
     offers.sort_unstable_by_key(|(order, _)| *order);
@@ -103,7 +122,55 @@ fn sum_until(offers: &[Offer], latest: When) -> u64 {
 
 /// What `own` could get for an allocation, beyond what is free.
 pub fn obtainable(own: &Occupant, is_movable: bool, others: &[Occupant], now: Nanos) -> u64 {
-    sum_until(&offers(own, is_movable, others, |_| false, now), When::AfterTurn)
+    let wish = Wish { is_movable, since: now, ..Wish::default() };
+    sum_until(&offers(own, wish, others, |_| false, now), When::AfterTurn)
+}
+
+/// What `owner` would find beyond its own memory if all others were out, where `free` bytes are now. `None` if it would
+/// not fit even then.
+fn left_beside(owner: &Occupant, own: &Occupant, free: u64, others: &[Occupant]) -> Option<u64> {
+    let movable = others.iter().chain([own]).map(|it| it.swap.stock.movable).sum::<u64>();
+    (free + movable - owner.swap.stock.movable).checked_sub(owner.swap.stock.away)
+}
+
+/// The most that `own` may take for memory that cannot move, so that its equals and those above it can still come back.
+/// `None` if none of them is out.
+pub fn left_by_owners(own: &Occupant, free: u64, others: &[Occupant], now: Nanos) -> Option<u64> {
+    let is_owed = |it: &&Occupant| {
+        it.swap.stock.away > 0
+            && !it.swap.terms.is_sent_out
+            && ranked(it, true, now).1 >= ranked(own, false, now).1
+    };
+    others.iter().filter(is_owed).filter_map(|owner| left_beside(owner, own, free, others)).min()
+}
+
+/// The one with the most movable memory that `own` cannot get all of, and why, for a sentence about that one.
+pub fn withholder<'a>(
+    own: &Occupant,
+    others: &'a [Occupant],
+    now: Nanos,
+) -> Option<(&'a Occupant, &'static str)> {
+    let reason = |giver @ Occupant { swap, .. }: &Occupant| {
+        let hindrance = swap.hindrance.filter(|(_, until)| now < *until).map(|it| it.0);
+        match compare(ranked(giver, true, now), ranked(own, true, now)) {
+            _ if now > swap.answered_at + SILENCE => Some("it is stopped"),
+            _ if swap.can_give(now) < swap.stock.movable => {
+                Some(hindrance.unwrap_or(Hindrance::Host).reason())
+            }
+            Equal | Greater if !own.swap.terms.is_on => {
+                Some("this process has neither a higher priority nor --swap")
+            }
+            Greater if now < swap.active_at + LONG_IDLE => {
+                Some("it ranks higher, and has had work in the last 30 s")
+            }
+            _ => (giver.job != own.job && giver.unreserved? < swap.stock.movable)
+                .then_some("it keeps its reserve"),
+        }
+    };
+    let givers = others
+        .iter()
+        .filter(|it| it.swap.stock.movable > 0 && !it.swap.live_wish(now).is_some_and(|it| it.is_blocking));
+    givers.filter_map(|giver| Some((giver, reason(giver)?))).max_by_key(|(giver, _)| giver.swap.stock.movable)
 }
 
 /// What `own` is to do next for a `wish` of `bytes`, of which `free` are there. Nothing moves unless `least` bytes in all
@@ -115,10 +182,8 @@ pub fn choose(
     others: &[Occupant],
     now: Nanos,
 ) -> Choice {
-    let movable = own.swap.stock.movable + others.iter().map(|other| other.swap.stock.movable).sum::<u64>();
-    let is_restorable =
-        |giver: &Occupant| giver.swap.stock.away + least <= free + movable - giver.swap.stock.movable;
-    let offers = offers(own, wish.is_movable, others, is_restorable, now);
+    let is_restorable = |giver: &Occupant| left_beside(giver, own, free, others) >= Some(least);
+    let offers = offers(own, wish, others, is_restorable, now);
     let suffices = |latest| free + sum_until(&offers, latest) >= least;
     if others.iter().any(|other| precedes(other, own, wish, now)) {
         return Choice::Wait(Delay::Queue);

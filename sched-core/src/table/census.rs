@@ -92,6 +92,11 @@ impl Table {
         self.neighbours(device, own).any(|(slot, _)| self.swap(slot).is_on())
     }
 
+    /// Whether one of those has memory away.
+    pub(crate) fn is_any_out(&self, device: DeviceId, own: Option<usize>) -> bool {
+        self.neighbours(device, own).any(|(slot, _)| self.holding(slot).away() > 0)
+    }
+
     /// The live processes on a device that want room, or if `with_givers` have the setting. `own` is left out.
     pub(crate) fn occupants(
         &self,

@@ -34,6 +34,8 @@ pub struct Call {
     /// Why the last such request that has failed did so, if we have refused it.
     pub refusal: Cell<Option<Bound>>,
     pub purpose: Purpose,
+    /// The most that the driver may get in it, so that processes that are out can come back.
+    pub left: Cell<Option<u64>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +52,7 @@ thread_local!(static CURRENT: Cell<*const Call> = const { Cell::new(std::ptr::nu
 
 impl Call {
     fn new(account: &'static MemoryAccount, claim: Option<Claim>, purpose: Purpose) -> Self {
-        Self { account, claim: claim.into(), refusal: Cell::default(), purpose }
+        Self { account, claim: claim.into(), refusal: Cell::default(), purpose, left: Cell::default() }
     }
 
     /// Runs the mover's calls of the driver.
@@ -91,7 +93,7 @@ pub fn allocate<S>(
     let first = || {
         let wanted = wanted()?;
         wanted.account.check_reserve(gauge, wanted.bytes > 0);
-        Some((wanted, begin(wanted, gauge)))
+        Some((wanted, begin(wanted, (need, gauge))))
     };
     let Some((wanted, mut begun)) = CURRENT.get().is_null().then(|| contain(first)).flatten().flatten()
     else {
@@ -102,8 +104,10 @@ pub fn allocate<S>(
     loop {
         let (answer, bound) = match begun {
             Err(bound) => (None, Some(bound)),
-            Ok(claim) => {
-                match attempt(wanted, Call::new(wanted.account, claim, purpose), real, &outcome, &mut keep) {
+            Ok((claim, left)) => {
+                let call = Call::new(wanted.account, claim, purpose);
+                call.left.set(left);
+                match attempt(wanted, call, real, &outcome, &mut keep) {
                     (answer, None) => return Some(answer),
                     (answer, Some(bound)) => (Some(answer), bound),
                 }
@@ -116,13 +120,20 @@ pub fn allocate<S>(
     }
 }
 
-/// The claim that a call needs, if any.
-fn begin(Wanted { account, bytes, is_eager, .. }: Wanted, gauge: Gauge) -> Result<Option<Claim>, Bound> {
-    if bytes > 0 && !(is_eager && account.is_heard()) {
-        return account.try_claim(bytes, gauge).map(Some);
+/// The claim that a call needs, if any, and [what is left](Call::left) to it.
+type Begun = Result<(Option<Claim>, Option<u64>), Bound>;
+
+fn begin(Wanted { account, bytes, counted, is_eager }: Wanted, (need, gauge): (Need, Gauge)) -> Begun {
+    let left =
+        (need == Need::Fixed && counted != Counted::Managed).then(|| account.left_by_owners(gauge)).flatten();
+    if bytes == 0 || (is_eager && account.is_heard()) {
+        account.prepare(gauge);
+        Ok((None, left))
+    } else if left.is_some_and(|left| left < bytes) {
+        Err(Bound::Swapped)
+    } else {
+        Ok((Some(account.try_claim(bytes, gauge)?), None))
     }
-    account.prepare(gauge);
-    Ok(None)
 }
 
 /// For a call that has found no memory: waits for room, or tells the program why there is none. The `asker` keeps the
@@ -133,13 +144,14 @@ fn begin_again(
     (need, gauge): (Need, Gauge),
     bound: Option<Bound>,
     asker: &mut Option<Contained<RefCell<Asker>>>,
-) -> Option<Result<Option<Claim>, Bound>> {
+) -> Option<Begun> {
     if asker.is_none() && account.has_swappers() {
         *asker = Contained::new(|| Some(Asker::new(account, need).into()));
     }
-    if bound != Some(Bound::Limit) && asker.as_ref().is_some_and(|it| it.borrow_mut().make_room(bytes, gauge))
+    if Bound::yields_to_swap(bound)
+        && asker.as_ref().is_some_and(|it| it.borrow_mut().make_room(bytes, gauge))
     {
-        return Some(begin(wanted, gauge));
+        return Some(begin(wanted, (need, gauge)));
     }
     account.explain(bytes, bound, gauge);
     None

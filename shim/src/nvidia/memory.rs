@@ -89,6 +89,10 @@ fn attempt(client: Client, request: &Allocation, real: impl Fn() -> c_int) -> (c
             let account = account_of(client, device, call)?;
             drop(call.and_then(|call| call.claim.take()));
             let bytes = request.bytes().checked_next_multiple_of(HEARD_STEP)?;
+            if let Some((call, left)) = call.and_then(|call| Some((call, call.left.get()?))) {
+                failure = (left < bytes).then_some((account, bytes, Some(Bound::Swapped)));
+                call.left.set(Some(left.checked_sub(bytes)?));
+            }
             let is_back = call.is_some_and(|call| call.purpose == Purpose::Move);
             let claim = account.try_claim_for(bytes.saturating_sub(account.unheard()), is_back, &|| None);
             claim.map_err(|bound| failure = Some((account, bytes, Some(bound)))).ok()
@@ -130,7 +134,7 @@ fn note(request: &Allocation, device: u32, claim: Option<Claim>) -> Option<Failu
 /// since the driver may still find a way, and can then be asked what is free.
 fn make_room((account, bytes, bound): Failure, asker: &mut Option<Contained<RefCell<Asker>>>) -> bool {
     Call::current(|call| {
-        let may_wait = bound != Some(Bound::Limit) && call.is_none_or(|call| call.purpose == Purpose::Other);
+        let may_wait = Bound::yields_to_swap(bound) && call.is_none_or(|call| call.purpose == Purpose::Other);
         if may_wait && asker.is_none() && account.has_swappers() {
             *asker = Contained::new(|| Some(Asker::new(account, Need::Blocking).into()));
         }

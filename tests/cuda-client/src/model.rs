@@ -9,6 +9,7 @@
 //! | `train`, `rest` | `training`, `resting`: a thread keeps the device busy with such kernels, or has ended |
 //! | `trained` | how many batches of them have ended. It never waits |
 //! | `verify` | `right`, once every byte has been read and compared |
+//! | `survive-term` | `ok`. It will go on after `SIGTERM` |
 //! | `save-on-term` | `ok`. At `SIGTERM` it will rest, step and verify, say `saved`, and exit |
 
 use std::sync::atomic::Ordering::SeqCst;
@@ -71,6 +72,10 @@ pub fn answer(request: &str) -> Result<String> {
         }
         ["trained"] => TRAINED.load(SeqCst).to_string(),
         ["verify"] => with_model(Model::verify).map(|()| "right")?.into(),
+        ["survive-term"] => {
+            survive_term();
+            "ok".into()
+        }
         ["save-on-term"] => {
             save_on_term();
             "ok".into()
@@ -131,12 +136,16 @@ pub fn rest() {
     trainer.into_iter().for_each(|trainer| trainer.join().expect("no panic"));
 }
 
-fn save_on_term() {
+fn survive_term() {
     extern "C" fn note(_signal: i32) {
         IS_TOLD_TO_END.store(true, SeqCst);
     }
     // SAFETY: the handler only stores to an atomic.
     unsafe { libc::signal(libc::SIGTERM, note as *const () as libc::sighandler_t) };
+}
+
+fn save_on_term() {
+    survive_term();
     thread::spawn(|| {
         while !IS_TOLD_TO_END.load(SeqCst) {
             thread::sleep(Duration::from_millis(5));

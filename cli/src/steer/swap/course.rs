@@ -81,9 +81,17 @@ impl Course {
     }
 
     pub fn judge(&mut self, look: Look) -> Verdict {
+        let has_obeyed =
+            |look: &Look| look.units.iter().any(|unit| unit.swap.terms.is_sent_out == self.is_out);
+        let is_undone = has_obeyed(&self.last) && !has_obeyed(&look);
         self.last = look;
         if self.last.units.is_empty() {
             return Verdict::Halted("it has ended".into());
+        } else if is_undone {
+            return Verdict::Halted(format!(
+                "`xsched {}` has come meanwhile",
+                if self.is_out { "resume" } else { "swap" }
+            ));
         }
         let left = self.pending().map(|unit| self.left(unit)).fold(0, u64::saturating_add);
         if left < self.best.1 {
@@ -96,7 +104,17 @@ impl Course {
         if let Some(why) = self.pending().find_map(halt) {
             return Verdict::Halted(why);
         }
-        let (moved, place) = (self.moved(), if self.is_out { "host" } else { "device" });
+        // The totals of moves lag behind the stock by a batch.
+        let whole = |unit| self.at_first(unit).map_or(0, |first| self.left(first));
+        let moved = self
+            .last
+            .units
+            .iter()
+            .map(whole)
+            .fold(0, u64::saturating_add)
+            .saturating_sub(left)
+            .max(self.moved());
+        let place = if self.is_out { "host" } else { "device" };
         Verdict::Going(match self.pending().any(|unit| unit.swap.phase == Phase::Draining) {
             true if moved == 0 => "waiting for its work to end".into(),
             _ => format!("{} of {} moved to the {place}", Bytes(moved), Bytes(moved.saturating_add(left))),
@@ -201,6 +219,17 @@ mod tests {
     #[track_caller]
     fn assert_halted(verdict: Verdict, part: &str) {
         assert!(matches!(&verdict, Verdict::Halted(why) if why.contains(part)), "{verdict:?}");
+    }
+
+    #[test]
+    fn the_opposite_command_ends_the_wait_and_the_whole_stays_the_same() {
+        let mut course = Course::out(look(0, [8, 0], |_| {}));
+        let within_a_batch = look(1, [5, 3], |it| (it.moved_out, it.terms.is_sent_out) = (0, true));
+        assert_eq!(course.judge(within_a_batch), Verdict::Going("3 GiB of 8 GiB moved to the host".into()));
+        assert_halted(course.judge(look(2, [6, 2], |_| {})), "`xsched resume` has come");
+        let mut course = Course::back(look(0, [0, 8], sent));
+        course.judge(look(1, [2, 6], |_| {}));
+        assert_halted(course.judge(look(2, [2, 6], sent)), "`xsched swap` has come");
     }
 
     #[test]

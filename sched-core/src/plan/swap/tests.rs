@@ -55,9 +55,10 @@ fn lower_ones_give_first_then_idle_equals_and_higher_ones_only_after_long() {
             &[with(high, |it| (it.stock.away, it.wish) = (1, Some(stuck)))],
             take(5, 12, false),
         ),
+        ("a lower one in its grace", &[with(low, |it| it.terms.grace_until = NOW + 1)], turn),
         (
-            "a lower one in its grace",
-            &[with(low, |it| it.terms.grace_until = NOW + 1)],
+            "an equal in its grace",
+            &[with(over, |it| it.terms.grace_until = NOW + 1)],
             Choice::Wait(Delay::Higher),
         ),
         ("one without the setting", &[with(low, |it| it.terms.is_on = false)], room),
@@ -79,7 +80,10 @@ fn lower_ones_give_first_then_idle_equals_and_higher_ones_only_after_long() {
     assert_eq!(obtainable(&own, true, &[low, busy, idle, high], NOW), 60);
     assert_eq!(obtainable(&own, false, &[low, busy, idle, high], NOW), 20);
     let ending = with(own, |it| it.terms.grace_until = NOW + 1);
-    assert_eq!(choose(&ending, wish(true), [10, 10, 2], &[high], NOW), take(5, 12, false));
+    assert_eq!(choose(&ending, wish(true), [10, 10, 2], &[busy], NOW), take(2, 12, false));
+    let (higher, long) = (process(5, 9, 20, 0), Wish { since: NOW - GRACE_WAIT, ..wish(true) });
+    assert_eq!(choose(&ending, wish(true), [10, 10, 2], &[higher], NOW), turn);
+    assert_eq!(choose(&ending, long, [10, 10, 2], &[higher], NOW), take(5, 12, false));
 }
 
 #[test]
@@ -129,5 +133,21 @@ fn moving_takes_less_than_a_tenth_of_a_turn() {
     for moving in [0, MILLISECOND, 300 * MILLISECOND, 5 * SECOND] {
         let turn = turn_end(0, moving, NOW) - NOW;
         assert!((SHORTEST_TURN..=LONGEST_TURN).contains(&turn) && 10 * moving < turn, "{moving}");
+    }
+}
+
+#[test]
+fn what_cannot_move_leaves_the_room_that_an_owner_needs() {
+    let (own, resident) = (with(process(0, 0, 0, 0), |it| it.terms.is_on = false), process(1, 0, 8, 0));
+    let out = |priority, away| with(process(2, priority, 3, 0), |it| it.stock.away = away);
+    for (case, owner, wanted) in [
+        ("an equal", out(0, 12), Some(6)),
+        ("a higher one", out(5, 12), Some(6)),
+        ("a lower one", out(-1, 12), None),
+        ("one that is in", out(0, 0), None),
+        ("one that has lent the card", with(out(0, 12), |it| it.terms.is_sent_out = true), None),
+        ("one that does not fit anyway", out(0, 19), None),
+    ] {
+        assert_eq!(left_by_owners(&own, 10, &[resident, owner], NOW), wanted, "{case}");
     }
 }

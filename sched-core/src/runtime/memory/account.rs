@@ -4,14 +4,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::books::{Books, Counted};
+use super::books::{Books, Counted, less_slack};
 use super::messages;
 use super::room::{Bound, Pending};
 use crate::model::time::{MICROSECOND, Nanos};
 use crate::model::{Allowance, DeviceId, JobId, Size, SwapTerms};
 use crate::os::clock;
 use crate::os::sync::lock;
-use crate::plan::swap::obtainable;
+use crate::plan::swap::{left_by_owners, obtainable};
 use crate::table::Table;
 
 /// How often a claim is made while only others are in its way, which may yet fail or step back. That takes some 10 ms. It
@@ -282,8 +282,11 @@ impl MemoryAccount {
         if books.told.is_news(bound, limit) {
             drop(books);
             let free = gauge();
-            let census = lock(&self.books).census(free);
-            messages::out_of_memory(&self.device_name, bytes, bound, limit, &census);
+            let books = lock(&self.books);
+            let census = books.census(free);
+            let of_swap = if Bound::yields_to_swap(bound) { books.of_swap(&census) } else { String::new() };
+            drop(books);
+            messages::out_of_memory(&self.device_name, bytes, bound, limit, &census, &of_swap);
         }
     }
 
@@ -326,9 +329,12 @@ impl MemoryAccount {
         let ([by_limit, by_reserves], now) = (books.shown_rooms(kept), clock::now());
         let (own, others) = if books.has_swappers { books.occupants(true, now) } else { Default::default() };
         let more = obtainable(&own, own.swap.terms.is_on, &others, now);
-        let free = (real.free.min(by_reserves.unwrap_or(u64::MAX)) + more).saturating_sub(away);
+        let unreserved = real.free.min(by_reserves.unwrap_or(u64::MAX));
+        let by_owners =
+            left_by_owners(&own, unreserved, &others, now).filter(|_| !own.swap.terms.is_on).map(less_slack);
+        let free = (unreserved + more).saturating_sub(away).min(by_owners.unwrap_or(u64::MAX));
         let total = books.limit().map_or(real.total, |limit| limit.min(real.total));
-        let is_changed = by_limit.or(by_reserves).is_some() || more + away > 0;
+        let is_changed = by_limit.or(by_reserves).or(by_owners).is_some() || more + away > 0;
         is_changed.then_some(Capacity { total, free: free.min(by_limit.unwrap_or(total)).min(total) })
     }
 }

@@ -7,6 +7,7 @@ use super::room::{Bound, Pending, Tenants};
 use crate::model::time::{MILLISECOND, Nanos, SECOND};
 use crate::model::{Allowance, Census, DeviceId, Holder, Job, JobId, Memory, Occupant, Size, Swap};
 use crate::os::clock;
+use crate::plan::swap::withholder;
 use crate::table::{Amounts, Table};
 
 /// For so long a process that has been killed may still count, where that refuses nobody.
@@ -17,6 +18,11 @@ const MEASURE_LIFE: Nanos = SECOND;
 
 /// Memory that is heard of comes in multiples of this.
 pub const HEARD_STEP: u64 = 2 << 20;
+
+/// The driver does not give away its last page.
+pub(super) fn less_slack(room: u64) -> u64 {
+    room.saturating_sub(HEARD_STEP)
+}
 
 /// How a back end has learned of some memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -293,6 +299,20 @@ impl Books {
             .as_ref()
             .map(|it| it.occupants((self.device, self.total), self.slot, with_givers, now));
         (own, others.unwrap_or_default())
+    }
+
+    /// A sentence on why swap makes no room, after a space; nothing if nobody has memory that could move.
+    pub fn of_swap(&self, census: &Census) -> String {
+        let now = clock::now();
+        let (own, others) = self.occupants(true, now);
+        let named = |(giver, why): (&Occupant, _)| {
+            let holder = census.holders.iter().find(|holder| holder.job.id == giver.job)?;
+            Some(format!(" {} is not swapped out for this, as {why}.", holder.job.name))
+        };
+        let can_move = others.iter().any(|other| other.swap.stock.movable > 0);
+        let otherwise =
+            || if can_move { " Swapping others out cannot make this room.".into() } else { String::new() };
+        withholder(&own, &others, now).and_then(named).unwrap_or_else(otherwise)
     }
 
     pub fn census(&self, free: Option<u64>) -> Census {

@@ -37,6 +37,7 @@ pub(super) fn out_of_memory(
     bound: Option<Bound>,
     limit: Option<u64>,
     census: &Census,
+    of_swap: &str,
 ) {
     let wanted =
         if bytes == 0 { "what the driver needs for itself".into() } else { Bytes(bytes).to_string() };
@@ -50,9 +51,12 @@ pub(super) fn out_of_memory(
         Some(Bound::Reserves) if census.free.is_none_or(|free| free >= bytes) => {
             "would take what other jobs have reserved".into()
         }
+        Some(Bound::Swapped) => {
+            "cannot be swapped, and would keep a job that is swapped out from coming back".into()
+        }
         _ => "is more than the device has left".into(),
     };
     // With no room for a context, the device is full though the driver cannot be asked.
     let holders = if bytes == 0 && bound.is_none() { format!("{census:#}") } else { census.to_string() };
-    log::warn!("out of memory on {device}: {wanted} {why}. Of {}, {holders}.", Bytes(census.total));
+    log::warn!("out of memory on {device}: {wanted} {why}. Of {}, {holders}.{of_swap}", Bytes(census.total));
 }

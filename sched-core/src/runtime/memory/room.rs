@@ -9,6 +9,15 @@ use crate::table::{Amounts, Tenant};
 pub enum Bound {
     Limit,
     Reserves,
+    /// A process that is out needs the room to come back.
+    Swapped,
+}
+
+impl Bound {
+    /// Whether it helps if others move out. With no bound, the device is full.
+    pub fn yields_to_swap(bound: Option<Self>) -> bool {
+        matches!(bound, None | Some(Self::Reserves))
+    }
 }
 
 /// The jobs of a device, as one process needs them.

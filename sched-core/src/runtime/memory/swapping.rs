@@ -1,10 +1,13 @@
 //! The part of an account that swap reads and writes.
 
 use super::account::{Gauge, MemoryAccount};
+use super::books::less_slack;
 use super::room::Pending;
 use crate::model::time::Nanos;
 use crate::model::{Census, Occupant, Stock, Swap};
+use crate::os::clock;
 use crate::os::sync::lock;
+use crate::plan::swap::left_by_owners;
 
 impl MemoryAccount {
     pub fn total(&self) -> u64 {
@@ -69,8 +72,23 @@ impl MemoryAccount {
         Some(free.min(by_reserves.unwrap_or(free)))
     }
 
-    pub(crate) fn census(&self, free: Option<u64>) -> Census {
-        lock(&self.books).census(free)
+    /// The most that it may take for memory that cannot move, if it must leave room for a process that is out.
+    pub fn left_by_owners(&self, gauge: Gauge) -> Option<u64> {
+        let mut books = lock(&self.books);
+        books.look();
+        let is_any_out = books.has_swappers && books.table.as_ref()?.is_any_out(books.device, books.slot);
+        let now = is_any_out.then(clock::now)?;
+        let (own, others) = books.occupants(true, now);
+        drop(books);
+        left_by_owners(&own, self.unreserved_free(gauge)?, &others, now).map(less_slack)
+    }
+
+    /// With a sentence on why swap makes no room.
+    pub(crate) fn census(&self, free: Option<u64>) -> (Census, String) {
+        let books = lock(&self.books);
+        let census = books.census(free);
+        let of_swap = books.of_swap(&census);
+        (census, of_swap)
     }
 
     /// Wakes the agent of the process that has the holding in `slot`.

@@ -51,10 +51,10 @@ impl Returning {
             if self.lacks_since.is_some_and(|since| now > since + SETTLING)
                 && !std::mem::replace(&mut self.has_explained, true)
             {
-                let (name, census) = (account.device_name(), account.census(gauge()));
+                let (name, (census, of_swap)) = (account.device_name(), account.census(gauge()));
                 let (away, total) = (Bytes(away), Bytes(census.total));
                 log::warn!(
-                    "this process waits for room for {away} that it has swapped out of {name}. Of {total}, {census}."
+                    "this process waits for room for {away} that it has swapped out of {name}. Of {total}, {census}.{of_swap}"
                 );
             }
             still.rest();

@@ -6,6 +6,7 @@ use libc::SIGTERM;
 
 use super::model::Model;
 use super::stage::{MOST, Stage};
+use crate::client::wait_for;
 
 in_each_mode! {
     it_takes_the_room_from_a_busy_equal,
@@ -15,6 +16,7 @@ in_each_mode! {
     it_saves_once_a_job_without_the_setting_has_left,
     two_that_are_told_at_once_both_save,
     one_with_no_handler_ends_at_once,
+    a_higher_job_does_not_wait_for_the_end_of_the_grace,
 }
 
 fn saver<'a>(stage: &'a Stage, name: &str) -> Model<'a> {
@@ -94,5 +96,27 @@ fn one_with_no_handler_ends_at_once(stage: &Stage) {
     job.child.signal(SIGTERM);
     assert_eq!(job.caller.finish().status.signal(), Some(SIGTERM));
     assert_eq!(server.moves(), 0);
+    server.leave();
+}
+
+fn a_higher_job_does_not_wait_for_the_end_of_the_grace(stage: &Stage) {
+    let ([mut job, mut server], _ballast) = stage.crowd(["job", "server"]);
+    stage.command("set server -p 10");
+    job.child.send("model survive-term");
+    job.child.expect("ok");
+    job.train();
+    job.child.signal(SIGTERM);
+    let grace =
+        || stage.domain.members().iter().find(|unit| unit.pid == job.pid()).map_or(0, |unit| unit.grace);
+    wait_for("in its grace", grace, |left| *left > 0);
+    job.advance();
+    server.verify();
+    assert!(
+        stage.domain.members().iter().any(|unit| unit.grace > 0),
+        "the server has waited for the whole grace"
+    );
+    job.advance();
+    job.rest();
+    job.leave();
     server.leave();
 }

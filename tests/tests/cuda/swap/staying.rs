@@ -1,7 +1,7 @@
 //! Room for memory that cannot move again. It must leave an equal able to come back.
 
 use super::model::{How, Model};
-use super::stage::{CONTEXT, MOST, Stage, THIRD};
+use super::stage::{CONTEXT, MOST, PIECE, Stage, THIRD};
 use crate::memory::kinds::{KINDS, Kind};
 use crate::memory::stage::Mode;
 use crate::memory::{MIB, OUT_OF_MEMORY};
@@ -11,6 +11,7 @@ in_each_mode! {
     an_equal_makes_room_only_if_it_still_fits,
     five_equal_models_start_and_answer_in_turn,
     what_stays_is_not_counted_on,
+    free_room_that_an_owner_needs_is_not_taken_for_good,
 }
 
 /// A job that has all of the card.
@@ -106,4 +107,21 @@ fn an_equal_cannot_start_where_the_owner_needs_all_of_the_card() {
     assert_eq!(owner.moves(), 0);
     late.finish().assert_one_warning(&["out of memory"]);
     owner.leave();
+}
+
+fn free_room_that_an_owner_needs_is_not_taken_for_good(stage: &Stage) {
+    let mut fixed = stage.small(&stage.fixed("fixed", 0));
+    let mut owner = stage.loaded(&stage.swapping("owner", 10), MOST);
+    let mut equal = stage.loaded(&stage.swapping("equal", 10), THIRD);
+    equal.load(THIRD, How::Allocated);
+    equal.unload();
+    let left = fixed.info().0;
+    assert!(owner.away() > stage.free_pages() && (16 * MIB..32 * MIB).contains(&left), "{left}");
+    assert_eq!(fixed.try_load(THIRD - 8 * MIB, How::Allocated), Err(OUT_OF_MEMORY));
+    fixed.load(left / PIECE * PIECE, How::Allocated);
+    owner.verify();
+    let told = fixed.caller.finish().stderr;
+    assert!(told.contains("would keep a job that is swapped out from coming back"), "{told}");
+    owner.leave();
+    equal.leave();
 }
