@@ -4,7 +4,8 @@ use sched_core::clock::Nanos;
 use sched_core::model::{Delay, Hindrance, Move, Phase, State};
 use serde_json::json;
 
-use super::{Row, Value, ratio, seconds};
+use super::row::Row;
+use super::value::{Value, ratio, seconds};
 
 /// The names of the values of [`Phase`] in their order, and then that of a process that is out and cannot come back.
 pub const STATES: [&str; 6] = ["in", "draining", "leaving", "out", "returning", WAITING];

@@ -84,3 +84,8 @@ impl Serialize for Value {
         }
     }
 }
+
+/// At most 1, and 0 of nothing.
+pub fn ratio(part: u64, whole: u64) -> f64 {
+    part.min(whole) as f64 / whole.max(1) as f64
+}

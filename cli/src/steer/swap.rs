@@ -13,7 +13,7 @@ use sched_core::model::{Bytes, Request};
 use sched_core::table::{Admin, Observed};
 
 use self::course::{Course, Look, Verdict};
-use super::{apply, guard};
+use super::apply::{apply, guard};
 use crate::target::Target;
 use crate::{output, text};
 

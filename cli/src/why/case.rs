@@ -1,7 +1,7 @@
 //! The facts about a job or a process from which `why` reasons.
 
 use sched_core::clock::Nanos;
-use sched_core::model::{Census, Excess, JobId, Obstacle, Policy, Request, Terms, Waits};
+use sched_core::model::{Bytes, Census, Excess, JobId, Obstacle, Policy, Request, Terms, Waits};
 
 use crate::outsiders::Outsider;
 use crate::stats::{JobMemory, Row};
@@ -119,4 +119,8 @@ pub fn list(names: impl IntoIterator<Item = String>) -> String {
         Some((last, before @ [_, ..])) => format!("{} and {last}", before.join(", ")),
         _ => names.concat(),
     }
+}
+
+pub fn who_holds(Room { census, .. }: &Room) -> String {
+    format!("Of {}, {census}.", Bytes(census.total))
 }

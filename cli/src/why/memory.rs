@@ -2,7 +2,7 @@
 
 use sched_core::model::{Allowance, Bytes, Holder};
 
-use super::case::{Case, Room};
+use super::case::{Case, Room, who_holds};
 use super::swap;
 
 /// A job is near its limit with less than this part of it left, and a device is full with less than that part.
@@ -13,10 +13,6 @@ pub fn reasons(case: &Case) -> Vec<String> {
     let of_room =
         |room| [near_limit(case, room), unmet_reserve(case, room).or_else(|| crowded_out(case, room))];
     case.rooms.iter().flat_map(of_room).flatten().collect()
-}
-
-pub fn who_holds(Room { census, .. }: &Room) -> String {
-    format!("Of {}, {census}.", Bytes(census.total))
 }
 
 /// For a job with no process on a device, whose reserve is met.

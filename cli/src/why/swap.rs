@@ -6,8 +6,7 @@ use sched_core::model::duration::Shown;
 use sched_core::model::{Bytes, Delay, Hindrance, LONG_IDLE, Occupant, Phase, SILENCE};
 use sched_core::plan;
 
-use super::case::{Case, Member, list};
-use super::memory::who_holds;
+use super::case::{Case, Member, list, who_holds};
 use crate::stats::{Row, Value, swap};
 
 /// Whether its calls wait for memory, or would if it made any.

@@ -5,12 +5,13 @@
 
 use std::ffi::c_char;
 
-use super::calls;
 use super::driver::{Access, Device, DevicePointer, LIBRARY, Status};
 use super::memory::{Location, allocation_node, any_node, pool_at, pool_of};
 use super::swap::calls::Use;
 use super::swap::exports::Exported;
 use super::swap::guards;
+use super::{calls, fenced};
+use crate::interpose::Symbol;
 use crate::streams::memory::arrays::{Deep, Flat};
 use crate::streams::{Handle, Stream};
 
@@ -23,6 +24,20 @@ pub struct Frame([usize; 3], [u32; 9]);
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct SharedEvent([u64; 8]);
+
+/// Those of the table below, and those that are only fenced.
+pub static ALL_SYMBOLS: &[&Symbol] = &{
+    let mut all = [&fenced::SYMBOLS[0]; SYMBOLS.len() + fenced::SYMBOLS.len()];
+    let mut index = 0;
+    while index < all.len() {
+        all[index] = match index.checked_sub(SYMBOLS.len()) {
+            None => SYMBOLS[index],
+            Some(index) => &fenced::SYMBOLS[index],
+        };
+        index += 1;
+    }
+    all
+};
 
 hooks! {
     guarded by guards;
@@ -525,10 +540,10 @@ hooks! {
     );
 
     // Lookups.
-    #[unfenced] look_up(crate::cuda::SYMBOLS, name, function, version, flags) fn cuGetProcAddress(
+    #[unfenced] look_up(ALL_SYMBOLS, name, function, version, flags) fn cuGetProcAddress(
         name: *const c_char, function: *mut usize, version: i32, flags: u64
     );
-    #[unfenced] look_up(crate::cuda::SYMBOLS, name, function, version, flags) fn cuGetProcAddress_v2(
+    #[unfenced] look_up(ALL_SYMBOLS, name, function, version, flags) fn cuGetProcAddress_v2(
         name: *const c_char, function: *mut usize, version: i32, flags: u64, outcome: Handle
     );
 }

@@ -14,19 +14,4 @@ mod registry;
 mod swap;
 
 pub use driver::LIBRARY;
-
-use crate::interpose::Symbol;
-
-/// Those of both tables.
-pub static SYMBOLS: &[&Symbol] = &{
-    let mut all = [&fenced::SYMBOLS[0]; hooks::SYMBOLS.len() + fenced::SYMBOLS.len()];
-    let mut index = 0;
-    while index < all.len() {
-        all[index] = match index.checked_sub(hooks::SYMBOLS.len()) {
-            None => hooks::SYMBOLS[index],
-            Some(index) => &fenced::SYMBOLS[index],
-        };
-        index += 1;
-    }
-    all
-};
+pub use hooks::ALL_SYMBOLS as SYMBOLS;

@@ -84,10 +84,10 @@ fn no_call_overtakes_a_submitted_command(vendor: &Vendor) {
             .iter()
             .any(|part| name.contains(part))
     };
-    // These two wait for no work in ACL either.
+    // These wait for no work in their drivers either.
     let frees = |name: &str| {
         ["Free", "ArrayDestroy", "HostUnregister"].iter().any(|part| name.contains(part))
-            && !["aclrtFree", "aclrtFreePhysical"].contains(&name)
+            && !["aclrtFree", "aclrtFreePhysical", "cuMemAddressFree"].contains(&name)
     };
     let (header, rig) = (header!(vendor), Rig::new(vendor.api, 2));
     let mut functions: Vec<_> =

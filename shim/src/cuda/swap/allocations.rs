@@ -8,8 +8,8 @@ use sched_core::{MemoryAccount, least_move};
 
 use super::contexts;
 use super::piece::{Mapping, Piece};
-use super::pointers::Traits;
 use super::store::Store;
+use super::traits::Traits;
 use crate::cuda::driver::{Access, Device, DevicePointer, Driver, Properties, Status, answer};
 use crate::cuda::registry::Cuda;
 use crate::streams::Handle;

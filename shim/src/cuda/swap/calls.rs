@@ -2,10 +2,11 @@
 //!
 //! The functions are unsafe as those of [`crate::streams::calls`] are.
 
-use sched_core::settings::Settings;
 use sched_core::{Need, contain};
 
-use super::allocations::{LARGEST_SMALL, Peering, Recipe};
+use super::allocations::{LARGEST_SMALL, Peering};
+pub use super::around::recipe;
+use super::around::{Real, instead, needing_room};
 use super::contexts;
 use super::imports::{follow_peering, is_imported};
 use super::piece::{Mapping, Piece};
@@ -14,37 +15,10 @@ use super::store::Store;
 use crate::cuda::driver::{Access, Device, DevicePointer, Properties, Status};
 use crate::cuda::registry::Cuda;
 use crate::interpose::Site;
-use crate::memory;
+use crate::streams::memory::Allocator;
 use crate::streams::memory::calls::{self as counted, place_of};
 use crate::streams::memory::ordered::free_in_stream;
-use crate::streams::memory::{Allocator, is_nested};
 use crate::streams::{Handle, Handles, Primitives, Registry, Stream};
-
-pub(super) type Real<'a> = &'a dyn Fn() -> Status;
-
-/// Runs `work` inside `contain`. If that gives nothing, the call is none of swap's, and `real` makes it.
-pub(super) fn instead(
-    real: Real,
-    work: impl FnOnce(&'static Swapping) -> Option<Result<(), Status>>,
-) -> Status {
-    Swapping::get().and_then(|swapping| contain(|| work(swapping))?).map_or_else(real, Status::of)
-}
-
-/// For the device that `device` gives.
-pub fn recipe(
-    site: Site,
-    device: impl FnOnce(&Cuda) -> Option<Device>,
-) -> Option<(&'static Swapping, Recipe)> {
-    let registry = (Settings::swaps() && !is_nested()).then(|| Registry::<Cuda>::at(site))??;
-    contain(|| Swapping::on(registry, device(&registry.api)?))?
-}
-
-/// A call for which the driver may need memory of the device for itself.
-pub(super) fn needing_room(site: Site, device: impl FnOnce(&Cuda) -> Option<Device>, real: Real) -> Status {
-    let Some(cuda) = Registry::<Cuda>::at(site).map(|registry| &registry.api) else { return real() };
-    let account = || cuda.known_account(device(cuda)?).filter(|account| account.has_swappers());
-    memory::within(account, &|| None, real, |status| *status == Status::NO_MEMORY)
-}
 
 pub unsafe fn allocate_plain(site: Site, address: *mut DevicePointer, bytes: usize, real: Real) -> Status {
     let recipe =

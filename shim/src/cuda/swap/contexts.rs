@@ -1,5 +1,8 @@
 //! The process's contexts, as the mover and a free need them: finding them, and marking the end of their work.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use cudarc::driver::sys::CUevent_flags;
 use sched_core::sync::lock;
 
@@ -7,6 +10,18 @@ use crate::cuda::driver::{Device, Status, answer};
 use crate::cuda::registry::Cuda;
 use crate::streams::memory::Allocator;
 use crate::streams::{Handle, Handles, Stream};
+
+static MAY_CROSS: AtomicBool = AtomicBool::new(false);
+
+/// To be called when the process may have memory of ours, and may use a second device.
+pub fn watch_copies() {
+    MAY_CROSS.store(true, Relaxed);
+}
+
+#[inline(always)]
+pub fn may_copies_cross() -> bool {
+    MAY_CROSS.load(Relaxed)
+}
 
 /// The device's primary context, if that is active. It takes in the work of green contexts. None may be ending.
 pub fn primary(cuda: &Cuda, device: Device) -> Result<Option<Handle>, Status> {

@@ -3,13 +3,10 @@
 //! For its own allocations the driver finds the contexts and goes through the host. Mapped memory belongs to no context, so
 //! only the forms that name them work. The functions are unsafe as those of [`super::calls`] are.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
 use cudarc::driver::sys::{CUmemorytype, CUpointer_attribute::*};
 use sched_core::contain;
 
-use super::calls::Real;
+use super::around::Real;
 use super::imports::is_peered;
 use super::{contexts, pointers};
 use crate::cuda::driver::{Device, DevicePointer, Status};
@@ -18,13 +15,6 @@ use crate::interpose::Site;
 use crate::streams::calls::compute;
 use crate::streams::memory::Allocator;
 use crate::streams::{Handle, Handles, Primitives, Registry, Stream};
-
-static MAY_CROSS: AtomicBool = AtomicBool::new(false);
-
-/// To be called when the process may have memory of ours, and may use a second device.
-pub fn watch_copies() {
-    MAY_CROSS.store(true, Relaxed);
-}
 
 /// The device of some memory of the driver's, and its context unless it has none. `None` for the host's, and managed memory.
 fn place_of(cuda: &Cuda, address: DevicePointer) -> Option<(Device, Option<Handle>)> {
@@ -81,7 +71,7 @@ pub unsafe fn copy(
 ) -> Status {
     // SAFETY: the caller's promise.
     unsafe {
-        if MAY_CROSS.load(Relaxed) {
+        if contexts::may_copies_cross() {
             copy_across(site, [to, from], bytes, stream, real)
         } else {
             compute(site, stream.unwrap_or(0), real)

@@ -8,9 +8,10 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use sched_core::os::PerProcess;
 use sched_core::warn_once;
 
-use super::calls::{Real, instead};
+use super::around::{Real, instead};
 use super::socket::{self, BATCH, Message, Words};
 use super::state::{State, Swapping};
+pub use super::traits::Exported;
 use crate::cuda::driver::{DevicePointer, FILE_DESCRIPTOR, Status, answer};
 use crate::interpose::Site;
 use crate::streams::Primitives;
@@ -20,22 +21,6 @@ const MAGIC: u64 = u64::from_le_bytes(*b"xsched:1");
 
 /// The name of this process's socket.
 static NAME: PerProcess<u64> = PerProcess::new();
-
-/// `CUipcMemHandle`, as we fill it in. It is also the request on the socket.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C)]
-pub struct Exported {
-    magic: u64,
-    /// That of the exporter's socket.
-    pub name: u64,
-    /// Only for messages.
-    pub pid: u64,
-    address: DevicePointer,
-    token: [u64; 2],
-    /// In a request, how many bytes of the allocation the importer has already.
-    pub offset: u64,
-    unused: u64,
-}
 
 impl Exported {
     pub fn is_ours(&self) -> bool {

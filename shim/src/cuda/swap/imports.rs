@@ -9,12 +9,10 @@ use sched_core::sync::lock;
 use sched_core::{contain, warn_once};
 
 use super::allocations::{Allocation, Peering};
-use super::calls::{Real, needing_room};
-use super::contexts::{self, Marks};
-use super::copies::watch_copies;
-use super::exports::Exported;
-use super::pointers::Traits;
+use super::around::{Real, needing_room};
+use super::contexts::{self, Marks, watch_copies};
 use super::socket::{self, PATIENCE};
+use super::traits::{Exported, Traits};
 use crate::cuda::driver::{Access, Device, DevicePointer, Driver, FILE_DESCRIPTOR, Status, answer};
 use crate::cuda::registry::Cuda;
 use crate::interpose::Site;

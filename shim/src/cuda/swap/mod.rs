@@ -3,6 +3,7 @@
 //! It is made of *pieces*, each one allocation of the driver's that is mapped. The core says when they move.
 
 mod allocations;
+mod around;
 pub mod calls;
 mod contexts;
 pub mod copies;
@@ -19,3 +20,4 @@ pub mod sharing;
 mod socket;
 mod state;
 mod store;
+mod traits;

@@ -2,15 +2,11 @@
 //!
 //! The driver is asked first, so an error is its own. The functions are unsafe as those of [`super::calls`] are.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
 use cudarc::driver::sys::{CUctx_flags, CUpointer_attribute as Attribute};
 use sched_core::contain;
 
 use super::allocations::Allocation;
-use super::calls::Real;
-use super::exports::Exported;
+use super::around::Real;
 use super::imports::{may_have_imports, with_import};
 use super::sharing::share;
 use super::state::Swapping;
@@ -32,22 +28,6 @@ const MAPPING_BASE: u32 = Attribute::CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR as u
 const BLOCK_ID: u32 = Attribute::CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID as u32;
 
 type RealAt<'a> = &'a dyn Fn(DevicePointer) -> Status;
-
-/// What the driver would keep for an allocation of its own.
-#[derive(Clone, Copy)]
-pub struct Traits {
-    id: u64,
-    is_synchronous: bool,
-    pub exported: Option<Exported>,
-}
-
-impl Default for Traits {
-    fn default() -> Self {
-        /// The driver counts its own from one.
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 48);
-        Self { id: NEXT_ID.fetch_add(1, Relaxed), is_synchronous: false, exported: None }
-    }
-}
 
 /// Gives `look` the allocation or the import that `address` lies in, and says whether it is an import.
 fn with_ours<T>(address: DevicePointer, look: impl Fn(&mut Allocation) -> T) -> Option<(T, bool)> {

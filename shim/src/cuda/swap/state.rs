@@ -9,8 +9,7 @@ use sched_core::sync::lock;
 use sched_core::{MemoryAccount, Scheduler, warn_once};
 
 use super::allocations::{Allocation, Allocations, Recipe};
-use super::contexts::{self, Marks};
-use super::copies::watch_copies;
+use super::contexts::{self, Marks, watch_copies};
 use super::moves::{Mover, unpin};
 use super::store::Store;
 use crate::cuda::driver::{Device, DevicePointer, Status, answer};
