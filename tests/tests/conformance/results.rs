@@ -32,17 +32,14 @@ pub fn every_back_end_but_cuda_refuses_swap_by_name(rig: &Rig) {
     assert_eq!(client.run(MIXED), unloaded(rig, MIXED));
     let outcome = client.child.finish();
     rig.domain.assert_scheduled(outcome.pid);
-    let name = match rig.api {
-        Api::Cuda => {
-            outcome.assert_clean();
-            return;
-        }
-        Api::OpenCl => "OpenCL",
-        Api::Hip | Api::HipDefaultStreams | Api::HipOverCuda => "HIP",
-        Api::Ascend => "Ascend",
-        Api::LevelZero | Api::LevelZeroImmediate => "Level Zero",
-    };
-    outcome.assert_one_warning(&["XSCHED_SWAP", name]);
+    let refuses = |name| _ = outcome.assert_one_warning(&["XSCHED_SWAP", name]);
+    match rig.api {
+        Api::Cuda => _ = outcome.assert_clean(),
+        Api::OpenCl => refuses("OpenCL"),
+        Api::Hip | Api::HipDefaultStreams | Api::HipOverCuda => refuses("HIP"),
+        Api::Ascend => refuses("Ascend"),
+        Api::LevelZero | Api::LevelZeroImmediate => refuses("Level Zero"),
+    }
 }
 
 pub fn order_and_results_survive_preemption(rig: &Rig) {
