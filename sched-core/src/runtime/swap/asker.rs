@@ -151,7 +151,7 @@ impl Asker {
             None => {
                 let given = away.saturating_sub(*self.away_before.get_or_insert(away));
                 let step = least_move(account.total()) << self.failures.min(6);
-                [1, step.max(bytes), given]
+                [bytes.max(1), step.max(bytes), given]
             }
         };
         let (is_movable, is_blocking) =
