@@ -36,6 +36,8 @@ pub(crate) struct Books {
     accounts_used: AtomicUsize,
     accounts: [Account; 4096],
     pub shares: Shares,
+    /// Counts the charges that have been entered, or are about to be.
+    charges: AtomicUsize,
 }
 
 #[repr(C)]
@@ -95,6 +97,17 @@ pub fn free_bytes(gpu: usize) -> usize {
     CAPACITY.saturating_sub(taken_by(gpu, &MACHINE.holdings(gpu)))
 }
 
+/// They are read one by one, so memory that passes from one process to another meanwhile could count for both.
+fn steady_holdings(gpu: usize) -> Vec<Holding> {
+    let charges = || MACHINE.books().charges.load(SeqCst);
+    loop {
+        let (before, holdings) = (charges(), MACHINE.holdings(gpu));
+        if charges() == before {
+            return holdings;
+        }
+    }
+}
+
 fn taken_by(gpu: usize, holdings: &[Holding]) -> usize {
     holdings.iter().map(|holding| holding.resident).sum::<usize>() + MACHINE.orphaned(gpu)
 }
@@ -128,8 +141,9 @@ impl Charge {
         let _taking = TAKING.lock().unwrap();
         loop {
             require(kind == Kind::Managed || bytes <= free_bytes(gpu), Error::OutOfMemory)?;
+            MACHINE.books().charges.fetch_add(1, SeqCst);
             OWN.1.bytes[gpu][kind as usize].fetch_add(bytes, SeqCst);
-            let (charge, holdings) = (Self { gpu, kind, bytes }, MACHINE.holdings(gpu));
+            let (charge, holdings) = (Self { gpu, kind, bytes }, steady_holdings(gpu));
             if kind == Kind::Managed || taken_by(gpu, &holdings) <= *CAPACITY {
                 MACHINE.books().peaks[gpu].fetch_max(holdings.iter().map(Holding::bytes).sum(), SeqCst);
                 return Ok(charge);
