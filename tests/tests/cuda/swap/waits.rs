@@ -176,7 +176,8 @@ fn a_job_that_is_out_outlives_its_table(stage: &Stage) {
     server.unload();
     trainer.advance();
 
-    // They have met again.
+    // An idle process takes up to a second to find the new table.
+    server.wait_swap("in the new table", |swap| swap.terms.is_on);
     server.load(MOST, How::Mapped);
     assert!(trainer.away() > 0);
     server.leave();
