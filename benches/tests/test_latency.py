@@ -128,7 +128,7 @@ def test_capped_arms_are_wherever_mps_is_and_run_unasked_in_the_headline_cases()
         names, unasked = ({arm.name for arm in arms} for arms in (case.arms, case.default_arms()))
         assert ({"mps25", "mps50"} <= names) == ("mps" in names)
         if "mps" in names:
-            assert ({"mps25", "mps50"} <= unasked) == (case.headline or case.name.startswith("latency"))
+            assert ({"mps25", "mps50"} <= unasked) == (case.headline or "latency" in case.name)
 
 
 def test_only_jobs_are_capped_their_smaller_steps_count_for_less_and_each_mps_arm_is_a_rival(

@@ -106,8 +106,9 @@ def make_plan(chosen: Mapping[str, Sequence[str] | None], variants: Sequence[Arm
         names = chosen[case.name]
         arms = case.default_arms() if names is None else [arm for arm in case.arms if arm.name in names]
         arms += [arm.like(case.arms[-1]) for arm in variants]
-        missing = (module for module in case.modules if not importlib.util.find_spec(module))
-        if lacking := machine.lacks(case.roles[0].program) or next(missing, None):
+        missing = [machine.lacks(role.program) for role in case.roles]
+        missing += [module for module in case.modules if not importlib.util.find_spec(module)]
+        if lacking := next(filter(None, missing), None):
             print(f"skipped {case.name}: it needs {lacking}", file=sys.stderr)
             continue
         if MPS not in case.arms or not shutil.which(mps.CONTROL):

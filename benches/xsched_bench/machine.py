@@ -14,12 +14,16 @@ from .worker import BenchError
 
 ROOT = Path(__file__).resolve().parents[2]
 POCL_ICD = Path("/etc/OpenCL/vendors/pocl.icd")
+LLAMA_SERVER = "llama-server"
+LLAMA_MODEL = "BENCH_LLAMA_MODEL"
+"""The variable that names the server's model."""
 
 
 class Program(enum.Enum):
     PYTORCH = "pytorch"
     JAX = "jax"
     STREAMS = "streams"
+    LLAMA = "llama"
     CUDA = "cuda"
     NVIDIA_OPENCL = "nvidia-opencl"
     POCL = "pocl"
@@ -33,11 +37,17 @@ class Program(enum.Enum):
     def is_python(self) -> bool:
         return self in MODULES
 
+    @property
+    def family(self) -> "Program":
+        """Workers share a domain only within a family."""
+        return Program.PYTORCH if self is Program.LLAMA else self
+
 
 MODULES = {
     Program.PYTORCH: "xsched_bench.pytorch",
     Program.JAX: "xsched_bench.jax_worker",
     Program.STREAMS: "xsched_bench.streams_worker",
+    Program.LLAMA: "xsched_bench.llama_worker",
 }
 JAX_SETTINGS = {
     "JAX_PLATFORMS": "cuda",
@@ -139,6 +149,10 @@ class Machine:
             return "PyTorch"
         if program is Program.JAX and not importlib.util.find_spec("jax_plugins"):
             return "JAX with CUDA"
+        if program is Program.LLAMA and not shutil.which(LLAMA_SERVER):
+            return f"{LLAMA_SERVER} on the path"
+        if program is Program.LLAMA and not Path(os.environ.get(LLAMA_MODEL, "")).is_file():
+            return f"a GGUF file in {LLAMA_MODEL}"
         if program is Program.NVIDIA_OPENCL and not can_load("libOpenCL.so.1"):
             return "an OpenCL loader"
         if program is Program.POCL and not POCL_ICD.exists():
@@ -160,7 +174,7 @@ class Machine:
         """The command line and the extra environment of a worker."""
         worker = str(self.bin_dir / "bench-worker")
         match program:
-            case Program.PYTORCH | Program.JAX | Program.STREAMS:
+            case Program.PYTORCH | Program.JAX | Program.STREAMS | Program.LLAMA:
                 ours = [str(ROOT / folder) for folder in ("benches", "examples", "python")]
                 path = os.pathsep.join(filter(None, [*ours, os.environ.get("PYTHONPATH")]))
                 settings = {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}

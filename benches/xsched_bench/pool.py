@@ -25,7 +25,7 @@ class Role:
     name: str
     priority: int = 0
     domain: str = "shared"
-    """Within one arm and program, roles with the same domain are scheduled together."""
+    """Within one arm and family of programs, roles with the same domain are scheduled together."""
     settings: tuple[tuple[str, str], ...] = ()
     """More variables, for the arms with the preload."""
     user: int | None = None
@@ -107,7 +107,7 @@ class Pool:
             self._verify_report(arm, worker, reports.get(int(pid)), count)
 
     def domain(self, arm: Arm, role: Role) -> Path:
-        return self._scratch / f"{arm.name}-{role.program.value}-{role.domain}"
+        return self._scratch / f"{arm.name}-{role.program.family.value}-{role.domain}"
 
     def part_seen(self, arm: Arm) -> float:
         """The part of the device's SMs that the arm's jobs see. The first call for a cap starts a process."""
@@ -177,7 +177,7 @@ class Pool:
             self._daemon().verify_cap(arm.mps)
         if arm.preload:
             reports = self._read_reports()
-            for pid in [*worker.children, worker.process.pid]:
+            for pid in [*worker.children, worker.pid]:
                 self._verify_report(arm, worker, reports.get(pid), commands=1)
 
     def _read_reports(self) -> dict[int, dict[str, Any]]:

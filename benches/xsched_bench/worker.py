@@ -55,6 +55,8 @@ class Worker:
             raise BenchError(f"{name} did not start: {error}") from error
         finally:
             signal.signal(signal.SIGINT, inherited)
+        self.pid = self.process.pid
+        """Of the process that uses the device. A worker that is only a client names its `engine`."""
         assert self.process.stdin and self.process.stdout
         self._stdin, self._stdout = self.process.stdin, self.process.stdout
 
@@ -75,9 +77,11 @@ class Worker:
             self._unread += data
         line, _, self._unread = self._unread.partition(b"\n")
         try:
-            return dict(json.loads(line))
+            reply = dict(json.loads(line))
         except ValueError as error:
             raise BenchError(f"{self.name} answered {line[:200]!r}") from error
+        self.pid = reply.pop("engine", self.pid)
+        return reply
 
     def serve(self, workload: Workload, pauses: Sequence[float], limit: float) -> Requests:
         """Makes a request after each pause, for `limit` seconds at most."""

@@ -14,6 +14,7 @@ from .drill import Drill
 from .frameworks import FRAMEWORK_CASES, TRAINING, inference, rivals
 from .grace import Grace
 from .latency import FRAMEWORK_LATENCY_CASES, kernel_latency_cases
+from .llama import LLAMA_CASES
 from .pipeline import PIPELINE
 from .policies import policy_cases
 from .scale import SCALE_CASES
@@ -127,6 +128,7 @@ CASES: list[Case] = [
     grace("grace", Program.CUDA, LEVELS),
     DRILL,
     *SWAP_CASES,
+    *LLAMA_CASES,
     POCL,
     Drill(
         name="pocl-drill",

@@ -18,9 +18,13 @@ LAYERS_FOR_10_MS = 108
 """A layer takes about 0.09 ms on an H100 or H200."""
 
 
+def targeted(server: Role, latency: str) -> Role:
+    return replace(server, name=f"latency-{latency}", settings=((LATENCY, latency),))
+
+
 def roles(program: Program, latency: str) -> tuple[Role, ...]:
     server, job = rivals(program, domain="latency")
-    return server, job, replace(server, name=f"latency-{latency}", settings=((LATENCY, latency),))
+    return server, job, targeted(server, latency)
 
 
 def background(least: float) -> Target:

@@ -1,25 +1,22 @@
 """What it costs to move a job's memory to the host and back, and to be ready to."""
 
 import itertools
-import json
 import statistics
-import subprocess
 import time
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from .. import stats
 from ..arms import ALONE, CHECKPOINT, SWAP, Arm
 from ..card import GIB, Outsider
-from ..case import Case, Run
+from ..case import Case
 from ..load import watch
-from ..machine import Program, base_environment
-from ..pool import Role, WorkerId
-from ..results import Row, Target
+from ..machine import Program
+from ..pool import Role
+from ..results import Target
 from ..stats import Progress, Window
-from ..worker import SLOW_COMMAND, BenchError, Hung, Worker, Workload, start, stop
+from ..worker import SLOW_COMMAND, BenchError, Worker, Workload, start, stop
+from .exclusive import Exclusive, Scene, ask, load
 from .frameworks import TRAINING
 from .scale import Figures
 
@@ -40,96 +37,7 @@ def role(name: str, domain: str, priority: int = 0, swaps: bool = True) -> Role:
     return Role(Program.PYTORCH, f"{domain}-{name}", priority, domain, settings)
 
 
-def load(worker: Worker, workload: Workload) -> None:
-    """Builds the workload unless it is there, and lets it rest."""
-    worker.send(op="load", workload=workload)
-    worker.receive(SLOW_COMMAND)
-
-
-def ask(worker: Worker, workload: Workload, pause: float = 0) -> float:
-    """The seconds of one request, by the worker's clock."""
-    return worker.serve(workload, [pause], 0).latencies[0]
-
-
-class Scene:
-    """One arm's workers, in the order of the case's roles, and the card."""
-
-    def __init__(self, run: Run, arm: Arm, roles: Sequence[Role], card: Outsider) -> None:
-        self.arm, self.card, self.options = arm, card, run.options
-        self.workers = [run.worker(arm, role) for role in roles]
-        self._run, self._domains = run, [run.pool.domain(arm, role) for role in roles]
-
-    def xsched(self, worker: Worker, *words: str) -> str:
-        """Runs the command in the worker's domain."""
-        domain = str(self._domains[self.workers.index(worker)])
-        try:
-            done = subprocess.run(
-                [str(self._run.pool.machine.xsched), *words],
-                env=base_environment() | {"XSCHED_DOMAIN": domain},
-                capture_output=True,
-                text=True,
-                timeout=self.options.timeout,
-                check=False,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise Hung(f"xsched {words[0]} did not return in {error.timeout:.0f} s") from error
-        if done.returncode:
-            raise BenchError(f"xsched {words[0]} failed: {done.stderr.strip()}")
-        return done.stdout
-
-    def unit(self, worker: Worker) -> dict[str, Any]:
-        units = json.loads(self.xsched(worker, "ps", "--json"))
-        (unit,) = (unit for unit in units if unit["pid"] == worker.process.pid)
-        return dict(unit)
-
-    def moved_out(self, worker: Worker) -> int:
-        """The bytes that have left the card so far. Without any, the case has not measured what it claims."""
-        if not (moved := self.unit(worker)["swapped_out_bytes_total"]):
-            raise BenchError(f"{worker.name} was never moved")
-        return int(moved)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Swapping(Case):
-    """Each arm has the card to itself, and new workers in each run, so that a first time is one."""
-
-    room: int | None = None
-
-    @abstractmethod
-    def play(self, scene: Scene) -> Figures: ...
-
-    def baseline(self, card: Outsider) -> Figures:
-        return {}
-
-    def compare(self, figures: dict[Arm, Figures]) -> None:
-        """Adds the figures that take more than one arm."""
-
-    def worker_ids(self, arms: Sequence[Arm]) -> list[WorkerId]:
-        return [(arm, role) for arm in arms for role in self.roles]
-
-    def measure(self, run: Run) -> list[Row]:
-        figures = {arm: its for arm, (its,) in run.interleave(lambda arm, _: self.trial(run, arm), 1).items()}
-        self.compare(figures)
-        rows = [self.row(arm, its) for arm, its in figures.items() if its]
-        for row in rows:  # A target that takes the peer has no figure without it.
-            row.targets = [target for target in row.targets if target.figure in row.figures]
-        return rows
-
-    def trial(self, run: Run, arm: Arm) -> Figures:
-        with Outsider() as card:
-            if arm == ALONE:
-                return self.baseline(card)
-            if self.room:
-                card.leave(self.room)
-            figures = self.play(Scene(run, arm, self.roles, card))
-        if not arm.preload:
-            run.pool.discard(self.worker_ids([arm]))  # A process that is checkpointed cannot exit.
-        elif problems := run.pool.retire(self.worker_ids([arm])):
-            raise BenchError("; ".join(problems.values()))
-        return figures
-
-
-class RoundTrip(Swapping):
+class RoundTrip(Exclusive):
     """Bytes are what an outsider sees become free, and seconds those of the whole command."""
 
     def baseline(self, card: Outsider) -> Figures:
@@ -179,23 +87,26 @@ class RoundTrip(Swapping):
                 its["first_times_peer"] = figures[CHECKPOINT]["first_trip_s"] / its["first_trip_s"]
 
 
-class TwoModels(Swapping):
+@dataclass(frozen=True, kw_only=True)
+class TwoModels(Exclusive):
     ANSWERS = 10
     REST = 0.2
 
+    model: Workload
+
     def play(self, scene: Scene) -> Figures:
-        load(scene.workers[0], MODEL)
-        resident = {"resident_s": ask(scene.workers[0], MODEL)}
+        load(scene.workers[0], self.model)
+        resident = {"resident_s": ask(scene.workers[0], self.model)}
         return resident | (self.swapped(scene) if scene.arm.preload else self.checkpointed(scene))
 
     def swapped(self, scene: Scene) -> Figures:
-        load(scene.workers[1], MODEL)
+        load(scene.workers[1], self.model)
         turns = itertools.cycle(scene.workers)
-        first = ask(next(turns), MODEL)
+        first = ask(next(turns), self.model)
         before = sum(map(scene.moved_out, scene.workers))
-        answers = [ask(next(turns), MODEL) for _ in range(self.ANSWERS)]
+        answers = [ask(next(turns), self.model) for _ in range(self.ANSWERS)]
         moved = sum(map(scene.moved_out, scene.workers)) - before
-        rested = [ask(next(turns), MODEL, self.REST) for _ in range(self.ANSWERS)]
+        rested = [ask(next(turns), self.model, self.REST) for _ in range(self.ANSWERS)]
         return {
             "first_s": first,
             "p50_s": statistics.median(answers),
@@ -208,15 +119,17 @@ class TwoModels(Swapping):
         one, other = scene.workers
         with Outsider() as peer:
             peer.checkpoint(one.process.pid)
-            load(other, MODEL)
+            load(other, self.model)
             first, second = (
-                peer.checkpoint(leaving.process.pid) + peer.restore(asked.process.pid) + ask(asked, MODEL)
+                peer.checkpoint(leaving.process.pid)
+                + peer.restore(asked.process.pid)
+                + ask(asked, self.model)
                 for leaving, asked in [(other, one), (one, other)]
             )
         return {"first_s": first, "p50_s": second}
 
 
-class ServerBesideTraining(Swapping):
+class ServerBesideTraining(Exclusive):
     REQUESTS = 4
 
     def play(self, scene: Scene) -> Figures:
@@ -252,7 +165,7 @@ class ServerBesideTraining(Swapping):
         }
 
 
-class NeverMoved(Swapping):
+class NeverMoved(Exclusive):
     """Half of the workers have the setting. Twins show how far two processes differ without a cause."""
 
     def play(self, scene: Scene) -> Figures:
@@ -302,7 +215,7 @@ def step_figures(rounds: Sequence[Sequence[float]]) -> Figures:
     }
 
 
-class BusyEquals(Swapping):
+class BusyEquals(Exclusive):
     CHANGES, SECONDS = 6, 60
     """It ends at whichever comes first: a turn's length depends on how fast memory moves."""
 
@@ -362,6 +275,7 @@ SWAP_CASES: list[Case] = [
         roles=(role("one", "models"), role("other", "models")),
         arms=(CHECKPOINT, SWAP),
         room=ROOM,
+        model=MODEL,
         targets=(Target("slowest_s", "<=", 0.5),),
     ),
     ServerBesideTraining(
