@@ -11,7 +11,8 @@ ROOT = Path(__file__).resolve().parents[2]
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 CODE = re.compile(r"`[^`\n]*`")
 LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)|^\[[^]\n]+\]: +(\S+)", re.MULTILINE)
-MENTION = re.compile(r"docs/[\w/-]+\.md(?:#[\w-]+)?")
+# A name in capitals is a placeholder.
+MENTION = re.compile(r"docs/[a-z0-9/_-]+\.md(?:#[\w-]+)?")
 
 
 def files(*patterns: str) -> list[Path]:
