@@ -1,9 +1,10 @@
-"""Plays a model server that sends itself requests, and prints their latency. Its weights are random."""
+"""Plays a model server, with random weights. It sends itself requests and prints their latency."""
 
 import argparse
 import math
 import random
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import torch
 from torch import nn
@@ -30,15 +31,44 @@ def answer(model: nn.Module, request: torch.Tensor) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
+def keep_asking(model: nn.Module, request: torch.Tensor, pause: float) -> None:
+    while True:
+        times = []
+        end = time.monotonic() + REPORT_SECONDS
+        while time.monotonic() < end:
+            if pause:
+                time.sleep(pause * random.uniform(0.5, 1.5))
+            times.append(answer(model, request))
+        times.sort()
+        p50, p99 = times[len(times) // 2], times[len(times) * 99 // 100]
+        print(f"requests: {len(times)}, p50: {p50:.1f} ms, p99: {p99:.1f} ms", flush=True)
+
+
+def listen(model: nn.Module, request: torch.Tensor, port: int) -> None:
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            milliseconds = answer(model, request)
+            self.send_response_only(200)
+            self.end_headers()
+            self.wfile.write(f"answered in {milliseconds:.0f} ms\n".encode())
+
+    with HTTPServer(("127.0.0.1", port), Handler) as server:
+        print(f"listening on port {server.server_port}", flush=True)
+        server.serve_forever()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pause", type=float, default=0.01, help="mean seconds between requests (0.01)")
     parser.add_argument("--percent", type=float, help="the model's size in percent of the card (else 2 GiB)")
+    parser.add_argument("--port", type=int, help="answer only when asked, by HTTP on this port of localhost")
     options = parser.parse_args()
     if not 0 <= options.pause < math.inf:
         parser.error("--pause must be 0 or more seconds")
     if options.percent is not None and not 0 < options.percent <= 100:
         parser.error("--percent must be above 0 and at most 100")
+    if options.port is not None and not 0 <= options.port < 65536:
+        parser.error("--port must be from 0 to 65535")
 
     torch.set_default_device("cuda")
     torch.set_default_dtype(torch.float16)
@@ -48,16 +78,10 @@ def main() -> None:
     request = torch.randn(TOKENS, WIDTH)
     answer(model, request)  # The first request loads the kernels.
 
-    while True:
-        times = []
-        end = time.monotonic() + REPORT_SECONDS
-        while time.monotonic() < end:
-            if options.pause:
-                time.sleep(options.pause * random.uniform(0.5, 1.5))
-            times.append(answer(model, request))
-        times.sort()
-        p50, p99 = times[len(times) // 2], times[len(times) * 99 // 100]
-        print(f"requests: {len(times)}, p50: {p50:.1f} ms, p99: {p99:.1f} ms", flush=True)
+    if options.port is None:
+        keep_asking(model, request, options.pause)
+    else:
+        listen(model, request, options.port)
 
 
 if __name__ == "__main__":

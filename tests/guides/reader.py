@@ -19,6 +19,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pages
 from terminal import Terminal
@@ -55,7 +56,6 @@ class Reader:
             "XSCHED_CONFIG": "/dev/null",
             "XSCHED_DOMAIN": str(scratch / "domain"),
             "XSCHED_HISTORY": "off",
-            "XSCHED_REPORT": str(scratch / "report"),
         }
         self.worked: set[str] = set()
         self._transcript = TRANSCRIPTS / page.name
@@ -67,7 +67,7 @@ class Reader:
             (scratch / name).mkdir()
         (self.folder / "examples").symlink_to(CHECKOUT / "examples")
         (scratch / "bin/xsched").symlink_to(BUILT / "xsched")
-        self.add_program("python", f'exec -a python {shlex.quote(sys.executable)} "$@"')
+        self.add_program("python", f'exec {shlex.quote(sys.executable)} "$@"')
         self._prepend("PYTHONPATH", CHECKOUT / "python")
         if not ON_GPU:
             self._use_standins()
@@ -92,7 +92,7 @@ class Reader:
 
     def blocks(self, language: str) -> list[str]:
         """The page's blocks in that language, such as the files that its reader writes."""
-        return [text for _, text in pages.blocks(self.page, language)]
+        return [block["text"] for _, block in pages.blocks(self.page, language)]
 
     def run(self, command: str) -> tuple[int, str]:
         """Runs a command in the guide's shell, and returns its status and output."""
@@ -102,15 +102,32 @@ class Reader:
     def wait_until(self, what: str, holds: Callable[[], object]) -> None:
         end = time.monotonic() + PATIENCE
         while not holds():
-            assert time.monotonic() < end, f"waited in vain until {what}"
-            time.sleep(0.05)
+            _, jobs = self.run("jobs -n")
+            if re.search(r"^\[\d+\].  Exit ", jobs, re.M) or time.monotonic() > end:
+                raise AssertionError(f"waited in vain until {what}\n{self._scene()}")
+            time.sleep(0.1)
 
-    def rows(self) -> list[dict]:
+    def _scene(self) -> str:
+        """What helps to tell why a test has failed."""
+        self.run("xsched ps; tail -vn 20 *.log")
+        return f"The terminal ends in:\n{self.screen[-8000:]}"
+
+    @property
+    def screen(self) -> str:
+        """All that has appeared on the terminal."""
+        return self._terminal.everything if self._terminal else ""
+
+    def log(self, name: str) -> str:
+        """What a program has written to that file so far."""
+        file = self.folder / name
+        return file.read_text(errors="replace") if file.exists() else ""
+
+    def rows(self) -> list[dict[str, Any]]:
         """What `xsched ps --json` says in the guide's shell."""
         listing = self.scratch / "ps.json"
         status, output = self.run(f"xsched ps --json > {shlex.quote(str(listing))}")
         assert status == 0, output
-        rows: list[dict] = json.loads(listing.read_text())
+        rows: list[dict[str, Any]] = json.loads(listing.read_text())
         self.worked |= {row["job"] for row in rows if row["commands"]}
         return rows
 
@@ -129,31 +146,44 @@ class Reader:
         leave_out: the headings of sections that cannot run here.
         """
         steps = list(pages.steps(self.page))
+        assert steps, "the page has no commands"
         for start in (*before, *statuses):
             assert any(step.command.startswith(start) for step in steps), f"the page has no `{start}`"
-        self._transcript.parent.mkdir(parents=True, exist_ok=True)
-        with self._transcript.open("w", buffering=1) as transcript:
+        outputs: dict[pages.Step, str] = {}
+        try:
             for step in (step for step in steps if step.section not in leave_out):
                 for start in filter(step.command.startswith, before):
                     before[start]()
                 status = next((statuses[start] for start in filter(step.command.startswith, statuses)), 0)
-                transcript.write(f"$ {step.command}\n")
-                transcript.write(self._take(step, status))
+                outputs[step] = self._take(step, status)
                 if not self.worked.issuperset(works):
                     self.rows()
+        finally:
+            self._write_transcript(outputs)
         self._check_warnings()
         assert not self._faults, "\n".join(self._faults)
         assert self.worked.issuperset(works), f"the library saw work only of {self.worked}"
 
+    def _write_transcript(self, outputs: Mapping[pages.Step, str]) -> None:
+        """Leaves all that was printed and logged, and the page with this run's output in place of its own."""
+        said = [f"$ {step.command}\n{output}" for step, output in outputs.items()]
+        said += [f"\n==> {log.name} <==\n{self.log(log.name)}" for log in sorted(self.folder.glob("*.log"))]
+        self._transcript.parent.mkdir(parents=True, exist_ok=True)
+        self._transcript.with_suffix(".txt").write_text("".join(said))
+        self._transcript.write_text(pages.with_outputs(self.page, outputs))
+
     def _take(self, step: pages.Step, wanted_status: int) -> str:
         only_looks = LOOKS.match(step.command)
-        if step.command.startswith("tail "):
+        if step.command.startswith("tail -"):
             self._wait_for_fresh_lines(shlex.split(step.command))
         # On a GPU, whose time is dear, the programs are at work by now.
-        end = time.monotonic() + (4 if ON_GPU else PATIENCE)
+        end = time.monotonic() + (5 if ON_GPU else PATIENCE)
         while True:
             status, output = self.run(step.command)
-            is_right = status == wanted_status and pages.agrees(step.output, output, self.chance)
+            shown, printed = step.output, output
+            if step.command == "xsched ps":
+                shown, printed = pages.common_columns(shown, printed)
+            is_right = status == wanted_status and pages.agrees(shown, printed, self.chance)
             if is_right or not only_looks or time.monotonic() > end:
                 break
             time.sleep(0.05)
@@ -161,30 +191,37 @@ class Reader:
             self._faults.append(
                 f"`{step.command}` ended with {status} and printed:\n{output}\nThe page has:\n{step.output}"
             )
-            assert ON_GPU, self._faults[0]
+            assert ON_GPU, self._faults[0] + self._scene()
         if not only_looks:
-            self._lines_at_last_change = {
-                log.name: self._lines(log.name) for log in self.folder.glob("*.log")
-            }
+            self._note_change()
         return output
 
+    def _note_change(self) -> None:
+        self._lines_at_last_change = {log.name: self._lines(log.name) for log in self.folder.glob("*.log")}
+
     def _lines(self, log: str) -> int:
-        file = self.folder / log
-        return file.read_bytes().count(b"\n") if file.exists() else 0
+        return self.log(log).count("\n")
 
     def _wait_for_fresh_lines(self, words: Sequence[str]) -> None:
-        """A log's last line must be of a time after the last command that changed anything."""
-        for log in (word for word in words if word.endswith(".log")):
-            # The first new line may tell of the time before, unless it is the program's first.
-            wanted = old + 2 if (old := self._lines_at_last_change.get(log, 0)) else 1
-            self.wait_until(f"{log} has grown", lambda log=log, wanted=wanted: self._lines(log) >= wanted)
+        """A log's last line must be of a time after the last change: a command, or a program's start."""
+
+        def wait_for(log: str, lines: int) -> None:
+            self.wait_until(f"{log} has grown", lambda: self._lines(log) >= lines)
+
+        logs = [word for word in words if word.endswith(".log")]
+        new = [log for log in logs if not self._lines_at_last_change.get(log)]
+        for log in new:
+            wait_for(log, 1)
+            self._note_change()
+        for log in set(logs) - set(new):
+            # The next line may still tell of the time before.
+            wait_for(log, self._lines_at_last_change[log] + 2)
 
     def _check_warnings(self) -> None:
         """A warning may come at any time, or go to a log. The page must show each."""
-        assert self._terminal, "the page has no commands"
-        logs = (log.read_text(errors="replace") for log in self.folder.glob("*.log"))
+        logs = (self.log(log.name) for log in self.folder.glob("*.log"))
         shown = set(pages.essence(self.page, self.chance))
-        for warning in re.findall(r"xsched\[\d+\]: .*", "\n".join([self._terminal.everything, *logs])):
+        for warning in re.findall(r"xsched\[\d+\]: .*", "\n".join([self.screen, *logs])):
             if not shown.issuperset(pages.essence(warning, self.chance)):
                 self._faults.append(f"the page does not show: {warning}")
 

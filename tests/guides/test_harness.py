@@ -31,6 +31,7 @@ def test_every_guide_is_run() -> None:
         (TABLE, TABLE.replace("10  running", "11  running"), False),
         (TABLE, TABLE.replace("MEM", "OUT"), False),
         (TABLE, TABLE + TABLE.splitlines()[1], False),
+        ("JOB PRI\na 0\nb 1\n\nEnd\n", "JOB PRI\nb 1\na 0\n\nEnd\n", True),
         ("took 1m10s, or 36%, and 2 GiB\n", "took 650ms, or 7%, and 620 MiB\n", True),
         ("j3f09a1c27be4 on 5d2c91\n", "j8c41d07e95a2 on 123456\n", True),
         ("p50: 2.1 ms\n", "p99: 2.1 ms\n", False),
@@ -43,11 +44,27 @@ def test_only_chance_may_differ(shown: str, printed: str, agrees: bool) -> None:
     assert pages.agrees(shown, printed) == agrees
 
 
+def test_a_transcript_is_the_page_with_new_output() -> None:
+    page = "# Top\n```console\n$ a\n{}$ b\n{}...\n```\nText.\n```console\n$ a\n{}```\n"
+    old = page.format("1\n", "2\n", "")
+    outputs = dict(zip(pages.steps(old), ["", "new\nmore\n", "3\n4"], strict=True))
+    assert pages.with_outputs(old, outputs) == page.format("", "new\n", "3\n4\n")
+
+
+def test_the_usual_table_may_lose_a_column_but_not_its_states() -> None:
+    narrow = "PID JOB PRI STATE COMMAND\n9 a.py 10 running python a…\n"
+    assert pages.agrees(*pages.common_columns(TABLE, narrow))
+    assert not pages.agrees(*pages.common_columns(TABLE, narrow.replace("running", "held")))
+    assert not pages.agrees(*pages.common_columns(TABLE, "PID JOB PRI\n9 a.py 10\n"))
+    assert not pages.agrees(*pages.common_columns(TABLE, f"{narrow}\nOutside the domain:\n"))
+
+
 @pytest.mark.parametrize(
     ("console", "complaint"),
     [
         ("$ word=kept\n$ echo \\\n  $word\nlost\n", "printed:\nkept\n"),
         ("$ false | true\n", "ended with 1"),
+        ("$ false > a.log &\n$ tail -n 1 a.log\nready\n", "waited in vain until a.log has grown"),
         ("$ exit\n", "the shell ended"),
         ("$ echo 'xsched[7]: odd' > a.log\n", "the page does not show: xsched[7]: odd"),
         ("$ xsched run -- true\n", "the library saw work only of set()"),
