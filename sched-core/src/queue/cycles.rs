@@ -74,7 +74,9 @@ impl History {
         open.work += last;
         open.tails += now.saturating_sub(launched_at.max(began_at));
         let minor = self.lending.minor;
-        if last < minor.min(self.earlier / 2) && open.work < (4 * minor).min(2 * self.earlier) {
+        let is_small = last < minor.min(self.earlier / 2) && open.work < (4 * minor).min(2 * self.earlier);
+        // Copies that wait behind a job's kernel take as long as a token, and llama.cpp waits for several before each.
+        if is_small || launched_at < began_at {
             return false;
         }
         let cycle = Cycle {
@@ -205,6 +207,18 @@ mod tests {
         assert_eq!(cycles(&[2000, 20_000, 2000]), [2000, 20_000, 2000], "a prefill among tokens");
         let after_a_prefill = cycles(&[[20_000].as_slice(), &[800; 7]].concat());
         assert_eq!(after_a_prefill, [20_000, 4000, 800, 800]);
+    }
+
+    #[test]
+    fn copies_belong_to_the_next_step_with_a_kernel_however_long_they_take() {
+        let (mut history, mut now) = (History::default(), DAY);
+        let asks = [false, false, true, false, true].map(|has_kernel| {
+            let began_at = now;
+            now += 2 * MILLISECOND;
+            history.note_step([began_at, if has_kernel { began_at } else { began_at - 1 }], DRY, now)
+        });
+        assert_eq!(asks, [false, false, true, false, true]);
+        assert!(history.take().iter().map(|cycle| cycle.work / MILLISECOND).eq([6, 4]));
     }
 
     #[test]
