@@ -13,6 +13,12 @@ pub struct Circumstances {
     pub is_wsl: bool,
 }
 
+impl Circumstances {
+    pub fn here(api: Api, max_level: u8) -> Self {
+        Self { api, max_level, is_wsl: is_wsl() }
+    }
+}
+
 /// Under WSL, this file stands for every GPU.
 pub fn is_wsl() -> bool {
     Path::new("/dev/dxg").exists()
@@ -28,11 +34,15 @@ fn is_routine(message: &str) -> bool {
         || (message.contains(": level ") && message.contains(", priority "))
 }
 
+/// Those of the library's messages that explain something.
+pub fn news(messages: &[String]) -> impl Iterator<Item = &String> {
+    messages.iter().filter(|message| !is_routine(message))
+}
+
+/// These notes are made of literals and numbers, and quote nobody. So they may go into the file of `--report`.
 pub fn on_level(device: &DeviceInfo, circumstances: Circumstances, measured: &Measurement) -> Vec<String> {
     let (reported, level) = (measured.reported, measured.level);
-    let said = measured.messages.iter().filter(|message| !is_routine(message));
-    let mut notes: Vec<_> = said.map(|message| format!("The library says: {message}")).collect();
-    let has_reason = !notes.is_empty();
+    let (mut notes, has_reason) = (Vec::new(), news(&measured.messages).next().is_some());
 
     if reported == 0 {
         notes.push(

@@ -9,10 +9,10 @@ use std::process::{self, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 
-use super::protocol::Request;
+use super::protocol::{Fault, Request};
 use crate::text;
 
 /// The name of the hidden subcommand.
@@ -74,6 +74,11 @@ pub fn lines_of(command: &mut Command, timeout: Duration) -> Result<Option<Vec<S
     Ok(Some(lines))
 }
 
+/// Each question has a probe of its own, so that one broken driver hides no other.
+pub fn ask_anew<T: DeserializeOwned>(timeout: Duration, request: Request) -> Result<T> {
+    Probe::unscheduled(timeout)?.ask(&request)
+}
+
 /// A running `xsched doctor-probe`.
 pub struct Probe {
     socket: BufReader<UnixStream>,
@@ -97,6 +102,11 @@ impl Probe {
         let child = Child::start(configure(command.arg(PROBE)), OwnedFd::from(theirs).into());
         let child = child.context("cannot start a probe")?;
         Ok(Self { socket: BufReader::new(ours), child, timeout, is_hung: false })
+    }
+
+    /// One that the library leaves alone, even if the doctor itself has it.
+    pub fn unscheduled(timeout: Duration) -> Result<Self> {
+        Self::start(timeout, |command| command.env("XSCHED_DISABLE", "1"))
     }
 
     pub fn pid(&self) -> u32 {
@@ -126,11 +136,12 @@ impl Probe {
         let mut line = String::new();
         match self.socket.by_ref().read_line(&mut line) {
             Ok(1..) => {
-                Ok(serde_json::from_str::<Result<T, String>>(&line)?.map_err(|why| anyhow!(text::safe(why))))
+                let answer = serde_json::from_str::<Result<T, Fault>>(&line)?;
+                Ok(answer.map_err(|fault| Fault { text: text::safe(&fault.text), ..fault }.into()))
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 self.is_hung = true;
-                bail!("the probe hung: no answer in {:?}", self.timeout)
+                bail!(Fault::new(format!("the probe hung: no answer in {:?}", self.timeout), ""))
             }
             _ => {
                 let status =
@@ -140,7 +151,7 @@ impl Probe {
                     .lines()
                     .pop()
                     .map(|line| format!(", after it said: {}", text::fit(&line, 300)));
-                bail!("the probe crashed ({status}){}", last.unwrap_or_default())
+                bail!(Fault::new(format!("the probe crashed ({status})"), &last.unwrap_or_default()))
             }
         }
     }
@@ -148,6 +159,11 @@ impl Probe {
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
         self.send(request);
         self.answer()
+    }
+
+    /// Tells it to end, and says whether that is worth waiting for.
+    pub fn dismiss(&self) -> bool {
+        !self.is_hung && self.socket.get_ref().shutdown(std::net::Shutdown::Both).is_ok()
     }
 
     /// What the library has logged in it.
@@ -159,7 +175,7 @@ impl Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        if !self.is_hung && self.socket.get_ref().shutdown(std::net::Shutdown::Both).is_ok() {
+        if self.dismiss() {
             self.child.wait(TIME_TO_END);
         }
     }

@@ -1,6 +1,7 @@
 //! Measures one device with two probes under the preload, in a domain of their own.
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use super::protocol::{Address, Request, Span};
 use super::race::{self, Work};
 use super::report::{Latencies, Latency};
 
-const URGENT_PRIORITY: i32 = 10;
+pub const URGENT_PRIORITY: i32 = 10;
 /// The background's two kinds of work. Each outlasts the requests that are timed beside it.
 const LONG_KERNELS: Work = Work { kernels: 20, length: 20 * MILLISECOND };
 const DEEP_QUEUE: Work = Work { kernels: 400, length: MILLISECOND };
@@ -28,10 +29,35 @@ const PING: Nanos = 300 * MILLISECOND;
 const HEAD_START: Duration = Duration::from_millis(2);
 
 /// What all measurements have in common.
+#[derive(Clone, Copy)]
 pub struct Setup<'a> {
     pub preload: &'a OsStr,
     pub timeout: Duration,
     pub max_level: u8,
+}
+
+impl Setup<'_> {
+    /// Starts a probe under the preload.
+    pub fn member(&self, domain: &Path, priority: i32, settings: &[(&str, &str)]) -> Result<Probe> {
+        Probe::start(self.timeout, |command| {
+            command
+                .env("LD_PRELOAD", self.preload)
+                .env(crate::domain::VARIABLE, domain)
+                .env("XSCHED_PRIORITY", priority.to_string())
+                .env("XSCHED_MAX_LEVEL", self.max_level.to_string())
+                .env("XSCHED_LOG", "info")
+                .envs(settings.iter().copied())
+        })
+    }
+}
+
+pub fn temporary_domain() -> Result<TempDir> {
+    TempDir::with_prefix("xsched-doctor-").context("cannot make a temporary domain")
+}
+
+/// The rounds of a kernel that takes `length`.
+pub fn rounds(rounds_per_nanosecond: f64, length: Nanos) -> u32 {
+    ((rounds_per_nanosecond * length as f64) as u32).max(1)
 }
 
 #[derive(Default)]
@@ -86,17 +112,8 @@ struct Pair {
 
 impl Pair {
     fn start(setup: &Setup, address: Address, max_level: u8) -> Result<Self> {
-        let domain = TempDir::with_prefix("xsched-doctor-").context("cannot make a temporary domain")?;
-        let start = |priority: i32| {
-            Probe::start(setup.timeout, |command| {
-                command
-                    .env("LD_PRELOAD", setup.preload)
-                    .env(crate::domain::VARIABLE, domain.path())
-                    .env("XSCHED_PRIORITY", priority.to_string())
-                    .env("XSCHED_MAX_LEVEL", max_level.to_string())
-                    .env("XSCHED_LOG", "info")
-            })
-        };
+        let domain = temporary_domain()?;
+        let start = |priority| Setup { max_level, ..*setup }.member(domain.path(), priority, &[]);
         let (mut background, mut urgent) = (start(0)?, start(URGENT_PRIORITY)?);
         [&mut background, &mut urgent].into_iter().for_each(|probe| probe.send(&Request::Open(address)));
         [&mut background, &mut urgent].into_iter().try_for_each(Probe::answer::<()>)?;
@@ -117,8 +134,7 @@ impl Pair {
     }
 
     fn request(&self, Work { kernels, length }: Work, announced: u32) -> Request {
-        let rounds = ((self.rounds_per_nanosecond * length as f64) as u32).max(1);
-        Request::Run { kernels, rounds, announced }
+        Request::Run { kernels, rounds: rounds(self.rounds_per_nanosecond, length), announced }
     }
 
     /// Calls `urgent` once the background has submitted `announced` kernels of `work`, and waits for both.

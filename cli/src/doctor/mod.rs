@@ -2,6 +2,7 @@
 
 mod advice;
 mod child;
+mod confirm;
 mod measure;
 mod outsiders;
 pub mod probe;
@@ -14,13 +15,12 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use advice::Circumstances;
 use anyhow::Result;
 pub use child::PROBE;
-use child::Probe;
 use measure::Setup;
 use protocol::{Address, Api, DeviceInfo, DriverInfo, Request};
 use report::{Device, Driver, Place, Report};
@@ -33,6 +33,10 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Also measure swap, a memory limit and the neighbour rule, and write a file to send in, which names no user or host
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "xsched-report.json",
+        conflicts_with = "json", value_hint = clap::ValueHint::FilePath)]
+    report: Option<PathBuf>,
     /// How long a driver may take over one step before it counts as hung
     #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
@@ -47,12 +51,16 @@ pub fn run(args: Args) -> Result<()> {
             "XSCHED_DISABLE is on, so programs started here run unscheduled. The probes ignore it.".into(),
         );
     }
+    let (timeout, max_level) = (Duration::from_secs(args.timeout), settings.max_level as u8);
+    if let Some(file) = args.report {
+        notes.iter().for_each(output::say);
+        return confirm::run(&file, Setup { preload: &library::preload()?, timeout, max_level });
+    }
     let (library, preload) = check_library();
     let (domain, members) = check_domain();
-    let timeout = Duration::from_secs(args.timeout);
     // This comes before the probes start, which would be listed too.
     let outside = outsiders::find(&members, timeout);
-    let doctor = Doctor { preload, timeout, max_level: settings.max_level as u8 };
+    let doctor = Doctor { preload, timeout, max_level };
     let drivers = Api::ALL.into_iter().flat_map(|api| doctor.drivers(api)).collect();
     let report = Report { version: env!("CARGO_PKG_VERSION"), library, domain, notes, drivers, outside };
     if args.json { output::print_json(&report) } else { output::print(report) }
@@ -90,11 +98,6 @@ struct Doctor {
 }
 
 impl Doctor {
-    /// Each question has a probe of its own, so that one broken driver hides no other.
-    fn list<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<Vec<T>> {
-        Probe::start(self.timeout, |command| command.env("XSCHED_DISABLE", "1"))?.ask(&request)
-    }
-
     fn drivers(&self, api: Api) -> Vec<Driver> {
         let driver = |DriverInfo { name, version }, devices: Result<Vec<Device>>| {
             let error = devices.as_ref().err().map(shown);
@@ -102,7 +105,7 @@ impl Doctor {
                 error.iter().filter_map(|error| advice::on_error(error, None)).map(Into::into).collect();
             Driver { api, name, version, error, notes, devices: devices.unwrap_or_default() }
         };
-        match self.list(Request::Drivers(api)) {
+        match child::ask_anew::<Vec<_>>(self.timeout, Request::Drivers(api)) {
             Ok(all) => {
                 all.into_iter().zip(0..).map(|(info, index)| driver(info, self.devices(api, index))).collect()
             }
@@ -111,7 +114,7 @@ impl Doctor {
     }
 
     fn devices(&self, api: Api, driver: usize) -> Result<Vec<Device>> {
-        let all = self.list(Request::Devices { api, driver })?;
+        let all: Vec<_> = child::ask_anew(self.timeout, Request::Devices { api, driver })?;
         Ok(all
             .iter()
             .zip(0..)
@@ -129,11 +132,14 @@ impl Doctor {
             Ok(measured) => Device {
                 level: Some(measured.level),
                 reported_level: Some(measured.reported),
-                notes: advice::on_level(
-                    info,
-                    Circumstances { api: address.api, max_level: self.max_level, is_wsl: advice::is_wsl() },
-                    &measured,
-                ),
+                notes: advice::news(&measured.messages)
+                    .map(|message| format!("The library says: {message}"))
+                    .chain(advice::on_level(
+                        info,
+                        Circumstances::here(address.api, self.max_level),
+                        &measured,
+                    ))
+                    .collect(),
                 latency: measured.latencies,
                 ..listed
             },

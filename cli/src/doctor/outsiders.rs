@@ -37,10 +37,17 @@ fn listed_by_nvidia_smi(timeout: Duration) -> anyhow::Result<Option<BTreeSet<u32
 /// Where procfs is mounted.
 struct Processes(PathBuf);
 
+pub fn is_in_container() -> bool {
+    !Processes("/proc".into()).are_the_hosts()
+}
+
 impl Processes {
+    fn are_the_hosts(&self) -> bool {
+        fs::read_link(self.0.join("self/ns/pid")).is_ok_and(|link| link == Path::new(HOST_NAMESPACE))
+    }
+
     fn outside(&self, members: &BTreeSet<u32>, listed: Option<BTreeSet<u32>>) -> Outside {
-        let is_host =
-            fs::read_link(self.0.join("self/ns/pid")).is_ok_and(|link| link == Path::new(HOST_NAMESPACE));
+        let is_host = self.are_the_hosts();
         let is_listed = listed.is_some();
         let (mut users, unconfirmed): (BTreeSet<_>, BTreeSet<_>) = listed
             .into_iter()

@@ -1,6 +1,9 @@
 //! What the doctor and a probe say to each other: one JSON value a line, over a socket.
 //!
-//! A request gets one answer, a `Result` of the type named beside it. Moments are on [`sched_core::clock::now`].
+//! A request gets one answer, a `Result` of the type named beside it or a [`Fault`].
+//! Moments are on [`sched_core::clock::now`].
+
+use std::fmt;
 
 use sched_core::clock::Nanos;
 use serde::{Deserialize, Serialize};
@@ -45,6 +48,8 @@ pub enum Request {
     Devices { api: Api, driver: usize },
     /// `Vec<Seen>`: the devices of all drivers of the API, with no context made. It is an error if there is no driver.
     Visible(Api),
+    /// [`Traits`], with no context made.
+    Describe(Address),
     /// `()`, once both kernels have run there. The requests below need it first.
     Open(Address),
     /// `f64`: how many rounds of the kernel take a nanosecond.
@@ -53,6 +58,63 @@ pub enum Request {
     Run { kernels: u32, rounds: u32, announced: u32 },
     /// `Vec<Span>`: empty kernels, one at a time with pauses between, for this long.
     Ping(Nanos),
+    /// `Vec<Span>`: requests of so many kernels, each after about `pause`, for as long as they start within `window`.
+    Play { kernels: u32, rounds: u32, pause: Nanos, window: Span },
+    /// [`Capacity`], as this probe is shown it.
+    Capacity,
+    /// `()`. The probe keeps these bytes until it ends.
+    Allocate(usize),
+    /// `()`, once so many new bytes hold a pattern. Only on CUDA.
+    Fill(usize),
+    /// `u64`: how many bytes of that pattern have changed.
+    Compare,
+}
+
+/// Why a probe has no answer.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fault {
+    /// It may quote a driver, and so hold any name or path.
+    pub text: String,
+    /// The same as far as literals of our own source and numbers tell it.
+    pub gist: Option<String>,
+}
+
+impl Fault {
+    /// `gist` must be made of literals and numbers. `rest` follows it in the text.
+    pub fn new(gist: String, rest: &str) -> Self {
+        Self { text: format!("{gist}{rest}"), gist: Some(gist) }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// The parts of `error` that cannot have come from outside: its outermost literal, and the gist of a [`Fault`].
+pub fn gist(error: &anyhow::Error) -> Vec<String> {
+    let literal = error.downcast_ref::<&'static str>().map(|literal| literal.to_string());
+    literal.into_iter().chain(error.downcast_ref::<Fault>().and_then(|fault| fault.gist.clone())).collect()
+}
+
+/// A device's memory in bytes, as far as its API tells.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Capacity {
+    pub total: Option<u64>,
+    pub free: Option<u64>,
+}
+
+/// What sets a kind of card and its driver apart from others.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Traits {
+    /// The driver's, as it gives it.
+    pub release: Option<String>,
+    /// CUDA's major and minor number.
+    pub compute_capability: Option<(i32, i32)>,
+    pub memory: Capacity,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -64,6 +64,10 @@ pub fn free_memory() -> HashMap<DeviceId, u64> {
     gpus.into_iter().flatten().filter_map(|gpu| Some((DeviceId(gpu.id), gpu.memory?.free))).collect()
 }
 
+pub fn driver_release() -> Option<String> {
+    Nvml::builder().lib_path(LIBRARY.as_ref()).init().and_then(|nvml| nvml.sys_driver_version()).ok()
+}
+
 /// A GPU that is lost, or closed to this user, is left out. If all are, that is an error.
 fn gpus(nvml: &Nvml) -> Result<Vec<Gpu>, NvmlError> {
     let of_card = |index| match nvml.device_by_index(index) {

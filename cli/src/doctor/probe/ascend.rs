@@ -173,4 +173,8 @@ impl Queue for Products {
         // SAFETY: the stream is of the current device.
         unsafe { call!(self.runtime, aclrtSynchronizeStream(self.stream => Handle)) }
     }
+
+    fn allocate(&self, bytes: usize) -> Result<()> {
+        allocate(self.runtime, bytes).map(drop)
+    }
 }

@@ -9,7 +9,7 @@ use sched_core::model::{DeviceId, Pci};
 use super::library::{Handle, Library, output, text_at, text_in};
 use super::queue::{ITEMS_PER_UNIT, Queue};
 use super::stream::Stream;
-use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo, Seen};
+use crate::doctor::protocol::{Api, Capacity, DeviceInfo, DriverInfo, Seen, Traits};
 use crate::outsiders::nvml;
 use crate::text;
 
@@ -17,6 +17,8 @@ const PTX: &str = concat!(include_str!("kernels.ptx"), "\0");
 
 const MULTIPROCESSOR_COUNT: c_int = 16;
 const COMPUTE_MODE: c_int = 20;
+const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
+const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 const MPS_ENABLED: c_int = 133;
 const NO_DEVICE: c_uint = 100;
 
@@ -32,7 +34,7 @@ fn load() -> Result<Option<Library>> {
     })
 }
 
-fn start() -> Result<Library> {
+pub fn start() -> Result<Library> {
     let driver = load()?.context("the driver has gone")?;
     // SAFETY: it takes only flags.
     unsafe { call!(driver, cuInit(0 => c_uint)) }.map(|()| driver)
@@ -62,13 +64,16 @@ fn name(driver: Library, device: c_int) -> Option<String> {
     text_in(&name)
 }
 
+fn module_release() -> Option<String> {
+    fs::read_to_string("/sys/module/nvidia/version").ok().map(|release| text::safe(release.trim()))
+}
+
 pub fn drivers() -> Result<Vec<DriverInfo>> {
     let Some(driver) = load()? else { return Ok(Vec::new()) };
     let mut number = 0;
     // SAFETY: the out-parameter is valid.
     let known = unsafe { call!(driver, cuDriverGetVersion(&mut number => *mut c_int)) };
-    let module = fs::read_to_string("/sys/module/nvidia/version");
-    let module = module.map(|version| format!(", driver {}", text::safe(version.trim()))).unwrap_or_default();
+    let module = module_release().map(|release| format!(", driver {release}")).unwrap_or_default();
     let version = known.ok().map(|()| format!("{}.{}{module}", number / 1000, number % 1000 / 10));
     Ok(vec![DriverInfo { name: Api::Cuda.name().into(), version }])
 }
@@ -114,6 +119,20 @@ pub fn visible() -> Result<Vec<Seen>> {
     (0..count).map(|ordinal| device(driver, ordinal).map(describe)).collect()
 }
 
+pub fn traits(ordinal: usize) -> Result<Traits> {
+    let Seen { total, free, .. } = *visible()?.get(ordinal).context("the device has gone")?;
+    let driver = start()?;
+    let device = device(driver, ordinal.try_into()?)?;
+    let [major, minor] =
+        [COMPUTE_CAPABILITY_MAJOR, COMPUTE_CAPABILITY_MINOR].map(|part| attribute(driver, device, part));
+    Ok(Traits {
+        // A sandbox and WSL show no module.
+        release: module_release().or_else(nvml::driver_release),
+        compute_capability: (major > 0).then_some((major, minor)),
+        memory: Capacity { total, free },
+    })
+}
+
 pub fn open(_driver: usize, ordinal: usize) -> Result<Box<dyn Queue>> {
     let driver = start()?;
     let device = device(driver, ordinal.try_into()?)?;
@@ -130,5 +149,6 @@ pub fn open(_driver: usize, ordinal: usize) -> Result<Box<dyn Queue>> {
         call!(driver, cuMemAlloc_v2(&mut data => *mut u64, 4 * (items + 1) => usize))?;
     }
     let (launch, synchronize) = ("cuLaunchKernel", "cuStreamSynchronize");
-    Ok(Box::new(Stream { driver, launch, synchronize, empty, churn, items, data }))
+    let (allocate, memory_info) = ("cuMemAlloc_v2", "cuMemGetInfo_v2");
+    Ok(Box::new(Stream { driver, launch, synchronize, allocate, memory_info, empty, churn, items, data }))
 }

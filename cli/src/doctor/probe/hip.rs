@@ -133,5 +133,6 @@ pub fn open(_driver: usize, device: usize) -> Result<Box<dyn Queue>> {
         items
     };
     let (launch, synchronize) = ("hipModuleLaunchKernel", "hipStreamSynchronize");
-    Ok(Box::new(Stream { driver, launch, synchronize, empty, churn, items, data }))
+    let (allocate, memory_info) = ("hipMalloc", "hipMemGetInfo");
+    Ok(Box::new(Stream { driver, launch, synchronize, allocate, memory_info, empty, churn, items, data }))
 }

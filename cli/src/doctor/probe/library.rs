@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char, c_uint, c_void};
 use anyhow::{Context, Result, bail};
 use libloading::Symbol;
 
+use crate::doctor::protocol::Fault;
 use crate::text;
 
 pub type Handle = *mut c_void;
@@ -45,15 +46,16 @@ impl Library {
 
     /// # Safety
     /// `T` must be the function's type.
-    pub unsafe fn function<T>(self, name: &str) -> Result<Symbol<'static, T>> {
+    pub unsafe fn function<T>(self, name: &'static str) -> Result<Symbol<'static, T>> {
         // SAFETY: the caller's promise.
-        unsafe { self.loaded.get(name) }.with_context(|| format!("the driver has no {name}"))
+        unsafe { self.loaded.get(name) }.with_context(|| Fault::new(format!("the driver has no {name}"), ""))
     }
 
-    pub fn check(self, function: &str, status: c_uint) -> Result<()> {
+    pub fn check(self, function: &'static str, status: c_uint) -> Result<()> {
         if status != 0 {
             let name = (self.name_status)(self, status).unwrap_or_else(|| "error".into());
-            bail!("{function} failed with {name} {status}");
+            let text = format!("{function} failed with {name} {status}");
+            bail!(Fault { text, gist: Some(format!("{function} returned {status}")) });
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod cuda;
 mod hip;
 mod levelzero;
 mod opencl;
+mod pattern;
 mod queue;
 mod stream;
 
@@ -21,8 +22,9 @@ use anyhow::{Context, Result, bail};
 use sched_core::clock::{self, MILLISECOND, Nanos};
 use serde::Serialize;
 
+use self::pattern::Pattern;
 use self::queue::Queue;
-use super::protocol::{Api, Request, Seen, Span};
+use super::protocol::{self, Address, Api, Fault, Request, Seen, Span, Traits};
 
 /// The shortest kernel whose time says how fast the device is.
 const LONG_ENOUGH: Nanos = 10 * MILLISECOND;
@@ -46,13 +48,14 @@ pub fn run() -> Result<()> {
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.local_addr().context("only `xsched doctor` starts this subcommand")?;
-    let mut opened = None;
+    let (mut opened, mut pattern) = (None, None);
     for line in BufReader::new(&socket).lines() {
         let queue = opened.as_deref().context("no device is open");
         match serde_json::from_str(&line?)? {
             Request::Drivers(api) => answer(&socket, on!(api, drivers())),
             Request::Devices { api, driver } => answer(&socket, on!(api, devices(driver))),
             Request::Visible(api) => answer(&socket, visible(api)),
+            Request::Describe(address) => answer(&socket, traits(address)),
             Request::Open(address) => {
                 let queue = on!(address.api, open(address.driver, address.device));
                 answer(&socket, queue.and_then(|queue| warm_up(&**opened.insert(queue))))
@@ -69,6 +72,18 @@ pub fn run() -> Result<()> {
                 answer(&socket, queue.and_then(run))
             }
             Request::Ping(time) => answer(&socket, queue.and_then(|queue| ping(queue, time))),
+            Request::Play { kernels, rounds, pause, window } => {
+                answer(&socket, queue.and_then(|queue| play(queue, kernels, rounds, pause, window)))
+            }
+            Request::Capacity => answer(&socket, queue.and_then(Queue::capacity)),
+            Request::Allocate(bytes) => answer(&socket, queue.and_then(|queue| queue.allocate(bytes))),
+            Request::Fill(bytes) => {
+                answer(&socket, queue.and_then(|_| Pattern::write(bytes)).map(|new| pattern = Some(new)))
+            }
+            Request::Compare => {
+                let pattern = queue.and_then(warm_up).and_then(|()| pattern.context("nothing is filled"));
+                answer(&socket, pattern.and_then(Pattern::changed_bytes))
+            }
         }?;
     }
     Ok(())
@@ -84,8 +99,21 @@ fn visible(api: Api) -> Result<Vec<Seen>> {
     }
 }
 
+fn traits(Address { api, driver, device }: Address) -> Result<Traits> {
+    match api {
+        Api::Cuda => cuda::traits(device),
+        Api::OpenCl => opencl::traits(driver, device),
+        Api::LevelZero | Api::Hip | Api::Ascend => Ok(Traits::default()),
+    }
+}
+
+fn fault(error: anyhow::Error) -> Fault {
+    let parts: Vec<_> = protocol::gist(&error).into_iter().chain(opencl::status(&error)).collect();
+    Fault { text: format!("{error:#}"), gist: (!parts.is_empty()).then(|| parts.join(": ")) }
+}
+
 fn answer(mut socket: &UnixStream, result: Result<impl Serialize>) -> Result<()> {
-    let line = serde_json::to_string(&result.map_err(|error| format!("{error:#}")))? + "\n";
+    let line = serde_json::to_string(&result.map_err(fault))? + "\n";
     Ok(socket.write_all(line.as_bytes())?)
 }
 
@@ -129,4 +157,20 @@ fn ping(queue: &dyn Queue, time: Nanos) -> Result<Vec<Span>> {
         spans.push(timed(queue, 0)?);
     }
     Ok(spans)
+}
+
+/// The pauses vary from half to one and a half times `pause`, in the same way each time. There is always one request.
+fn play(queue: &dyn Queue, kernels: u32, rounds: u32, pause: Nanos, window: Span) -> Result<Vec<Span>> {
+    thread::sleep(Duration::from_nanos(window.start.saturating_sub(clock::now())));
+    let mut spans = Vec::new();
+    loop {
+        thread::sleep(Duration::from_nanos(pause / 2 + pause * (spans.len() as u64 * 618 % 1000) / 1000));
+        let start = clock::now();
+        if start >= window.end && !spans.is_empty() {
+            return Ok(spans);
+        }
+        (0..kernels).try_for_each(|_| queue.launch(rounds))?;
+        queue.finish()?;
+        spans.push(Span { start, end: clock::now() });
+    }
 }

@@ -1,7 +1,7 @@
 //! OpenCL, through the system's loader.
 
 use std::cell::Cell;
-use std::ptr;
+use std::{mem, ptr};
 
 use anyhow::{Context as _, Error, Result};
 use opencl3::command_queue::CommandQueue;
@@ -13,9 +13,11 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::platform::{Platform, get_platforms};
 use opencl3::program::Program;
+use sched_core::model::DeviceId;
 
 use super::queue::{ITEMS_PER_UNIT, Queue};
-use crate::doctor::protocol::{DeviceInfo, DriverInfo};
+use crate::doctor::protocol::{Capacity, DeviceInfo, DriverInfo, Traits};
+use crate::outsiders::nvml;
 use crate::text;
 
 const NVIDIA: u32 = 0x10de;
@@ -59,7 +61,21 @@ pub fn devices(platform: usize) -> Result<Vec<DeviceInfo>> {
     Ok(devices_of(platform)?.iter().map(describe).collect())
 }
 
+pub fn traits(platform: usize, device: usize) -> Result<Traits> {
+    let device = *devices_of(platform)?.get(device).context("the device has gone")?;
+    let uuid = device.uuid_khr().ok().filter(|_| device.vendor_id().is_ok_and(|vendor| vendor == NVIDIA));
+    let free = uuid.and_then(|uuid| nvml::free_memory().remove(&DeviceId::of(&uuid)));
+    let memory = Capacity { total: device.global_mem_size().ok(), free };
+    Ok(Traits { release: device.driver_version().ok(), compute_capability: None, memory })
+}
+
+/// The status within `error`, if it has one of OpenCL's.
+pub fn status(error: &Error) -> Option<String> {
+    error.downcast_ref().map(|ClError(status)| format!("OpenCL returned {status}"))
+}
+
 struct Kernels {
+    device: Device,
     queue: CommandQueue,
     empty: Kernel,
     churn: Kernel,
@@ -67,6 +83,7 @@ struct Kernels {
     group: usize,
     last: Cell<Option<Event>>,
     _data: Buffer<u32>,
+    context: Context,
 }
 
 pub fn open(platform: usize, device: usize) -> Result<Box<dyn Queue>> {
@@ -84,7 +101,17 @@ pub fn open(platform: usize, device: usize) -> Result<Box<dyn Queue>> {
         data
     };
     let queue = CommandQueue::create_default(&context, 0).context("cannot make a queue")?;
-    Ok(Box::new(Kernels { queue, empty, churn, items, group, last: Cell::new(None), _data: data }))
+    Ok(Box::new(Kernels {
+        device,
+        queue,
+        empty,
+        churn,
+        items,
+        group,
+        last: Cell::new(None),
+        _data: data,
+        context,
+    }))
 }
 
 impl Queue for Kernels {
@@ -103,5 +130,16 @@ impl Queue for Kernels {
     /// Not `clFinish`, which in early releases of rusticl does not wait for what has been flushed.
     fn finish(&self) -> Result<()> {
         self.last.take().map_or(Ok(()), |event| event.wait()).context("a kernel failed")
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<()> {
+        // SAFETY: no host memory is given.
+        let buffer =
+            unsafe { Buffer::<u8>::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) };
+        buffer.map(mem::forget).context("cannot make a buffer")
+    }
+
+    fn capacity(&self) -> Result<Capacity> {
+        Ok(Capacity { total: Some(self.device.global_mem_size()?), free: None })
     }
 }

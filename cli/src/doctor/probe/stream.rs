@@ -7,15 +7,18 @@ use anyhow::Result;
 
 use super::library::{Handle, Library};
 use super::queue::Queue;
+use crate::doctor::protocol::Capacity;
 
 const BLOCK: c_uint = 256;
 const DEFAULT_STREAM: Handle = ptr::null_mut();
 
 pub struct Stream {
     pub driver: Library,
-    /// The names of two of its functions.
+    /// The names of four of its functions.
     pub launch: &'static str,
     pub synchronize: &'static str,
+    pub allocate: &'static str,
+    pub memory_info: &'static str,
     pub empty: Handle,
     pub churn: Handle,
     pub items: usize,
@@ -50,5 +53,17 @@ impl Queue for Stream {
     fn finish(&self) -> Result<()> {
         // SAFETY: the device is current.
         unsafe { call!(self.driver, [self.synchronize](DEFAULT_STREAM => Handle)) }
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<()> {
+        // SAFETY: the out-parameter is valid.
+        unsafe { call!(self.driver, [self.allocate](&mut 0 => *mut u64, bytes => usize)) }
+    }
+
+    fn capacity(&self) -> Result<Capacity> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the out-parameters are valid.
+        unsafe { call!(self.driver, [self.memory_info](&mut free => *mut usize, &mut total => *mut usize)) }?;
+        Ok(Capacity { total: Some(total as u64), free: Some(free as u64) })
     }
 }

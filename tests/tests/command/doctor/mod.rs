@@ -1,5 +1,6 @@
 //! `xsched doctor`. Its times are not judged here: only that it finds each level, and survives each driver.
 
+mod confirm;
 mod vendors;
 
 use std::fs;

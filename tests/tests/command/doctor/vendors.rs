@@ -15,7 +15,7 @@ macro_rules! probe {
 }
 
 /// The doctor with the first device of the rig's stand-in.
-fn doctor_of(rig: &Rig) -> Program {
+pub fn doctor_of(rig: &Rig) -> Program {
     let doctor =
         without_opencl(&rig.domain, rig.devices.serve(rig.api, doctor(&rig.domain))).timeout(2 * TIMEOUT);
     ["ZE_AFFINITY_MASK", "HIP_VISIBLE_DEVICES", "ASCEND_RT_VISIBLE_DEVICES"]

@@ -94,12 +94,23 @@ unsafe fn set_argument<T>(loader: Library, kernel: Handle, index: u32, value: T)
     }
 }
 
+/// # Safety
+/// The context and the device must be live.
+unsafe fn allocate(loader: Library, context: Handle, device: Handle, bytes: usize) -> Result<Handle> {
+    // SAFETY: the caller's promise, and the structure is laid out as its type says.
+    made(|out| unsafe {
+        call!(loader, zeMemAllocDevice(
+            context => Handle, &desc(DEVICE_MEMORY, [0; 2]) => *const Desc<[u32; 2]>, bytes => usize,
+            4 => usize, device => Handle, out => *mut Handle
+        ))
+    })
+}
+
 /// The kernels `empty` and `churn`, ready to launch, and how many groups of the latter fill the device.
 unsafe fn build(loader: Library, context: Handle, device: Handle) -> Result<(Handle, Handle, u32)> {
     let units = properties(loader, device).map(|device| device.slices * device.subslices_per_slice)?;
     let (items, [mut group, mut y, mut z]) = (units.max(1) * ITEMS_PER_UNIT as u32, [1; 3]);
-    let (code, memory) =
-        (desc(MODULE, Code(0, SPIR_V.0.len(), SPIR_V.0.as_ptr(), [0; 2])), desc(DEVICE_MEMORY, [0; 2]));
+    let code = desc(MODULE, Code(0, SPIR_V.0.len(), SPIR_V.0.as_ptr(), [0; 2]));
     // SAFETY: the caller vouches for the context and the device, and the rest come from the calls before.
     unsafe {
         let module = made(|out| {
@@ -124,12 +135,7 @@ unsafe fn build(loader: Library, context: Handle, device: Handle) -> Result<(Han
         for (kernel, group) in [(empty, 1), (churn, group)] {
             call!(loader, zeKernelSetGroupSize(kernel => Handle, group => u32, 1 => u32, 1 => u32))?;
         }
-        let data = made(|out| {
-            call!(loader, zeMemAllocDevice(
-                context => Handle, &memory => *const Desc<[u32; 2]>, 4 * (items as usize + 1) => usize,
-                4 => usize, device => Handle, out => *mut Handle
-            ))
-        })?;
+        let data = allocate(loader, context, device, 4 * (items as usize + 1))?;
         set_argument(loader, churn, 0, data)?;
         set_argument(loader, churn, 1, 1_u32)?;
         set_argument(loader, churn, 3, data.wrapping_byte_add(4 * items as usize))?;
@@ -252,5 +258,10 @@ impl Queue for Kernels {
         let [used, free] = &mut *self.lists.borrow_mut();
         free.append(used);
         Ok(())
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<()> {
+        // SAFETY: the handles live as long as the process.
+        unsafe { allocate(self.loader, self.context, self.device, bytes) }.map(drop)
     }
 }
