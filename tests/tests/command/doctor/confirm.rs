@@ -79,7 +79,7 @@ fn with_private_names(doctor: Program, scratch: &Path) -> Program {
     let doctor =
         doctor.env("HOME", &home).env("TMPDIR", &home).env("XSCHED_DOMAIN", home.join("zebra-domain"));
     if Program::new("unshare").args(["--uts", "true"]).run().status.success() {
-        let rename = "echo zebra-host > /proc/sys/kernel/hostname || hostname zebra-host; exec \"$@\"";
+        let rename = "hostname zebra-host && exec \"$@\"";
         return doctor.through(["unshare", "--uts", "sh", "-c", rename, "sh"]);
     }
     xsched_tests::say_skipped("the host keeps its name, since `unshare --uts` is refused");
@@ -139,7 +139,8 @@ fn a_card_is_confirmed_in_a_file_and_a_row_that_name_nobody() {
 fn pocl_has_a_limit_and_no_swap() {
     not_on_gpu!();
     let domain = Domain::new();
-    let doctor = opencl::on_pocl(doctor(&domain)).env("CUDA_VISIBLE_DEVICES", "");
+    // In a new home, PoCL has none of its kernels compiled.
+    let doctor = opencl::on_pocl(doctor(&domain)).env("CUDA_VISIBLE_DEVICES", "").args(["--timeout", "60"]);
     let (report, outcome) = confirm(with_private_names(doctor, domain.scratch()), domain.scratch());
     let cpu = device(&report, "opencl");
     assert_verdicts(cpu, ["works", "unavailable", "works"]);
@@ -191,7 +192,7 @@ fn a_flawed_driver_gets_a_verdict_and_the_reason() {
         if level < 3 {
             assert_says(
                 &card["preemption"]["notes"],
-                "cannot preempt running kernels: setting the time slice returned",
+                "cannot preempt running kernels: stopping or starting channels returned 27",
             );
         }
         assert_neighbours_measured(card);
