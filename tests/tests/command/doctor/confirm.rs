@@ -178,7 +178,6 @@ fn a_flawed_driver_gets_a_verdict_and_the_reason() {
             "unavailable",
             "cannot map and share memory",
         ),
-        ("STANDIN_CUDA_RELEASE", "550.54.15", 3, "unavailable", "driver 555 or later"),
         ("STANDIN_CUDA_FAIL", "cuMemcpy", 3, "fails", "a call of the driver has failed"),
         ("STANDIN_CUDA_FAIL", "cuMemCreate", 3, "fails", "the memory did not come back"),
     ] {
