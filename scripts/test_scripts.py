@@ -223,7 +223,7 @@ def test_the_quick_tier_names_its_few_packages_first_and_says_what_it_left_out(t
         "pytest/bin/python": "case $1 in *suites.py) echo running 7 of 10 Rust tests;; esac",
     }
     write(tmp_path, {name: f"#!/bin/sh\n{text}\n" for name, text in fakes.items()})
-    write(tmp_path, {"pytest/requirements": "pytest"})
+    write(tmp_path, {"pytest/requirements": "pytest ipykernel"})
     env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "CARGO_TARGET_DIR": str(tmp_path)}
     outcome = run(ROOT / "scripts/test", env=env)
     assert outcome.returncode == 0, outcome

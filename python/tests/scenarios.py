@@ -67,10 +67,22 @@ class Cuda:
     def stream(self):
         return self.make("cuStreamCreate", 1).value
 
-    def work(self, stream):
+    def launch(self, stream):
         stream = ctypes.c_void_p(stream)
         assert self.driver.cuLaunchKernel(self.kernel, 1, 1, 1, 1, 1, 1, 0, stream, None, None) == 0
-        assert self.driver.cuStreamSynchronize(stream) == 0
+
+    def launch_until(self, stream, is_over):
+        def spin(_):
+            while not is_over():
+                time.sleep(0.005)
+
+        self.callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(spin)
+        assert self.driver.cuLaunchHostFunc(ctypes.c_void_p(stream), self.callback, None) == 0
+        self.launch(stream)
+
+    def work(self, stream):
+        self.launch(stream)
+        assert self.driver.cuStreamSynchronize(ctypes.c_void_p(stream)) == 0
 
 
 @contextmanager
@@ -78,7 +90,7 @@ def held(cuda, stream):
     """Work on `stream` does not finish inside the block, and can after it."""
     with xsched.priority(xsched.PRIORITY_NO_EXECUTE, stream=stream):
         address = ctypes.c_void_p(getattr(stream, "cuda_stream", stream))
-        assert cuda.driver.cuLaunchKernel(cuda.kernel, 1, 1, 1, 1, 1, 1, 0, address, None, None) == 0
+        cuda.launch(address.value)
         yield
         time.sleep(0.05)
         assert cuda.driver.cuStreamQuery(address) != 0
@@ -247,6 +259,27 @@ def preloaded_blocks_nest_and_restore():
 
     assert [decorated(), decorated(), xsched.get_priority()] == [6, 6, 3]
     Cuda().work(None)
+
+
+def preloaded_a_block_can_wait_for_the_work_that_it_has_queued():
+    def check(stream, target):
+        def is_over():
+            seen.append(xsched.get_priority(stream=target))
+            return len(seen) > 20
+
+        seen = []
+        with xsched.priority(10, stream=target, wait=True):
+            cuda.launch_until(stream, is_over)
+        assert (seen, xsched.get_priority(stream=target)) == ([10] * 21, 0)
+
+    with xsched.priority(10, wait=True):
+        cuda = Cuda()
+    stream = cuda.stream()
+    check(None, None)
+    check(stream, None)
+    check(stream, stream)
+    with raises(ValueError, "never runs"):
+        xsched.priority(-256, wait=True)
 
 
 def preloaded_the_decorator_covers_the_body_of_a_coroutine_or_a_generator():

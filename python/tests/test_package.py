@@ -4,7 +4,6 @@ First run `cargo build --release -p xsched-shim -p standin-cuda`, or set XSCHED_
 """
 
 import json
-import os
 import re
 import shutil
 import signal
@@ -13,12 +12,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from built import BUILT, CHECKOUT, HERE, LIBRARY
 
-HERE = Path(__file__).parent
-CHECKOUT = HERE.parent.parent
-TARGET = CHECKOUT / os.environ.get("CARGO_TARGET_DIR", "target")
-BUILT = Path(os.environ.get("XSCHED_BIN_DIR", TARGET / "release")).resolve()
-LIBRARY = BUILT / "libxsched.so"
 SCENARIOS = re.findall(r"^def ((either|preloaded|unloaded)_\w+)", (HERE / "scenarios.py").read_text(), re.M)
 CASES = [
     (name, way) for name, ways in SCENARIOS for way in ("preloaded", "unloaded") if ways in ("either", way)

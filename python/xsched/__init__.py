@@ -5,6 +5,8 @@
     xsched.set_priority(10, stream=stream)       # one stream, against the process's others too
     xsched.set_cap(50)                           # the whole job, as with its share and its name
 
+In a notebook, `%load_ext xsched` gives `%%xsched -p 10`, a priority for one cell.
+
 `XSched` has the functions of the C API, and `xsched.cuda`, `xsched.hip` and `xsched.ascend` its constructors.
 """
 
@@ -32,6 +34,7 @@ from ._job import (
     set_name,
     set_share,
 )
+from ._notebook import load_ipython_extension, unload_ipython_extension
 from ._priority import get_priority, priority, set_priority
 from ._types import (
     NO_DEADLINE,
@@ -121,6 +124,7 @@ __all__ = [
     "get_priority",
     "get_share",
     "is_paused",
+    "load_ipython_extension",
     "pause",
     "priority",
     "resume",
@@ -132,4 +136,5 @@ __all__ = [
     "set_name",
     "set_priority",
     "set_share",
+    "unload_ipython_extension",
 ]

@@ -7,12 +7,14 @@ import functools
 import inspect
 import os
 import threading
+import time
 import warnings
 from dataclasses import dataclass
 from typing import Any, Callable, TypeVar, cast
 
 from ._core import XSched, hinted_priorities
 from ._errors import check, warn_unless_preloaded, within
+from ._library import has_work
 from ._streams import address_of, make_hw_queue
 from ._types import (
     PRIORITY_MAX,
@@ -21,6 +23,7 @@ from ._types import (
     XPreemptLevel,
     XQueueCreateFlag,
     XQueueHandle,
+    XQueueState,
     XResult,
 )
 
@@ -77,15 +80,21 @@ def get_priority(*, stream: object = None) -> Priority:
 
 
 class priority:
-    """As `set_priority`, until the block ends. Wait for the GPU inside it: queued work reverts too.
+    """As `set_priority`, until the block ends.
+
+    Work that is still queued then reverts too. With `wait`, a block that ends without an exception first
+    waits until the device has done the work of the process, or of `stream`.
 
     Blocks nest. Where those of several threads or tasks overlap, the latest that is still open counts.
 
     As a decorator it puts the function's body into such a block, also that of a coroutine or a generator.
     """
 
-    def __init__(self, priority: Priority, *, stream: object = None) -> None:
+    def __init__(self, priority: Priority, *, stream: object = None, wait: bool = False) -> None:
         self._priority = _checked_priority(priority)
+        if wait and self._priority == PRIORITY_NO_EXECUTE:
+            raise ValueError(f"work never runs at priority {PRIORITY_NO_EXECUTE}, so it cannot be waited for")
+        self._wait = wait
         self._stream = stream
         self._open: list[_Block] = []
 
@@ -97,11 +106,17 @@ class priority:
             _blocks.append(block)
             self._open.append(block)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         with _lock:
             block = self._open.pop()
-            if block in _blocks:  # In the child of a fork it is not.
-                _end(block)
+        try:
+            # It polls, so that Ctrl-C ends it.
+            while self._wait and failure is None and _is_busy(block.target):
+                time.sleep(0.001)
+        finally:
+            with _lock:
+                if block in _blocks:  # In the child of a fork it is not.
+                    _end(block)
 
     def __call__(self, function: _Function) -> _Function:
         # Each call gets a copy, so that it ends its own block and not that of another thread.
@@ -127,6 +142,12 @@ class priority:
         twin = copy.copy(self)
         twin._open = []
         return twin
+
+
+def _is_busy(target: XQueueHandle) -> bool:
+    if target == _PROCESS:
+        return has_work()
+    return XSched.XQueueQuery(target)[1] == XQueueState.kQueueStateReady
 
 
 def _end(block: _Block) -> None:

@@ -218,6 +218,11 @@ impl Device {
         }
     }
 
+    /// Whether it has commands of the process that have yet to end, but for those that wait for the program itself.
+    pub fn has_work(&self) -> bool {
+        !self.main.link.mode.get().off && !self.units().all(|unit| self.has_run_dry(&unit.link))
+    }
+
     fn has_run_dry(&self, link: &Link) -> bool {
         let queues = || self.active_queues(|queue| std::ptr::eq(queue.link(), link));
         !link.mode.get().off && queues().iter().all(|queue| !queue.advance().has_work)

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use sched_core::clock::{DAY, MICROSECOND};
 use sched_core::model::{Allowance, Hints, LONGEST_NAME, NEVER_RUNS, Request, Size};
-use sched_core::{MemoryState, Scheduler, settings};
+use sched_core::{Device, MemoryState, Scheduler, settings};
 
 use super::outcome::{Failure, Place, XResult, call};
 
@@ -58,6 +58,13 @@ extern "C-unwind" fn XSetProcessPriority(priority: i32) -> XResult {
 #[unsafe(no_mangle)]
 extern "C-unwind" fn XGetProcessPriority(out: Place<i32>) -> XResult {
     call("XGetProcessPriority", || tell(out, |hints| hints.priority))
+}
+
+/// For the Python package, which keeps a priority until the work that was queued under it has ended. Never waits.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn xsched_has_work(out: Place<i32>) -> XResult {
+    let has_work = || Scheduler::get().is_some_and(|scheduler| scheduler.devices().any(Device::has_work));
+    call("xsched_has_work", || out.fill(|| Ok(has_work().into())))
 }
 
 #[unsafe(no_mangle)]

@@ -109,7 +109,7 @@ fn every_hook_is_null_and_the_c_api_is_not() {
         .filter(is_new)
         .partition(|name| name.starts_with(char::is_uppercase));
     assert!(rows.len() > 1000 && api.contains(&"XQueueCreate"), "{loaded}");
-    assert_eq!(others, ["xsched_release_for_exit", "xsched_thin_attach"]);
+    assert_eq!(others, ["xsched_has_work", "xsched_release_for_exit", "xsched_thin_attach"]);
 }
 
 #[test]
