@@ -48,6 +48,8 @@ impl Membership {
             let table = self.domain.as_ref().map_or_else(Table::local, Table::attach).map_err(|why| {
                 let advice = match why.kind() {
                     ErrorKind::PermissionDenied => "Ask to join its group and log in again, or set",
+                    ErrorKind::InvalidData => "Restart the domain's programs together, or set",
+                    ErrorKind::StorageFull => "Make room there, or set",
                     _ => "Set",
                 };
                 format!(
@@ -60,7 +62,8 @@ impl Membership {
         }
         let slot = self.table.as_ref().and_then(|table| table.claim(&self.slots)).ok_or_else(|| {
             format!(
-                "{} is full: it has room for {SLOTS} processes, counted once for each device and for each queue with hints of its own",
+                "{} is full: it has room for {SLOTS} processes, counted once for each device and for each queue with \
+                 hints of its own. End some, and start this one again.",
                 self.name()
             )
         })?;

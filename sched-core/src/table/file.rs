@@ -116,13 +116,15 @@ impl TableFile {
     pub fn check(&self) -> io::Result<()> {
         let found = fstat(&*self.file)?;
         let header = FileType::from_raw_mode(found.st_mode).is_file().then(|| self.header()).flatten();
-        match header.ok_or_else(|| io::Error::other("its table is damaged"))?.0 {
-            VERSION if found.st_size == SIZE as i64 => Ok(()),
-            VERSION => Err(io::Error::other("its table has the wrong size")),
-            other => Err(io::Error::other(format!(
+        let why = match header {
+            None => "its table is damaged".into(),
+            Some((VERSION, _)) if found.st_size == SIZE as i64 => return Ok(()),
+            Some((VERSION, _)) => "its table has the wrong size".into(),
+            Some((other, _)) => format!(
                 "its table is of version {other}, from another release of xsched, and this one needs version {VERSION}"
-            ))),
-        }
+            ),
+        };
+        Err(io::Error::new(ErrorKind::InvalidData, why))
     }
 
     /// To be called after [`Self::check`]. Fails unless every page can be touched.

@@ -117,7 +117,7 @@ extern "C-unwind" fn XHintDeadline(handle: Handle, micros: i64) -> XResult {
 extern "C-unwind" fn XHintKDeadline(k: usize) -> XResult {
     call("XHintKDeadline", || {
         hint_process(|hints| match k {
-            0 => warn_once!("ignoring a k of 0"),
+            0 => warn_once!("ignoring a k of 0: XHintKDeadline takes 1 or more"),
             _ => hints.k = k.min(SLOTS) as u16,
         })
     })

@@ -87,7 +87,8 @@ pub fn check_namespaces() {
     });
     if let Some(Vendor { stem, .. }) = driver.flatten() {
         warn(format_args!(
-            "work given to {stem} runs unscheduled: dlmopen has loaded it where no preload reaches"
+            "work given to {stem} runs unscheduled: dlmopen has loaded it where no preload reaches. \
+             Open it with dlopen"
         ));
     }
 }

@@ -111,7 +111,7 @@ fn a_table_of_another_version_that_is_in_use_is_left_alone() {
     let lock = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 4096, l_len: 1, l_pid: 0 };
     // SAFETY: this command takes a pointer to a `flock`.
     assert_eq!(unsafe { libc::fcntl(user.as_raw_fd(), libc::F_OFD_SETLK, &lock) }, 0);
-    assert_warned(&domain, &echo, &["version"]);
+    assert_warned(&domain, &echo, &["version", "Restart the domain's programs together"]);
     assert!(fs::read(domain.table()).unwrap() == other, "the table was changed");
 
     drop(user);
