@@ -14,6 +14,7 @@ const PHRASES: &[&str] = &[
     "cannot use time slices safely",
     "copies keep the stock time slice",
     "falling to level 1",
+    "a Level Zero queue gets no gates",
     "ignoring XSCHED_SWAP",
     "the memory of this process stays",
     "this process waits for its memory",

@@ -11,11 +11,13 @@ use super::finding::Verdict::Unknown;
 use super::finding::{OrStop, Stop, require};
 use crate::doctor::child::Probe;
 use crate::doctor::measure::{self, Setup};
-use crate::doctor::protocol::{Address, Capacity, Request};
+use crate::doctor::protocol::{Address, Api, Capacity, Request};
 
 pub const MIB: u64 = 1 << 20;
 /// So much stays free for the card's other users.
 const SPARE: u64 = 1024 * MIB;
+/// What the matrices of a probe take on Ascend.
+const MATRICES: u64 = 1280 * MIB;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(2);
 const NO_PROBE: &str = "a probe could not open the device";
 
@@ -75,6 +77,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn require_room(&mut self, probes: u64, bytes: u64) -> Result<(), Stop> {
+        let bytes = bytes + if self.address.api == Api::Ascend { probes * MATRICES } else { 0 };
         match self.ask(&Request::Capacity)? {
             now @ Capacity { free: Some(_), .. } => require_room(now, probes, bytes),
             _ => require_room(self.memory, probes + 1, bytes),

@@ -10,7 +10,7 @@ use sched_core::model::DeviceId;
 
 use super::library::{Handle, Library, output, text_at};
 use super::queue::Queue;
-use crate::doctor::protocol::{Api, DeviceInfo, DriverInfo, Seen};
+use crate::doctor::protocol::{Api, Capacity, DeviceInfo, DriverInfo, Seen};
 
 /// The side of the square matrix, and of the one for a kernel that is all but empty.
 const SIDE: i64 = 8192;
@@ -24,6 +24,8 @@ const FLOAT16: c_int = 1;
 const PLAIN_FORMAT: c_int = 2;
 /// `ACL_MEM_MALLOC_HUGE_FIRST`
 const HUGE_PAGES_FIRST: c_int = 0;
+/// `ACL_HBM_MEM`
+const HBM: c_int = 1;
 
 fn load() -> Result<Option<Library>> {
     Library::load("libascendcl.so", |_, _| None)
@@ -176,5 +178,16 @@ impl Queue for Products {
 
     fn allocate(&self, bytes: usize) -> Result<()> {
         allocate(self.runtime, bytes).map(drop)
+    }
+
+    fn capacity(&self) -> Result<Capacity> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the out-parameters are valid.
+        unsafe {
+            call!(self.runtime, aclrtGetMemInfo(HBM => c_int, &mut free => *mut usize, &mut total => *mut usize))
+        }?;
+        // A chip may have no memory of that kind.
+        let known = |bytes: usize| (total > 0).then_some(bytes as u64);
+        Ok(Capacity { total: known(total), free: known(free) })
     }
 }

@@ -1,15 +1,17 @@
-//! `xsched doctor --report`. No time is judged here, and so neither is the verdict on neighbours, which follows the machine's load.
+//! `xsched doctor --report`. No time is judged here, so the verdict on neighbours, which follows the machine's load, need not be `works`.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use serde_json::{Value, json};
-use xsched_tests::{Api, Domain, Outcome, Program, TIMEOUT, compile_c, is_root, on_gpu, opencl, skip};
+use xsched_tests::{
+    Api, Domain, Outcome, Program, TIMEOUT, compile_c, is_root, library, on_gpu, opencl, skip,
+};
 
 use super::vendors::doctor_of;
 use super::{assert_says, cuda_doctor, doctor, without_opencl};
-use crate::rig::Rig;
+use crate::rig::{Rig, standin_kernel};
 
 const MIB: u64 = 1 << 20;
 const FILE: &str = "xsched-report.json";
@@ -125,6 +127,7 @@ fn a_card_is_confirmed_in_a_file_and_a_row_that_name_nobody() {
 
     let table: Vec<_> = outcome.stdout.lines().filter(|line| line.starts_with('|')).collect();
     let [header, _, row] = table[..] else { panic!("{outcome}") };
+    assert!(include_str!("../../../../docs/hardware.md").contains(header), "the table has other columns");
     assert_eq!(header.matches('|').count(), row.matches('|').count());
     assert!(row.starts_with(&format!("| {} | CUDA ", card["name"].as_str().unwrap())), "{row}");
     assert!(row.contains(" | 3 | ") && row.contains(" GB/s | works | "), "{row}");
@@ -197,6 +200,23 @@ fn a_flawed_driver_gets_a_verdict_and_the_reason() {
         assert_neighbours_measured(card);
         assert_public(&report, &outcome);
     }
+}
+
+/// A preload caps the members behind the doctor's back, to a sixth of what the rule asks. No load on the machine hides that.
+#[test]
+fn a_job_that_is_slowed_beneath_an_idle_server_is_not_confirmed() {
+    not_on_gpu!();
+    const CAP: &str = r#"
+        #include <stdlib.h>
+        __attribute__((constructor)) static void cap(void) { if (getenv("XSCHED_PRIORITY")) setenv("XSCHED_CAP", "15", 1); }"#;
+    let rig = Rig::new(3);
+    let cap = compile_c(rig.domain.scratch(), "libcap.so", CAP, &[]);
+    let (report, _) =
+        confirm(cuda_doctor(&rig).preloads([library(), standin_kernel(), cap]), rig.domain.scratch());
+    let neighbours = &device(&report, "cuda")["neighbours"];
+    let rate = &neighbours["beneath_idle_server"]["job_rate"];
+    assert!(neighbours["verdict"] != "works" && rate["verdict"] != "works", "{neighbours:#}");
+    assert!(rate["median"].as_f64().unwrap() < 0.9, "{neighbours:#}");
 }
 
 #[test]
