@@ -77,12 +77,19 @@ mod tests {
     fn a_flipped_bit_a_lost_page_and_chunks_that_changed_places_are_found() {
         const BYTES: usize = 2 * CHUNK + PAGE;
         let mut whole = Vec::new();
-        for_each_chunk(BYTES, |_, chunk| Ok(whole.extend_from_slice(chunk))).unwrap();
+        for_each_chunk(BYTES, |_, chunk| {
+            whole.extend_from_slice(chunk);
+            Ok(())
+        })
+        .unwrap();
         let after = |harm: fn(&mut [u8])| {
             let mut memory = whole.clone();
             harm(&mut memory);
-            changed_bytes(BYTES, |at, found| Ok(found.copy_from_slice(&memory[at as usize..][..found.len()])))
-                .unwrap()
+            changed_bytes(BYTES, |at, found| {
+                found.copy_from_slice(&memory[at as usize..][..found.len()]);
+                Ok(())
+            })
+            .unwrap()
         };
         assert_eq!(after(|_| {}), 0);
         assert_eq!(after(|memory| memory[BYTES - 1] ^= 1), 1);
