@@ -16,13 +16,7 @@ pub const CAROL: User = User { id: 54_003, group: 54_999 };
 pub const ROOT: User = User { id: 0, group: 0 };
 pub const RULES: &str = "/etc/xsched.toml";
 
-const BOOT: &str = r#"mkdir "$0/etc"; cp -a /etc/. "$0/etc"; mount --bind "$0/etc" /etc
-    rm -f /etc/xsched.toml* /etc/profile.d/xsched* /etc/tmpfiles.d/xsched*
-    printf '%s:x:%s:100::/:/bin/sh\n' alice 54001 bob 54002 carol 54003 >>/etc/passwd
-    echo students:x:54000:alice,bob >>/etc/group
-    for folder in /run /var/lib /usr/local/bin; do mount -t tmpfs -o mode=755 none $folder; done
-    mount -t tmpfs -o mode=1777 none /dev/shm
-    echo ready; read -r _"#;
+const BOOT: &str = concat!(include_str!("machine.sh"), "echo ready; read -r _");
 
 /// A fresh [`Machine`]. Without the rights for one, the test is skipped.
 macro_rules! machine {
@@ -46,7 +40,7 @@ impl Machine {
         (is_root() && Program::new("unshare").args(["--mount", "true"]).run().status.success()).then(|| {
             let node = Node::new("unused");
             let mut init =
-                Program::new("unshare").args(["--mount", "sh", "-ec", BOOT]).arg(node.path("")).spawn();
+                Program::new("unshare").args(["--mount", "sh", "-ec", BOOT, "sh"]).arg(node.path("")).spawn();
             init.expect("ready");
             Self { init, node }
         })

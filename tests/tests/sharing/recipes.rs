@@ -1,8 +1,7 @@
-//! The manual's recipes for Slurm and systemd, as far as they can be tried without either running.
+//! The manual's recipe for systemd, as far as it can be tried without that running.
 
 use std::fs;
 
-use sched_core::settings::Settings;
 use xsched_tests::{Domain, Program, find_program, skip};
 
 use crate::MANUAL;
@@ -11,17 +10,6 @@ use crate::MANUAL;
 fn block(start: &str) -> String {
     let lines = MANUAL.lines().skip_while(|line| line.trim_start() != start);
     lines.map_while(|line| Some(format!("{}\n", line.strip_prefix("    ")?))).collect()
-}
-
-#[test]
-fn the_task_prolog_exports_valid_settings_and_keeps_other_preloads() {
-    let prolog = Program::new("sh").args(["-c", &block("#!/bin/sh")]).preloads(["libm.so.6"]);
-    let outcome = prolog.env("SLURM_JOB_ID", "42").env("SLURM_JOB_PARTITION", "scavenger").run();
-    let exported =
-        |name: &str| outcome.stdout.lines().find_map(|line| line.strip_prefix(&format!("export {name}=")));
-    let (settings, warnings) = Settings::parse(|name| exported(name).map(Into::into));
-    assert_eq!((settings.priority, &*settings.name, warnings), (Some(-10), "job_42", vec![]));
-    assert_eq!(exported("LD_PRELOAD"), Some("libm.so.6:/var/lib/xsched/lib/libxsched.so"));
 }
 
 #[test]
