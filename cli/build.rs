@@ -1,4 +1,5 @@
-//! Puts a copy of `libxsched.so` into the command, since `cargo install` and `pip install` deliver only that.
+//! Puts a copy of `libxsched.so` into the command, since `cargo install` delivers only that. The wheel takes the
+//! same file from `OUT_DIR`, for the Python package.
 //!
 //! Cargo cannot hand one package's shared library to another, so a second cargo builds it. Debug builds in a
 //! checkout are spared that: their library lies beside them. `XSCHED_EMBED` names a library that is already
@@ -19,7 +20,7 @@ fn main() {
         None => (is_fetched || variable("PROFILE") == "release").then(|| build_library(&workspace)),
     };
     let bytes = library.map(|path| fs::read(&path).unwrap_or_else(|why| panic!("{}: {why}", path.display())));
-    let embedded = Path::new(&variable("OUT_DIR")).join("embedded");
+    let embedded = Path::new(&variable("OUT_DIR")).join("libxsched.so");
     fs::write(embedded, bytes.unwrap_or_default()).expect("OUT_DIR is writable");
 }
 

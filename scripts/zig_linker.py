@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The linker of scripts/package: `zig cc` for $ZIG_TARGET, taught `-Bsymbolic-functions`.
+"""The linker and C compiler of scripts/package: `zig cc` for $ZIG_TARGET, taught `-Bsymbolic-functions`.
 
 Zig has only `-Bsymbolic`. For a library that exports no data it binds the same, but also sets DF_SYMBOLIC,
 with which the library's own `dlsym(RTLD_DEFAULT)` would search it before all others. So that flag is cleared.

@@ -14,7 +14,7 @@ use anyhow::{Context, bail};
 use self::file::{NAME, check_mapping, check_name, contains};
 
 /// Empty in a debug build: see `build.rs`.
-static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/embedded"));
+static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libxsched.so"));
 
 /// The `LD_PRELOAD` for a scheduled program: `libxsched.so` and the libraries in our own.
 pub fn preload() -> anyhow::Result<OsString> {
