@@ -1,4 +1,4 @@
-//! Serves requests or runs in the background, as the runner commands. `docs/benchmark.md` has the protocol.
+//! Serves requests or runs in the background, as the runner commands. `benches/README.md` has the protocol.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, TryRecvError};

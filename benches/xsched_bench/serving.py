@@ -1,4 +1,4 @@
-"""The Python workers' end of the line protocol, which `docs/benchmark.md` describes.
+"""The Python workers' end of the line protocol, which `benches/README.md` describes.
 
 The device is untouched until the first command, so a worker started early is no one's rival.
 """
