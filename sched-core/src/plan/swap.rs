@@ -10,7 +10,7 @@ pub const BRIEF_IDLE: Nanos = 50 * MILLISECOND;
 /// A turn is so many times as long as the move that began it. Moving then takes a sixteenth of the time.
 const TURN_IN_MOVES: u64 = 15;
 const SHORTEST_TURN: Nanos = SECOND;
-pub const LONGEST_TURN: Nanos = 60 * SECOND;
+const LONGEST_TURN: Nanos = 60 * SECOND;
 
 /// The longest that a process in its grace waits for the end of a turn.
 const GRACE_WAIT: Nanos = 5 * SECOND;
@@ -18,6 +18,12 @@ const GRACE_WAIT: Nanos = 5 * SECOND;
 /// When the turn ends of a process that has just spent `moving` on getting room. `before` is the end of the one it had.
 pub fn turn_end(before: Nanos, moving: Nanos, now: Nanos) -> Nanos {
     (before.max(now) + TURN_IN_MOVES * moving).clamp(now + SHORTEST_TURN, now + LONGEST_TURN)
+}
+
+/// When a process counts as idle that has been moved out in a mere `pause`. One longer than a move is worth a move: a
+/// server that is seldom asked may get a request during one by chance, and would otherwise never be idle again.
+pub fn idle_after(pause: Nanos, moving: Nanos) -> Nanos {
+    (2 * pause.min(moving + BRIEF_IDLE)).clamp(BRIEF_IDLE, LONGEST_TURN)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

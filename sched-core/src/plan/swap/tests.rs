@@ -151,3 +151,9 @@ fn what_cannot_move_leaves_the_room_that_an_owner_needs() {
         assert_eq!(left_by_owners(&own, 10, &[resident, owner], NOW), wanted, "{case}");
     }
 }
+
+#[test]
+fn a_pause_delays_idleness_by_no_more_than_a_move_out_and_back() {
+    let millis = |(pause, moving)| idle_after(pause * MILLISECOND, moving * MILLISECOND) / MILLISECOND;
+    assert_eq!([(0, 300), (200, 300), (2000, 300), (90_000, 90_000)].map(millis), [50, 400, 700, 60_000]);
+}

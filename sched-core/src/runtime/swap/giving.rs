@@ -6,7 +6,7 @@ use super::standstill::{DRAIN_PATIENCE, Standstill};
 use crate::model::time::{MILLISECOND, NEVER, Nanos, SECOND};
 use crate::model::{Demand, Hindrance, Swap};
 use crate::os::{self, clock};
-use crate::plan::swap::{BRIEF_IDLE, LONGEST_TURN};
+use crate::plan::swap::idle_after;
 use crate::runtime::memory::MemoryAccount;
 
 /// So many [least moves](least_move) are made before the mover looks at the others again.
@@ -21,6 +21,8 @@ pub(super) struct Giving {
     failures: u32,
     /// When the program last had work, if it has been taken for idle.
     idle_since: Option<Nanos>,
+    /// The last time without work that was wrongly taken for idleness, unless a later one was not.
+    pause: Nanos,
 }
 
 impl Giving {
@@ -97,13 +99,11 @@ impl Giving {
     /// To be called while a call waits for memory. A process that wants back while another still gets its room was not
     /// idle. It has only paused.
     pub fn note_waiter(&mut self, still: &Standstill, now: Nanos) {
-        let Some(since) = self.idle_since.take() else { return };
-        let has_paused = still.shared.accounts().iter().any(|it| it.is_serving_another(now));
-        let idle_after = if has_paused {
-            (2 * now.saturating_sub(since)).clamp(BRIEF_IDLE, LONGEST_TURN)
-        } else {
-            BRIEF_IDLE
-        };
+        if let Some(since) = self.idle_since.take() {
+            let has_paused = still.shared.accounts().iter().any(|it| it.is_serving_another(now));
+            self.pause = if has_paused { now.saturating_sub(since) } else { 0 };
+        }
+        let idle_after = idle_after(self.pause, still.moves().length);
         still.shared.change_all(|swap| swap.idle_after = idle_after);
     }
 }

@@ -11,6 +11,8 @@ pub(super) struct Moves {
     present: Option<(&'static MemoryAccount, Move)>,
     /// When something last moved.
     pub moved_at: Nanos,
+    /// How long the latest move takes as a whole, at its pace so far.
+    pub length: Nanos,
 }
 
 impl Moves {
@@ -43,6 +45,8 @@ impl Moves {
                 swap.move_count += u64::from(present.bytes == 0);
                 (present.goal, present.bytes) = (present.bytes + left.max(bytes), present.bytes + bytes);
                 (*newest(swap), self.moved_at) = (*present, clock::now());
+                let part = present.bytes as f64 / present.goal as f64;
+                self.length = ((self.moved_at - present.began) as f64 / part) as Nanos;
             }
         });
         result
