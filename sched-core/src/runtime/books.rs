@@ -20,6 +20,8 @@ pub(super) struct Books {
     periods: [Period; 2],
     /// Whether the steps differ from those last given.
     has_news: bool,
+    /// When its priority or its latency target last changed, after it had made steps.
+    steered_at: Option<Nanos>,
 }
 
 #[derive(Default)]
@@ -69,6 +71,19 @@ impl Books {
         add(&mut self.waits, &obstacle, time);
         add(&mut self.periods[1].waits, &obstacle, time);
         self.has_news = true;
+    }
+
+    /// Steps under another priority or target say nothing of the present. But a program that changes those all the time
+    /// would have no recent steps at all.
+    pub fn note_status(&mut self, status: Status, now: Nanos) {
+        let terms = |status: &Status| (status.hints.priority, status.hints.latency);
+        let is_steered = terms(&std::mem::replace(&mut self.status, status)) != terms(&status);
+        if is_steered
+            && self.periods.iter().any(|period| period.steps.total > 0)
+            && self.steered_at.replace(now).is_none_or(|at| now >= at + PERIOD.0)
+        {
+            (self.periods, self.has_news) = (Default::default(), true);
+        }
     }
 
     pub fn take_over(&mut self, other: &Self, held_time: Nanos) {
@@ -135,13 +150,34 @@ mod tests {
         assert_eq!(books.waits.iter().map(|(_, time)| time).sum::<u64>(), 1480);
     }
 
+    fn steps(length: Nanos, count: u32) -> Option<Histogram> {
+        let mut counts = vec![0; Histogram::BINS];
+        counts[Histogram::bin(length)] = count;
+        Some(Histogram { counts, total: length * u64::from(count) })
+    }
+
+    #[test]
+    fn a_new_priority_begins_the_recent_past_anew_unless_it_changes_all_the_time() {
+        let mut books = Books::default();
+        let counts =
+            [(1, 5), (2, 5), (3, 10), (4, 10), (5, 0), (6, 10), (17, 0)].map(|(second, priority)| {
+                let mut status = Status::default();
+                status.hints.priority = priority;
+                books.note_status(status, second * SECOND);
+                books.steps(None, false, second * SECOND);
+                books
+                    .steps(steps(MILLISECOND, 1), false, second * SECOND)
+                    .unwrap()
+                    .recent
+                    .as_ref()
+                    .unwrap()
+                    .count
+            });
+        assert_eq!(counts, [1, 2, 1, 2, 3, 4, 1]);
+    }
+
     #[test]
     fn old_steps_leave_the_percentiles_and_stay_in_the_buckets() {
-        let steps = |length: Nanos, count: u32| {
-            let mut counts = vec![0; Histogram::BINS];
-            counts[Histogram::bin(length)] = count;
-            Some(Histogram { counts, total: length * u64::from(count) })
-        };
         let mut books = Books::default();
         let mut at = |second, ended| books.steps(ended, false, second * SECOND).cloned().unwrap();
         let p99 = |times: StepTimes| times.recent.map(|recent| (recent.p99 + MILLISECOND / 2) / MILLISECOND);

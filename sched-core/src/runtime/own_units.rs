@@ -151,7 +151,7 @@ impl OwnUnit {
             self.write_books(process, false, now);
         }
         let [commands, holds, held_time] = self.totals(now);
-        self.books.status = entry.status;
+        self.books.note_status(entry.status, now);
         let account = Account {
             is_dormant: self.is_dormant,
             group: self.unit.link.number,
