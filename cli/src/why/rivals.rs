@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use sched_core::clock::Nanos;
 use sched_core::model::duration::Shown;
-use sched_core::model::{JobId, NEVER_RUNS, Obstacle, Outsiders, Policy, Request, Role};
+use sched_core::model::{JobId, Latency, NEVER_RUNS, Obstacle, Outsiders, Policy, Request, Role};
 use sched_core::table::{Cause, Observed};
 
 use super::case::{Case, MOST_NAMED, Member, list};
@@ -15,6 +15,8 @@ use crate::stats::{self, Row, Value};
 
 /// The most of an outsider's command line in a sentence.
 const COMMAND: usize = 32;
+/// The duty from which a rival hardly rests.
+const RESTLESS: u32 = 90;
 
 /// Another job that is in the way now or was of late, with one of its rows and one of the member's that it meets.
 struct Rival<'a> {
@@ -138,7 +140,10 @@ pub fn in_the_way(case: &Case) -> Vec<String> {
         let name = format!("{}'s job {}", row.user, row.job.name);
         Some(match place(case, own, &row.unit) {
             Place::Above(reason, advice) => {
-                format!("It gives way to {name}, which ranks above it {reason}.{cost} {advice}")
+                format!(
+                    "It gives way to {name}, which ranks above it {reason}.{cost} {advice}{}",
+                    if_restless(row)
+                )
             }
             Place::Equal => {
                 format!("{}{cost} {}", sharing(case, own, &row.unit, &name), to_get_more(case, own, row))
@@ -161,6 +166,17 @@ pub fn in_the_way(case: &Case) -> Vec<String> {
         ));
     }
     all.into_iter().map(|(sentence, _)| sentence).collect()
+}
+
+/// For a rival above that leaves almost no idle time, and has no target.
+fn if_restless(Row { unit, job, .. }: &Row) -> String {
+    if unit.latency != Latency::Off || unit.held || unit.duty < RESTLESS {
+        return String::new();
+    }
+    format!(
+        " That job hardly rests, so a latency target would leave more: `xsched set {} --latency 1.5x`.",
+        job.id
+    )
 }
 
 /// For a whole job. For one process, its siblings are among the rivals.
@@ -266,6 +282,6 @@ pub fn outside(case: &Case) -> Option<String> {
         Outsiders::Unseen => "are on its device, and may take its time",
     };
     Some(format!(
-        "Programs outside the domain {verdict}{names}. No priority holds those. Start them with `xsched run`, in this domain."
+        "Programs outside the domain {verdict}{names}. No priority holds those. Start them with `xsched run`, in this domain, unless they only draw."
     ))
 }

@@ -511,6 +511,10 @@ fn it_says_whose_slack_a_job_gets_or_why_it_gets_none() {
     }
     check(&[
         (
+            |it| it.rival(10, 0).duty = 99,
+            &["gives way to*hardly rests*`xsched set j000000000014 --latency 1.5x`"],
+        ),
+        (
             |it| server(it, 10, Giving::Lends).gain = Some(0.3),
             &[
                 BELOW,

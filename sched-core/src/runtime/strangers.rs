@@ -113,8 +113,8 @@ impl Strangers {
                 None => "a program outside the domain".into(),
             };
             log::warn!(
-                "{who} uses {} too, and priority {priority} counts only within the domain {:?}. Start both under xsched \
-                 with the same XSCHED_DOMAIN; `xsched ps` lists the outsiders.",
+                "{who} uses {} too, and priority {priority} counts only within the domain {:?}. Unless that is a desktop, \
+                 start both under xsched with the same XSCHED_DOMAIN; `xsched ps` lists the outsiders.",
                 seen.name,
                 domain.directory
             );

@@ -50,6 +50,8 @@ pub struct Observed {
     pub busy: bool,
     /// Whether it has had work in the last second.
     pub is_active: bool,
+    /// The percentage of the time for which it has been busy of late.
+    pub duty: u32,
     pub work: Work,
     pub role: Role,
     /// What the unit has noticed of them.
@@ -143,6 +145,7 @@ impl Observed {
             held_by,
             busy,
             is_active: status.is_active(),
+            duty: status.habit.duty,
             work: status.habit.work,
             role: order.role,
             outsiders: status.switches.outsiders,
