@@ -3,6 +3,7 @@
 pub mod caller;
 mod counting;
 mod drift;
+mod engines;
 pub mod kinds;
 mod lifecycle;
 mod limits;
