@@ -36,6 +36,7 @@ mod timeline;
 mod top;
 mod trace;
 mod users;
+mod webhook;
 mod why;
 mod xcli;
 mod xserver;
@@ -90,6 +91,8 @@ enum Command {
     Trace(trace::Args),
     /// Serve the statistics to Prometheus, at /metrics
     Serve(serve::Args),
+    /// Admit Kubernetes pods, for the Helm chart in a cluster without MutatingAdmissionPolicy
+    Webhook(webhook::Args),
     /// Print a script that completes this command in a shell
     Completions(manual::Completions),
     /// Print the manual page, for `man -l -`
@@ -165,6 +168,7 @@ impl Cli {
             Command::Domain(command) => share_domain::run(command).map(succeed),
             Command::Trace(args) => trace::run(args).map(succeed),
             Command::Serve(args) => serve::run(args).map(succeed),
+            Command::Webhook(args) => webhook::run(args).map(succeed),
             Command::Completions(args) => manual::completions(args, Self::command()).map(succeed),
             Command::Man => manual::man(Self::command()).map(succeed),
             Command::Doctor(args) => doctor::run(args).map(succeed),

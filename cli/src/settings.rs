@@ -124,7 +124,7 @@ pub fn meaning(variable: &str) -> &'static str {
 }
 
 /// An empty variable is an unset one, but an empty flag is a mistake.
-fn given(variable: &str, value: &str) -> Result<Settings, String> {
+pub fn given(variable: &str, value: &str) -> Result<Settings, String> {
     parse(variable, if value.trim_ascii().is_empty() { "?" } else { value }.as_ref())
 }
 

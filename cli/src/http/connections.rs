@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep;
 
-use super::exchange::{Exchange, Pending};
+use super::exchange::{Exchange, Pending, Terms};
 use super::message::{MOST_TIME, Socket};
 
 pub const MOST_CONNECTIONS: usize = 2048;
@@ -26,7 +26,8 @@ const RETRY: Duration = Duration::from_millis(10);
 type Open = VecDeque<(Rc<Exchange>, JoinHandle<io::Result<()>>)>;
 
 /// Never returns. It must run in a `LocalSet`.
-pub async fn accept_all(listener: TcpListener, requests: Sender<Pending>) {
+pub async fn accept_all(listener: TcpListener, terms: Terms, requests: Sender<Pending>) {
+    let terms = Rc::new(terms);
     let usual_most = (raise_descriptor_limit(2 * MOST_CONNECTIONS) / 2).max(1);
     let (mut open, mut most, mut lowered_at) = (Open::new(), usual_most, Instant::now());
     loop {
@@ -37,7 +38,8 @@ pub async fn accept_all(listener: TcpListener, requests: Sender<Pending>) {
         }
         match accepted.and_then(|(stream, client)| Ok((stream.local_addr()?, client, stream))) {
             Ok((server, client, stream)) => {
-                let exchange = Rc::new(Exchange::new(Socket { client, server, accepted_at: Instant::now() }));
+                let socket = Socket { client, server, accepted_at: Instant::now() };
+                let exchange = Rc::new(Exchange::new(socket, Rc::clone(&terms)));
                 let (shared, requests) = (Rc::clone(&exchange), requests.clone());
                 open.push_back((exchange, spawn_local(async move { shared.run(stream, &requests).await })));
             }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io;
 use std::pin::pin;
+use std::rc::Rc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -13,17 +14,17 @@ use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use super::message::{MOST_TIME, Request, Response, Socket};
+use super::tls::Identity;
+use crate::output;
 
 const MOST_HEAD: usize = 8192;
 const SHORTEST_HEADER: usize = "a:\r\n".len();
-/// The framing of a body's chunks counts too, at its least size.
-const MOST_BODY: usize = 8192;
 const CHUNK_FRAMING: usize = "1\r\n\r\n".len();
 /// A client has at least this long to read its answer, however late that was ready.
 const TIME_TO_READ: Duration = Duration::from_secs(1);
@@ -33,7 +34,16 @@ const MOST_UNREAD: u64 = 1 << 20;
 /// A request, and the way back to its connection.
 pub type Pending = (Request, oneshot::Sender<Response>);
 
+/// What holds for every connection of a server.
+pub struct Terms {
+    /// With one, clients must speak TLS.
+    pub identity: Option<Identity>,
+    /// In bytes. The framing of a body's chunks counts too, at its least size.
+    pub most_body: usize,
+}
+
 pub struct Exchange {
+    terms: Rc<Terms>,
     pub socket: Socket,
     /// Whether the request has been passed on and has no answer yet. The connection is not closed meanwhile,
     /// since the client must learn whether its change was made.
@@ -43,13 +53,28 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(socket: Socket) -> Self {
+    pub fn new(socket: Socket, terms: Rc<Terms>) -> Self {
         let deadline = Cell::new((socket.accepted_at + MOST_TIME).into());
-        Self { socket, awaits_answer: Cell::new(false), deadline }
+        Self { terms, socket, awaits_answer: Cell::new(false), deadline }
     }
 
     /// Ends when the connection can be closed. An error concerns only this client.
-    pub async fn run(&self, mut stream: TcpStream, requests: &Sender<Pending>) -> io::Result<()> {
+    pub async fn run(&self, stream: TcpStream, requests: &Sender<Pending>) -> io::Result<()> {
+        let Some(identity) = &self.terms.identity else { return self.converse(stream, requests).await };
+        let acceptor = identity.acceptor().map_err(|error| {
+            output::say(format_args!("{error:#}"));
+            io::ErrorKind::InvalidData
+        })?;
+        // TLS writes in small pieces, each of which would otherwise wait for the last to be acknowledged.
+        stream.set_nodelay(true)?;
+        self.converse(timeout_at(self.deadline.get(), acceptor.accept(stream)).await??, requests).await
+    }
+
+    async fn converse(
+        &self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        requests: &Sender<Pending>,
+    ) -> io::Result<()> {
         {
             let mut connection = pin!(
                 http1::Builder::new()
@@ -73,7 +98,7 @@ impl Exchange {
             }
         }
         // Closing with bytes unread would reset the connection, and the client could lose the answer.
-        stream.shutdown().await?;
+        timeout_at(self.deadline.get(), stream.shutdown()).await??;
         let (mut unread, mut sink) = (stream.take(MOST_UNREAD), tokio::io::sink());
         timeout_at(self.deadline.get(), tokio::io::copy(&mut unread, &mut sink)).await?.map(drop)
     }
@@ -88,7 +113,7 @@ impl Exchange {
         requests: &Sender<Pending>,
     ) -> anyhow::Result<hyper::Response<String>> {
         let (head, body) = request.into_parts();
-        let body = timeout_at(self.deadline.get(), read_body(body)).await;
+        let body = timeout_at(self.deadline.get(), read_body(body, self.terms.most_body)).await;
         let body = body.unwrap_or_else(|_| Err(unreadable("timed out")));
 
         let (reply, response) = oneshot::channel();
@@ -105,18 +130,18 @@ impl Exchange {
     }
 }
 
-async fn read_body(mut body: Incoming) -> Result<Vec<u8>, (StatusCode, String)> {
+async fn read_body(mut body: Incoming, most: usize) -> Result<Vec<u8>, (StatusCode, String)> {
     let framing = if body.size_hint().exact().is_some() { 0 } else { CHUNK_FRAMING };
     let (mut bytes, mut size) = (Vec::new(), 0);
     // A length that is too large is refused before the client is told to send the body.
-    while body.size_hint().lower().saturating_add(size as u64) <= MOST_BODY as u64 {
+    while body.size_hint().lower().saturating_add(size as u64) <= most as u64 {
         let Some(frame) = body.frame().await else { return Ok(bytes) };
         let frame = frame.map_err(|error| unreadable(&format!("{:#}", anyhow::Error::from(error))))?;
         let data = frame.into_data().unwrap_or_default();
         size += data.len() + framing;
         bytes.extend_from_slice(&data);
     }
-    Err((StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have {MOST_BODY} bytes")))
+    Err((StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have {most} bytes")))
 }
 
 fn unreadable(why: &str) -> (StatusCode, String) {

@@ -1,4 +1,4 @@
-//! Requests and responses as `serve` and `xserver` see them: whole, and apart from their connections.
+//! Requests and responses as the subcommands see them: whole, and apart from their connections.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};

@@ -12,8 +12,9 @@ use tokio::net::TcpSocket;
 use tokio::task::LocalSet;
 
 use super::connections::{MOST_CONNECTIONS, accept_all};
-use super::exchange::Pending;
+use super::exchange::{Pending, Terms};
 use super::message::{Request, Response};
+use super::tls::Identity;
 
 /// Parses a port on loopback, or an address with a port.
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -33,17 +34,33 @@ pub struct Server {
 impl Server {
     /// It listens until the process ends.
     pub fn listen(address: SocketAddr) -> anyhow::Result<Self> {
-        Self::start(address).with_context(|| format!("cannot listen on {address}"))
+        Self::listen_on(address, Terms { identity: None, most_body: 8192 })
     }
 
-    fn start(address: SocketAddr) -> io::Result<Self> {
+    /// The same with TLS, for bodies of up to `most_body` bytes. From now on the process ignores `SIGPIPE`.
+    pub fn listen_with_tls(
+        address: SocketAddr,
+        identity: Identity,
+        most_body: usize,
+    ) -> anyhow::Result<Self> {
+        identity.acceptor()?;
+        // SAFETY: ignoring a signal involves no handler.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+        Self::listen_on(address, Terms { identity: Some(identity), most_body })
+    }
+
+    fn listen_on(address: SocketAddr, terms: Terms) -> anyhow::Result<Self> {
+        Self::start(address, terms).with_context(|| format!("cannot listen on {address}"))
+    }
+
+    fn start(address: SocketAddr, terms: Terms) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let listener = runtime.block_on(async { socket.listen(MOST_CONNECTIONS as u32) })?;
         let (address, (sender, requests)) = (listener.local_addr()?, mpsc::channel());
-        let accept = move || LocalSet::new().block_on(&runtime, accept_all(listener, sender));
+        let accept = move || LocalSet::new().block_on(&runtime, accept_all(listener, terms, sender));
         thread::Builder::new().name("http".into()).spawn(accept)?;
         Ok(Self { address, requests })
     }
