@@ -12,9 +12,33 @@ policy: ""
 # The namespaces whose pods may opt in, such as {matchLabels: {team: ml}}. Empty means all.
 namespaceSelector: {}
 
+# What admits pods: policies, which run inside the API server and need MutatingAdmissionPolicy, or webhook.
+# With auto it is the policies where the cluster has them.
+admission: auto
+
+webhook:
+  replicas: 2
+  # The control plane of a private GKE cluster reaches only 10250 and 443, and 443 would need a capability.
+  port: 10250
+  # For a control plane that cannot reach pods, as on EKS with Calico. The kubelet has 10250, so change the port too.
+  hostNetwork: false
+  # If empty, Helm makes a certificate and keeps it across upgrades. `helm template` cannot keep it, so for GitOps
+  # name a TLS Secret of your own for RELEASE-webhook.NAMESPACE.svc, and give its issuer's certificate in PEM.
+  secretName: ""
+  ca: ""
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  priorityClassName: system-cluster-critical
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
 node:
   # Holds the library. Code must be allowed to run from here.
-  files: /var/lib/xsched
+  # If empty, it is /var/lib/xsched, and on GKE /home/kubernetes/bin/xsched.
+  files: ""
   # Holds the domain, and keeps the node's own users out of it. It must serve nothing else, and should be in memory.
   state: /run/xsched/kubernetes
 
@@ -31,7 +55,11 @@ nodeSelector:
 affinity: {}
 tolerations:
   - operator: Exists
+# With this class the kubelet does not evict the pod, and no other pod preempts it.
 priorityClassName: system-node-critical
+# Whether to make the ResourceQuota without which GKE refuses the system-* classes outside kube-system.
+# It limits nothing. Turn it off if the namespace has such a quota already, or you may not make one.
+priorityQuota: true
 resources:
   requests:
     cpu: 10m

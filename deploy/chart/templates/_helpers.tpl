@@ -3,10 +3,43 @@ app.kubernetes.io/name: xsched
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* Another name, or the DaemonSet and the PodMonitor would take the webhook's pods for theirs. */}}
+{{- define "xsched.webhookSelector" -}}
+app.kubernetes.io/name: xsched-webhook
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
 {{- define "xsched.labels" -}}
 {{ include "xsched.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "xsched.image" -}}
+{{- $repository := required "set image.repository to where you have pushed the image of deploy/Containerfile" .Values.image.repository }}
+{{- if regexMatch "[:@][^/]*$" $repository }}
+{{- fail "image.repository ends in a tag or a digest: give that as image.tag" }}
+{{- end }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion | toString }}
+{{- print $repository (ternary "@" ":" (hasPrefix "sha256:" $tag)) $tag }}
+{{- end }}
+
+{{/* GKE's nodes run no code from /var/lib. */}}
+{{- define "xsched.files" -}}
+{{ .Values.node.files | default (ternary "/home/kubernetes/bin/xsched" "/var/lib/xsched" (contains "-gke" .Capabilities.KubeVersion.Version)) }}
+{{- end }}
+
+{{/* The API version of MutatingAdmissionPolicy, or nothing if the webhook is to admit pods. */}}
+{{- define "xsched.policyVersion" -}}
+{{- $way := .Values.admission | default "auto" }}
+{{- $beta := "admissionregistration.k8s.io/v1beta1" }}
+{{- $kubernetes := .Capabilities.KubeVersion.Version }}
+{{- if eq $way "webhook" }}
+{{- else if semverCompare ">=1.36.0-0" $kubernetes }}admissionregistration.k8s.io/v1
+{{- else if semverCompare "<1.34.0-0" $kubernetes }}
+{{- if eq $way "policies" }}{{ fail (printf "Kubernetes %s has no MutatingAdmissionPolicy: set admission to auto or webhook" $kubernetes) }}{{ end }}
+{{- else if or (eq $way "policies") (.Capabilities.APIVersions.Has (print $beta "/MutatingAdmissionPolicy")) }}{{ $beta }}
+{{- end }}
 {{- end }}
 
 {{/* The API server itself passes over pods without the label, before any expression of ours runs. */}}
@@ -17,6 +50,12 @@ objectSelector:
     - {key: xsched/enabled, operator: Exists}
 resourceRules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+{{- end }}
+
+{{- define "xsched.pods" -}}
+namespaceSelector: {{ toJson .Values.namespaceSelector }}
+resourceRules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
 {{- end }}
 
 {{/* What makes pods from a template. No selector can look into that, so this matches everybody's. */}}

@@ -2,6 +2,7 @@
 Warns of what would have no effect. It refuses nothing and changes nothing. A warning about a controller's pod
 would reach only the controller, so its template is looked at too.
 */}}
+{{- if include "xsched.policyVersion" . }}
 {{- $policies := dict "advice" "object.metadata" "template-advice" (include "xsched.template" .) }}
 {{- range $what, $of := $policies }}
 {{- $name := printf "%s-%s" $.Release.Name $what }}
@@ -17,9 +18,7 @@ spec:
   failurePolicy: Ignore
   matchConstraints:
     {{- if $isPod }}
-    namespaceSelector: {{ toJson $.Values.namespaceSelector }}
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+    {{- include "xsched.pods" $ | nindent 4 }}
     {{- else }}
     {{- include "xsched.controllers" $ | nindent 4 }}
     {{- end }}
@@ -93,4 +92,5 @@ spec:
     {{- end }}
 ---
 {{ include "xsched.binding" (dict "root" $ "name" $name "action" "Warn") }}
+{{- end }}
 {{- end }}

@@ -1,9 +1,4 @@
-{{- $repository := required "set image.repository to where you have pushed the image of deploy/Containerfile" .Values.image.repository }}
-{{- if regexMatch "[:@][^/]*$" $repository }}
-{{- fail "image.repository ends in a tag or a digest: give that as image.tag" }}
-{{- end }}
-{{- $tag := .Values.image.tag | default .Chart.AppVersion | toString }}
-{{- $image := print $repository (ternary "@" ":" (hasPrefix "sha256:" $tag)) $tag }}
+{{- $image := include "xsched.image" . }}
 {{- $policy := .Values.policy | default "" | trim }}
 {{- $policies := "priority, HPF, HHPF, CHPF, UP, share, PUP, SPUP, deadline, KEDF, LAX, AWF, fair, CFS, MLFQ" }}
 {{- if and $policy (not (has (lower $policy) (splitList ", " (lower $policies)))) }}
@@ -94,6 +89,6 @@ spec:
             - {name: state, mountPath: /state, readOnly: true}
       volumes:
         - name: files
-          hostPath: {path: {{ quote .Values.node.files }}, type: DirectoryOrCreate}
+          hostPath: {path: {{ include "xsched.files" . | quote }}, type: DirectoryOrCreate}
         - name: state
           hostPath: {path: {{ quote .Values.node.state }}, type: DirectoryOrCreate}

@@ -8,16 +8,14 @@ ignores the file but not the variable.
 That file puts the library into every program, and some cannot start with it, such as those of an image that
 lacks libdl.so.2. So it is kept from containers that have no use for it.
 */}}
-{{- $version := "admissionregistration.k8s.io/v1" }}
-{{- if semverCompare "<1.36.0-0" .Capabilities.KubeVersion.Version }}
-{{- $version = "admissionregistration.k8s.io/v1beta1" }}
-{{- end }}
-{{- $node := .Values.node }}
+{{- $version := include "xsched.policyVersion" . }}
+{{- if $version }}
+{{- $files := include "xsched.files" . }}
 {{- $mounts := list
-  (dict "name" "xsched-files" "from" $node.files "type" "Directory" "to" "/var/lib/xsched" "readOnly" true)
-  (dict "name" "xsched-preload" "from" (print $node.files "/ld.so.preload") "type" "File" "to" "/etc/ld.so.preload" "readOnly" true
+  (dict "name" "xsched-files" "from" $files "type" "Directory" "to" "/var/lib/xsched" "readOnly" true)
+  (dict "name" "xsched-preload" "from" (print $files "/ld.so.preload") "type" "File" "to" "/etc/ld.so.preload" "readOnly" true
     "if" "container.name in variables.scheduled")
-  (dict "name" "xsched-domain" "from" (print $node.state "/domain") "type" "Directory" "to" "/run/xsched/domain" "readOnly" false) }}
+  (dict "name" "xsched-domain" "from" (print .Values.node.state "/domain") "type" "Directory" "to" "/run/xsched/domain" "readOnly" false) }}
 {{- /* Each takes the place of the container's own entry of that name; of several, the last counts. */}}
 {{- $settings := dict "XSCHED_DOMAIN" (dict "if" "true" "value" "'/run/xsched/domain'") }}
 {{- /* The kubelet would take the $(...) in a name for a variable. */}}
@@ -112,3 +110,4 @@ metadata:
   labels: {{- include "xsched.labels" . | nindent 4 }}
 spec:
   policyName: {{ .Release.Name }}
+{{- end }}

@@ -1,4 +1,5 @@
 {{- /* Refuses a bad label or annotation: in a pod, and in the pod template of what would make such pods. */}}
+{{- if include "xsched.policyVersion" . }}
 {{- $annotations := include "xsched.annotations" . | fromYaml }}
 {{- $metadata := dict "pods" "object.metadata" "templates" (include "xsched.template" .) }}
 {{- range $what, $of := $metadata }}
@@ -91,7 +92,7 @@ spec:
         || (!{{ $value }}.trim().matches('[[:cntrl:]]')
         && [size(bytes({{ $value }}.trim()))].all(length, length >= {{ $range.least }} && length <= {{ $range.most }}))
         {{- else }}
-        || ({{ $value }}.trim().matches('^[+-]?[0-9]{1,9}{{ if $range.percent }}( *%)?{{ end }}$')
+        || ({{ $value }}.trim().matches('^[+-]?[0-9]{1,9}([.]0)?{{ if $range.percent }}( *%)?{{ end }}$')
         && [int({{ $value }}.find('-?[0-9]+'))].all(number, number >= {{ $range.least }} && number <= {{ $range.most }}))
         {{- end }}
       messageExpression: >-
@@ -99,11 +100,12 @@ spec:
       # For a value that is too long to show.
       message: "the annotation xsched/{{ $key }} is invalid: {{ $advice }}"
     {{- end }}
-    {{- /* Only a device can compare bytes with a percentage. */}}
+    {{- /* Only a device can compare bytes with a part of it. */}}
     - expression: >-
-        variables.memory <= 0.0 || variables.reserve <= variables.memory
-        || variables.memoryText.endsWith('%') != variables.reserveText.endsWith('%')
+        variables.memory <= 0.0 || (variables.memoryText.endsWith('%') == variables.reserveText.endsWith('%')
+        ? variables.reserve <= variables.memory : !(variables.reserveText.endsWith('%') && variables.reserve == 100.0))
       message: "the annotation xsched/reserve is over the limit of xsched/memory: lower the one, or raise the other"
 ---
 {{ include "xsched.binding" (dict "root" $ "name" $name "action" "Deny") }}
+{{- end }}
 {{- end }}

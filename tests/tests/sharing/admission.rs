@@ -1,4 +1,4 @@
-//! What the chart's policies make of pods. No part of ours runs meanwhile.
+//! What admission makes of pods. The chart's policies and its webhook must both pass all of this.
 
 use sched_core::settings::Settings;
 use serde_json::{Value, json};
@@ -6,23 +6,24 @@ use serde_json::{Value, json};
 use crate::assert_refused;
 use crate::cluster::{Cluster, pod};
 use crate::kubelet::{text, variables};
+use crate::node::Node;
 
-const TRY: &str = "create --dry-run=server";
+pub const TRY: &str = "create --dry-run=server";
 
-fn labelled(labels: Value, annotations: Value) -> Value {
+pub fn labelled(labels: Value, annotations: Value) -> Value {
     let mut pod = pod(annotations);
     pod["metadata"]["labels"] = labels;
     pod
 }
 
-fn deployment(pod: &Value) -> Value {
+pub fn deployment(pod: &Value) -> Value {
     let mut template = json!({"metadata": pod["metadata"], "spec": pod["spec"]});
     template["metadata"]["labels"]["app"] = "one".into();
     let spec = json!({"selector": {"matchLabels": {"app": "one"}}, "template": template});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"generateName": "app-"}, "spec": spec})
 }
 
-fn cron_job(pod: &Value) -> Value {
+pub fn cron_job(pod: &Value) -> Value {
     let mut template = deployment(pod)["spec"]["template"].clone();
     template["spec"]["restartPolicy"] = "Never".into();
     let spec = json!({"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}});
@@ -42,10 +43,10 @@ pub fn plain_spec(cluster: &Cluster) -> Value {
     cluster.create(&labelled(json!({"app": "other"}), json!({})))["spec"].clone()
 }
 
-/// The API server takes a moment to load each policy.
+/// The API server takes a moment to load each policy or webhook.
 pub fn wait_until_in_force(cluster: &Cluster) {
     let (bad, odd) = (pod(json!({"xsched/cap": "0"})), labelled(json!({}), json!({"xsched/cap": "1"})));
-    cluster.wait_until("the policies are in force", || {
+    cluster.wait_until("admission is in force", || {
         cluster.send(TRY, &pod(json!({}))).stdout.contains("XSCHED_DOMAIN")
             && !cluster.send(TRY, &bad).status.success()
             && !cluster.send(TRY, &deployment(&bad)).status.success()
@@ -54,7 +55,45 @@ pub fn wait_until_in_force(cluster: &Cluster) {
     });
 }
 
-pub fn other_pods_are_untouched(cluster: &Cluster, before: &Value) {
+/// `plain` is from [`plain_spec`], before the chart came.
+pub fn check_all(cluster: &Cluster, plain: &Value) {
+    wait_until_in_force(cluster);
+    other_pods_are_untouched(cluster, plain);
+    what_misses_the_pod_template_is_pointed_out(cluster);
+    only_containers_that_may_use_a_device_get_the_library(cluster);
+    annotations_mean_what_the_settings_do(cluster);
+    a_deadline_and_a_name_arrive_as_they_were_typed(cluster);
+    a_latency_target_is_admitted_if_the_library_takes_it(cluster);
+    a_size_is_admitted_if_the_library_takes_it(cluster);
+    swap_is_admitted_if_the_library_takes_it(cluster);
+    the_containers_of_a_pod_are_one_job(cluster);
+    what_is_invalid_is_refused_by_name(cluster);
+    a_copy_of_an_admitted_pod_gets_nothing_twice(cluster);
+    a_containers_own_preload_list_stays(cluster);
+    nothing_is_mounted_below_a_read_only_volume(cluster);
+    opting_in_needs_the_privileged_level(cluster);
+}
+
+/// `settings` are those with which the chart is installed.
+pub fn only_the_chosen_namespaces_count(node: &Node, cluster: &Cluster, settings: &str, plain: &Value) {
+    cluster.install(node, &format!("{settings},namespaceSelector.matchLabels.team=ml")).assert_success();
+    cluster.wait_until("other namespaces are left out", || cluster.create(&pod(json!({})))["spec"] == *plain);
+    cluster.wait_until("they get no warnings", || {
+        cluster.send("create -n strict", &deployment(&pod(json!({})))).assert_success().stderr.is_empty()
+    });
+    cluster.kubectl("label namespace default team=ml").run().assert_success();
+    cluster.wait_until("this one is let in", || cluster.create(&pod(json!({})))["spec"] != *plain);
+}
+
+pub fn ends_with_the_chart(cluster: &Cluster, plain: &Value) {
+    cluster.helm("uninstall xsched").run().assert_success();
+    cluster.wait_until("admission is gone", || {
+        let admitted = serde_json::from_str::<Value>(&cluster.send(TRY, &pod(json!({}))).stdout);
+        admitted.is_ok_and(|pod| pod["spec"] == *plain)
+    });
+}
+
+fn other_pods_are_untouched(cluster: &Cluster, before: &Value) {
     assert_eq!(plain_spec(cluster), *before);
     let opted_out = labelled(json!({"xsched/enabled": "False"}), json!({"xsched/priority": "high"}));
     assert_eq!(cluster.create(&opted_out)["spec"], *before);
@@ -72,7 +111,7 @@ pub fn other_pods_are_untouched(cluster: &Cluster, before: &Value) {
     cluster.create(&deployment(&labelled(json!({}), Value::Null)));
 }
 
-pub fn what_misses_the_pod_template_is_pointed_out(cluster: &Cluster) {
+fn what_misses_the_pod_template_is_pointed_out(cluster: &Cluster) {
     let (label, plain) = (json!({"xsched/enabled": "true"}), labelled(json!({}), json!({})));
     let mut outer = deployment(&plain);
     outer["metadata"]["labels"] = label.clone();
@@ -87,7 +126,7 @@ pub fn what_misses_the_pod_template_is_pointed_out(cluster: &Cluster) {
     assert_warned(cluster, &job, "xsched/enabled has no effect on the CronJob itself");
 }
 
-pub fn only_containers_that_may_use_a_device_get_the_library(cluster: &Cluster) {
+fn only_containers_that_may_use_a_device_get_the_library(cluster: &Cluster) {
     let gpu = json!({"limits": {"nvidia.com/gpu": 1}});
     let with = |name: &str, resources: &Value, variable: &str, value: &str| json!({"name": name, "image": name, "resources": resources, "env": [{"name": variable, "value": value}]});
     let preloaded = |containers: &[Value]| {
@@ -117,11 +156,12 @@ pub fn only_containers_that_may_use_a_device_get_the_library(cluster: &Cluster) 
     assert_eq!(preloaded(&none_asks), "init main");
 }
 
-pub fn annotations_mean_what_the_settings_do(cluster: &Cluster) {
+fn annotations_mean_what_the_settings_do(cluster: &Cluster) {
     for (label, typed, meant) in [
         ("true", ["10", "25", "50"], (10, 25, 50)),
         ("True", [" +007\r\n", "0%", "100 %"], (7, 0, 100)),
         ("yes", ["-256", "100", "1%\n"], (-256, 100, 1)),
+        ("1", ["-5.0", "50.0", "\u{a0}50.0%"], (-5, 50, 50)),
     ] {
         let annotations =
             json!({"xsched/priority": typed[0], "xsched/share": typed[1], "xsched/cap": typed[2]});
@@ -133,7 +173,7 @@ pub fn annotations_mean_what_the_settings_do(cluster: &Cluster) {
     }
 }
 
-pub fn a_deadline_and_a_name_arrive_as_they_were_typed(cluster: &Cluster) {
+fn a_deadline_and_a_name_arrive_as_they_were_typed(cluster: &Cluster) {
     for (deadline, nanos, name) in [
         ("20ms", 20_000_000, "serve"),
         (" 1.5 S\n", 1_500_000_000, "größe \"日本\""),
@@ -147,7 +187,7 @@ pub fn a_deadline_and_a_name_arrive_as_they_were_typed(cluster: &Cluster) {
     }
 }
 
-pub fn a_latency_target_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
+fn a_latency_target_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
     let targets = "30ms; 3.5 MS\r\n;100us;.1ms;500\u{b5}s;100000ns;60s;1min;1x;1.3x;1.3 X;1.3\u{d7};+1.255x;100x;off;None;0;\
                    30;1.3;30%;0.8x;0x;0ms;1,3x;-1ms;-2x;99us;61s;101x;1.2.3x;x;1e1x;$(TARGET)";
     for typed in targets.split(';') {
@@ -167,7 +207,7 @@ pub fn a_latency_target_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
     }
 }
 
-pub fn a_size_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
+fn a_size_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
     let sizes = "4Gi,4000Mi,50%, 12.5 %\r\n,4G,4 GB,1.5gib,.5t,+4.g,1048576B,9 bytes,64Ti,100%,0.01%,None,off,\
                  0,0g,0.0 %,0.4b,4,4096,1e9,65Ti,4Pi,4gg,4 g b,101%,0.001%,-1Gi,1.2.3g,Gi,$(SIZE)";
     for (key, variable) in [("xsched/memory", "XSCHED_MEMORY"), ("xsched/reserve", "XSCHED_RESERVE")] {
@@ -191,12 +231,12 @@ pub fn a_size_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
     for (memory, reserve) in [("4Gi", "4096Mi"), ("1%", "4Gi"), ("none", "50%")] {
         cluster.send(TRY, &with(memory, reserve)).assert_success();
     }
-    for object in [with("4GB", "4Gi"), deployment(&with("25%", "50%"))] {
+    for object in [with("4GB", "4Gi"), with("4Gi", "100%"), deployment(&with("25%", "50%"))] {
         assert_refused(&cluster.send(TRY, &object), "xsched/reserve is over the limit of xsched/memory");
     }
 }
 
-pub fn swap_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
+fn swap_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
     for (typed, meant) in [("true", true), ("1", true), (" On\r\n", true), ("FALSE", false), ("0", false)] {
         let pod = cluster.create(&pod(json!({"xsched/swap": typed})));
         let variables = variables(cluster, &pod, &pod["spec"]["containers"][0]);
@@ -209,7 +249,7 @@ pub fn swap_is_admitted_if_the_library_takes_it(cluster: &Cluster) {
     }
 }
 
-pub fn the_containers_of_a_pod_are_one_job(cluster: &Cluster) {
+fn the_containers_of_a_pod_are_one_job(cluster: &Cluster) {
     let mut pod = pod(json!({}));
     pod["spec"] = json!({"initContainers": [{"name": "init", "image": "init"}], "containers": [
         {"name": "main", "image": "main"},
@@ -222,7 +262,7 @@ pub fn the_containers_of_a_pod_are_one_job(cluster: &Cluster) {
     assert_eq!([("initContainers", 0), ("containers", 0), ("containers", 1)].map(job), [uid, uid, "its own"]);
 }
 
-pub fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
+fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
     let long = "9".repeat(20_000);
     for (key, value, why) in [
         ("priority", "high", r#"xsched/priority is "high": give a whole number from -256 to 255"#),
@@ -260,7 +300,7 @@ pub fn what_is_invalid_is_refused_by_name(cluster: &Cluster) {
     cluster.create(&deployment(&pod(json!({"xsched/share": "50", "xsched/enabled": "true"}))));
 }
 
-pub fn a_copy_of_an_admitted_pod_gets_nothing_twice(cluster: &Cluster) {
+fn a_copy_of_an_admitted_pod_gets_nothing_twice(cluster: &Cluster) {
     let first = cluster.create(&pod(json!({"xsched/priority": "1"})));
     let mut copy = pod(json!({"xsched/priority": "2"}));
     copy["spec"] = first["spec"].clone();
@@ -274,7 +314,7 @@ pub fn a_copy_of_an_admitted_pod_gets_nothing_twice(cluster: &Cluster) {
     assert!(outcome.assert_success().stderr.contains("only when a pod is created"), "{outcome}");
 }
 
-pub fn a_containers_own_preload_list_stays(cluster: &Cluster) {
+fn a_containers_own_preload_list_stays(cluster: &Cluster) {
     let mut own = pod(json!({}));
     own["spec"]["volumes"] = json!([{"name": "own", "configMap": {"name": "own"}}]);
     own["spec"]["containers"][0]["volumeMounts"] =
@@ -282,7 +322,7 @@ pub fn a_containers_own_preload_list_stays(cluster: &Cluster) {
     assert_warned(cluster, &own, "its own /etc/ld.so.preload");
 }
 
-pub fn nothing_is_mounted_below_a_read_only_volume(cluster: &Cluster) {
+fn nothing_is_mounted_below_a_read_only_volume(cluster: &Cluster) {
     let with = |name: &str, volume: &str, path: &str, is_read_only: bool| {
         let mount = json!({"name": volume, "mountPath": path, "readOnly": is_read_only});
         json!({"name": name, "image": name, "volumeMounts": [mount]})
@@ -303,7 +343,7 @@ pub fn nothing_is_mounted_below_a_read_only_volume(cluster: &Cluster) {
     assert_eq!([0, 1, 2, 3, 4].map(mounts), [1, 1, 4, 4, 1]);
 }
 
-pub fn opting_in_needs_the_privileged_level(cluster: &Cluster) {
+fn opting_in_needs_the_privileged_level(cluster: &Cluster) {
     let metadata = json!({"name": "strict", "labels": {"pod-security.kubernetes.io/enforce": "baseline"}});
     cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
     assert_refused(&cluster.send("create -n strict", &pod(json!({}))), "hostPath volumes");

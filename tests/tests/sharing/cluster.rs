@@ -1,9 +1,9 @@
 //! A real `kube-apiserver` and `etcd` on loopback, with the chart installed.
 
-use std::fs;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, fs};
 
 use serde_json::{Value, json};
 use xsched_tests::{Child, Outcome, Program, find_program, wait_until};
@@ -13,6 +13,24 @@ use crate::node::{Node, set_mode};
 
 pub fn missing_program() -> Option<&'static str> {
     ["etcd", "kube-apiserver", "kubectl", "helm"].into_iter().find(|name| find_program(name).is_none())
+}
+
+/// An API server from before admission policies, if everything else for a cluster is there too.
+pub fn old_server() -> Result<PathBuf, String> {
+    const VARIABLE: &str = "XSCHED_TEST_OLD_APISERVER";
+    missing_program().map_or(Ok(()), |name| Err(format!("{name} is not installed")))?;
+    let server = env::var_os(VARIABLE).map(PathBuf::from).filter(|path| path.exists());
+    server.ok_or(format!("{VARIABLE} names no kube-apiserver"))
+}
+
+/// As on GKE, only a namespace with a quota for them may use the critical classes.
+fn limit_to_critical_pods() -> Value {
+    let classes = ["system-node-critical", "system-cluster-critical"];
+    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": classes});
+    let quota = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "ResourceQuotaConfiguration",
+        "limitedResources": [{"resource": "pods", "matchScopes": [scope]}]});
+    json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration",
+        "plugins": [{"name": "ResourceQuota", "configuration": quota}]})
 }
 
 pub fn free_port() -> u16 {
@@ -25,7 +43,15 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn start(node: &Node) -> Self {
+    pub fn with_policies(node: &Node) -> Self {
+        let gates = [
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        ];
+        Self::start(node, Program::new("kube-apiserver").args(gates))
+    }
+
+    pub fn start(node: &Node, server: Program) -> Self {
         let folder = node.path("cluster");
         fs::create_dir(&folder).unwrap();
         set_mode(&folder, 0o700);
@@ -40,25 +66,31 @@ impl Cluster {
         });
         fs::write(folder.join("config"), config.to_string()).unwrap();
         set_mode(&folder.join("config"), 0o600);
+        fs::write(folder.join("admission"), limit_to_critical_pods().to_string()).unwrap();
 
         let [clients, peers] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let etcd = format!(
             "--data-dir=etcd --listen-client-urls={clients} --advertise-client-urls={clients} --listen-peer-urls={peers}"
         );
+        // Services get addresses on loopback, so the API server reaches a webhook that listens on its Service's.
+        let services = format!("127.{}.{}.0/24", fastrand::u8(1..255), fastrand::u8(..));
         // No controller makes service accounts here. Their tokens may be signed with the server's own key.
         let api = format!(
             "--etcd-servers={clients} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
              --endpoint-reconciler-type=none --cert-dir=. --token-auth-file=tokens --anonymous-auth=false \
              --disable-admission-plugins=ServiceAccount --service-account-issuer=test \
              --service-account-key-file=apiserver.key --service-account-signing-key-file=apiserver.key \
-             --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"
+             --service-cluster-ip-range={services} --admission-control-config-file=admission"
         );
-        let start = |(name, flags): (&str, String)| {
-            Program::new(name).args(flags.split(' ')).current_dir(&folder).spawn()
+        let start = |(program, flags): (Program, String)| {
+            program.args(flags.split(' ')).env("NO_PROXY", "*").current_dir(&folder).spawn()
         };
-        let cluster = Self { _servers: [("etcd", etcd), ("kube-apiserver", api)].map(start), folder };
+        let cluster = Self { _servers: [(Program::new("etcd"), etcd), (server, api)].map(start), folder };
         cluster.wait_until("the API server is ready", || {
             cluster.kubectl("get --raw /readyz").run().status.success()
+        });
+        cluster.wait_until("there is a namespace", || {
+            cluster.kubectl("get namespace default").run().status.success()
         });
         cluster
     }
@@ -72,9 +104,10 @@ impl Cluster {
         });
     }
 
-    fn tool(&self, name: &str, words: &str) -> Program {
+    /// A program that is to use this cluster.
+    pub fn tool(&self, name: &str, words: &str) -> Program {
         let program = Program::new(name).args(words.split(' ')).env("HOME", &self.folder);
-        program.env("KUBECONFIG", self.folder.join("config")).env("NO_PROXY", "127.0.0.1")
+        program.env("KUBECONFIG", self.folder.join("config")).env("NO_PROXY", "*")
     }
 
     pub fn kubectl(&self, words: &str) -> Program {
@@ -91,6 +124,14 @@ impl Cluster {
         let places = format!("node.files={},node.state={}", files.display(), state.display());
         let helm = self.helm("upgrade --install --create-namespace xsched").arg(deployed("chart"));
         helm.args(["--set", &places, "--set", settings]).run()
+    }
+
+    /// The pod that the chart's DaemonSet or Deployment would make.
+    pub fn pod_of(&self, controller: &str) -> Value {
+        let mut pod = self.get(&format!("{controller} -n xsched"))["spec"]["template"].take();
+        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        pod["metadata"]["generateName"] = "own-".into();
+        pod
     }
 
     /// `words` are a verb, such as `create`, and its flags.

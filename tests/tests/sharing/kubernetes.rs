@@ -14,7 +14,7 @@ use crate::cluster::{self, Cluster, free_port, pod};
 use crate::kubelet::{self, text};
 use crate::node::{Node, OUTSIDER, set_mode};
 use crate::runc::{self, Container, NEEDS_RUNC};
-use crate::{admission, assert_refused, deployed};
+use crate::{admission, assert_refused, deployed, webhook};
 
 #[test]
 fn the_chart_schedules_the_pods_that_opt_in() {
@@ -22,10 +22,7 @@ fn the_chart_schedules_the_pods_that_opt_in() {
         skip!("{name} is not installed");
     }
     let node = Node::new("state/domain");
-    let (cluster, port) = (Cluster::start(&node), free_port());
-    cluster.wait_until("there is a namespace", || {
-        cluster.kubectl("get namespace default").run().status.success()
-    });
+    let (cluster, port) = (Cluster::with_policies(&node), free_port());
     let plain = admission::plain_spec(&cluster);
     assert_refused(&cluster.install(&node, "policy=fair"), "set image.repository");
     assert_refused(&cluster.install(&node, "image.repository=xsched,metrics.prot=1"), "prot");
@@ -47,23 +44,13 @@ fn the_chart_schedules_the_pods_that_opt_in() {
     }
     let settings =
         format!("image.repository=xsched,policy=hpf,metrics.address=127.0.0.1,metrics.port={port}");
+    the_way_of_admission_suits_the_cluster(&cluster);
+    the_released_chart_upgrades(&cluster);
     cluster.install(&node, &settings).assert_success();
+    assert_eq!(cluster.get("mutatingwebhookconfigurations")["items"], json!([]));
 
-    admission::wait_until_in_force(&cluster);
-    admission::other_pods_are_untouched(&cluster, &plain);
-    admission::what_misses_the_pod_template_is_pointed_out(&cluster);
-    admission::only_containers_that_may_use_a_device_get_the_library(&cluster);
-    admission::annotations_mean_what_the_settings_do(&cluster);
-    admission::a_deadline_and_a_name_arrive_as_they_were_typed(&cluster);
-    admission::a_latency_target_is_admitted_if_the_library_takes_it(&cluster);
-    admission::a_size_is_admitted_if_the_library_takes_it(&cluster);
-    admission::swap_is_admitted_if_the_library_takes_it(&cluster);
-    admission::the_containers_of_a_pod_are_one_job(&cluster);
-    admission::what_is_invalid_is_refused_by_name(&cluster);
-    admission::a_copy_of_an_admitted_pod_gets_nothing_twice(&cluster);
-    admission::a_containers_own_preload_list_stays(&cluster);
-    admission::nothing_is_mounted_below_a_read_only_volume(&cluster);
-    admission::opting_in_needs_the_privileged_level(&cluster);
+    admission::check_all(&cluster, &plain);
+    the_charts_own_pods_need_its_quota(&node, &cluster, &settings);
     if runc::is_available() {
         a_directory_with_other_uses_is_left_alone(&node, &cluster);
         pods_compete_across_a_restart_of_the_daemon(&node, &cluster, port);
@@ -73,18 +60,87 @@ fn the_chart_schedules_the_pods_that_opt_in() {
         say_skipped(&format!("running the pods: {NEEDS_RUNC}"));
     }
 
-    cluster.install(&node, &format!("{settings},namespaceSelector.matchLabels.team=ml")).assert_success();
-    cluster.wait_until("other namespaces are left out", || cluster.create(&pod(json!({})))["spec"] == plain);
-    cluster.kubectl("label namespace default team=ml").run().assert_success();
-    cluster.wait_until("this one is let in", || cluster.create(&pod(json!({})))["spec"] != plain);
+    admission::only_the_chosen_namespaces_count(&node, &cluster, &settings, &plain);
+    webhook::answers_as_the_policies_do(&node, &cluster, &settings);
 
-    cluster.helm("uninstall xsched").run().assert_success();
-    cluster.wait_until("the policies are gone", || cluster.create(&pod(json!({})))["spec"] == plain);
+    cluster.install(&node, &settings).assert_success();
+    admission::wait_until_in_force(&cluster);
+    admission::ends_with_the_chart(&cluster, &plain);
+}
+
+fn the_way_of_admission_suits_the_cluster(cluster: &Cluster) {
+    let render = |flags: &str| {
+        cluster
+            .helm(&format!("template --set image.repository=xsched --kube-version {flags}"))
+            .arg(deployed("chart"))
+            .run()
+    };
+    let (webhook, beta, stable) = (
+        "v1\nkind: MutatingWebhookConfiguration",
+        "v1beta1\nkind: MutatingAdmissionPolicy",
+        "v1\nkind: MutatingAdmissionPolicy",
+    );
+    for (flags, wanted) in [
+        ("1.28.0", webhook),
+        ("1.35.0", webhook),
+        ("1.35.0 --api-versions admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy", beta),
+        ("1.35.0 --set admission=policies", beta),
+        ("1.36.0", stable),
+        ("1.36.0 --set admission=webhook", webhook),
+    ] {
+        let outcome = render(flags);
+        let made = [webhook, beta, stable].into_iter().filter(|kind| outcome.stdout.contains(kind));
+        assert_eq!(Vec::from_iter(made), [wanted], "{outcome}");
+    }
+    for version in ["v1.30.5-gke.1014001", "v1.36.1-gke.1000"] {
+        let made = render(version).stdout;
+        assert_eq!(made.contains(webhook), version < "v1.36");
+        assert!(
+            made.matches("/home/kubernetes/bin/xsched").count() >= 2 && !made.contains(r#""/var/lib/xsched"#)
+        );
+    }
+    for (flags, why) in [
+        ("1.27.0", ">=1.28"),
+        ("1.33.0 --set admission=policies", "has no MutatingAdmissionPolicy"),
+        ("1.33.0 --set admission=hook", "admission"),
+        ("1.33.0 --set webhook.hostNetwork=true", "another webhook.port"),
+        ("1.33.0 --set webhook.secretName=own", "webhook.ca together"),
+    ] {
+        assert_refused(&render(flags), why);
+    }
+}
+
+/// The archive is `helm package` of the chart as it was released. Its values lack all that came later.
+fn the_released_chart_upgrades(cluster: &Cluster) {
+    let released = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sharing/xsched-0.1.0.tgz");
+    cluster
+        .helm("install --create-namespace --set image.repository=xsched xsched")
+        .arg(released)
+        .run()
+        .assert_success();
+    let daemon = cluster.pod_of("daemonset/xsched");
+    assert_refused(&cluster.send("create -n xsched", &daemon), "insufficient quota to match these scopes");
+
+    let upgrade = cluster.helm("upgrade --reuse-values xsched").arg(deployed("chart"));
+    assert_refused(&upgrade.clone().args(["--set", "admission=webhook"]).run(), "--reset-then-reuse-values");
+    upgrade.run().assert_success();
+    assert_eq!(cluster.pod_of("daemonset/xsched"), daemon);
+    cluster.wait_until("the quota counts", || cluster.send("create -n xsched", &daemon).status.success());
+}
+
+fn the_charts_own_pods_need_its_quota(node: &Node, cluster: &Cluster, settings: &str) {
+    let daemon = cluster.pod_of("daemonset/xsched");
+    assert_eq!(daemon["spec"]["priorityClassName"], "system-node-critical");
+    cluster.send("create -n xsched", &daemon).assert_success();
+    cluster.install(node, &format!("{settings},priorityQuota=false")).assert_success();
+    cluster.wait_until("the quota is gone", || {
+        cluster.send("create -n xsched", &daemon).stderr.contains("insufficient quota")
+    });
 }
 
 /// Runs the DaemonSet's pod, as far as its server listening.
 fn start_daemon(node: &Node, cluster: &Cluster) -> (Container, Child) {
-    let pod = &cluster.get("daemonset/xsched -n xsched")["spec"]["template"];
+    let pod = &cluster.pod_of("daemonset/xsched");
     let container = |list: &str| kubelet::container(node, cluster, pod, &pod["spec"][list][0], &[]);
     assert_eq!(container("initContainers").program().run().assert_success().stderr, "");
     let mut metrics = container("containers");
@@ -95,7 +151,7 @@ fn start_daemon(node: &Node, cluster: &Cluster) -> (Container, Child) {
 }
 
 fn a_directory_with_other_uses_is_left_alone(node: &Node, cluster: &Cluster) {
-    let pod = &cluster.get("daemonset/xsched -n xsched")["spec"]["template"];
+    let pod = &cluster.pod_of("daemonset/xsched");
     let state = node.path("state");
     for (mode, file) in [(0o755, Some("other")), (0o755, Some(".other")), (0o1777, None)] {
         let set_up = kubelet::container(node, cluster, pod, &pod["spec"]["initContainers"][0], &[]);

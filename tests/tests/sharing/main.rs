@@ -7,6 +7,7 @@ mod groups;
 mod jobs;
 mod kubelet;
 mod kubernetes;
+mod kubernetes_guide;
 mod machine;
 mod node;
 mod podman;
@@ -14,6 +15,7 @@ mod recipes;
 mod rules;
 mod runc;
 mod setup;
+mod webhook;
 
 use std::path::{Path, PathBuf};
 
