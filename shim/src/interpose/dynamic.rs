@@ -88,9 +88,11 @@ impl Dynamic {
         self.values(tag).next()
     }
 
-    /// The loader has added the base already, unless the section is read-only.
+    /// The loader has added the base already, unless the section is read-only. gVisor's vDSO is linked for the top of
+    /// the address space, where no library lies, so that the sum wraps around.
     fn address(self, tag: usize) -> Option<usize> {
-        self.value(tag).map(|value| if value < self.base { value + self.base } else { value })
+        let lacks_base = |value: usize| value < self.base || value.cast_signed() < 0;
+        self.value(tag).map(|value| if lacks_base(value) { value.wrapping_add(self.base) } else { value })
     }
 
     /// `offset` comes from one of the library's tables.
