@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use anyhow::{Context, anyhow, bail};
 use sched_core::table::{Admin, Domain, TABLE_FILE};
@@ -48,9 +48,19 @@ pub fn chosen() -> anyhow::Result<Option<PathBuf>> {
     Ok(settings.domain)
 }
 
+/// The current domain, for a command that shows or steers it. Under `xsched run` the library does the warning.
+fn current_with_warning() -> anyhow::Result<Domain> {
+    static WARNED: Once = Once::new();
+    let domain = current()?;
+    if let Some(warning) = domain.sharing_warning() {
+        WARNED.call_once(|| output::say(format_args!("warning: {warning}")));
+    }
+    Ok(domain)
+}
+
 /// `None` if no process has been in the domain yet. A process may have the table open only once at a time.
 pub fn open() -> anyhow::Result<Option<Admin>> {
-    let domain = current()?;
+    let domain = current_with_warning()?;
     match Admin::open(&domain) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         opened => opened.map(Some).with_context(|| cannot_open(&domain)),
@@ -59,7 +69,7 @@ pub fn open() -> anyhow::Result<Option<Admin>> {
 
 /// Makes the domain if it is missing.
 pub fn create() -> anyhow::Result<Admin> {
-    let domain = current()?;
+    let domain = current_with_warning()?;
     if domain.directory.starts_with(USUAL_PARENT) && !domain.directory.exists() {
         output::say(format_args!(
             "{} is new, and private; `xsched setup` makes a shared domain",

@@ -11,6 +11,7 @@ WARNS = r"\b(?:warn|warn_once|error)!\(\s*"
 
 # These warnings only pass on a text that is made elsewhere: in these files, after this code.
 RELAYED = {
+    "{apart}": ("sched-core/src/table/domain.rs", r"fn sharing_warning.*?format!\(\s*"),
     "{excess}": ("sched-core/src/model/terms.rs", r"write!\(\s*f,\s*"),
     "{sentence}": ("sched-core/src/model/memory.rs", r"fn unmet_reserve.*?Some\(format!\(\s*"),
     "{warning}": ("sched-core/src/settings/*.rs", r"(?:warnings\.push|Some)\(format!\(\s*(?=\"[^\"]* )"),

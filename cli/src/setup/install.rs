@@ -68,7 +68,7 @@ pub fn plan(group: Option<u32>, wants_logins: bool) -> anyhow::Result<Plan> {
 
 /// Whether `rules` lead programs to `shared`.
 fn names(rules: &Rules, shared: &Shared) -> bool {
-    rules.domain.as_deref().is_some_and(|path| Domain::new(Some(path)).directory == shared.directory)
+    rules.domain.as_deref().is_some_and(|path| Domain::new(Some(path)).meant == shared.directory)
 }
 
 /// A domain that is shared already keeps its members, unless a `group` is given.

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sched_core::rules::{NAMES_FILE, Rules, USUAL_FILE};
-use sched_core::table::TABLE_FILE;
+use sched_core::table::{Domain, TABLE_FILE};
 
 use super::loading;
 use super::places::{COMMAND, LIBRARY, LINK, LOGIN_SCRIPT, LOGINS_MARK, RECORD};
@@ -102,7 +102,9 @@ impl Undo {
 
     /// Its members need the history's directory too, when they end.
     fn domain(&mut self, directory: &Path) {
-        if sched_core::observe(directory).is_ok_and(|units| !units.is_empty()) {
+        // A sandbox cannot see the members outside.
+        let is_outside = Domain::new(Some(directory)).is_substitute();
+        if is_outside || sched_core::observe(directory).is_ok_and(|units| !units.is_empty()) {
             let needed = [Some(directory.to_owned()), self.record.history.clone()].into_iter().flatten();
             for path in needed.filter(|path| self.record.has(path)) {
                 let shown = path.display();

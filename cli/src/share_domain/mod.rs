@@ -63,8 +63,7 @@ impl Args {
         let usual = Path::new(USUAL_PARENT).join(self.group.trim());
         let usual = if self.containers { usual.join("domain") } else { usual };
         let chosen = self.directory.clone().map_or_else(domain::chosen, |given| Ok(Some(given)))?;
-        let chosen =
-            chosen.map(|path| if self.containers { Domain::new(Some(&path)).directory } else { path });
+        let chosen = chosen.map(|path| if self.containers { Domain::new(Some(&path)).meant } else { path });
         // Without a slash at its end, which would follow a symbolic link.
         Ok(std::path::absolute(chosen.unwrap_or(usual))?.components().collect())
     }

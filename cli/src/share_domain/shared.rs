@@ -49,7 +49,7 @@ impl Members {
 impl Shared {
     /// The domain at `path`, if it has been shared already.
     pub fn found_at(path: &Path) -> Option<Self> {
-        let directory = Domain::new(Some(path)).directory;
+        let directory = Domain::new(Some(path)).meant;
         let (found, above) = (fs::metadata(&directory).ok()?, fs::metadata(directory.parent()?).ok()?);
         let members = match (found.mode() & 0o7777, above.mode() & 0o7777) {
             (0o2770, _) => Members::Group(found.gid()),
@@ -91,6 +91,8 @@ impl Shared {
         let make = || {
             let (domain, outer) = folders.split_last().context("it has no directory")?;
             ensure!(domain.path.parent().is_some(), "/ cannot be a domain");
+            let is_outside = Domain::new(Some(domain.path)).is_substitute();
+            ensure!(!is_outside, "it is mounted from outside this sandbox. Make it there");
             outer.iter().try_for_each(|folder| folder.make_outer(domain.path))?;
             domain.make_domain()?;
             // Made now, the table does not become the property of whichever user comes first.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::model::Entry;
 use crate::os::clock;
 use crate::table::{Domain, SLOTS, Table};
+use crate::warn_once;
 
 /// How many live members are checked at each sweep, and by a process that joins.
 const SWEEP: usize = 4;
@@ -45,6 +46,9 @@ impl Membership {
 
     pub fn claim(&mut self) -> Result<usize, String> {
         if self.table.is_none() {
+            if let Some(apart) = self.domain.as_ref().and_then(Domain::sharing_warning) {
+                warn_once!("{apart}");
+            }
             let table = self.domain.as_ref().map_or_else(Table::local, Table::attach).map_err(|why| {
                 let advice = match why.kind() {
                     ErrorKind::PermissionDenied => "Ask to join its group and log in again, or set",

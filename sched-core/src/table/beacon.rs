@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::fs::{CWD, Mode, OFlags, fstat, openat};
 
-use super::domain::{Domain, user};
+use super::domain::Domain;
 use super::layout::{self, SIZE, VERSION};
 use super::mapping::Mapping;
 use super::storage;
@@ -30,7 +30,7 @@ struct Beacon {
 /// To be called when the library is loaded, since a signal handler could not find these out.
 pub(crate) fn prepare(domain: &Domain, job: JobId) {
     if let Ok(table) = CString::new(domain.table().into_os_string().into_vec()) {
-        _ = BEACON.set(Beacon { table, owner: domain.chosen.is_none().then(user), job });
+        _ = BEACON.set(Beacon { table, owner: domain.owner(), job });
     }
 }
 

@@ -33,6 +33,7 @@ mod paths;
 mod presence;
 mod reservations;
 mod reserving;
+mod sandbox;
 mod shared;
 pub(crate) mod sharing;
 mod slot;

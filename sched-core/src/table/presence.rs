@@ -39,7 +39,7 @@ impl Presence {
         let file = &*Box::leak(Box::new(File::from(fcntl_dupfd_cloexec(file, LOWEST_DESCRIPTOR).ok()?)));
         let hash = |bytes: &[u8]| DeviceId::of(bytes).0;
         let all = stat(c"/dev/shm").map_or(0, |found| found.st_dev) << 1;
-        let (defaults, neighbours) = (all | 1, hash(domain.directory.parent()?.as_os_str().as_bytes()));
+        let (defaults, neighbours) = (all | 1, hash(domain.meant.parent()?.as_os_str().as_bytes()));
         let (shows_in, looks_in) = if domain.is_a_default() {
             ([all, defaults], [all; 2])
         } else {

@@ -180,6 +180,10 @@ pub unsafe extern "C" fn answer(request: u32, argument: *mut c_void) -> c_int {
             CHECK_VERSION => tell_version(&mut *argument.cast()),
             CONTROL => {
                 let control = &mut *argument.cast::<Control>();
+                if SETTINGS.invalid_controls && control.flags != OWN && control.command != GET_UUID {
+                    *libc::__errno_location() = libc::EINVAL;
+                    return -1;
+                }
                 control.status = if control.flags == OWN { 0 } else { obey(control).err().unwrap_or(0) };
             }
             _ => {
@@ -222,6 +226,7 @@ unsafe fn obey(control: &Control) -> Result<(), u32> {
                 params::<[u8; 57]>(control)?[..16].copy_from_slice(&uuid(gpu));
             }
             _ if SETTINGS.refuse_controls => return Err(NOT_PERMITTED),
+            _ if SETTINGS.unlisted_controls => return Err(NOT_SUPPORTED),
             (GROUP, SET_SLICE) => set_slice(object, *params(control)?)?,
             (GROUP, GET_SLICE) if !SETTINGS.no_read_back => *params(control)? = object.recorded_us,
             (SUBDEVICE, DISABLE_CHANNELS) if SETTINGS.other_layout => {
@@ -235,7 +240,7 @@ unsafe fn obey(control: &Control) -> Result<(), u32> {
                 let counts = params::<[u32; 8]>(control)?;
                 count(for_kernels(&mut objects, gpu, GROUP, control.client, counts[0])?, counts);
             }
-            (SUBDEVICE, GET_MODES) => {
+            (SUBDEVICE, GET_MODES) if !SETTINGS.no_modes => {
                 let modes = params::<[u32; 6]>(control)?;
                 let channel = for_kernels(&mut objects, gpu, CHANNEL, control.client, modes[0])?;
                 modes[4] = if channel.is_preemptible { 2 } else { 0 };

@@ -9,6 +9,10 @@ use standin_device::identity;
 pub struct Settings {
     pub instant: bool,
     pub refuse_controls: bool,
+    /// The controls of level 3 are refused as gVisor refuses those that it does not list: by a status, or by `EINVAL`.
+    pub unlisted_controls: bool,
+    pub invalid_controls: bool,
+    pub no_modes: bool,
     /// The slice is accepted, and not even put on record.
     pub ignore_slice: bool,
     /// The slice is read back as it was set, and changes nothing.
@@ -55,6 +59,9 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     Settings {
         instant: env::var("STANDIN_CUDA_INSTANT").is_ok_and(|value| value == "1"),
         refuse_controls: flawed("refuse-controls"),
+        unlisted_controls: flawed("unlisted-controls"),
+        invalid_controls: flawed("invalid-controls"),
+        no_modes: flawed("no-modes"),
         ignore_slice: flawed("ignore-slice"),
         feign_slice: flawed("feign-slice"),
         feign_holds: flawed("feign-holds"),

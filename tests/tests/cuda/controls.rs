@@ -150,9 +150,23 @@ fn slices_with_no_effect_give_way_to_holds() {
 fn a_sandbox_that_tells_neither_slices_nor_counts_has_level_3() {
     not_on_gpu!();
     let rig = Rig::new(3);
-    let [mut client] = rig.join([with_flaws("no-read-back,no-counts")(rig.client(0))]);
+    let [mut client] = rig.join([with_flaws("no-read-back,no-counts,no-modes")(rig.client(0))]);
     client.assert_is_interrupted("");
     client.leave();
+}
+
+#[test]
+fn a_sandbox_that_refuses_the_controls_has_level_2_and_one_warning() {
+    not_on_gpu!();
+    for (flaw, answer) in [("unlisted-controls", "returned 86"), ("invalid-controls", "returned -22")] {
+        let rig = Rig::new(3);
+        let [mut urgent, mut client] = rig.join([rig.client(URGENT), with_flaws(flaw)(rig.client(0))]);
+        urgent.start(BURSTS);
+        client.start(STEADY);
+        client.wait_holds(3);
+        urgent.leave();
+        client.leave_warned(2, &format!("{answer}. Using level 2"));
+    }
 }
 
 #[test]

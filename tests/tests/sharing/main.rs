@@ -4,6 +4,7 @@ mod admission;
 mod cluster;
 mod containers;
 mod groups;
+mod gvisor;
 mod jobs;
 mod kubelet;
 mod kubernetes;

@@ -24,8 +24,10 @@ pub fn is_available() -> bool {
 /// Dropping it ends it.
 pub struct Container {
     pub config: Value,
+    /// The program that runs it, with its flags.
+    pub runtime: Vec<&'static str>,
     bundle: PathBuf,
-    id: String,
+    pub id: String,
 }
 
 impl Container {
@@ -47,7 +49,7 @@ impl Container {
             "mounts": [made("proc", "/proc", &[]), made("tmpfs", "/dev", &["mode=755"]), made("sysfs", "/sys", &["ro"])],
             "linux": {"namespaces": namespaces},
         });
-        let mut container = Self { config, bundle, id };
+        let mut container = Self { config, runtime: vec!["runc"], bundle, id };
         for path in IMAGE.into_iter().filter(|path| Path::new(path).exists()) {
             match fs::read_link(path) {
                 Ok(target) => symlink(target, container.bundle.join(format!("rootfs{path}"))).unwrap(),
@@ -69,7 +71,7 @@ impl Container {
     pub fn mount(&mut self, from: &Path, to: &str, access: &str) {
         push(
             &mut self.config["mounts"],
-            json!({"source": from, "destination": to, "options": ["rbind", access]}),
+            json!({"type": "bind", "source": from, "destination": to, "options": ["rbind", access]}),
         );
     }
 
@@ -120,8 +122,12 @@ impl Container {
         self.runc().args(["kill", &self.id, "KILL"]).run().assert_success();
     }
 
-    fn runc(&self) -> Program {
-        Program::new("runc").current_dir(&self.bundle).arg("--root").arg(self.bundle.join("state"))
+    pub fn runc(&self) -> Program {
+        Program::new(self.runtime[0])
+            .args(&self.runtime[1..])
+            .current_dir(&self.bundle)
+            .arg("--root")
+            .arg(self.bundle.join("state"))
     }
 }
 
