@@ -19,9 +19,33 @@ pub struct Args {
     /// A port on loopback, or an address with a port, such as 0.0.0.0:9477. Port 0 is any free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9477", value_parser = http::address)]
     listen: SocketAddr,
+    /// Print a file for these metrics, and do not serve
+    #[arg(long, value_name = "FILE", ignore_case = true, conflicts_with = "listen")]
+    print: Option<Shipped>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Shipped {
+    /// Alert rules for Prometheus
+    Alerts,
+    /// A dashboard for Grafana
+    Dashboard,
+}
+
+impl Shipped {
+    /// They lie in the chart, since Helm reads no file outside it.
+    fn text(self) -> &'static str {
+        match self {
+            Self::Alerts => include_str!("../../deploy/chart/files/alerts.yaml"),
+            Self::Dashboard => include_str!("../../deploy/chart/files/dashboard.json"),
+        }
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    if let Some(file) = args.print {
+        return output::print(file.text());
+    }
     let mut follower = Follower::default();
     follower.admin()?;
     let server = Server::listen(args.listen)?;

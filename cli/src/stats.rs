@@ -150,6 +150,9 @@ stats! {
         |row| row.unit.held_by.map_or(Null, |cause| Text(cause_name(cause).into()));
     /// The preemption level in force, from 1 to 3. A process that has given the device no work yet has none.
     LEVEL: "level", "LV", Gauge, |row| if row.unit.is_dormant { Null } else { Integer(row.unit.level.into()) };
+    /// Where level 3 is offered and allowed, one of untried (no control was needed yet), works, lost (it worked, then failed) and refused.
+    LEVEL_3: "level_3_state", "LV3", OneOf(&LEVEL_3_STATES),
+        |row| row.unit.level_3.map_or(Null, |it| Text(LEVEL_3_STATES[it as usize].into()));
     /// The commands that it has submitted.
     COMMANDS: "commands", "CMDS", Counter, |row| Integer(row.unit.commands.into());
     /// How often it has been held.
@@ -249,6 +252,8 @@ pub const GAIN: Stat = Stat {
 /// The names of the values of [`State`] in their order, and then the name that replaces them during a grace.
 const STATES: [&str; 6] = ["idle", "running", "yielding", "held", "paused", GRACE_STATE];
 const GRACE_STATE: &str = "grace";
+/// The names of the values of [`sched_core::model::Level3`], in their order.
+const LEVEL_3_STATES: [&str; 4] = ["untried", "works", "lost", "refused"];
 
 pub fn state_name(state: State) -> &'static str {
     STATES[state as usize]

@@ -49,6 +49,13 @@ metrics:
   # Whether to make a PodMonitor for the Prometheus operator.
   podMonitor: false
 
+monitoring:
+  # Whether to make a PrometheusRule with the alerts, and a ConfigMap with the dashboard for Grafana's sidecar.
+  alerts: false
+  dashboard: false
+  # For both, such as the {release: NAME} by which kube-prometheus-stack finds rules.
+  labels: {}
+
 # These are for the DaemonSet. It must run on every node on which a pod opts in.
 nodeSelector:
   kubernetes.io/os: linux

@@ -20,6 +20,22 @@ impl Level {
     }
 }
 
+/// What has become of level 3 for a process on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level3 {
+    /// It is in force, and no control has been needed yet.
+    Untried,
+    Works,
+    /// It has failed after a control had worked.
+    Lost,
+    /// It has failed before that.
+    Refused,
+}
+
+impl Level3 {
+    pub const ALL: [Self; 4] = [Self::Untried, Self::Works, Self::Lost, Self::Refused];
+}
+
 /// The role of a time slice, which is how long the hardware runs one context before it turns to the next.
 /// The back end gives each role its length.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! What a unit publishes in the table.
 
+use super::device::Level3;
 use super::order::{Counting, Hold, Order};
 use super::status::Status;
 use super::time::{MILLISECOND, Nanos};
@@ -23,6 +24,8 @@ pub struct Account {
     pub is_dormant: bool,
     /// Zero for a process's main unit on a device. The others have queues with hints of their own, or suspended ones.
     pub group: u8,
+    /// `None` if the device does not offer it, or the settings do not allow it.
+    pub level_3: Option<Level3>,
     pub commands: u64,
     pub holds: u64,
     /// Up to `usage.as_of`.

@@ -22,7 +22,7 @@ mod terms;
 mod tier;
 pub mod time;
 
-pub use device::{DeviceId, DeviceKind, Level, Slice};
+pub use device::{DeviceId, DeviceKind, Level, Level3, Slice};
 pub use entry::{Account, Entry, State};
 pub use habit::{Habit, Steps, Work};
 pub use hints::{Authority, Group, Hints, Limits, NEVER_RUNS, Policy, QueueHint, TIMESLICES};

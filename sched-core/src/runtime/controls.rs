@@ -70,6 +70,8 @@ impl Contexts {
         {
             self.is_in_doubt = true;
             hardware.give_up(why);
+        } else if hardware.level() == Level::Interrupt && !self.is_put_back() && interrupter.contexts() > 0 {
+            hardware.has_obeyed.store(true, SeqCst);
         }
         if hardware.level() != Level::Interrupt && !self.is_put_back() && clock::now() >= self.retry_at {
             self.put_back(interrupter);

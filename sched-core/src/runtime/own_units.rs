@@ -138,7 +138,7 @@ impl OwnUnit {
         }
     }
 
-    fn publish(&mut self, entry: &Entry, process: &Process, device_name: &str, now: Nanos) {
+    fn publish(&mut self, entry: &Entry, process: &Process, device: &Device, device_name: &str, now: Nanos) {
         let (Some(slot), Some(details)) = (process.table.slot(self.slot), process.table.details(self.slot))
         else {
             return;
@@ -155,6 +155,7 @@ impl OwnUnit {
         let account = Account {
             is_dormant: self.is_dormant,
             group: self.unit.link.number,
+            level_3: device.hardware.level_3(),
             commands,
             holds,
             held_time,
@@ -299,7 +300,13 @@ impl OwnUnits {
             // Controls take a while, and the others need not wait for them. The new orders are not in force yet.
             for (index, unit) in decided() {
                 let order = self.list[index].order;
-                self.list[index].publish(&Entry { order, ..unit.entry }, process, &self.device_name, now);
+                self.list[index].publish(
+                    &Entry { order, ..unit.entry },
+                    process,
+                    self.device,
+                    &self.device_name,
+                    now,
+                );
             }
             wake.drain(..).for_each(|agent_slot| table.wake(agent_slot));
         }
@@ -315,7 +322,7 @@ impl OwnUnits {
                 own.books.note_wait(waited, |job| table.jobs().find(job).map(Card::job));
             }
             (own.order, own.is_decided) = (unit.entry.order, true);
-            own.publish(&unit.entry, process, &self.device_name, now);
+            own.publish(&unit.entry, process, self.device, &self.device_name, now);
         }
         wake.into_iter().for_each(|agent_slot| table.wake(agent_slot));
         decision.again |= (self.contexts.in_force(), self.device.level()) != (events.controls, events.level);
@@ -329,7 +336,7 @@ impl OwnUnits {
         };
         for entry in &entries {
             let own = self.list.iter_mut().find(|own| own.id() == entry.status.id);
-            own.into_iter().for_each(|own| own.publish(entry, process, &self.device_name, now));
+            own.into_iter().for_each(|own| own.publish(entry, process, self.device, &self.device_name, now));
         }
         true
     }

@@ -3,7 +3,7 @@
 use crate::model::time::{DAY, GRACE, Nanos};
 use crate::model::{
     Account, Authority, Counting, DeviceId, Entry, Gains, Giving, Habit, Hints, Hold, JobId, Latency, Level,
-    NEVER_RUNS, Order, Outsiders, Overlap, Policy, Role, Slack, Slice, Standing, Starvation, Status,
+    Level3, NEVER_RUNS, Order, Outsiders, Overlap, Policy, Role, Slack, Slice, Standing, Starvation, Status,
     Switches, TIMESLICES, Usage, Work,
 };
 
@@ -94,7 +94,8 @@ pub fn encode(entry: &Entry) -> [u64; WORDS] {
             switches.outsiders as u8,
             order.role as u8,
             order.counting as u8,
-            u8::from(account.is_dormant) << 4
+            account.level_3.map_or(0, |state| state as u8 + 1) << 5
+                | u8::from(account.is_dormant) << 4
                 | (hints.authority as u8) << 2
                 | u8::from(hints.has_own_share) << 1
                 | u8::from(hints.has_mates),
@@ -218,6 +219,9 @@ pub fn decode(words: [u64; WORDS], horizon: Nanos) -> Option<Entry> {
     let account = Account {
         is_dormant: last_flags & 16 != 0,
         group,
+        level_3: (last_flags >> 5)
+            .checked_sub(1)
+            .and_then(|index| Level3::ALL.get(usize::from(index)).copied()),
         commands,
         holds,
         held_time: held_time.min(MOST_TOTAL),
@@ -303,6 +307,7 @@ mod tests {
         let account = Account {
             is_dormant: false,
             group: 0x30,
+            level_3: None,
             commands: 0x31,
             holds: 0x32,
             held_time: 0x33,
@@ -317,6 +322,12 @@ mod tests {
             0x0063_1718_0000_0051, 0x4020 << 48, 0x4040 << 48, 0x16, 0x62_8000_0160, 0x64, 0x61,
         ];
         assert_eq!((encode(&entry), decode(words, DAY)), (words, Some(entry)));
+
+        for (number, state) in (1..).zip(Level3::ALL) {
+            let changed = Entry { account: Account { level_3: Some(state), ..account }, ..entry };
+            assert_eq!(encode(&changed)[24], words[24] | number << 61);
+            assert_eq!(decode(encode(&changed), DAY), Some(changed));
+        }
 
         let flags: [fn(&mut Entry) -> &mut bool; 16] = [
             |entry| &mut entry.status.sliceable,

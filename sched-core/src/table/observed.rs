@@ -2,7 +2,8 @@
 
 use crate::model::time::Nanos;
 use crate::model::{
-    Entry, Gains, Giving, Hold, JobId, Latency, Memory, Outsiders, Policy, Role, Slice, State, Swap, Work,
+    Entry, Gains, Giving, Hold, JobId, Latency, Level3, Memory, Outsiders, Policy, Role, Slice, State, Swap,
+    Work,
 };
 
 /// Why a unit is not running.
@@ -44,6 +45,8 @@ pub struct Observed {
     /// Whether it has been paused, which a grace overrides.
     pub paused: bool,
     pub level: u8,
+    /// See [`crate::model::Account::level_3`].
+    pub level_3: Option<Level3>,
     /// On a short slice it is `Yielding` only while another unit runs.
     pub state: State,
     pub held_by: Option<Cause>,
@@ -141,6 +144,7 @@ impl Observed {
             grace: hints.grace_until.saturating_sub(now),
             paused: hints.paused,
             level: status.level as u8,
+            level_3: account.level_3,
             state,
             held_by,
             busy,

@@ -23,6 +23,7 @@ mod history;
 mod jobs;
 mod library;
 mod memory;
+mod monitoring;
 mod outsiders;
 mod profile;
 mod ps;
