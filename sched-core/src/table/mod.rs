@@ -56,6 +56,7 @@ pub(crate) use kept::{keep_open, member_domain};
 pub use layout::SLOTS;
 pub use observed::{Cause, Observed};
 pub(crate) use presence::Presence;
+pub use sandbox::is_gvisor;
 pub use shared::Table;
 pub use slot::Slot;
 pub(crate) use steered::{Asked, Words};

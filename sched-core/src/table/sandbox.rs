@@ -45,7 +45,7 @@ fn is_beside(identity: Identity, path: &str) -> bool {
 }
 
 /// Not from `/proc/version`: closing that would drop the locks of [`super::Presence`].
-fn is_gvisor() -> bool {
+pub fn is_gvisor() -> bool {
     rustix::system::uname().version() == GVISOR_VERSION
 }
 

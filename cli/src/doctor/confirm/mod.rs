@@ -28,9 +28,6 @@ use super::protocol::{Address, Api, Capacity, DeviceInfo, DriverInfo, Request, T
 use super::{child, outsiders};
 use crate::{output, text};
 
-/// gVisor gives this as the time at which its kernel was built.
-const GVISOR: &str = "#1 SMP Sun Jan 10 15:06:54 PST 2016";
-
 pub fn run(path: &Path, setup: Setup) -> Result<()> {
     let is_stdout = path.as_os_str() == "-";
     if !is_stdout {
@@ -68,7 +65,7 @@ fn machine(setup: Setup) -> Machine {
     Machine {
         kernel: Public::release(&kernel),
         architecture: env::consts::ARCH,
-        sandbox: kernel.contains(GVISOR).then_some("gVisor").or(container),
+        sandbox: sched_core::table::is_gvisor().then_some("gVisor").or(container),
         wsl: advice::is_wsl(),
         other_programs: others.programs.len() + others.unnamed,
     }

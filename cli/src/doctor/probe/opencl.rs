@@ -136,7 +136,13 @@ impl Queue for Kernels {
         // SAFETY: no host memory is given.
         let buffer =
             unsafe { Buffer::<u8>::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) };
-        buffer.map(mem::forget).context("cannot make a buffer")
+        let mut buffer = buffer.context("cannot make a buffer")?;
+        // NVIDIA's driver gets a buffer's memory only at its first use.
+        // SAFETY: the buffer has `bytes` bytes, and the pattern is copied before the call returns.
+        let filled = unsafe { self.queue.enqueue_fill_buffer(&mut buffer, &[0], 0, bytes, &[]) };
+        filled.and_then(|event| event.wait()).context("cannot fill a buffer")?;
+        mem::forget(buffer);
+        Ok(())
     }
 
     fn capacity(&self) -> Result<Capacity> {
