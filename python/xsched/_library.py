@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
-import warnings
 from pathlib import Path
 
 from ._types import XResult
@@ -90,9 +89,5 @@ def last_error() -> str:
 def has_work() -> bool:
     """Whether a device has commands of this process that have yet to end."""
     answer = ctypes.c_int32()
-    if hasattr(_library, "xsched_has_work"):
-        call("xsched_has_work", ctypes.byref(answer))
-    else:
-        message = f"not waiting for the device: this process has an older {_NAME} than the package needs"
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    call("xsched_has_work", ctypes.byref(answer))
     return bool(answer.value)
