@@ -17,7 +17,7 @@ use crate::outsiders::{self, Lookout, Survey};
 use crate::queues::{self, Queue};
 use crate::stats::{self, Row, Stat, Value};
 use crate::tenants::{self, Tenant};
-use crate::{columns, domain, output, steps};
+use crate::{columns, domain, output, rules, steps};
 
 /// How long a process with no rival is watched before its queues are listed. It tracks them only when watched.
 const WATCH_TIME: Duration = Duration::from_millis(100);
@@ -128,6 +128,9 @@ struct Listed<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    if args.is_usual_table() {
+        rules::warn_of_unknown_names()?;
+    }
     let admin = domain::open()?;
     let rows = || admin.as_ref().map(stats::rows).unwrap_or_default();
     if args.outsiders {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use sched_core::model::Terms;
@@ -10,7 +11,7 @@ use sched_core::settings::Settings;
 
 use sched_core::table::Domain;
 
-use crate::{replace, users};
+use crate::{output, replace, users};
 
 /// The kernel starts no program with a variable of over 128 KiB.
 const MOST_IN_A_VARIABLE: usize = 32 << 10;
@@ -27,8 +28,7 @@ pub fn terms_for(uid: u32) -> anyhow::Result<Terms> {
     let account = users::account(uid);
     let local = rules.local_names(&account);
     let others = from_name_service(&rules, &account, &local);
-    let kept = rules.domain.as_deref().map(|domain| Names::kept_in(&Domain::new(Some(domain)).directory));
-    Ok(rules.terms(&account, &local.or(others).or(kept.unwrap_or_default())))
+    Ok(rules.terms(&account, &local.or(others).or(kept(&rules))))
 }
 
 /// The variables by which a program that is started now finds the rules, and its user's place in them.
@@ -52,6 +52,34 @@ pub fn leave_in(domain: &Path, names: Names) {
         // Only a member can, and only once the domain is there.
         let _ = replace::file(&directory.join(NAMES_FILE), after.to_string().as_bytes(), 0o644);
     }
+}
+
+/// What the name service says of the names in `rules` that are neither local nor `known`, and a sentence for each that
+/// it does not have.
+pub fn look_up_names(rules: &Rules, known: Names, patience: Duration) -> (Names, Vec<String>) {
+    let known = rules.local_names(&Account::own()).or(known);
+    let others = || rules.names().filter(|(kind, name)| known.id(*kind, name).is_none());
+    let found =
+        users::look_up(others().map(|(kind, name)| (kind, name.into())).collect(), Vec::new(), patience);
+    let missing = others()
+        .filter(|(kind, name)| found.id(*kind, name).is_none())
+        .map(|(kind, name)| format!("The rules name the {} {name:?}, which was not found.", kind.word()))
+        .collect();
+    (found, missing)
+}
+
+/// A table under a misspelled name has no effect.
+pub fn warn_of_unknown_names() -> anyhow::Result<()> {
+    if let Some(rules) = current()? {
+        let (_, missing) = look_up_names(&rules, kept(&rules), users::PATIENCE);
+        missing.iter().for_each(|sentence| output::say(format_args!("warning: {sentence}")));
+    }
+    Ok(())
+}
+
+fn kept(rules: &Rules) -> Names {
+    let in_domain = |domain: &Path| Names::kept_in(&Domain::new(Some(domain)).directory);
+    rules.domain.as_deref().map(in_domain).unwrap_or_default()
 }
 
 /// What `local` lacks of the rules' groups, and of the names of `account`. With the latter a program can also tell

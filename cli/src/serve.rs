@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9477", value_parser = http::address)]
     listen: SocketAddr,
     /// Print a file for these metrics, and do not serve
-    #[arg(long, value_name = "FILE", ignore_case = true, conflicts_with = "listen")]
+    #[arg(long, value_name = "WHAT", ignore_case = true, conflicts_with = "listen")]
     print: Option<Shipped>,
 }
 

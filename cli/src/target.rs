@@ -75,7 +75,13 @@ pub fn find(admin: &Admin, word: &str) -> anyhow::Result<Target> {
                 "process {pid} is not in the domain: it has not used a device under xsched, or has ended. {advice}"
             )
         }
-        ([], None) => bail!("no job in the domain is called {word:?}, nor has that id; see `xsched ps`"),
+        ([], None) => {
+            let mut names = jobs.iter().map(|live| text::safe(&live.job.name));
+            let near =
+                names.find(|name| !word.is_empty() && is_near(&name.to_lowercase(), &word.to_lowercase()));
+            let advice = near.map_or("See `xsched ps`".into(), |name| format!("Did you mean {name}?"));
+            bail!("no job in the domain is called {word:?}, nor has that id. {advice}")
+        }
         (several, _) => {
             let candidates: Vec<_> = several.iter().map(|live| candidate(live)).collect();
             bail!("{} jobs are called {word:?}; give one's id: {}", several.len(), candidates.join(", "))
@@ -96,6 +102,11 @@ fn called<'a>(admin: &Admin, jobs: &'a [LiveJob], name: &str) -> Vec<&'a LiveJob
         found.extend(jobs.iter().filter(|live| ids.contains(&live.job.id)));
     }
     found
+}
+
+/// As "serve" and "examples/serve.py" are to "serve.py", and "sevre.py" too.
+fn is_near(name: &str, word: &str) -> bool {
+    name.starts_with(word) || word.ends_with(&format!("/{name}")) || strsim::jaro(name, word) > 0.9
 }
 
 fn candidate(live: &LiveJob) -> String {

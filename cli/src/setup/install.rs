@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use sched_core::history::Destination;
-use sched_core::rules::{Account, Kind, Rules, USUAL_FILE};
+use sched_core::rules::{Kind, Names, Rules, USUAL_FILE};
 use sched_core::settings::Settings;
 use sched_core::table::Domain;
 
@@ -225,16 +225,8 @@ impl Setup {
             self.plan
                 .note(format!("Setup goes by {USUAL_FILE}, though XSCHED_CONFIG names {}.", other.display()));
         }
-        let local = rules.local_names(&Account::own());
-        let remote: Vec<_> = rules.names().filter(|(kind, name)| local.id(*kind, name).is_none()).collect();
-        let found = users::look_up(
-            remote.iter().map(|(kind, name)| (*kind, name.to_string())).collect(),
-            Vec::new(),
-            users::LONG_PATIENCE,
-        );
-        for (kind, name) in remote.into_iter().filter(|(kind, name)| found.id(*kind, name).is_none()) {
-            self.plan.note(format!("The rules name the {} {name:?}, which was not found.", kind.word()));
-        }
+        let (found, missing) = rules::look_up_names(rules, Names::default(), users::LONG_PATIENCE);
+        missing.into_iter().for_each(|sentence| self.plan.note(sentence));
         let directory = shared.directory.clone();
         self.plan.quietly(move || {
             rules::leave_in(&directory, found);

@@ -1,5 +1,6 @@
 //! The answer of `xsched why`: a pure function from the facts to sentences.
 
+use sched_core::clock::SECOND;
 use sched_core::model::duration::Shown;
 
 use super::case::Case;
@@ -62,6 +63,10 @@ fn steps(case: &Case) -> Option<String> {
             format!("Its last {count} steps{whose} took {p50:#} at the median and {p99:#} at p99")
         }
     };
+    // A wait counts at once, and its step only when that ends.
+    if let Some(since) = recent.waited.checked_sub(recent.total).filter(|since| *since >= SECOND) {
+        return Some(format!("{times}. The present one has waited for at least {:#}.", Shown(since)));
+    }
     Some(format!(
         "{times}, of which {} was waiting.{loans}",
         Value::Ratio(stats::ratio(recent.waited, recent.total))

@@ -281,7 +281,10 @@ pub fn outside(case: &Case) -> Option<String> {
         Outsiders::Unseen if there.is_empty() => return None,
         Outsiders::Unseen => "are on its device, and may take its time",
     };
-    Some(format!(
-        "Programs outside the domain {verdict}{names}. No priority holds those. Start them with `xsched run`, in this domain, unless they only draw."
-    ))
+    let advice = if !there.is_empty() && there.iter().all(|it| it.is_preloaded == Some(true)) {
+        "They have xsched, so they are in another domain or have it turned off. Give all the same XSCHED_DOMAIN."
+    } else {
+        "Start them with `xsched run`, in this domain, unless they only draw."
+    };
+    Some(format!("Programs outside the domain {verdict}{names}. No priority holds those. {advice}"))
 }

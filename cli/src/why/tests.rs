@@ -189,6 +189,10 @@ fn it_names_the_outsiders_on_its_own_device() {
     check(&[
         (|it| it.outsiders = vec![outsider(OTHER_GPU, Some(9))], &[FREE]),
         (
+            |it| it.outsiders = vec![Outsider { is_preloaded: Some(true), ..outsider(GPU, Some(9)) }],
+            &[FREE, "process 9*in another domain*the same XSCHED_DOMAIN"],
+        ),
+        (
             |it| it.outsiders = vec![outsider(GPU, Some(9)), outsider(GPU, None)],
             &[
                 "may take its time: process 9 (bob, python mine.py) and 1 more process that cannot be named*`xsched run`",
@@ -208,6 +212,12 @@ fn a_job_of_many_processes_gets_as_few_sentences_and_the_steps_of_its_slowest() 
         (
             |it| it.members[0].row.steps.recent = steps(3),
             &[FREE, "Its last 50 steps took 2ms at the median and 3ms at p99, of which 25% was waiting."],
+        ),
+        (
+            |it| {
+                it.members[0].row.steps.recent = steps(3).map(|it| RecentSteps { waited: 28 * SECOND, ..it })
+            },
+            &[FREE, "3ms at p99. The present one has waited for at least 27s."],
         ),
         (
             |it| {

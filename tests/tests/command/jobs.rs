@@ -91,6 +91,9 @@ fn what_is_set_for_a_job_reaches_its_later_workers_even_when_none_is_left() {
 
     ask(&domain, "set Sweep --name other");
     refused(&domain, "pause nothing", 1, r#"no job in the domain is called "nothing""#);
+    for slip in ["Oth", "ohter", "examples/other"] {
+        refused(&domain, &format!("pause {slip}"), 1, "Did you mean other?");
+    }
     refused(&domain, &format!("pause {}", launcher.child.pid()), 1, "name its job: other or j");
 }
 

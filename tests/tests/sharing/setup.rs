@@ -156,6 +156,7 @@ fn what_was_there_before_is_used_and_never_removed() {
         said.contains("the user \"nobody-here\", which was not found") && !said.contains(DOMAIN),
         "{said}"
     );
+    assert!(machine.run("xsched ps 2>&1").contains("the user \"nobody-here\", which was not found"));
     assert_refused(
         &machine.shell(ROOT, "xsched setup --domain other").run(),
         "names the domain /run/xsched/gpu",
