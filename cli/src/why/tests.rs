@@ -190,7 +190,7 @@ fn it_names_the_outsiders_on_its_own_device() {
         (|it| it.outsiders = vec![outsider(OTHER_GPU, Some(9))], &[FREE]),
         (
             |it| it.outsiders = vec![Outsider { is_preloaded: Some(true), ..outsider(GPU, Some(9)) }],
-            &[FREE, "process 9*in another domain*the same XSCHED_DOMAIN"],
+            &["process 9*in another domain*the same XSCHED_DOMAIN"],
         ),
         (
             |it| it.outsiders = vec![outsider(GPU, Some(9)), outsider(GPU, None)],

@@ -1,5 +1,7 @@
-{{- $labels := merge (include "xsched.labels" . | fromYaml) (.Values.monitoring.labels | default dict) }}
-{{- if .Values.monitoring.alerts }}
+{{- /* An upgrade with --reuse-values lacks the values that are new. */}}
+{{- $monitoring := .Values.monitoring | default dict }}
+{{- $labels := merge (include "xsched.labels" . | fromYaml) ($monitoring.labels | default dict) }}
+{{- if $monitoring.alerts }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -8,7 +10,7 @@ metadata:
   labels: {{ toJson $labels }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
-{{- if .Values.monitoring.dashboard }}
+{{- if $monitoring.dashboard }}
 ---
 apiVersion: v1
 kind: ConfigMap
