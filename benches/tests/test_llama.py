@@ -20,6 +20,7 @@ flags = dict(zip(sys.argv[1::2], sys.argv[2::2]))
 fault, answers, checks = os.environ["FAULT"], itertools.count(), itertools.count()
 if fault == "start":
     sys.exit("no such model")
+weights = b"w" * (64 << 20)  # It takes a while to end.
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def answer(self, status, text):
@@ -68,14 +69,14 @@ def test_each_token_is_a_request_and_the_context_is_the_servers(start):
     assert worker.receive() == {"tokens": LARGE["context"] // 2}
 
 
-@pytest.mark.parametrize("end", [Worker.hang_up, Worker.discard])
-def test_the_server_is_the_process_on_the_device_and_ends_with_its_worker(start, end):
+@pytest.mark.parametrize(("end", "patience"), [(Worker.hang_up, 60), (Worker.discard, 0)])
+def test_the_server_is_the_process_on_the_device_and_ends_with_its_worker(start, end, patience):
     worker = start()
     worker.serve(LARGE, [0], 0)
     assert worker.pid != worker.process.pid
     with os.fdopen(os.pidfd_open(worker.pid)) as server:
         end(worker)
-        assert select.select([server], [], [], 60)[0]
+        assert select.select([server], [], [], patience)[0]
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,7 @@ class Worker:
             signal.signal(signal.SIGINT, inherited)
         self.pid = self.process.pid
         """Of the process that uses the device. A worker that is only a client names its `engine`."""
+        self._engine_fd: int | None = None
         assert self.process.stdin and self.process.stdout
         self._stdin, self._stdout = self.process.stdin, self.process.stdout
 
@@ -80,7 +81,8 @@ class Worker:
             reply = dict(json.loads(line))
         except ValueError as error:
             raise BenchError(f"{self.name} answered {line[:200]!r}") from error
-        self.pid = reply.pop("engine", self.pid)
+        if (engine := reply.pop("engine", self.pid)) != self.pid:
+            self.pid, self._engine_fd = engine, os.pidfd_open(engine)
         return reply
 
     def serve(self, workload: Workload, pauses: Sequence[float], limit: float) -> Requests:
@@ -106,6 +108,10 @@ class Worker:
         self.process.kill()
         with contextlib.suppress(BenchError):
             self.wait()
+        if self._engine_fd is not None:  # It has its memory on the card until it has ended too.
+            select.select([self._engine_fd], [], [], self._timeout)
+            os.close(self._engine_fd)
+            self._engine_fd = None
         self._stdin.close()
         self._stdout.close()
 
