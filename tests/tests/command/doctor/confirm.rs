@@ -289,12 +289,13 @@ fn a_place_that_is_taken_or_unwritable_is_refused_before_any_driver_is_loaded() 
 
 #[test]
 fn a_folder_that_is_read_only_is_refused() {
-    if is_root() {
-        skip!("root may write anywhere");
-    }
     let (domain, folder) = (Domain::new(), tempfile::tempdir().unwrap());
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o555)).unwrap();
-    let outcome = idle_doctor(&domain).arg("--report").current_dir(folder.path()).run();
+    let mut doctor = idle_doctor(&domain).arg("--report").current_dir(folder.path());
+    if is_root() {
+        doctor = doctor.through(["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]);
+    }
+    let outcome = doctor.run();
     assert!(outcome.status.code() == Some(1) && outcome.stderr.contains("permission denied"), "{outcome}");
 }
 
